@@ -1,0 +1,294 @@
+//! The memory that one worker shares with the supervisor, and with nobody else.
+//!
+//! It holds the worker's frame ring, the window through which large request bodies arrive, its
+//! deadline, and the flags by which each side says that it sleeps.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::Violation;
+use crate::frame::{Frame, HEADER_LEN, Header, Progress};
+use crate::notice::Notice;
+use crate::os::{Bell, Handle, Listener, Segment, monotonic_nanos};
+use crate::queue::{Claimer, Ticket};
+use crate::ring::{Consumer, Layout, Producer};
+use crate::wake::{SleepFlag, published};
+
+/// The most request body bytes that one `ReadBody` brings.
+pub const BODY_WINDOW: usize = if cfg!(loom) { 8 } else { 512 * 1024 };
+
+// Words. Those written at different times lie on different cache lines.
+const RING: Layout = Layout {
+    written_word: 0,
+    read_word: 8,
+    capacity: if cfg!(loom) { 32 } else { 256 * 1024 },
+};
+const SUPERVISOR_ASLEEP: usize = 16;
+/// The worker sleeps until there is a request. The stamp says since when.
+const WORKER_IDLE: usize = 24;
+/// The worker sleeps until there is ring space, a grant or body data.
+const WORKER_BLOCKED: usize = 25;
+/// 0 while a `ReadBody` is unanswered, then the byte count plus one.
+const BODY_FILLED: usize = 26;
+const DEADLINE: usize = 32;
+const WORDS: usize = 33;
+
+/// What a worker needs to open its end: the memory, its own bell and the supervisor's.
+pub type Handles = [Handle; 3];
+
+/// The supervisor's end.
+pub struct Receiver {
+    remote: Remote,
+    ring: Consumer,
+    header_bytes: Vec<u8>,
+    /// A frame whose payload has not all arrived.
+    partial: Option<(Header, Vec<u8>)>,
+    took_bytes: bool,
+}
+
+/// The part of the supervisor's end that other threads may use.
+#[derive(Clone)]
+pub struct Remote(Arc<(Segment, Bell)>);
+
+impl Remote {
+    fn memory(&self) -> &Segment {
+        &self.0.0
+    }
+
+    fn flag(&self, word: usize) -> SleepFlag<'_> {
+        SleepFlag(self.memory().word(word))
+    }
+
+    fn wake(&self, word: usize) -> bool {
+        let slept = self.flag(word).lower();
+        if slept {
+            self.0.1.ring();
+        }
+        slept
+    }
+
+    /// Call after changing anything that the worker may be waiting for.
+    pub fn unblock(&self) {
+        published();
+        self.wake(WORKER_BLOCKED);
+    }
+
+    /// Answers a `ReadBody` with up to [`BODY_WINDOW`] bytes. No bytes mean failure.
+    pub fn fill_body_window(&self, data: &[u8]) {
+        self.memory().write(RING.capacity, data);
+        // Pairs with the acquire in `Sender::fetch_body`.
+        (self.memory().word(BODY_FILLED)).store(data.len() as u64 + 1, Release);
+        self.unblock();
+    }
+}
+
+impl Receiver {
+    pub fn create(supervisor: &Bell) -> io::Result<(Self, Handles)> {
+        let (memory, handle) = Segment::create(WORDS, RING.capacity + BODY_WINDOW, true)?;
+        let bell = Bell::new()?;
+        let handles = [handle, bell.share()?, supervisor.share()?];
+        let receiver = Self {
+            remote: Remote(Arc::new((memory, bell))),
+            ring: Consumer::new(RING),
+            header_bytes: Vec::with_capacity(HEADER_LEN),
+            partial: None,
+            took_bytes: false,
+        };
+        Ok((receiver, handles))
+    }
+
+    pub fn remote(&self) -> &Remote {
+        &self.remote
+    }
+
+    /// Starts a round of `next` calls over what has arrived so far, and returns whether there is
+    /// any. A round is bounded by the ring's size, however fast the worker writes.
+    pub fn refresh(&mut self) -> Result<bool, Violation> {
+        self.took_bytes = self.ring.refresh(self.remote.memory())?;
+        Ok(self.took_bytes)
+    }
+
+    /// The round's next whole frame, copied out of shared memory.
+    pub fn next_frame(&mut self) -> Result<Option<Frame>, Violation> {
+        let memory = self.remote.memory();
+        if self.partial.is_none() && self.ring.take(memory, &mut self.header_bytes, HEADER_LEN) {
+            let header = Header::decode(&self.header_bytes)?;
+            self.header_bytes.clear();
+            self.partial = Some((header, Vec::with_capacity(header.payload_len)));
+        }
+        let whole = (self.partial)
+            .take_if(|(header, payload)| self.ring.take(memory, payload, header.payload_len));
+        if whole.is_none() && std::mem::take(&mut self.took_bytes) {
+            self.remote.unblock();
+        }
+        (whole.map(|(header, payload)| header.into_frame(payload))).transpose()
+    }
+
+    /// Asks for the bell on the next frame. Sleep only if a `refresh` after this finds nothing.
+    pub fn request_bell(&self) {
+        let flag = self.remote.flag(SUPERVISOR_ASLEEP);
+        // A flag that is still up was fenced when it was raised.
+        if flag.stamp() == 0 {
+            flag.raise(1);
+        }
+    }
+
+    /// When the running request's time is up, on the [`monotonic_nanos`] clock.
+    pub fn deadline(&self) -> Option<u64> {
+        Deadline(self.remote.memory()).get()
+    }
+}
+
+/// Wakes up to `count` idle workers, the most recently idle first: its caches are the warmest.
+pub fn wake_idle<'a>(workers: impl Iterator<Item = &'a Receiver> + Clone, count: usize) {
+    if count == 0 {
+        return;
+    }
+    published();
+    let mut woken = 0;
+    // Bounded, because a faulty worker could raise its flag for ever.
+    for _ in 0..workers.clone().count() * 2 {
+        let idle = (workers.clone().map(Receiver::remote))
+            .map(|worker| (worker.flag(WORKER_IDLE).stamp(), worker))
+            .max_by_key(|(stamp, _)| *stamp);
+        match idle {
+            Some((1.., worker)) if woken < count => woken += usize::from(worker.wake(WORKER_IDLE)),
+            _ => break,
+        }
+    }
+}
+
+struct Deadline<'a>(&'a Segment);
+
+impl Deadline<'_> {
+    fn get(&self) -> Option<u64> {
+        Some(self.0.word(DEADLINE).load(Relaxed)).filter(|&nanos| nanos != 0)
+    }
+}
+
+/// The worker's deadline. Reading and setting it is safe in a signal handler.
+pub struct DeadlineCell(Arc<Segment>);
+
+impl DeadlineCell {
+    pub fn get(&self) -> Option<u64> {
+        Deadline(&self.0).get()
+    }
+
+    pub fn set(&self, nanos: Option<u64>) {
+        self.0.word(DEADLINE).store(nanos.unwrap_or(0), Relaxed);
+    }
+}
+
+/// A worker's end.
+pub struct Sender {
+    memory: Arc<Segment>,
+    ring: Producer,
+    listener: Listener,
+    supervisor: Bell,
+}
+
+impl Sender {
+    pub fn open([memory, bell, supervisor]: Handles) -> io::Result<Self> {
+        let memory = Segment::open(memory, WORDS, RING.capacity + BODY_WINDOW, true)?;
+        Ok(Self {
+            memory: Arc::new(memory),
+            ring: Producer::new(RING),
+            listener: Listener::open(bell)?,
+            supervisor: Bell::open(supervisor),
+        })
+    }
+
+    pub fn deadline(&self) -> DeadlineCell {
+        DeadlineCell(self.memory.clone())
+    }
+
+    /// Takes the next request for `worker`, sleeping while there is none.
+    pub fn next_request(&self, queue: &mut Claimer, worker: usize, into: &mut Vec<u8>) -> Ticket {
+        loop {
+            if let Some(ticket) = queue.take(worker, into) {
+                return ticket;
+            }
+            // Only peek while the flag is up. Taking a request now would let the supervisor spend
+            // a wake-up on this busy worker, and leave the next request waiting behind it.
+            let flag = SleepFlag(self.memory.word(WORKER_IDLE));
+            flag.raise(monotonic_nanos());
+            if !queue.peek() {
+                self.listener.wait();
+            }
+            flag.lower();
+            // Orders lowering the flag before the next look at the queue.
+            published();
+        }
+    }
+
+    /// Sleeps until `ready`, which is asked again after each `Remote::unblock` and each signal.
+    pub fn block_until(&self, ready: impl FnMut() -> bool) {
+        block_until(&self.memory, &self.listener, ready);
+    }
+
+    /// `body` is a chunk in two pieces, so that the caller need not join them first.
+    pub fn send_output(
+        &mut self,
+        ticket: Ticket,
+        progress: Progress,
+        status: u16,
+        head: &[u8],
+        body: [&[u8]; 2],
+    ) {
+        let header = Header::output(ticket, progress, status, head.len());
+        self.send(header, &[head, body[0], body[1]]);
+    }
+
+    pub fn send_notice(&mut self, notice: &Notice) {
+        self.send(Header::notice(), &[&notice.encode()]);
+    }
+
+    /// Has the supervisor fill the body window from `offset` on. Returns the byte count.
+    pub fn fetch_body(&mut self, ticket: Ticket, offset: u64) -> usize {
+        self.memory.word(BODY_FILLED).store(0, Relaxed);
+        self.send(Header::read_body(ticket), &[&offset.to_ne_bytes()]);
+        let filled = self.memory.word(BODY_FILLED);
+        self.block_until(|| filled.load(Acquire) != 0);
+        filled.load(Acquire) as usize - 1
+    }
+
+    pub fn read_body_window(&self, offset: usize, into: &mut [u8]) {
+        self.memory.read(RING.capacity + offset, into);
+    }
+
+    fn send(&mut self, mut header: Header, payload: &[&[u8]]) {
+        header.payload_len = payload.iter().map(|part| part.len()).sum();
+        for &(mut part) in [&&header.encode()[..]].into_iter().chain(payload) {
+            while !part.is_empty() {
+                part = self.ring.stage(&self.memory, part);
+                if !part.is_empty() {
+                    self.publish();
+                    block_until(&self.memory, &self.listener, || {
+                        self.ring.room(&self.memory) > 0
+                    });
+                }
+            }
+        }
+        self.publish();
+    }
+
+    fn publish(&self) {
+        self.ring.publish(&self.memory);
+        published();
+        if SleepFlag(self.memory.word(SUPERVISOR_ASLEEP)).lower() {
+            self.supervisor.ring();
+        }
+    }
+}
+
+fn block_until(memory: &Segment, listener: &Listener, mut ready: impl FnMut() -> bool) {
+    let flag = SleepFlag(memory.word(WORKER_BLOCKED));
+    while !ready() {
+        flag.raise(1);
+        if !ready() {
+            listener.wait();
+        }
+        flag.lower();
+    }
+}

@@ -1,0 +1,132 @@
+//! Messages between the supervisor and the prototype. Requests never travel this way.
+//!
+//! Each message is one packet on a Unix socket, and may carry descriptors.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use nix::sys::socket::{
+    AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
+    sendmsg, socketpair,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::notice::LogLine;
+
+const MAX_PACKET: usize = 192 * 1024;
+const MAX_DESCRIPTORS: usize = 4;
+
+/// The argument that makes `oxphp-worker` a prototype, with the control socket as standard input.
+pub const PROTOTYPE_ARGUMENT: &str = "--prototype";
+
+/// The first message to the prototype. It carries the queue's handles.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Boot {
+    pub queue_slots: usize,
+    pub document_root: OsString,
+    pub superglobals: bool,
+    /// Output beyond this is streamed to the client, with or without a flush.
+    pub response_buffer_bytes: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// Carries the worker's channel handles.
+    Spawn { worker: usize },
+    /// Makes the worker check its deadline. Signals go through the parent, which alone knows
+    /// that the process id has not been reused.
+    Interrupt { worker: usize },
+    Kill { worker: usize },
+}
+
+/// The php.ini values that the supervisor acts on.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct EngineInfo {
+    pub php_version: String,
+    /// 0 means no limit.
+    pub post_max_size: u64,
+    /// `opcache.force_restart_timeout` in seconds; 0 means never.
+    pub opcache_restart_patience: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    Booted(EngineInfo),
+    Log(LogLine),
+    Exited {
+        worker: usize,
+        pid: i32,
+        /// `None` for an orderly exit.
+        failure: Option<String>,
+    },
+}
+
+pub struct Socket(OwnedFd);
+
+impl Socket {
+    /// The supervisor's end, and the descriptor for the prototype's.
+    pub fn pair() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = socketpair(
+            AddressFamily::Unix,
+            SockType::SeqPacket,
+            None,
+            SockFlag::SOCK_CLOEXEC,
+        )?;
+        Ok((Self(ours), theirs))
+    }
+
+    pub fn set_nonblocking(&self) -> io::Result<()> {
+        use nix::fcntl::{FcntlArg, OFlag, fcntl};
+        fcntl(&self.0, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        Ok(())
+    }
+
+    pub fn send(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
+        let packet = serde_json::to_vec(message)?;
+        let raw: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+        let rights = [ControlMessage::ScmRights(&raw)];
+        let data = [IoSlice::new(&packet)];
+        sendmsg::<()>(self.as_raw_fd(), &data, &rights, MsgFlags::MSG_NOSIGNAL, None)?;
+        Ok(())
+    }
+
+    /// `None` once the peer has closed its end.
+    pub fn receive<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+        let mut packet = vec![0; MAX_PACKET];
+        let mut space = nix::cmsg_space!([RawFd; MAX_DESCRIPTORS]);
+        let mut data = [IoSliceMut::new(&mut packet)];
+        let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+        let received = recvmsg::<()>(self.as_raw_fd(), &mut data, Some(&mut space), flags)?;
+        let mut descriptors = Vec::new();
+        for message in received.cmsgs()? {
+            if let ControlMessageOwned::ScmRights(raw) = message {
+                // SAFETY: the kernel has just installed these descriptors, and nothing else owns them.
+                descriptors.extend(raw.iter().map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) }));
+            }
+        }
+        match received.bytes {
+            0 => Ok(None),
+            len => Ok(Some((serde_json::from_slice(&packet[..len])?, descriptors))),
+        }
+    }
+}
+
+impl From<OwnedFd> for Socket {
+    fn from(fd: OwnedFd) -> Self {
+        Self(fd)
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl AsRawFd for Socket {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}

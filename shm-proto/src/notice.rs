@@ -1,0 +1,71 @@
+//! Rare reports from PHP processes, which the supervisor turns into log lines.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Violation;
+
+/// Longer texts are cut, so that a notice fits one frame however it is escaped.
+const MAX_TEXT: usize = 16 * 1024;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Notice {
+    /// The worker is about to take requests.
+    Ready,
+    Log(LogLine),
+    Opcache(OpcacheState),
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Level {
+    Info,
+    Warn,
+    Error,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogLine {
+    pub level: Level,
+    pub message: String,
+    pub request_id: Option<String>,
+    pub php_error: Option<PhpError>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PhpError {
+    pub kind: String,
+    pub file: String,
+    pub line: u32,
+}
+
+/// Why OPcache restarts. The values index [`OpcacheState::restarts`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RestartReason {
+    Reset,
+    OutOfMemory,
+    HashOverflow,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpcacheState {
+    pub pending: Option<RestartReason>,
+    /// Completed restarts, by reason.
+    pub restarts: [u64; 3],
+}
+
+impl Notice {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a notice has no map keys to refuse")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Violation> {
+        serde_json::from_slice(bytes).map_err(|_| Violation::Sequence("malformed notice"))
+    }
+}
+
+/// Makes log text from bytes of any length and encoding.
+pub fn log_text(bytes: &[u8]) -> String {
+    match bytes.get(..MAX_TEXT) {
+        Some(start) => String::from_utf8_lossy(start).into_owned() + "…(truncated)",
+        None => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
