@@ -1,0 +1,24 @@
+//! The safe door to the embedded PHP engine.
+//!
+//! The engine is a set of process-wide globals, used from one thread. [`Engine`] cannot leave the
+//! thread that started it, and the free functions check that they run on that thread.
+//!
+//! A fatal error leaves the engine by `longjmp`. That must never cross a Rust frame that owns
+//! something, so callbacks return a status, and calls that may bail out go through `catch_bailout`.
+
+mod callbacks;
+mod engine;
+mod host;
+pub mod opcache;
+pub mod output;
+mod request;
+mod user_ini;
+
+#[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
+mod ffi {
+    include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
+}
+
+pub use engine::{Bailout, Engine, Settings, raise_timeout, timeout_pending};
+pub use host::{Failure, Flow, Head, Host, LogEntry, ScriptError, Severity};
+pub use request::{Outcome, RequestInfo, Variables, request_time};

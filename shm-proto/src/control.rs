@@ -34,11 +34,17 @@ pub struct Boot {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
     /// Carries the worker's channel handles.
-    Spawn { worker: usize },
+    Spawn {
+        worker: usize,
+    },
     /// Makes the worker check its deadline. Signals go through the parent, which alone knows
     /// that the process id has not been reused.
-    Interrupt { worker: usize },
-    Kill { worker: usize },
+    Interrupt {
+        worker: usize,
+    },
+    Kill {
+        worker: usize,
+    },
 }
 
 /// The php.ini values that the supervisor acts on.
@@ -88,7 +94,13 @@ impl Socket {
         let raw: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
         let rights = [ControlMessage::ScmRights(&raw)];
         let data = [IoSlice::new(&packet)];
-        sendmsg::<()>(self.as_raw_fd(), &data, &rights, MsgFlags::MSG_NOSIGNAL, None)?;
+        sendmsg::<()>(
+            self.as_raw_fd(),
+            &data,
+            &rights,
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        )?;
         Ok(())
     }
 

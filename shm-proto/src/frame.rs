@@ -48,7 +48,6 @@ const PROGRESS: [Progress; 5] = [
 const READ_BODY: u8 = 16;
 const NOTICE: u8 = 17;
 
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Frame {
     Output(Output),
@@ -72,9 +71,9 @@ pub struct Output {
     pub payload: Vec<u8>,
 }
 
-/// A field with the reason phrase, or an empty one, followed by name and value fields.
+/// A field with the status as the script worded it, or an empty one, followed by name and value fields.
 pub struct ResponseHead<'a> {
-    pub reason: &'a [u8],
+    pub status_text: &'a [u8],
     pub headers: Pairs<'a>,
 }
 
@@ -82,7 +81,7 @@ impl<'a> ResponseHead<'a> {
     pub fn decode(bytes: &'a [u8]) -> Result<Self, Violation> {
         let mut reader = Reader(bytes);
         Ok(Self {
-            reason: reader.field()?,
+            status_text: reader.field()?,
             headers: Pairs::parse(reader.0)?,
         })
     }
@@ -170,4 +169,22 @@ impl Header {
             }),
         })
     }
+}
+
+/// Splits `404 Not Found`. The code is 0 if there is none.
+pub fn split_status(text: &[u8]) -> (u16, &[u8]) {
+    let text = text.trim_ascii();
+    let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let code = str::from_utf8(&text[..digits]).map_or(0, |code| code.parse().unwrap_or(0));
+    (code, text[digits..].trim_ascii())
+}
+
+/// Whether a `Content-Type` value announces server-sent events.
+pub fn is_event_stream(content_type: &[u8]) -> bool {
+    let essence = content_type.split(|&byte| byte == b';').next();
+    essence.is_some_and(|essence| {
+        essence
+            .trim_ascii()
+            .eq_ignore_ascii_case(b"text/event-stream")
+    })
 }

@@ -42,7 +42,8 @@ impl Producer {
 
     fn known_room(&self) -> usize {
         let used = self.written.wrapping_sub(self.seen_read) as usize;
-        self.layout.capacity.saturating_sub(used)
+        // Ending the worker is better than waiting for room that will never come.
+        (self.layout.capacity.checked_sub(used)).expect("the ring has been overwritten")
     }
 
     pub(crate) fn room(&mut self, memory: &Segment) -> usize {

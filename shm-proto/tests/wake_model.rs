@@ -127,7 +127,10 @@ fn a_blocked_worker_wakes_for_its_body_and_its_grant() {
             sender.block_until(|| queue.feedback(ticket).granted > 0);
             len
         });
-        assert_eq!(supervisor.next_frame(), Frame::ReadBody { ticket, offset: 0 });
+        assert_eq!(
+            supervisor.next_frame(),
+            Frame::ReadBody { ticket, offset: 0 }
+        );
         let remote = supervisor.workers[0].remote();
         remote.fill_body_window(b"body");
         let grant = Feedback {

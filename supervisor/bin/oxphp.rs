@@ -1,1 +1,6 @@
-fn main() {}
+#[global_allocator]
+static ALLOCATOR: supervisor::Allocator = supervisor::Allocator;
+
+fn main() -> std::process::ExitCode {
+    supervisor::main()
+}

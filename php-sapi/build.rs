@@ -1,0 +1,49 @@
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+const REMEDY: &str = "on Debian or Ubuntu: apt-get install php-dev libphp-embed libclang-dev";
+
+fn php_config(option: &str) -> String {
+    let program = env::var("PHP_CONFIG").unwrap_or_else(|_| "php-config".into());
+    let output = Command::new(&program)
+        .arg(option)
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {program} ({error}); {REMEDY}"));
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+}
+
+fn main() {
+    println!("cargo:rerun-if-changed=shim");
+    println!("cargo:rerun-if-env-changed=PHP_CONFIG");
+    let includes = php_config("--includes");
+    let flags = || includes.split_whitespace().chain(["-D_GNU_SOURCE"]);
+
+    cc::Build::new()
+        .file("shim/shim.c")
+        .flags(flags())
+        .flag("-Wno-unused-parameter")
+        .compile("shim");
+
+    bindgen::builder()
+        .header("shim/shim.h")
+        .clang_args(flags())
+        .allowlist_function("ox_.*|sapi_.*|php_(ini|output)_.*")
+        .allowlist_function("php_(header|handle_auth_data|request_shutdown|parse_user_ini_file)")
+        .allowlist_function("zend_hash_clean")
+        .allowlist_var("(sapi|core|executor)_globals|sapi_module")
+        .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION|ZEND_INI)_.*|PHP_VERSION")
+        .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")
+        .allowlist_type("ox_.*")
+        .derive_default(true)
+        .derive_debug(false)
+        .layout_tests(false)
+        .prepend_enum_name(false)
+        .generate()
+        .unwrap_or_else(|error| panic!("cannot read PHP's headers ({error}); {REMEDY}"))
+        .write_to_file(PathBuf::from(env::var_os("OUT_DIR").unwrap()).join("bindings.rs"))
+        .expect("the build directory is writable");
+
+    println!("cargo:rustc-link-search={}/lib", php_config("--prefix"));
+    println!("cargo:rustc-link-lib=php");
+}

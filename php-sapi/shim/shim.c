@@ -1,0 +1,264 @@
+#include "shim.h"
+
+#include <dlfcn.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <zend_exceptions.h>
+
+static ox_hooks hooks;
+static char *sapi_name;
+static zend_long opcache_restart_timeout;
+
+static zend_result (*next_module_startup)(INIT_FUNC_ARGS);
+static zend_result (*next_post_startup)(void);
+static zend_result (*next_open)(zend_file_handle *);
+static void (*next_error)(int, zend_string *, const uint32_t, zend_string *);
+
+/* Output */
+
+/* Unwinds as a destroyed fiber does: finally blocks run, and no catch block can intervene. */
+static void end_script(void)
+{
+    if (!EG(current_execute_data) || EG(exception)) {
+        return;
+    }
+    /* zend_user_exception_handler() would hand the engine's private exit object to the script. */
+    zval handler;
+    ZVAL_COPY_VALUE(&handler, &EG(user_exception_handler));
+    ZVAL_UNDEF(&EG(user_exception_handler));
+    zend_stack_push(&EG(user_exception_handlers), &handler);
+    zend_throw_graceful_exit();
+}
+
+static size_t write_output(const char *data, size_t len)
+{
+    if (hooks.write(data, len)) {
+        end_script();
+    }
+    return len;
+}
+
+static void flush_output(void *context)
+{
+    if (hooks.flush()) {
+        end_script();
+    }
+}
+
+/* php_output_flush_all() stops at the first empty level, so each level takes a turn on top. */
+void ox_drain_output_buffers(void)
+{
+    php_output_handler *active = OG(active);
+    int levels = active && !OG(running) ? OG(handlers).top : 0;
+    for (int level = levels; level > 0; level--) {
+        OG(handlers).top = level;
+        OG(active) = *(php_output_handler **) zend_stack_top(&OG(handlers));
+        if (OG(active)->buffer.used) {
+            php_output_flush_all();
+        }
+        OG(handlers).top = levels;
+        OG(active) = active;
+    }
+}
+
+/* Input */
+
+static void register_variables(zval *server)
+{
+    ox_variable variable;
+    size_t len;
+    if (!hooks.variable(0, &variable)) {
+        return;
+    }
+    php_import_environment_variables(server);
+    for (size_t i = 0; hooks.variable(i, &variable); i++) {
+        /* The filter extension keeps the copy that filter_input() reads. */
+        if (sapi_module.input_filter(PARSE_SERVER, variable.name, &variable.value,
+                                     variable.value_len, &len)) {
+            php_register_variable_safe(variable.name, variable.value, len, server);
+        }
+    }
+}
+
+/* OPcache calls this only for a script that it does not hold. */
+static zend_result open_file(zend_file_handle *file)
+{
+    if (!file->primary_script || !SG(server_context)) {
+        return next_open(file);
+    }
+    const char *path = ZSTR_VAL(file->filename);
+    int fd = hooks.open_script(path, php_check_open_basedir(path) == 0);
+    if (fd < 0 || !(file->handle.fp = fdopen(fd, "rb"))) {
+        zend_bailout();
+    }
+    file->type = ZEND_HANDLE_FP;
+    file->opened_path = zend_string_copy(file->filename);
+    return SUCCESS;
+}
+
+static void report_error(int type, zend_string *file, const uint32_t line, zend_string *message)
+{
+    hooks.error(type & E_ALL);
+    next_error(type, file, line, message);
+}
+
+/* Time limits. These two definitions take the place of the ones that libphp would bind to. */
+
+/* zend_set_timeout() and zend_unset_timeout() end here, whoever calls them. */
+int setitimer(__itimer_which_t which, const struct itimerval *value, struct itimerval *old)
+{
+    if (which != ITIMER_PROF || !hooks.time_limit || !value || old) {
+        return syscall(SYS_setitimer, which, value, old);
+    }
+    hooks.time_limit(value->it_value.tv_sec);
+    return 0;
+}
+
+#ifdef ZEND_SIGNALS
+/* Saves the two system calls with which each request would prepare for that timer's signal. */
+void zend_signal(int signal, void (*handler)(int))
+{
+    if (signal != SIGPROF || !hooks.time_limit) {
+        ((void (*)(int, void (*)(int))) dlsym(RTLD_NEXT, "zend_signal"))(signal, handler);
+    }
+}
+#endif
+
+void ox_raise_timeout(void)
+{
+    PG(connection_status) |= PHP_CONNECTION_TIMEOUT;
+    zend_atomic_bool_store_ex(&EG(timed_out), true);
+    zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
+}
+
+bool ox_timeout_pending(void)
+{
+    return zend_atomic_bool_load_ex(&EG(timed_out));
+}
+
+/* OPcache */
+
+/* Past this timeout OPcache would kill the workers that delay a restart (kill_all_lockers). */
+static void disarm_forced_restart(void)
+{
+    zend_ini_entry *entry =
+        zend_hash_str_find_ptr(EG(ini_directives), ZEND_STRL("opcache.force_restart_timeout"));
+    if (entry && entry->value) {
+        opcache_restart_timeout = ZEND_ATOL(ZSTR_VAL(entry->value));
+        entry->on_modify(entry, ZSTR_CHAR('0'), entry->mh_arg1, entry->mh_arg2, entry->mh_arg3,
+                         ZEND_INI_STAGE_STARTUP);
+    }
+}
+
+zend_long ox_opcache_restart_timeout(void)
+{
+    return opcache_restart_timeout;
+}
+
+bool ox_opcache_status(const char *const *keys, zend_long *values, size_t count)
+{
+    zend_function *function =
+        zend_hash_str_find_ptr(CG(function_table), ZEND_STRL("opcache_get_status"));
+    const char *restriction = INI_STR("opcache.restrict_api");
+    if (!function || function->type != ZEND_INTERNAL_FUNCTION || (restriction && *restriction)) {
+        return false;
+    }
+    zval status, with_scripts, *statistics = NULL;
+    ZVAL_FALSE(&with_scripts);
+    zend_call_known_function(function, NULL, NULL, &status, 1, &with_scripts, NULL);
+    if (Z_TYPE(status) == IS_ARRAY) {
+        statistics = zend_hash_str_find(Z_ARRVAL(status), ZEND_STRL("opcache_statistics"));
+    }
+    for (size_t i = 0; statistics && i < count; i++) {
+        zval *value = zend_hash_str_find(Z_ARRVAL(status), keys[i], strlen(keys[i]));
+        value = value ? value : zend_hash_str_find(Z_ARRVAL_P(statistics), keys[i], strlen(keys[i]));
+        values[i] = value ? zval_get_long(value) : 0;
+    }
+    zval_ptr_dtor(&status);
+    return statistics != NULL;
+}
+
+/* Start-up */
+
+/* Runs before OPcache's own post-start-up step, so before preloading, and beneath its wrappers. */
+static zend_result post_startup(void)
+{
+    sapi_module.name = sapi_name;
+    next_open = zend_stream_open_function;
+    zend_stream_open_function = open_file;
+    next_error = zend_error_cb;
+    zend_error_cb = report_error;
+    disarm_forced_restart();
+    return next_post_startup ? next_post_startup() : SUCCESS;
+}
+
+static zend_result module_startup(INIT_FUNC_ARGS)
+{
+    /* Before 8.5, accel_find_sapi() leaves OPcache off under a name that it does not list.
+     * PHP_SAPI is defined by now, and no script runs until post_startup() restores the name. */
+    sapi_name = sapi_module.name;
+    sapi_module.name = "fpm-fcgi";
+    next_post_startup = zend_post_startup_cb;
+    zend_post_startup_cb = post_startup;
+    return next_module_startup(INIT_FUNC_ARGS_PASSTHRU);
+}
+
+bool ox_startup(sapi_module_struct *sapi, zend_module_entry *module, const ox_hooks *new_hooks)
+{
+    hooks = *new_hooks;
+    sapi->ub_write = write_output;
+    sapi->flush = flush_output;
+    sapi->register_server_variables = register_variables;
+    sapi->sapi_error = zend_error;
+    next_module_startup = module->module_startup_func;
+    module->module_startup_func = module_startup;
+#ifdef ZEND_SIGNALS
+    zend_signal_startup();
+    /* Otherwise each request re-installs seven handlers for signals that we do not use. */
+    SIGG(reset) = 0;
+#endif
+    sapi_startup(sapi);
+    bool started = php_module_startup(sapi, module) == SUCCESS;
+#ifdef ZEND_SIGNALS
+    SIGG(check) = 0;
+#endif
+    return started;
+}
+
+/* Requests */
+
+bool ox_try(void (*body)(void *), void *data)
+{
+    volatile bool completed = false;
+    zend_try {
+        body(data);
+        completed = true;
+    } zend_end_try();
+    return completed;
+}
+
+bool ox_request_startup(void)
+{
+    return php_request_startup() == SUCCESS;
+}
+
+void ox_execute(const char *path)
+{
+    zend_file_handle file;
+    zend_stream_init_filename(&file, path);
+    file.primary_script = 1;
+    /* With max_execution_time=0, php_execute_script() would leave the input timer running. */
+    if (PG(max_input_time) != -1) {
+        zend_unset_timeout();
+    }
+    EG(exit_status) = 0;
+    php_execute_script(&file);
+    zend_destroy_file_handle(&file);
+}
+
+HashTable *ox_new_ini_table(void)
+{
+    HashTable *table = pemalloc(sizeof *table, 1);
+    zend_hash_init(table, 0, NULL, config_zval_dtor, 1);
+    return table;
+}

@@ -1,0 +1,53 @@
+/* What Rust cannot do for itself: use the engine's macros, and catch or raise a bailout. */
+
+#include <php.h>
+#include <SAPI.h>
+#include <php_ini.h>
+#include <php_main.h>
+#include <php_variables.h>
+#include <ext/standard/head.h>
+
+#if defined(ZTS) || PHP_VERSION_ID < 80200
+#error "oxphp needs a non-thread-safe build of PHP 8.2 or later"
+#endif
+
+typedef struct {
+    const char *name;
+    char *value;
+    size_t value_len;
+} ox_variable;
+
+/* None of these bails out. Where the engine must, they return a status and the shim does it. */
+typedef struct {
+    /* These two return whether the script must end. */
+    bool (*write)(const char *data, size_t len);
+    bool (*flush)(void);
+    /* Returns false past the last $_SERVER entry. */
+    bool (*variable)(size_t index, ox_variable *variable);
+    /* Returns a descriptor, or -1 if the request must end. */
+    int (*open_script)(const char *path, bool allowed);
+    void (*time_limit)(zend_long seconds);
+    void (*error)(int type);
+} ox_hooks;
+
+bool ox_startup(sapi_module_struct *sapi, zend_module_entry *module, const ox_hooks *hooks);
+
+/* Returns false if `body` bailed out. */
+bool ox_try(void (*body)(void *), void *data);
+
+/* Empties every output buffer without closing it. May bail out. */
+void ox_drain_output_buffers(void);
+
+bool ox_request_startup(void);
+void ox_execute(const char *path);
+
+/* Safe in a signal handler. */
+void ox_raise_timeout(void);
+bool ox_timeout_pending(void);
+
+HashTable *ox_new_ini_table(void);
+zend_long ox_opcache_restart_timeout(void);
+
+/* Calls opcache_get_status(false), and reads the listed entries as integers. An entry is in the
+ * top level or in "opcache_statistics". May bail out. */
+bool ox_opcache_status(const char *const *keys, zend_long *values, size_t count);

@@ -1,0 +1,228 @@
+//! What the engine and the shim call. They do so on the engine's thread only.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::os::fd::IntoRawFd;
+use std::ptr::null_mut;
+use std::slice;
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+
+use crate::engine::{global, host};
+use crate::request::{CURRENT, Current, VARIABLES};
+use crate::{Failure, Flow, Head, LogEntry, ScriptError, Severity, ffi, user_ini};
+
+pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
+    write: Some(write),
+    flush: Some(flush),
+    variable: Some(variable),
+    open_script: Some(open_script),
+    time_limit: Some(time_limit),
+    error: Some(error),
+};
+
+pub(crate) fn sapi() -> ffi::sapi_module_struct {
+    ffi::sapi_module_struct {
+        activate: Some(user_ini::activate),
+        getenv: Some(getenv),
+        send_headers: Some(send_headers),
+        read_post: Some(read_post),
+        read_cookies: Some(read_cookies),
+        log_message: Some(log_message),
+        ..Default::default()
+    }
+}
+
+pub(crate) fn in_request() -> bool {
+    // SAFETY: a plain read on the engine's thread.
+    unsafe { !global!(sapi_globals.server_context).is_null() }
+}
+
+unsafe extern "C" fn write(data: *const c_char, len: usize) -> bool {
+    // SAFETY: the engine passes `len` readable bytes.
+    let data = unsafe { slice::from_raw_parts(data.cast(), len) };
+    in_request() && must_end(host().write(data))
+}
+
+extern "C" fn flush() -> bool {
+    in_request() && must_end(host().flush())
+}
+
+/// The flush that finds the client gone only sets `connection_aborted()`; the next one ends the
+/// script. `finally` blocks and shutdown functions may then flush freely, short of an endless loop.
+fn must_end(flow: Flow) -> bool {
+    const ENDLESS: u32 = 64;
+    if flow == Flow::Continue {
+        return false;
+    }
+    let current = CURRENT.get();
+    let unheard_flushes = current.unheard_flushes.wrapping_add(1);
+    CURRENT.set(Current {
+        unheard_flushes,
+        ..current
+    });
+    // SAFETY: plain accesses on the engine's thread.
+    unsafe {
+        global!(core_globals.connection_status) |= ffi::PHP_CONNECTION_ABORTED as i16;
+        let in_shutdown = global!(executor_globals.flags) & ffi::EG_FLAGS_IN_SHUTDOWN as u8 != 0;
+        let due = (unheard_flushes == 2 && !in_shutdown) || unheard_flushes.is_multiple_of(ENDLESS);
+        due && !global!(core_globals.ignore_user_abort)
+    }
+}
+
+/// # Safety
+/// `headers` must be the engine's own, inside a request, and stay unchanged while borrowed.
+pub(crate) unsafe fn header_lines(
+    headers: &ffi::sapi_headers_struct,
+) -> impl Iterator<Item = &[u8]> {
+    let mut element = headers.headers.head;
+    // SAFETY: each element of that list holds a `sapi_header_struct` from `data` on.
+    std::iter::from_fn(move || unsafe {
+        let data = (!element.is_null()).then(|| &raw const (*element).data)?;
+        let header = data.cast::<ffi::sapi_header_struct>().read_unaligned();
+        element = (*element).next;
+        Some(slice::from_raw_parts(
+            header.header.cast(),
+            header.header_len,
+        ))
+    })
+}
+
+unsafe extern "C" fn send_headers(headers: *mut ffi::sapi_headers_struct) -> c_int {
+    if in_request() {
+        // SAFETY: the engine passes its own headers, and the host does not call back into it.
+        unsafe {
+            let line = (*headers).http_status_line;
+            host().head(Head {
+                status: (*headers).http_response_code,
+                status_line: (!line.is_null()).then(|| CStr::from_ptr(line).to_bytes()),
+                lines: &mut header_lines(&*headers),
+            });
+        }
+    }
+    ffi::SAPI_HEADER_SENT_SUCCESSFULLY as c_int
+}
+
+unsafe extern "C" fn read_post(buffer: *mut c_char, len: usize) -> usize {
+    // SAFETY: the engine passes `len` writable bytes, which are zeroed before they are borrowed.
+    unsafe {
+        // After the script, sapi_deactivate_module() would fetch the rest only to discard it.
+        if !in_request() || !global!(executor_globals.active) {
+            return 0;
+        }
+        let announced = global!(sapi_globals.request_info.content_length);
+        let len = len.min((announced - global!(sapi_globals.read_post_bytes)) as usize);
+        buffer.write_bytes(0, len);
+        host().read_body(slice::from_raw_parts_mut(buffer.cast(), len))
+    }
+}
+
+extern "C" fn read_cookies() -> *mut c_char {
+    CURRENT.get().cookies
+}
+
+unsafe extern "C" fn variable(index: usize, out: *mut ffi::ox_variable) -> bool {
+    let variable = VARIABLES.with_borrow_mut(|variables| variables.get(index));
+    // SAFETY: the shim passes a writable struct.
+    variable.map(|found| unsafe { out.write(found) }).is_some()
+}
+
+/// As under PHP-FPM, `getenv()` also finds the request's variables. The real environment goes
+/// first, so that a request cannot shadow a setting.
+unsafe extern "C" fn getenv(name: *const c_char, _len: usize) -> *mut c_char {
+    // SAFETY: the engine passes a C string, and `Variables` holds C strings.
+    unsafe {
+        if !in_request() || !libc::getenv(name).is_null() {
+            return null_mut();
+        }
+        VARIABLES.with_borrow_mut(|variables| {
+            (0..)
+                .map_while(|index| variables.get(index))
+                .find(|variable| libc::strcmp(variable.name, name) == 0)
+                .map_or(null_mut(), |variable| variable.value)
+        })
+    }
+}
+
+/// The path was free of links when it was routed. Refusing them now defeats a later swap.
+unsafe extern "C" fn open_script(path: *const c_char, allowed: bool) -> c_int {
+    // SAFETY: the shim passes a C string.
+    let path = unsafe { CStr::from_ptr(path) };
+    let how = OpenHow::new()
+        .flags(OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let opened = match allowed {
+        true => openat2(AT_FDCWD, path, how),
+        false => Err(Errno::EACCES),
+    };
+    CURRENT.set(Current {
+        open_error: opened.as_ref().err().copied(),
+        ..CURRENT.get()
+    });
+    opened.map_or(-1, IntoRawFd::into_raw_fd)
+}
+
+extern "C" fn time_limit(seconds: ffi::zend_long) {
+    host().time_limit(seconds.try_into().unwrap_or(0));
+}
+
+fn error_kind(kind: c_int) -> (&'static str, Severity) {
+    macro_rules! kinds {
+        ($($severity:ident: $($name:ident)+;)+) => {
+            match kind as u32 {
+                $($(ffi::$name => (stringify!($name), Severity::$severity),)+)+
+                _ => ("E_UNKNOWN", Severity::Notice),
+            }
+        };
+    }
+    kinds! {
+        Error: E_ERROR E_PARSE E_CORE_ERROR E_COMPILE_ERROR E_USER_ERROR E_RECOVERABLE_ERROR;
+        Warning: E_WARNING E_CORE_WARNING E_COMPILE_WARNING E_USER_WARNING;
+        Notice: E_NOTICE E_USER_NOTICE E_DEPRECATED E_USER_DEPRECATED;
+    }
+}
+
+/// Sees each error that no script handler took, before PHP displays or logs it.
+extern "C" fn error(kind: c_int) {
+    if !in_request() || error_kind(kind).1 != Severity::Error {
+        return;
+    }
+    // SAFETY: plain accesses on the engine's thread.
+    unsafe {
+        if global!(core_globals.connection_status) & ffi::PHP_CONNECTION_TIMEOUT as i16 != 0 {
+            // As in stock PHP, shutdown functions get `hard_timeout` more seconds.
+            time_limit(global!(executor_globals.hard_timeout));
+            host().failed(Failure::Timeout);
+        } else if global!(sapi_globals.headers_sent) != 0 {
+            host().failed(Failure::Fatal);
+        } else if global!(sapi_globals.sapi_headers.http_response_code) == 200 {
+            // PHP does this itself only with display_errors off. A shutdown function may still
+            // choose another status.
+            global!(sapi_globals.sapi_headers.http_response_code) = 500;
+        }
+    }
+}
+
+unsafe extern "C" fn log_message(message: *const c_char, _syslog_level: c_int) {
+    // SAFETY: the engine passes a C string, and keeps its last error's file until the next one.
+    let (message, kind, file, line) = unsafe {
+        let file = global!(core_globals.last_error_file);
+        (
+            CStr::from_ptr(message).to_bytes(),
+            global!(core_globals.last_error_type),
+            (!file.is_null()).then(|| CStr::from_ptr((&raw const (*file).val).cast()).to_bytes()),
+            global!(core_globals.last_error_lineno) as u32,
+        )
+    };
+    // php_error_cb() records an error just before it logs it. Any other text is from error_log().
+    let file = file.filter(|file| {
+        let place = [b" in ", *file, format!(" on line {line}").as_bytes()].concat();
+        message.starts_with(b"PHP ") && message.ends_with(&place)
+    });
+    let (kind, severity) = error_kind(kind);
+    host().log(LogEntry {
+        severity: file.map_or(Severity::Warning, |_| severity),
+        message,
+        error: file.map(|file| ScriptError { kind, file, line }),
+    });
+}

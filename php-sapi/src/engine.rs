@@ -1,0 +1,122 @@
+//! Start-up, and the few things that every part of the door needs.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_void};
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::{Host, callbacks, ffi};
+
+thread_local! {
+    static HOST: Cell<Option<&'static dyn Host>> = const { Cell::new(None) };
+}
+
+/// Panics on any thread but the engine's, which is what makes the free functions sound.
+pub(crate) fn host() -> &'static dyn Host {
+    HOST.get().expect("the engine runs on another thread")
+}
+
+/// PHP's `SG()`, `PG()` and `EG()`. Using one needs `unsafe`, and is sound on the engine's thread
+/// as long as no reference is held across a call into the engine.
+macro_rules! global {
+    ($globals:ident $(.$field:ident)+) => {
+        (*::std::ptr::addr_of_mut!($crate::ffi::$globals))$(.$field)+
+    };
+}
+pub(crate) use global;
+
+/// The engine left a call by `longjmp`, after a fatal error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Bailout;
+
+/// Runs engine calls that may bail out.
+///
+/// # Safety
+/// Call it on the engine's thread. While `body` is inside the engine it must own nothing that has
+/// a destructor; `Copy` rules that out for its captures only.
+pub(crate) unsafe fn catch_bailout<F: FnOnce() + Copy>(mut body: F) -> Result<(), Bailout> {
+    unsafe extern "C" fn call<F: FnOnce() + Copy>(body: *mut c_void) {
+        // SAFETY: this is the pointer passed below, and its target outlives the call.
+        unsafe { (*body.cast::<F>())() }
+    }
+    // SAFETY: the caller guarantees that a jump out of `body` skips no destructor.
+    let completed = unsafe { ffi::ox_try(Some(call::<F>), (&raw mut body).cast()) };
+    completed.then_some(()).ok_or(Bailout)
+}
+
+/// The php.ini values that the server acts on.
+pub struct Settings {
+    pub php_version: &'static str,
+    pub post_max_size: u64,
+    pub opcache_force_restart_timeout: u64,
+}
+
+/// The started engine. It survives `fork()`, and is never shut down.
+pub struct Engine {
+    pub(crate) strings: Vec<u8>,
+    _this_thread_only: PhantomData<*const ()>,
+}
+
+impl Engine {
+    /// Reads php.ini, loads the extensions and preloads. The cause of a failure goes to the host's log.
+    ///
+    /// # Safety
+    /// `extension` must point to a `zend_module_entry` with a start-up function, valid for ever.
+    pub unsafe fn start(
+        host: &'static dyn Host,
+        extension: *mut c_void,
+        php_binary: CString,
+    ) -> Result<Self, Bailout> {
+        static STARTED: AtomicBool = AtomicBool::new(false);
+        assert!(
+            !STARTED.swap(true, Ordering::Relaxed),
+            "one engine per process"
+        );
+        HOST.set(Some(host));
+        let sapi = Box::leak(Box::new(ffi::sapi_module_struct {
+            name: c"oxphp".as_ptr().cast_mut(),
+            pretty_name: c"OxPHP".as_ptr().cast_mut(),
+            executable_location: php_binary.into_raw(),
+            php_ini_ignore_cwd: 1,
+            ..callbacks::sapi()
+        }));
+        // SAFETY: this is the only start-up, and everything that the engine keeps is leaked.
+        unsafe {
+            if !ffi::ox_startup(sapi, extension.cast(), &callbacks::HOOKS) {
+                return Err(Bailout);
+            }
+            // `run` changes directory with one system call instead of the engine's three.
+            global!(sapi_globals.options) |= ffi::SAPI_OPTION_NO_CHDIR as i32;
+        }
+        Ok(Self {
+            strings: Vec::new(),
+            _this_thread_only: PhantomData,
+        })
+    }
+
+    pub fn settings(&self) -> Settings {
+        let version = CStr::from_bytes_with_nul(ffi::PHP_VERSION).map(CStr::to_str);
+        // SAFETY: `self` proves that this is the started engine's thread.
+        let (post_max_size, restart_timeout) = unsafe {
+            let post_max_size = global!(sapi_globals.post_max_size);
+            (post_max_size, ffi::ox_opcache_restart_timeout())
+        };
+        Settings {
+            php_version: version.ok().and_then(Result::ok).unwrap_or_default(),
+            post_max_size: post_max_size.try_into().unwrap_or(0),
+            opcache_force_restart_timeout: restart_timeout.try_into().unwrap_or(0),
+        }
+    }
+}
+
+/// Makes the script fail with PHP's own timeout error at its next step. Safe in a signal handler.
+pub fn raise_timeout() {
+    // SAFETY: it sets three flags, exactly as the engine's own handler does from any thread.
+    unsafe { ffi::ox_raise_timeout() }
+}
+
+/// Whether a raised timeout still waits for the engine to act on it.
+pub fn timeout_pending() -> bool {
+    // SAFETY: it reads one atomic flag.
+    unsafe { ffi::ox_timeout_pending() }
+}

@@ -1,0 +1,68 @@
+use crate::Variables;
+
+/// The server, as the engine sees it. No method may call back into the engine.
+pub trait Host {
+    /// Fills `into`, except at the end of the body.
+    fn read_body(&self, into: &mut [u8]) -> usize;
+
+    /// Lists the request's `$_SERVER` entries. With none, the environment is left out as well.
+    fn variables(&self, variables: &mut Variables);
+
+    /// Called once per request, before any `write`.
+    fn head(&self, head: Head);
+
+    fn write(&self, data: &[u8]) -> Flow;
+
+    fn flush(&self) -> Flow;
+
+    /// The script is about to end with a fatal error.
+    fn failed(&self, failure: Failure);
+
+    /// The script may run this many seconds from now on. 0 lifts the limit.
+    fn time_limit(&self, seconds: u64);
+
+    fn log(&self, entry: LogEntry);
+}
+
+/// What becomes of the script after it has written or flushed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    /// Nobody receives the output. The engine decides when that ends the script.
+    ClientGone,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    Fatal,
+    Timeout,
+}
+
+pub struct Head<'a, 'b> {
+    pub status: i32,
+    /// What the script passed to `header('HTTP/…')`.
+    pub status_line: Option<&'a [u8]>,
+    /// Whole `Name: value` lines.
+    pub lines: &'b mut dyn Iterator<Item = &'a [u8]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Severity {
+    Notice,
+    Warning,
+    Error,
+}
+
+pub struct LogEntry<'a> {
+    pub severity: Severity,
+    pub message: &'a [u8],
+    /// Absent for `error_log()`.
+    pub error: Option<ScriptError<'a>>,
+}
+
+pub struct ScriptError<'a> {
+    /// The name of PHP's constant, such as `E_WARNING`.
+    pub kind: &'static str,
+    pub file: &'a [u8],
+    pub line: u32,
+}

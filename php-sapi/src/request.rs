@@ -1,0 +1,196 @@
+//! One request with fresh engine state, from start-up to shutdown.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_char};
+use std::ptr::{NonNull, null_mut};
+
+use nix::errno::Errno;
+
+use crate::engine::{catch_bailout, global, host};
+use crate::{Engine, ffi};
+
+/// What the engine needs to know before it asks the host for anything.
+pub struct RequestInfo<'a> {
+    pub method: &'a [u8],
+    pub query: &'a [u8],
+    pub script_name: &'a [u8],
+    /// Its directory becomes the working directory, and decides which `.user.ini` files apply.
+    pub script_filename: &'a [u8],
+    /// The file that runs. It is refused if any part of this path is a symbolic link.
+    pub script_real_path: &'a [u8],
+    pub document_root: &'a [u8],
+    pub server_name: &'a [u8],
+    pub content_type: &'a [u8],
+    pub content_length: u64,
+    pub cookies: &'a [u8],
+    pub authorization: &'a [u8],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Ran,
+    /// The script could not be opened, and did not run.
+    ScriptUnavailable(Errno),
+    /// The request failed before its script. The engine is unusable, and the process must end.
+    StartupFailed,
+}
+
+/// `$_SERVER` entries, kept as C strings for the engine.
+#[derive(Default)]
+pub struct Variables {
+    text: Vec<u8>,
+    /// Where each name starts, and each value starts and ends.
+    entries: Vec<(usize, usize, usize)>,
+    filled: bool,
+}
+
+impl Variables {
+    pub fn add(&mut self, name: impl IntoIterator<Item = u8>, value: &[u8]) {
+        let name_start = self.text.len();
+        self.text.extend(name);
+        self.text.push(0);
+        let value_start = append_c_string(&mut self.text, value);
+        (self.entries).push((name_start, value_start, value_start + value.len()));
+    }
+
+    /// The pointers stay valid until the next request starts.
+    pub(crate) fn get(&mut self, index: usize) -> Option<ffi::ox_variable> {
+        if !std::mem::replace(&mut self.filled, true) {
+            host().variables(self);
+        }
+        let &(name, value, end) = self.entries.get(index)?;
+        let text = self.text.as_mut_ptr().cast::<c_char>();
+        Some(ffi::ox_variable {
+            name: text.wrapping_add(name),
+            value: text.wrapping_add(value),
+            value_len: end - value,
+        })
+    }
+
+    fn clear(&mut self) {
+        self.text.clear();
+        self.entries.clear();
+        self.filled = false;
+    }
+}
+
+fn append_c_string(text: &mut Vec<u8>, value: &[u8]) -> usize {
+    let start = text.len();
+    text.extend_from_slice(value);
+    text.push(0);
+    start
+}
+
+/// Per-request state that the callbacks share with `run`, beyond the engine's own.
+#[derive(Clone, Copy)]
+pub(crate) struct Current {
+    pub(crate) cookies: *mut c_char,
+    pub(crate) document_root: *const c_char,
+    pub(crate) server_name: *const c_char,
+    pub(crate) open_error: Option<Errno>,
+    /// Writes and flushes since the client was found gone.
+    pub(crate) unheard_flushes: u32,
+}
+
+impl Current {
+    const NONE: Self = Self {
+        cookies: null_mut(),
+        document_root: null_mut(),
+        server_name: null_mut(),
+        open_error: None,
+        unheard_flushes: 0,
+    };
+}
+
+thread_local! {
+    pub(crate) static CURRENT: Cell<Current> = const { Cell::new(Current::NONE) };
+    pub(crate) static VARIABLES: RefCell<Variables> = RefCell::default();
+}
+
+pub(crate) fn directory_of(file: &[u8]) -> &[u8] {
+    let slash = file.iter().rposition(|&byte| byte == b'/');
+    &file[..slash.map_or(0, |slash| slash + 1)]
+}
+
+impl Engine {
+    /// Runs one request. `before_script` is called inside it, once its input has been parsed.
+    pub fn run(&mut self, request: &RequestInfo, before_script: impl FnOnce(&Self)) -> Outcome {
+        VARIABLES.with_borrow_mut(Variables::clear);
+        self.strings.clear();
+        let offsets = [
+            request.method,
+            request.query,
+            request.script_name,
+            request.script_filename,
+            request.script_real_path,
+            directory_of(request.script_filename),
+            request.document_root,
+            request.server_name,
+            request.content_type,
+            request.cookies,
+            request.authorization,
+        ]
+        .map(|value| append_c_string(&mut self.strings, value));
+        let strings = self.strings.as_mut_ptr().cast::<c_char>();
+        let [
+            method,
+            query,
+            script_name,
+            script_filename,
+            script_real_path,
+            directory,
+            document_root,
+            server_name,
+            content_type,
+            cookies,
+            authorization,
+        ] = offsets.map(|offset| strings.wrapping_add(offset));
+        CURRENT.set(Current {
+            cookies,
+            document_root,
+            server_name,
+            ..Current::NONE
+        });
+
+        // SAFETY: `&mut self` proves that this is the engine's thread and that no request runs.
+        // The pointers are to C strings in `self.strings`, which stays untouched until the engine
+        // has been made to forget them below.
+        unsafe {
+            let info = &mut global!(sapi_globals.request_info);
+            info.request_method = method;
+            info.query_string = query;
+            info.request_uri = script_name;
+            info.path_translated = script_filename;
+            info.content_type = content_type;
+            info.content_length = request.content_length.try_into().unwrap_or(i64::MAX);
+            global!(sapi_globals.sapi_headers.http_response_code) = 200;
+            // The engine only asks whether this is null.
+            global!(sapi_globals.server_context) = NonNull::dangling().as_ptr();
+            // If this fails the directory is gone, and opening the script will fail as well.
+            let _ = nix::unistd::chdir(CStr::from_ptr(directory));
+
+            let started = catch_bailout(|| _ = ffi::php_handle_auth_data(authorization)).is_ok()
+                && ffi::ox_request_startup();
+            if !started {
+                return Outcome::StartupFailed;
+            }
+            before_script(self);
+            // A bailout has already been reported to the script's log and to the host.
+            let _ = catch_bailout(|| ffi::ox_execute(script_real_path));
+            let _ = catch_bailout(|| ffi::php_request_shutdown(null_mut()));
+
+            global!(sapi_globals.server_context) = null_mut();
+            global!(sapi_globals.request_info) = Default::default();
+        }
+        host().time_limit(0);
+        let open_error = CURRENT.replace(Current::NONE).open_error;
+        open_error.map_or(Outcome::Ran, Outcome::ScriptUnavailable)
+    }
+}
+
+/// When this process took the request, in Unix seconds. It is `REQUEST_TIME_FLOAT`.
+pub fn request_time() -> f64 {
+    host();
+    // SAFETY: `host` checked the thread, and the call cannot bail out.
+    unsafe { ffi::sapi_get_request_time() }
+}

@@ -1,0 +1,82 @@
+//! Settings per directory and host: `.user.ini` files, and php.ini's `[PATH=]` and `[HOST=]`.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_int};
+
+use crate::callbacks::in_request;
+use crate::engine::{catch_bailout, global};
+use crate::request::{CURRENT, directory_of};
+use crate::{Bailout, ffi};
+
+/// The merged `.user.ini` files of one directory.
+#[derive(Clone, Copy)]
+struct Cached {
+    settings: *mut ffi::HashTable,
+    expires: f64,
+}
+
+thread_local! {
+    static CACHE: RefCell<BTreeMap<Vec<u8>, Cached>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+pub(crate) extern "C" fn activate() -> c_int {
+    // A fatal error here has been reported, and the script still runs under php.ini's settings.
+    c_int::from(in_request() && apply().is_err())
+}
+
+fn apply() -> Result<(), Bailout> {
+    let current = CURRENT.get();
+    // SAFETY: the engine calls `activate` on its thread inside a request, whose C strings `run`
+    // keeps alive. The closures own nothing.
+    unsafe {
+        let script = CStr::from_ptr(global!(sapi_globals.request_info.path_translated));
+        let directory = directory_of(script.to_bytes());
+        if ffi::php_ini_has_per_host_config() != 0 {
+            let host = CStr::from_ptr(current.server_name).to_bytes();
+            let host = &host.to_ascii_lowercase();
+            catch_bailout(|| {
+                ffi::php_ini_activate_per_host_config(host.as_ptr().cast(), host.len())
+            })?;
+        }
+        if ffi::php_ini_has_per_dir_config() != 0 {
+            let mut scratch = [directory, b"\0"].concat();
+            let path = scratch.as_mut_ptr().cast();
+            catch_bailout(|| ffi::php_ini_activate_per_dir_config(path, directory.len()))?;
+        }
+        let file_name = global!(core_globals.user_ini_filename);
+        if file_name.is_null() || *file_name == 0 {
+            return Ok(());
+        }
+
+        let now = ffi::sapi_get_request_time();
+        let cached = CACHE.with_borrow(|cache| cache.get(directory).copied());
+        let settings = cached.map_or_else(|| ffi::ox_new_ini_table(), |cached| cached.settings);
+        if cached.is_none_or(|cached| now >= cached.expires) {
+            let expires = now + global!(core_globals.user_ini_cache_ttl) as f64;
+            let fresh = Cached { settings, expires };
+            CACHE.with_borrow_mut(|cache| cache.insert(directory.to_vec(), fresh));
+            ffi::zend_hash_clean(settings);
+            let root = CStr::from_ptr(current.document_root).to_bytes();
+            for directory in &directories_down_to(directory, root) {
+                let directory = directory.as_ptr();
+                catch_bailout(|| _ = ffi::php_parse_user_ini_file(directory, file_name, settings))?;
+            }
+        }
+        let (mode, stage) = (ffi::ZEND_INI_PERDIR, ffi::ZEND_INI_STAGE_HTACCESS);
+        catch_bailout(|| ffi::php_ini_activate_config(settings, mode as c_int, stage as c_int))
+    }
+}
+
+/// From `root` down to `directory`, which ends in a slash. Outside the root, only `directory`.
+fn directories_down_to(directory: &[u8], root: &[u8]) -> Vec<CString> {
+    let root = root.strip_suffix(b"/").unwrap_or(root);
+    let first_end = match directory.strip_prefix(root) {
+        Some([b'/', ..]) => root.len(),
+        _ => directory.len().saturating_sub(1),
+    };
+    (first_end..directory.len())
+        .filter(|&end| directory[end] == b'/')
+        .filter_map(|end| CString::new(&directory[..end]).ok())
+        .collect()
+}

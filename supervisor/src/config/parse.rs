@@ -1,0 +1,93 @@
+//! Parsers for the kinds of value. Each gets trimmed, non-empty text, and says what it expected.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub type Parsed<T> = Result<T, String>;
+
+pub fn boolean(text: &str) -> Parsed<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "on" | "true" | "1" | "yes" => Ok(true),
+        "off" | "false" | "0" | "no" => Ok(false),
+        _ => Err("expected on, true, 1, yes, off, false, 0 or no".into()),
+    }
+}
+
+/// An unsigned decimal number in `MIN..=MAX`.
+pub fn between<T: TryFrom<u64>, const MIN: u64, const MAX: u64>(text: &str) -> Parsed<T> {
+    (text.parse().ok())
+        .filter(|number| (MIN..=MAX).contains(number) && !text.starts_with('+'))
+        .and_then(|number| T::try_from(number).ok())
+        .ok_or_else(|| match MAX {
+            u64::MAX => format!("expected a whole number of at least {MIN}"),
+            _ => format!("expected a whole number from {MIN} to {MAX}"),
+        })
+}
+
+pub fn bytes(text: &str) -> Parsed<u64> {
+    between::<_, 0, { u64::MAX }>(text)
+}
+
+pub fn count<T: TryFrom<u64>, const MIN: u64>(text: &str) -> Parsed<T> {
+    between::<_, MIN, { u32::MAX as u64 }>(text)
+}
+
+pub fn seconds<const MIN: u64>(text: &str) -> Parsed<Duration> {
+    count::<_, MIN>(text).map(Duration::from_secs)
+}
+
+/// For variables where 0 asks for the default.
+pub fn bytes_or<const DEFAULT: u64>(text: &str) -> Parsed<u64> {
+    bytes(text).map(|bytes| if bytes == 0 { DEFAULT } else { bytes })
+}
+
+pub fn socket_address(text: &str) -> Parsed<SocketAddr> {
+    (text.parse()).map_err(|_| "expected an IP address and port, such as 0.0.0.0:8080".into())
+}
+
+pub fn path(text: &str) -> Parsed<PathBuf> {
+    Ok(text.into())
+}
+
+pub fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+}
+
+pub fn paths(text: &str) -> Parsed<Vec<PathBuf>> {
+    items(text).map(path).collect()
+}
+
+/// One of a few words, in any case.
+pub fn word<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    let choice = (choices.iter()).find(|(name, _)| name.eq_ignore_ascii_case(text));
+    choice.map(|(_, value)| *value).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        format!("expected one of {}", names.join(", "))
+    })
+}
+
+/// Seconds with an optional unit, or `None` for `off`.
+pub fn duration_or_off(text: &str) -> Parsed<Option<Duration>> {
+    const DAY: u64 = 24 * 3600;
+    if text.eq_ignore_ascii_case("off") {
+        return Ok(None);
+    }
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let number = count::<u64, 0>(&text[..text.len() - unit.len()]);
+    let units = [
+        ("", 1),
+        ("s", 1),
+        ("m", 60),
+        ("h", 3600),
+        ("d", DAY),
+        ("w", 7 * DAY),
+        ("y", 365 * DAY),
+    ];
+    match (number, word(unit.trim(), &units)) {
+        (Ok(number), Ok(unit)) => Ok(Some(Duration::from_secs(number * unit))),
+        _ => Err("expected off, or a whole number with an optional unit s, m, h, d, w or y".into()),
+    }
+}

@@ -1,0 +1,110 @@
+//! File reads and writes that never make the event loop wait for the disk.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+
+pub async fn off_loop<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Reads exactly `len` bytes: at once what the page cache holds, and the rest on another thread.
+pub async fn read(file: &Arc<File>, offset: u64, len: usize) -> io::Result<Bytes> {
+    let mut data = Vec::<u8>::with_capacity(len);
+    // SAFETY: the kernel writes at most `len` bytes to `target`, and returns how many it did.
+    unsafe {
+        let target = libc::iovec {
+            iov_base: data.as_mut_ptr().cast(),
+            iov_len: len,
+        };
+        let count = libc::preadv2(
+            file.as_raw_fd(),
+            &target,
+            1,
+            offset as i64,
+            libc::RWF_NOWAIT,
+        );
+        data.set_len(count.max(0) as usize);
+    }
+    if data.len() == len {
+        return Ok(data.into());
+    }
+    let file = file.clone();
+    off_loop(move || {
+        let cached = data.len();
+        data.resize(len, 0);
+        file.read_exact_at(&mut data[cached..], offset + cached as u64)?;
+        Ok(data.into())
+    })
+    .await
+}
+
+/// An unlinked file that grows at its end.
+pub struct Spool {
+    pub file: Arc<File>,
+    pub len: u64,
+}
+
+impl Spool {
+    pub async fn create(directory: &Path) -> io::Result<Self> {
+        let directory = directory.to_owned();
+        let file = off_loop(|| tempfile::tempfile_in(directory)).await?;
+        Ok(Self {
+            file: Arc::new(file),
+            len: 0,
+        })
+    }
+
+    pub async fn append(&mut self, data: Bytes) -> io::Result<()> {
+        let (file, offset, len) = (self.file.clone(), self.len, data.len() as u64);
+        off_loop(move || file.write_all_at(&data, offset)).await?;
+        self.len += len;
+        Ok(())
+    }
+}
+
+/// A number of bytes that all requests share.
+#[derive(Clone)]
+pub struct Budget(Arc<AtomicU64>);
+
+/// A share of a budget, returned when dropped.
+pub struct Lease {
+    budget: Budget,
+    held: u64,
+}
+
+impl Budget {
+    pub fn new(bytes: u64) -> Self {
+        Self(Arc::new(AtomicU64::new(bytes)))
+    }
+
+    pub fn lease(&self) -> Lease {
+        Lease {
+            budget: self.clone(),
+            held: 0,
+        }
+    }
+}
+
+impl Lease {
+    pub fn try_grow(&mut self, bytes: u64) -> bool {
+        let left = &self.budget.0;
+        let granted = (left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes))).is_ok();
+        self.held += if granted { bytes } else { 0 };
+        granted
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.budget.0.fetch_add(self.held, Relaxed);
+    }
+}

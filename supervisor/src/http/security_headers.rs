@@ -1,0 +1,52 @@
+//! Protective headers, added only where the application has not decided for itself.
+
+use http::header::{CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS};
+use http::{HeaderMap, HeaderValue};
+
+use crate::config::parse::{self, Parsed};
+
+/// Who may show our pages in a frame.
+#[derive(Debug, Clone, Copy)]
+pub enum Framing {
+    SameOrigin,
+    Deny,
+    Off,
+}
+
+impl Framing {
+    pub fn parse(text: &str) -> Parsed<Self> {
+        parse::word(
+            text,
+            &[
+                ("SAMEORIGIN", Self::SameOrigin),
+                ("DENY", Self::Deny),
+                ("off", Self::Off),
+            ],
+        )
+    }
+}
+
+pub(super) fn add(headers: &mut HeaderMap, framing: Framing) {
+    const fn value(text: &'static str) -> HeaderValue {
+        HeaderValue::from_static(text)
+    }
+    headers
+        .entry(X_CONTENT_TYPE_OPTIONS)
+        .or_insert(const { value("nosniff") });
+    let (option, policy) = match framing {
+        Framing::SameOrigin => const { (value("SAMEORIGIN"), value("frame-ancestors 'self'")) },
+        Framing::Deny => const { (value("DENY"), value("frame-ancestors 'none'")) },
+        Framing::Off => return,
+    };
+    let mut policies = headers.get_all(CONTENT_SECURITY_POLICY).into_iter();
+    if !headers.contains_key(X_FRAME_OPTIONS) && !policies.any(has_frame_ancestors) {
+        headers.insert(X_FRAME_OPTIONS, option);
+        headers.entry(CONTENT_SECURITY_POLICY).or_insert(policy);
+    }
+}
+
+fn has_frame_ancestors(policy: &HeaderValue) -> bool {
+    (policy.as_bytes().split(|byte| b";,".contains(byte)))
+        .filter_map(|directive| directive.trim_ascii().split(u8::is_ascii_whitespace).next())
+        .any(|name| name.eq_ignore_ascii_case(b"frame-ancestors"))
+}

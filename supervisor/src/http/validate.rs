@@ -1,0 +1,106 @@
+//! Refuses requests whose target or host is malformed or ambiguous.
+
+use std::borrow::Cow;
+use std::net::Ipv6Addr;
+
+use http::header::{CONTENT_TYPE, HOST};
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode, Version};
+
+const BAD: StatusCode = StatusCode::BAD_REQUEST;
+
+/// Splits a valid RFC 3986 host from its port.
+pub(super) fn split_host(text: &str) -> Option<(&str, Option<u16>)> {
+    let name_len = match text.strip_prefix('[') {
+        Some(literal) => {
+            let (address, _) = literal.split_once(']')?;
+            address.parse::<Ipv6Addr>().ok()?;
+            address.len() + 2
+        }
+        None => {
+            let name = text.split(':').next()?;
+            is_registered_name(name.as_bytes()).then_some(name.len())?
+        }
+    };
+    let (name, port) = text.split_at(name_len);
+    match port.as_bytes() {
+        [] | [b':'] => Some((name, None)),
+        [b':', b'0'..=b'9', ..] => Some((name, Some(port[1..].parse().ok()?))),
+        _ => None,
+    }
+}
+
+fn is_registered_name(name: &[u8]) -> bool {
+    let escapes = |at: usize| {
+        name.get(at + 1..at + 3)
+            .is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
+    };
+    !name.is_empty()
+        && name.iter().enumerate().all(|(at, byte)| match byte {
+            b'%' => escapes(at),
+            _ => byte.is_ascii_alphanumeric() || b"-._~!$&'()*+,;=".contains(byte),
+        })
+}
+
+/// Checks the head, and leaves in `Host` the host that the request is for.
+pub(super) fn check(head: &mut Parts) -> Result<(), StatusCode> {
+    let mut hosts = head.headers.get_all(HOST).into_iter();
+    let host = match (hosts.next().map(HeaderValue::to_str), hosts.next()) {
+        (None, _) => None,
+        (Some(Ok(host)), None) => Some(split_host(host).ok_or(BAD)?),
+        _ => return Err(BAD),
+    };
+    let authority =
+        (head.uri.authority()).and_then(|authority| authority.as_str().rsplit('@').next());
+    let named = authority
+        .map(|text| split_host(text).ok_or(BAD))
+        .transpose()?;
+    let consistent = match (head.version, host, named) {
+        (Version::HTTP_2, Some(host), Some(named)) => {
+            host.0.eq_ignore_ascii_case(named.0) && host.1 == named.1
+        }
+        (Version::HTTP_2, None, Some(_)) | (Version::HTTP_10, ..) => true,
+        _ => host.is_some(),
+    };
+    if !consistent {
+        return Err(BAD);
+    }
+
+    let has_scheme = head.uri.scheme().is_some();
+    if head.method == Method::CONNECT {
+        let well_formed = !has_scheme && matches!(named, Some((_, Some(_))));
+        return Err(if well_formed {
+            StatusCode::NOT_IMPLEMENTED
+        } else {
+            BAD
+        });
+    }
+    let valid_target = match head.uri.path() {
+        "*" => head.method == Method::OPTIONS,
+        path => path.starts_with('/') && (has_scheme || named.is_none()),
+    };
+    if !valid_target || (is_query(&head.method) && !head.headers.contains_key(CONTENT_TYPE)) {
+        return Err(BAD);
+    }
+    if let Some(authority) = authority {
+        let authority = HeaderValue::from_str(authority).map_err(|_| BAD)?;
+        head.headers.insert(HOST, authority);
+    }
+    Ok(())
+}
+
+pub(super) fn is_query(method: &Method) -> bool {
+    method.as_str() == "QUERY"
+}
+
+/// Path and query as sent. An absolute target with an empty path gets `/`.
+pub(super) fn target(head: &Parts) -> Cow<'_, str> {
+    match head
+        .uri
+        .path_and_query()
+        .map_or("/", |target| target.as_str())
+    {
+        query if query.starts_with('?') => format!("/{query}").into(),
+        target => target.into(),
+    }
+}

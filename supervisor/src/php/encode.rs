@@ -1,0 +1,62 @@
+use std::os::unix::ffi::OsStrExt;
+
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, COOKIE, TRANSFER_ENCODING};
+use http::{HeaderMap, Version};
+use shm_proto::request::{self, Head};
+use shm_proto::wire::{put, put_with};
+
+use super::upload::Received;
+use crate::http::Request;
+use crate::routing::Script;
+
+pub(super) fn request(request: &Request, script: &Script, body: &Received) -> Vec<u8> {
+    let (client, headers) = (&request.client, &request.head.headers);
+    let head = Head {
+        body_len: body.len(),
+        server_port: client.server_port,
+        remote_port: client.port,
+        id: request.id.as_bytes(),
+        method: request.head.method.as_str().as_bytes(),
+        target: request.target.as_bytes(),
+        protocol: match request.head.version {
+            Version::HTTP_10 => b"HTTP/1.0",
+            Version::HTTP_2 => b"HTTP/2",
+            _ => b"HTTP/1.1",
+        },
+        scheme: if client.secure { b"https" } else { b"http" },
+        server_name: client.server_name.as_bytes(),
+        server_addr: request.peer.local_ip.as_bytes(),
+        remote_addr: client.ip_text.as_bytes(),
+        script_name: script.name.as_bytes(),
+        script_filename: script.file.as_os_str().as_bytes(),
+        script_real_path: script.real_path().as_os_str().as_bytes(),
+        path_info: script.path_info.as_bytes(),
+    };
+    let put_headers = |out: &mut Vec<u8>| put_headers(out, headers, body.len());
+    request::Request::encode(&head, &[], put_headers, body.inline())
+}
+
+fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap, body_len: u64) {
+    let mut announced_body = false;
+    for name in headers.keys() {
+        announced_body |= name == CONTENT_LENGTH || name == TRANSFER_ENCODING;
+        if name == CONTENT_LENGTH {
+            continue;
+        }
+        let lines = if name == CONTENT_TYPE { 1 } else { usize::MAX };
+        put(out, name.as_ref());
+        put_with(out, |out| {
+            for (index, value) in headers.get_all(name).iter().take(lines).enumerate() {
+                if index > 0 {
+                    out.extend_from_slice(if name == COOKIE { b"; " } else { b", " });
+                }
+                out.extend_from_slice(value.as_bytes());
+            }
+        });
+    }
+    // The body is whole by now, so a chunked one gets a length too.
+    if announced_body || body_len > 0 {
+        put(out, CONTENT_LENGTH.as_ref());
+        put(out, body_len.to_string().as_bytes());
+    }
+}

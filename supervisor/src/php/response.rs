@@ -1,0 +1,116 @@
+//! Builds the response from a script's frames. It is held back until it is whole, flushed or large.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use hyper::ext::ReasonPhrase;
+use shm_proto::frame::{Progress, ResponseHead, is_event_stream, split_status};
+
+use super::Buffers;
+use super::stream::Relay;
+use crate::http::{Answer, Body, Response};
+use crate::pool::{Call, Failure};
+
+fn failure_status(failure: Failure) -> StatusCode {
+    match failure {
+        Failure::WorkerLost => StatusCode::INTERNAL_SERVER_ERROR,
+        Failure::Stuck => StatusCode::GATEWAY_TIMEOUT,
+    }
+}
+
+pub(super) async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> Answer {
+    const BROKEN: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
+    let first = call.next().await.map_err(failure_status)?;
+    let (mut progress, mut status) = (first.progress, first.status);
+    let mut held = Bytes::from(first.payload);
+    let head = held.split_to(first.head_len);
+    if progress == Progress::More {
+        let (mut joined, mut chunk_len) = (held.to_vec(), held.len());
+        while progress == Progress::More && (joined.len() as u64) < buffers.response_bytes {
+            call.grant(std::mem::take(&mut chunk_len));
+            let next = call.next().await.map_err(failure_status)?;
+            (progress, status, chunk_len) = (next.progress, next.status, next.payload.len());
+            joined.extend_from_slice(&next.payload);
+        }
+        call.grant(chunk_len);
+        held = joined.into();
+    } else if progress == Progress::Flush {
+        call.grant(held.len());
+    }
+    if progress == Progress::Broken {
+        return Err(BROKEN);
+    }
+
+    let decoded = ResponseHead::decode(&head).map_err(|_| BROKEN)?;
+    let mut response = Response::new(Body::default());
+    *response.status_mut() = (StatusCode::from_u16(status).ok())
+        .filter(|status| !status.is_informational())
+        .ok_or(BROKEN)?;
+    // The reason belongs to the script's own status, which a failure may have replaced.
+    if let (code, reason @ [_, ..]) = split_status(decoded.status_text)
+        && code == status
+        && let Ok(reason) = ReasonPhrase::try_from(head.slice_ref(reason))
+    {
+        response.extensions_mut().insert(reason);
+    }
+    let headers = response.headers_mut();
+    let declared_len = copy_headers(&decoded, &head, headers);
+    let is_events =
+        (headers.get(CONTENT_TYPE)).is_some_and(|kind| is_event_stream(kind.as_bytes()));
+
+    let whole = matches!(progress, Progress::Answered | Progress::Done);
+    let length = match status {
+        204 | 304 => {
+            if status == 304 {
+                headers.remove(CONTENT_TYPE);
+            }
+            Some(0)
+        }
+        _ => {
+            headers.extend(declared_len.map(|len| (CONTENT_LENGTH, len.into())));
+            if is_head { Some(0) } else { declared_len }
+        }
+    };
+    let held_len = held.len() as u64;
+    *response.body_mut() = if length.map_or(whole, |length| length <= held_len) {
+        call.discard();
+        held.truncate(length.unwrap_or(held_len) as usize);
+        Body::Full(held)
+    } else {
+        let call = (!whole).then_some(call);
+        Relay::start(call, held, length, !is_events, buffers.clone())
+    };
+    Ok(response)
+}
+
+/// Leaves out what describes the connection, and returns the length that the script declared.
+fn copy_headers(head: &ResponseHead, bytes: &Bytes, headers: &mut HeaderMap) -> Option<u64> {
+    let mut declared_len = None;
+    // Room for the server's own headers as well.
+    headers.reserve(head.headers.iter().count().min(1000) + 5);
+    for (name, value) in head.headers.iter() {
+        let parsed_value = HeaderValue::from_maybe_shared(bytes.slice_ref(value));
+        let appended = match (HeaderName::from_bytes(name), parsed_value) {
+            (Ok(CONTENT_LENGTH), Ok(value)) => {
+                declared_len = value.to_str().ok().and_then(|text| text.parse().ok());
+                declared_len.is_some()
+            }
+            (Ok(CONNECTION | TRANSFER_ENCODING), _) => true,
+            (Ok(name), _) if name == "keep-alive" => true,
+            (Ok(name), Ok(value)) => {
+                headers.len() < 10_000 && headers.try_append(name, value).is_ok()
+            }
+            _ => false,
+        };
+        if !appended {
+            let header = shm_proto::notice::log_text(name);
+            tracing::warn!(
+                header,
+                "Dropped an invalid response header set by the script"
+            );
+        }
+    }
+    declared_len
+}

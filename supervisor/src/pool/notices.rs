@@ -1,0 +1,87 @@
+//! Log lines on behalf of PHP processes.
+
+use std::time::{Duration, Instant};
+
+use shm_proto::notice::{Level, LogLine, OpcacheState, RestartReason};
+
+use super::flights::Flights;
+
+pub(super) fn log(line: &LogLine, worker_id: Option<usize>) {
+    let error = line.php_error.as_ref();
+    macro_rules! at {
+        ($level:ident) => {
+            tracing::$level!(
+                target: "php",
+                worker_id,
+                request_id = line.request_id,
+                php_error_type = error.map(|error| &error.kind),
+                php_file = error.map(|error| &error.file),
+                php_line = error.map(|error| error.line),
+                "{}",
+                line.message
+            )
+        };
+    }
+    match line.level {
+        Level::Info => at!(info),
+        Level::Warn => at!(warn),
+        Level::Error => at!(error),
+    }
+}
+
+/// Turns the workers' glimpses of OPcache into one pair of lines for each restart.
+#[derive(Default)]
+pub(super) struct OpcacheLog {
+    restarts: [u64; 3],
+    /// When the pending restart was first seen, and the flights' mark then.
+    pending_since: Option<(Instant, u64)>,
+    warned: bool,
+}
+
+impl OpcacheLog {
+    pub(super) fn observe(&mut self, state: OpcacheState, mark: u64) {
+        use RestartReason::{HashOverflow, OutOfMemory, Reset};
+        for reason in [Reset, OutOfMemory, HashOverflow] {
+            let (known, seen) = (
+                self.restarts[reason as usize],
+                state.restarts[reason as usize],
+            );
+            if seen > known {
+                self.restarts[reason as usize] = seen;
+                let waited_ms = self.scheduled(reason, mark).elapsed().as_millis() as u64;
+                tracing::info!(waited_ms, "OPcache restart done");
+                (self.pending_since, self.warned) = (None, false);
+            }
+        }
+        // A glimpse with lower counts is of a restart that has happened since.
+        if let Some(reason) = state.pending.filter(|_| state.restarts == self.restarts) {
+            self.scheduled(reason, mark);
+        }
+    }
+
+    fn scheduled(&mut self, reason: RestartReason, mark: u64) -> Instant {
+        let (since, _) = self.pending_since.get_or_insert_with(|| {
+            let reason = match reason {
+                RestartReason::Reset => "opcache_reset()",
+                RestartReason::OutOfMemory => "out of memory",
+                RestartReason::HashOverflow => "hash overflow",
+            };
+            tracing::info!(reason, "OPcache restart scheduled");
+            (Instant::now(), mark)
+        });
+        *since
+    }
+
+    pub(super) fn warn_if_overdue(&mut self, patience: Duration, flights: &Flights) {
+        if let Some((since, mark)) = self.pending_since
+            && !(self.warned || patience.is_zero() || since.elapsed() < patience)
+            && let holders @ 1.. = flights.running_since(mark)
+        {
+            self.warned = true;
+            tracing::warn!(
+                holders,
+                "OPcache restart is still waiting for running requests"
+            );
+        }
+    }
+}

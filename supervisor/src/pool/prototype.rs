@@ -1,0 +1,128 @@
+//! The supervisor's handle on the prototype process.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use shm_proto::VERSION;
+use shm_proto::control::{Boot, Command, Event, PROTOTYPE_ARGUMENT, Socket};
+use shm_proto::queue::Handles;
+use tokio::io::unix::AsyncFd;
+use tokio::process::Child;
+
+/// How the dynamic loader exits when a library is missing.
+const LOADER_FAILURE: i32 = 127;
+
+pub(super) struct Launcher {
+    executable: PathBuf,
+    boot: Boot,
+    queue: Handles,
+}
+
+impl Launcher {
+    /// Finds `oxphp-worker`, and checks that it loads and is of this version.
+    pub(super) async fn new(boot: Boot, queue: Handles) -> Result<Self> {
+        let executable = std::env::current_exe()?.with_file_name("oxphp-worker");
+        let path = executable.display();
+        let asked = tokio::process::Command::new(&executable)
+            .arg("--version")
+            .output();
+        let output = (asked.await)
+            .with_context(|| format!("Cannot run {path}, which must be installed beside oxphp"))?;
+        let [version, complaint] =
+            [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+        let (version, complaint) = (version.trim(), complaint.trim());
+        if output.status.code() == Some(LOADER_FAILURE) {
+            bail!(
+                "Cannot load the PHP library ({complaint}). Install PHP's embed library: on \
+                 Debian or Ubuntu, apt-get install libphp-embed"
+            );
+        }
+        ensure!(
+            output.status.success(),
+            "{path} failed ({}): {complaint}",
+            output.status
+        );
+        ensure!(
+            version == VERSION,
+            "{path} is version {version}, but oxphp is {VERSION}. Install both from one build"
+        );
+        Ok(Self {
+            executable,
+            boot,
+            queue,
+        })
+    }
+
+    pub(super) fn launch(&self) -> io::Result<Prototype> {
+        let (socket, theirs) = Socket::pair()?;
+        let child = tokio::process::Command::new(&self.executable)
+            .arg(PROTOTYPE_ARGUMENT)
+            .stdin(theirs)
+            // Standard output is the server's log, which php://stdout must not break into.
+            .stdout(io::stderr().as_fd().try_clone_to_owned()?)
+            // A signal to the server's process group must not cut requests short.
+            .process_group(0)
+            .spawn()?;
+        socket.send(&self.boot, &self.queue)?;
+        socket.set_nonblocking()?;
+        Ok(Prototype {
+            child,
+            // SAFETY: the socket owns its descriptor, and never changes it.
+            socket: unsafe { AsyncFd::register(socket) }?,
+            outbox: VecDeque::new(),
+        })
+    }
+}
+
+pub(super) struct Prototype {
+    child: Child,
+    socket: AsyncFd<Socket>,
+    outbox: VecDeque<(Command, Vec<OwnedFd>)>,
+}
+
+impl Prototype {
+    /// The command leaves with the next `poll_flush`.
+    pub(super) fn send(&mut self, command: Command, descriptors: Vec<OwnedFd>) {
+        self.outbox.push_back((command, descriptors));
+    }
+
+    pub(super) fn poll_flush(&mut self, cx: &mut Context) {
+        while let Some((command, descriptors)) = self.outbox.front()
+            && let Poll::Ready(Ok(mut ready)) = self.socket.poll_write_ready(cx)
+        {
+            // Any error but a full socket means that the prototype has gone, as `poll_event` finds.
+            if (ready.try_io(|socket| socket.get_ref().send(command, descriptors))).is_ok() {
+                self.outbox.pop_front();
+            }
+        }
+    }
+
+    /// `None` once the prototype has gone.
+    pub(super) fn poll_event(&mut self, cx: &mut Context) -> Poll<Option<Event>> {
+        loop {
+            let Ok(mut ready) = ready!(self.socket.poll_read_ready(cx)) else {
+                return Poll::Ready(None);
+            };
+            if let Ok(received) = ready.try_io(|socket| socket.get_ref().receive()) {
+                return Poll::Ready(received.ok().flatten().map(|(event, _)| event));
+            }
+        }
+    }
+
+    /// Closes the socket, at which the prototype ends its workers and itself. Returns how it ended.
+    pub(super) async fn end(mut self) -> String {
+        drop(self.socket);
+        if (tokio::time::timeout(Duration::from_secs(2), self.child.wait()).await).is_err() {
+            let _ = self.child.start_kill();
+        }
+        match self.child.wait().await {
+            Ok(status) => status.to_string(),
+            Err(error) => error.to_string(),
+        }
+    }
+}

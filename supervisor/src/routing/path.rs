@@ -1,0 +1,91 @@
+//! A request's path, decoded and made safe to look up.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+const WELL_KNOWN: &str = "/.well-known/";
+
+/// Starts with `/`, has no empty segment and no dot segment, and keeps a trailing slash.
+pub struct CleanPath(String);
+
+impl CleanPath {
+    /// `None` for what must never be served: dot paths, NUL and invalid UTF-8.
+    pub fn parse(raw: &str) -> Option<Self> {
+        let decoded = percent_decode_str(raw).decode_utf8().ok()?;
+        let mut path = String::with_capacity(decoded.len() + 1);
+        for segment in decoded.split('/').filter(|segment| !segment.is_empty()) {
+            let exempt = path.is_empty() && segment == WELL_KNOWN.trim_matches('/');
+            if (segment.starts_with('.') && !exempt) || segment.contains('\0') {
+                return None;
+            }
+            path.extend(["/", segment]);
+        }
+        if path == WELL_KNOWN.trim_end_matches('/') {
+            return None;
+        }
+        if path.is_empty() || decoded.ends_with('/') {
+            path.push('/');
+        }
+        Some(Self(path))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_well_known(&self) -> bool {
+        self.0.starts_with(WELL_KNOWN)
+    }
+
+    pub fn has_extension(&self) -> bool {
+        self.0
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.contains('.'))
+    }
+
+    /// Each way to read the path as a `.php` script and its `PATH_INFO`, leftmost first.
+    pub fn script_splits(&self) -> impl Iterator<Item = (&str, &str)> {
+        let ends = self
+            .0
+            .match_indices('/')
+            .map(|(at, _)| at)
+            .chain([self.0.len()]);
+        ends.map(|end| self.0.split_at(end))
+            .filter(|(script, _)| is_php(script))
+    }
+
+    /// Cannot name another host: it starts with one slash, and a backslash is escaped.
+    pub fn directory_url(&self) -> String {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'/')
+            .remove(b'-')
+            .remove(b'.')
+            .remove(b'_')
+            .remove(b'~');
+        format!("{}/", utf8_percent_encode(&self.0, ESCAPED))
+    }
+}
+
+pub fn is_php(name: impl AsRef<[u8]>) -> bool {
+    (name.as_ref().last_chunk::<4>()).is_some_and(|end| end.eq_ignore_ascii_case(b".php"))
+}
+
+/// Whether a file's name marks it as PHP source, or as an editor's copy of some.
+pub fn is_source(name: &[u8]) -> bool {
+    let any_of =
+        |words: &[&[u8]], part: &[u8]| words.iter().any(|word| word.eq_ignore_ascii_case(part));
+    let name = name.strip_suffix(b"~").unwrap_or(name);
+    let Some(first_dot) = name.iter().position(|&byte| byte == b'.') else {
+        return false;
+    };
+    (name[first_dot + 1..].rsplit(|&byte| byte == b'.'))
+        .find(|part| !any_of(&[b"bak", b"old", b"orig", b"save", b"swp"], part))
+        .is_some_and(|extension| {
+            any_of(
+                &[
+                    b"php", b"phtml", b"pht", b"phps", b"php5", b"php7", b"php8", b"inc",
+                ],
+                extension,
+            )
+        })
+}

@@ -1,0 +1,127 @@
+//! Looks paths up below a directory, and keeps symbolic links from leading out of it.
+
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+
+use crate::config::Report;
+
+/// A regular file that may be served or run.
+pub struct Found {
+    /// As reached from the root.
+    pub path: PathBuf,
+    /// Set if `path` goes through a link.
+    pub resolved: Option<PathBuf>,
+    pub metadata: Metadata,
+}
+
+impl Found {
+    pub fn real_path(&self) -> &Path {
+        self.resolved.as_ref().unwrap_or(&self.path)
+    }
+}
+
+pub enum Lookup {
+    File(Found),
+    Directory,
+    Missing,
+}
+
+/// The file exists, but a link takes it out of bounds.
+pub struct Escapes;
+
+pub struct Root {
+    /// Free of links.
+    path: PathBuf,
+    allowed: Vec<PathBuf>,
+}
+
+impl Root {
+    pub fn new(path: PathBuf, allowed: Vec<PathBuf>) -> Self {
+        Self { path, allowed }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// `relative` starts with `/` and has no dot segment.
+    ///
+    /// Nothing is remembered, so a deploy or an upload shows at once. A path without links costs
+    /// one `lstat` per segment, and a missing one costs one in all.
+    pub fn look_up(&self, relative: &str) -> Result<Lookup, Escapes> {
+        let mut path =
+            std::ffi::OsString::with_capacity(self.path.as_os_str().len() + relative.len());
+        if self.path.parent().is_some() {
+            path.push(&self.path);
+        }
+        path.push(relative);
+        let path = PathBuf::from(path);
+        let Ok(mut metadata) = fs::symlink_metadata(&path) else {
+            return Ok(Lookup::Missing);
+        };
+        let depth = relative.bytes().filter(|&byte| byte == b'/').count();
+        let mut parents = path.ancestors().take(depth).skip(1);
+        let mut resolved = None;
+        if metadata.is_symlink() || (metadata.is_file() && parents.any(Path::is_symlink)) {
+            let real = path
+                .canonicalize()
+                .and_then(|real| Ok((real.metadata()?, real)));
+            let Ok(real) = real else {
+                return Ok(Lookup::Missing);
+            };
+            (metadata, resolved) = (real.0, Some(real.1));
+        }
+        if !metadata.is_file() {
+            return Ok(if metadata.is_dir() {
+                Lookup::Directory
+            } else {
+                Lookup::Missing
+            });
+        }
+        let mut bounds = [&self.path].into_iter().chain(&self.allowed);
+        if let Some(real) = &resolved
+            && !bounds.any(|bound| real.starts_with(bound))
+        {
+            tracing::warn!(
+                path = relative,
+                resolved = %real.display(),
+                remedy = "to serve it, add its directory to SYMLINK_ALLOW_PATHS",
+                "Blocked request: resolved path escapes document root"
+            );
+            return Err(Escapes);
+        }
+        Ok(Lookup::File(Found {
+            path,
+            resolved,
+            metadata,
+        }))
+    }
+}
+
+/// Resolves `SYMLINK_ALLOW_PATHS`, and refuses entries that would open up the system.
+pub fn allowed_targets(entries: &[PathBuf], root: &Path, report: &mut Report) -> Vec<PathBuf> {
+    let too_wide = |path: &Path| {
+        ["/", "/var", "/home", "/srv", "/usr", "/tmp", "/root"]
+            .iter()
+            .any(|wide| path == Path::new(wide))
+            || ["/etc", "/proc", "/sys", "/dev"]
+                .iter()
+                .any(|system| path.starts_with(system))
+    };
+    let resolve = |entry: &PathBuf| {
+        let problem = |problem| format!("SYMLINK_ALLOW_PATHS entry {entry:?} {problem}");
+        match root.join(entry).canonicalize() {
+            real if too_wide(entry) || real.as_deref().is_ok_and(too_wide) => Err(problem(
+                "is a system directory; name the application's own directory".into(),
+            )),
+            real => real.map_err(|error| problem(format!("cannot be resolved: {error}"))),
+        }
+    };
+    let mut targets: Vec<_> = entries
+        .iter()
+        .filter_map(|entry| report.check(resolve(entry)))
+        .collect();
+    targets.sort();
+    targets.dedup();
+    targets
+}

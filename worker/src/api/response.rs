@@ -1,0 +1,53 @@
+//! Functions that stream the response, or finish it early.
+
+use ext_php_rs::prelude::*;
+use php_sapi::{Bailout, output};
+
+use crate::host::with_exchange;
+use crate::request::{Exchange, is_event_stream};
+
+/// Runs output handlers, unless the response is complete. Returns whether it did.
+fn unless_answered(step: fn() -> Result<(), Bailout>) -> bool {
+    if with_exchange(|exchange| exchange.is_answered()) != Some(false) {
+        return false;
+    }
+    if step().is_err() {
+        // SAFETY: this continues a handler's fatal error. No frame up to ext-php-rs's own guard
+        // owns anything.
+        unsafe { ext_php_rs::zend::bailout() }
+    }
+    true
+}
+
+fn finish_request() -> bool {
+    unless_answered(output::end_all) && with_exchange(Exchange::answer).is_some()
+}
+
+#[php_function]
+fn oxphp_finish_request() -> bool {
+    finish_request()
+}
+
+#[php_function]
+fn fastcgi_finish_request() -> bool {
+    finish_request()
+}
+
+#[php_function]
+fn oxphp_stream_flush() -> bool {
+    unless_answered(output::flush_all)
+}
+
+#[php_function]
+fn oxphp_is_streaming() -> bool {
+    with_exchange(|exchange| exchange.has_flushed()) == Some(true)
+        || output::any_header_line(is_event_stream)
+}
+
+pub(super) fn register(module: ModuleBuilder) -> ModuleBuilder {
+    module
+        .function(wrap_function!(oxphp_finish_request))
+        .function(wrap_function!(fastcgi_finish_request))
+        .function(wrap_function!(oxphp_stream_flush))
+        .function(wrap_function!(oxphp_is_streaming))
+}

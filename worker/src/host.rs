@@ -1,0 +1,117 @@
+//! This process's state, and the engine's view of it.
+
+use std::cell::RefCell;
+
+use php_sapi::{Failure, Flow, Head, Host, LogEntry, Severity, Variables};
+use shm_proto::control::{Event, Socket};
+use shm_proto::notice::{Level, LogLine, Notice, PhpError, log_text};
+
+use crate::deadline;
+use crate::request::Exchange;
+
+pub(crate) enum Role {
+    Starting,
+    Prototype(Socket),
+    Worker(Box<Exchange>),
+}
+
+thread_local! {
+    /// Never borrowed across a call into the engine, which may call back.
+    static ROLE: RefCell<Role> = const { RefCell::new(Role::Starting) };
+}
+
+/// A new worker thereby closes the prototype's control socket.
+pub(crate) fn assume(role: Role) {
+    ROLE.set(role);
+}
+
+pub(crate) fn with_control<T>(action: impl FnOnce(&Socket) -> T) -> T {
+    ROLE.with_borrow(|role| match role {
+        Role::Prototype(control) => action(control),
+        _ => unreachable!("only the prototype has the control socket"),
+    })
+}
+
+/// If this fails the supervisor has gone, which the next receive reports.
+pub(crate) fn tell_supervisor(event: &Event) {
+    let _ = with_control(|control| control.send(event, &[]));
+}
+
+/// `None` in the prototype, where PHP runs only to preload.
+pub(crate) fn with_exchange<T>(action: impl FnOnce(&mut Exchange) -> T) -> Option<T> {
+    ROLE.with_borrow_mut(|role| match role {
+        Role::Worker(exchange) => Some(action(exchange)),
+        _ => None,
+    })
+}
+
+pub(crate) fn log(level: Level, message: String) {
+    send_log(LogLine {
+        level,
+        message,
+        request_id: None,
+        php_error: None,
+    });
+}
+
+fn send_log(mut line: LogLine) {
+    ROLE.with_borrow_mut(|role| match role {
+        Role::Starting => eprintln!("oxphp-worker: {}", line.message),
+        Role::Prototype(control) => _ = control.send(&Event::Log(line), &[]),
+        Role::Worker(exchange) => {
+            line.request_id = exchange.request_id();
+            exchange.notify(&Notice::Log(line));
+        }
+    });
+}
+
+pub(crate) struct Server;
+
+impl Host for Server {
+    fn read_body(&self, into: &mut [u8]) -> usize {
+        with_exchange(|exchange| exchange.read_body(into)).unwrap_or(0)
+    }
+
+    fn variables(&self, variables: &mut Variables) {
+        with_exchange(|exchange| exchange.variables(variables));
+    }
+
+    fn head(&self, head: Head) {
+        if let Some(Err(problem)) = with_exchange(|exchange| exchange.set_head(head)) {
+            log(Level::Error, problem);
+        }
+    }
+
+    fn write(&self, data: &[u8]) -> Flow {
+        with_exchange(|exchange| exchange.write(data)).unwrap_or(Flow::Continue)
+    }
+
+    fn flush(&self) -> Flow {
+        with_exchange(Exchange::flush).unwrap_or(Flow::Continue)
+    }
+
+    fn failed(&self, failure: Failure) {
+        with_exchange(|exchange| exchange.fail(failure));
+    }
+
+    fn time_limit(&self, seconds: u64) {
+        deadline::restart(seconds);
+    }
+
+    fn log(&self, entry: LogEntry) {
+        send_log(LogLine {
+            level: match entry.severity {
+                Severity::Notice => Level::Info,
+                Severity::Warning => Level::Warn,
+                Severity::Error => Level::Error,
+            },
+            message: log_text(entry.message),
+            request_id: None,
+            php_error: entry.error.map(|error| PhpError {
+                kind: error.kind.into(),
+                file: log_text(error.file),
+                line: error.line,
+            }),
+        });
+    }
+}

@@ -1,0 +1,44 @@
+//! Tells the supervisor about OPcache restarts. OPcache has no hook for them before PHP 8.4.
+
+use std::time::{Duration, Instant};
+
+use php_sapi::Engine;
+use shm_proto::notice::{Notice, OpcacheState, RestartReason};
+
+use crate::host::with_exchange;
+
+/// A look costs about as much as a short request.
+const INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(crate) struct Watch {
+    last_look: Option<Instant>,
+    reported: OpcacheState,
+}
+
+impl Watch {
+    pub(crate) fn sample(&mut self, engine: &Engine) {
+        if self.last_look.is_some_and(|at| at.elapsed() < INTERVAL) {
+            return;
+        }
+        self.last_look = Some(Instant::now());
+        let Some(status) = engine.opcache_status() else {
+            return;
+        };
+        let state = OpcacheState {
+            pending: status.restart_pending.then_some(match status.full {
+                false => RestartReason::Reset,
+                true if status.out_of_keys => RestartReason::HashOverflow,
+                true => RestartReason::OutOfMemory,
+            }),
+            restarts: [
+                status.manual_restarts,
+                status.oom_restarts,
+                status.hash_restarts,
+            ],
+        };
+        if std::mem::replace(&mut self.reported, state) != state {
+            with_exchange(|exchange| exchange.notify(&Notice::Opcache(state)));
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Starts the engine once, then forks, signals and reaps workers for the supervisor.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, dup2_stdin, fork, getpid, getppid};
+use php_sapi::Engine;
+use shm_proto::control::{Boot, Command, EngineInfo, Event, Socket};
+use shm_proto::notice::Level;
+use shm_proto::queue::Claimer;
+
+use crate::host::{self, Role};
+use crate::{api, deadline, serve};
+
+pub(crate) fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            host::log(Level::Error, format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
+    set_pdeathsig(Signal::SIGKILL)?;
+    let control = Socket::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    dup2_stdin(File::open("/dev/null")?)?;
+    let (boot, handles) = (control.receive::<Boot>()?).context("the supervisor has gone")?;
+    host::assume(Role::Prototype(control));
+    let queue = Claimer::open(exactly(handles)?, boot.queue_slots)?;
+
+    deadline::install_signal_handlers()?;
+    let php_binary = std::env::current_exe()?.with_file_name("oxphp");
+    let php_binary = CString::new(php_binary.into_os_string().into_vec())?;
+    // SAFETY: ext-php-rs keeps the module entry in a static, and gives it a start-up function.
+    let engine = unsafe { Engine::start(&host::Server, api::extension(), php_binary) }
+        .map_err(|_| anyhow!("PHP could not start; check php.ini and opcache.preload"))?;
+    let settings = engine.settings();
+    host::tell_supervisor(&Event::Booted(EngineInfo {
+        php_version: settings.php_version.into(),
+        post_max_size: settings.post_max_size,
+        opcache_restart_patience: settings.opcache_force_restart_timeout,
+    }));
+
+    match fork_workers()? {
+        Some((id, handles)) => serve::run(engine, boot, queue, id, exactly(handles)?),
+        None => Ok(()),
+    }
+}
+
+fn exactly<const N: usize>(handles: Vec<OwnedFd>) -> Result<[OwnedFd; N]> {
+    (handles.try_into()).map_err(|_| anyhow!("a control message lacks its descriptors"))
+}
+
+/// In each new worker, returns its id and channel. In the prototype, returns `None` at the end.
+fn fork_workers() -> Result<Option<(usize, Vec<OwnedFd>)>> {
+    let child_signal = SigSet::from(Signal::SIGCHLD);
+    child_signal.thread_block()?;
+    let exits = SignalFd::with_flags(
+        &child_signal,
+        SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+    )?;
+    let mut workers = HashMap::new();
+    let prototype = getpid();
+    loop {
+        let command_waits = host::with_control(|control| {
+            let mut fds =
+                [control.as_fd(), exits.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            match poll(&mut fds, PollTimeout::NONE) {
+                Ok(_) | Err(Errno::EINTR) => Ok(fds[0].any() == Some(true)),
+                Err(error) => Err(error),
+            }
+        })?;
+        while exits.read_signal()?.is_some() {}
+        reap(&mut workers, Some(WaitPidFlag::WNOHANG));
+        if !command_waits {
+            continue;
+        }
+        let signal = |worker, signal| workers.get(&worker).map(|&pid| kill(pid, signal));
+        match host::with_control(Socket::receive) {
+            Ok(Some((Command::Interrupt { worker }, _))) => _ = signal(worker, deadline::SIGNAL),
+            Ok(Some((Command::Kill { worker }, _))) => _ = signal(worker, Signal::SIGKILL),
+            // SAFETY: the prototype has one thread, so the child inherits no lock that is held.
+            Ok(Some((Command::Spawn { worker }, handles))) => match unsafe { fork() } {
+                Ok(ForkResult::Parent { child }) => _ = workers.insert(worker, child),
+                Ok(ForkResult::Child) => {
+                    set_pdeathsig(Signal::SIGKILL)?;
+                    anyhow::ensure!(getppid() == prototype, "the prototype has gone");
+                    SigSet::empty().thread_set_mask()?;
+                    return Ok(Some((worker, handles)));
+                }
+                Err(error) => host::tell_supervisor(&Event::Exited {
+                    worker,
+                    pid: 0,
+                    failure: Some(format!("fork failed: {error}")),
+                }),
+            },
+            Ok(None) | Err(_) => break,
+        }
+    }
+    for &pid in workers.values() {
+        let _ = kill(pid, Signal::SIGKILL);
+    }
+    reap(&mut workers, None);
+    Ok(None)
+}
+
+fn reap(workers: &mut HashMap<usize, Pid>, flags: Option<WaitPidFlag>) {
+    while !workers.is_empty() {
+        let (pid, failure) = match waitpid(None, flags) {
+            Ok(WaitStatus::Exited(pid, 0)) => (pid, None),
+            Ok(WaitStatus::Exited(pid, code)) => (pid, Some(format!("exit code {code}"))),
+            Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, Some(signal.to_string())),
+            _ => break,
+        };
+        for (worker, pid) in workers.extract_if(|_, known| *known == pid) {
+            host::tell_supervisor(&Event::Exited {
+                worker,
+                pid: pid.as_raw(),
+                failure: failure.clone(),
+            });
+        }
+    }
+}

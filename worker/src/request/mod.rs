@@ -1,0 +1,129 @@
+//! The worker's side of the request that it is running.
+
+mod body;
+mod head;
+mod response;
+mod variables;
+
+use std::rc::Rc;
+
+use php_sapi::{Failure, Flow, Head, Variables};
+use shm_proto::channel::Sender;
+use shm_proto::control::Boot;
+use shm_proto::notice::Notice;
+use shm_proto::queue::{Claimer, Ticket};
+use shm_proto::request::Request;
+
+use body::Body;
+pub(crate) use head::{is_event_stream, title_case};
+use response::Response;
+pub(crate) use variables::{visible_cookies, visible_headers};
+
+/// The way to the supervisor.
+struct Link {
+    queue: Claimer,
+    sender: Sender,
+}
+
+pub(crate) struct Exchange {
+    pub(crate) boot: Boot,
+    pub(crate) worker_id: usize,
+    link: Link,
+    /// Shared with the request loop, which reads it while the engine calls back here.
+    encoded: Rc<Vec<u8>>,
+    ticket: Option<Ticket>,
+    body: Body,
+    response: Response,
+}
+
+impl Exchange {
+    pub(crate) fn new(boot: Boot, worker_id: usize, queue: Claimer, sender: Sender) -> Self {
+        Self {
+            response: Response::new(boot.response_buffer_bytes),
+            boot,
+            worker_id,
+            link: Link { queue, sender },
+            encoded: Rc::default(),
+            ticket: None,
+            body: Body::default(),
+        }
+    }
+
+    /// Waits for the next request, and returns it encoded.
+    pub(crate) fn begin_next(&mut self) -> Rc<Vec<u8>> {
+        let Link { queue, sender } = &mut self.link;
+        let into = Rc::make_mut(&mut self.encoded);
+        self.ticket = Some(sender.next_request(queue, self.worker_id, into));
+        self.body = Body::default();
+        self.response.reset();
+        self.encoded.clone()
+    }
+
+    /// Ends the request. A `refusal`, status and text, replaces the script's response.
+    pub(crate) fn end(&mut self, refusal: Option<(u16, &str)>) {
+        if let Some((status, text)) = refusal {
+            self.response.replace(status, text);
+        }
+        if let Some(ticket) = self.ticket.take() {
+            self.response.end(&mut self.link, ticket);
+        }
+    }
+
+    pub(crate) fn request(&self) -> Request<'_> {
+        Request::decode(&self.encoded).unwrap_or_default()
+    }
+
+    pub(crate) fn request_id(&self) -> Option<String> {
+        (self.ticket).map(|_| String::from_utf8_lossy(self.request().head.id).into_owned())
+    }
+
+    pub(crate) fn notify(&mut self, notice: &Notice) {
+        self.link.sender.send_notice(notice);
+    }
+
+    pub(crate) fn variables(&self, variables: &mut Variables) {
+        if self.boot.superglobals {
+            variables::list(&self.request(), &self.boot, variables);
+        }
+    }
+
+    pub(crate) fn read_body(&mut self, into: &mut [u8]) -> usize {
+        let request = Request::decode(&self.encoded).unwrap_or_default();
+        let sender = &mut self.link.sender;
+        (self.ticket).map_or(0, |ticket| self.body.read(&request, sender, ticket, into))
+    }
+
+    pub(crate) fn set_head(&mut self, head: Head) -> Result<(), String> {
+        self.response.set_head(head)
+    }
+
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        self.response.fail(failure);
+    }
+
+    pub(crate) fn write(&mut self, data: &[u8]) -> Flow {
+        self.respond(|response, link, ticket| response.write(link, ticket, data))
+    }
+
+    pub(crate) fn flush(&mut self) -> Flow {
+        self.respond(Response::flush)
+    }
+
+    /// Completes the response while the script goes on.
+    pub(crate) fn answer(&mut self) {
+        self.respond(Response::answer);
+    }
+
+    fn respond(&mut self, step: impl FnOnce(&mut Response, &mut Link, Ticket) -> Flow) -> Flow {
+        let (response, link) = (&mut self.response, &mut self.link);
+        (self.ticket).map_or(Flow::Continue, |ticket| step(response, link, ticket))
+    }
+
+    pub(crate) fn is_answered(&self) -> bool {
+        self.response.is_answered()
+    }
+
+    pub(crate) fn has_flushed(&self) -> bool {
+        self.response.has_flushed()
+    }
+}

@@ -1,0 +1,174 @@
+//! Gathers the script's output into frames, and holds the script back when its client lags.
+
+use php_sapi::{Failure, Flow, Head};
+use shm_proto::frame::{MAX_CHUNK, Progress, WINDOW, cost};
+use shm_proto::queue::Ticket;
+use shm_proto::wire::put;
+
+use super::{Link, head};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    NoHead,
+    Open,
+    /// The server's own text stands in for the script's output.
+    Replaced,
+    Answered,
+    /// The deadline passed while output waited for the client, so some is lost.
+    Broken,
+}
+
+#[derive(Default)]
+struct State {
+    stage: Stage,
+    status: u16,
+    failure: Option<Failure>,
+    sent_frame: bool,
+    sent_bytes: u64,
+    /// The total cost of the chunks sent.
+    spent: u64,
+    flushed: bool,
+}
+
+pub(super) struct Response {
+    state: State,
+    /// Both stay here until the next frame.
+    head: Vec<u8>,
+    body: Vec<u8>,
+    streaming_threshold: u64,
+}
+
+impl Response {
+    pub(super) fn new(streaming_threshold: u64) -> Self {
+        Self {
+            state: State::default(),
+            head: Vec::new(),
+            body: Vec::new(),
+            streaming_threshold,
+        }
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.state = State::default();
+    }
+
+    pub(super) fn is_answered(&self) -> bool {
+        self.state.stage == Stage::Answered
+    }
+
+    pub(super) fn has_flushed(&self) -> bool {
+        self.state.flushed
+    }
+
+    pub(super) fn set_head(&mut self, head: Head) -> Result<(), String> {
+        if self.state.stage != Stage::NoHead {
+            return Ok(());
+        }
+        self.state.status = head::encode(head, &mut self.head)
+            .inspect_err(|_| self.replace(500, "500 Internal Server Error"))?;
+        self.state.stage = Stage::Open;
+        Ok(())
+    }
+
+    pub(super) fn fail(&mut self, failure: Failure) {
+        if self.state.failure != Some(Failure::Timeout) {
+            self.state.failure = Some(failure);
+        }
+    }
+
+    /// Discards the script's response for a plain one, or breaks it if it has begun.
+    pub(super) fn replace(&mut self, status: u16, text: &str) {
+        self.head.clear();
+        self.body.clear();
+        if self.state.sent_frame {
+            self.state.stage = Stage::Broken;
+            return;
+        }
+        for field in ["", "content-type", "text/plain; charset=utf-8"] {
+            put(&mut self.head, field.as_bytes());
+        }
+        self.body.extend_from_slice(text.as_bytes());
+        (self.state.stage, self.state.status) = (Stage::Replaced, status);
+    }
+
+    pub(super) fn write(&mut self, link: &mut Link, ticket: Ticket, mut data: &[u8]) -> Flow {
+        let mut flow = Flow::Continue;
+        while self.state.stage == Stage::Open {
+            let Some((piece, rest)) = data.split_at_checked(MAX_CHUNK - self.body.len()) else {
+                self.body.extend_from_slice(data);
+                break;
+            };
+            self.send(link, ticket, Progress::More, piece);
+            data = rest;
+            // A response that is still being buffered runs to its end, whoever listens.
+            if self.state.flushed || self.state.sent_bytes >= self.streaming_threshold {
+                flow = client_flow(link, ticket);
+            }
+        }
+        flow
+    }
+
+    pub(super) fn flush(&mut self, link: &mut Link, ticket: Ticket) -> Flow {
+        match self.state.stage {
+            Stage::Open if !self.body.is_empty() || !self.state.flushed => {
+                self.state.flushed = true;
+                self.send(link, ticket, Progress::Flush, b"");
+            }
+            Stage::Open | Stage::NoHead => {}
+            Stage::Replaced | Stage::Answered | Stage::Broken => return Flow::Continue,
+        }
+        client_flow(link, ticket)
+    }
+
+    pub(super) fn answer(&mut self, link: &mut Link, ticket: Ticket) -> Flow {
+        if matches!(self.state.stage, Stage::Open | Stage::Replaced) {
+            self.send(link, ticket, Progress::Answered, b"");
+        }
+        if self.state.stage != Stage::Broken {
+            self.state.stage = Stage::Answered;
+        }
+        Flow::Continue
+    }
+
+    pub(super) fn end(&mut self, link: &mut Link, ticket: Ticket) {
+        let progress = match self.state.stage {
+            Stage::Broken | Stage::NoHead => Progress::Broken,
+            _ => Progress::Done,
+        };
+        self.send(link, ticket, progress, b"");
+    }
+
+    /// Sends what is held, followed by `more`.
+    fn send(&mut self, link: &mut Link, ticket: Ticket, progress: Progress, more: &[u8]) {
+        let state = &mut self.state;
+        let len = self.body.len() + more.len();
+        // The last chunk may overdraw the window: waiting for it would only keep the worker busy.
+        let last = !matches!(progress, Progress::More | Progress::Flush);
+        let may_send =
+            |spent| last || spent < WINDOW || spent < link.queue.feedback(ticket).granted + WINDOW;
+        (link.sender).block_until(|| may_send(state.spent) || php_sapi::timeout_pending());
+        if may_send(state.spent) {
+            let status = match state.failure {
+                Some(Failure::Timeout) => 504,
+                Some(Failure::Fatal) if state.status == 200 => 500,
+                _ => state.status,
+            };
+            (link.sender).send_output(ticket, progress, status, &self.head, [&self.body, more]);
+            state.sent_frame = true;
+            state.sent_bytes += len as u64;
+            state.spent += cost(len);
+        } else {
+            state.stage = Stage::Broken;
+        }
+        self.head.clear();
+        self.body.clear();
+    }
+}
+
+fn client_flow(link: &Link, ticket: Ticket) -> Flow {
+    match link.queue.feedback(ticket).client_gone {
+        true => Flow::ClientGone,
+        false => Flow::Continue,
+    }
+}

@@ -1,0 +1,89 @@
+//! The request as `$_SERVER` shows it.
+
+use std::borrow::Cow;
+use std::os::unix::ffi::OsStrExt;
+
+use php_sapi::Variables;
+use shm_proto::control::Boot;
+use shm_proto::request::Request;
+
+const SERVER_SOFTWARE: &str = concat!("OxPHP/", env!("CARGO_PKG_VERSION"));
+const RESERVED_COOKIE_PREFIX: &[u8] = b"__oxp_";
+
+/// The `Cookie` header without the server's own cookies.
+pub(crate) fn visible_cookies(header: &[u8]) -> Cow<'_, [u8]> {
+    let cookies = || {
+        header
+            .split(|&byte| byte == b';')
+            .map(<[u8]>::trim_ascii_start)
+    };
+    let reserved = |cookie: &[u8]| cookie.starts_with(RESERVED_COOKIE_PREFIX);
+    if !cookies().any(reserved) {
+        return header.into();
+    }
+    let kept: Vec<_> = cookies().filter(|cookie| !reserved(cookie)).collect();
+    kept.join(&b"; "[..]).into()
+}
+
+/// Leaves out a name such as `x_role`, which PHP could not tell from `x-role`.
+pub(crate) fn visible_headers<'a>(
+    request: &Request<'a>,
+) -> impl Iterator<Item = (&'a [u8], Cow<'a, [u8]>)> {
+    (request.headers.iter())
+        .filter(|(name, _)| !name.iter().any(|byte| matches!(byte, b'_' | b'.')))
+        .filter_map(|(name, value)| match name {
+            b"cookie" => Some((name, visible_cookies(value)))
+                .filter(|(_, kept)| !kept.is_empty() || value.is_empty()),
+            _ => Some((name, value.into())),
+        })
+}
+
+pub(super) fn list(request: &Request, boot: &Boot, variables: &mut Variables) {
+    let head = &request.head;
+    let mut add = |name: &str, value: &[u8]| variables.add(name.bytes(), value);
+    add("SCRIPT_FILENAME", head.script_filename);
+    add("QUERY_STRING", request.query());
+    add("REQUEST_METHOD", head.method);
+    add("SCRIPT_NAME", head.script_name);
+    add("REQUEST_URI", head.target);
+    add("DOCUMENT_URI", head.script_name);
+    add("DOCUMENT_ROOT", boot.document_root.as_bytes());
+    add("SERVER_PROTOCOL", head.protocol);
+    add("REQUEST_SCHEME", head.scheme);
+    add("GATEWAY_INTERFACE", b"CGI/1.1");
+    add("SERVER_SOFTWARE", SERVER_SOFTWARE.as_bytes());
+    add("REMOTE_ADDR", head.remote_addr);
+    add("REMOTE_PORT", head.remote_port.to_string().as_bytes());
+    add("SERVER_ADDR", head.server_addr);
+    add("SERVER_PORT", head.server_port.to_string().as_bytes());
+    add("SERVER_NAME", head.server_name);
+    add("PHP_SELF", &[head.script_name, head.path_info].concat());
+    if head.scheme == b"https" {
+        add("HTTPS", b"on");
+    }
+    if !head.path_info.is_empty() {
+        add("PATH_INFO", head.path_info);
+    }
+    if let Some(credentials) = request.headers.get(b"authorization") {
+        let mut words = credentials.split(|&byte| byte == b' ');
+        if let (Some(scheme), Some(_)) = (words.next(), words.next()) {
+            add("AUTH_TYPE", scheme);
+        }
+    }
+    for (name, value) in request.variables.iter() {
+        variables.add(name.iter().copied(), value);
+    }
+    for (name, value) in visible_headers(request) {
+        let prefix: &[u8] = match name {
+            // Libraries take HTTP_PROXY for the operator's setting.
+            b"proxy" => continue,
+            b"content-type" | b"content-length" => b"",
+            _ => b"HTTP_",
+        };
+        let key = prefix.iter().chain(name).map(|&byte| match byte {
+            b'-' => b'_',
+            _ => byte.to_ascii_uppercase(),
+        });
+        variables.add(key, &value);
+    }
+}

@@ -1,0 +1,71 @@
+//! A worker's loop: take a request, run it with fresh engine state, answer.
+
+use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
+
+use anyhow::Result;
+use nix::errno::Errno;
+use php_sapi::{Engine, Outcome, RequestInfo};
+use shm_proto::channel::{Handles, Sender};
+use shm_proto::control::Boot;
+use shm_proto::notice::{Level, Notice, log_text};
+use shm_proto::queue::Claimer;
+use shm_proto::request::Request;
+
+use crate::host::{self, Role, with_exchange};
+use crate::request::{Exchange, visible_cookies};
+use crate::{deadline, opcache};
+
+pub(crate) fn run(
+    mut engine: Engine,
+    boot: Boot,
+    queue: Claimer,
+    id: usize,
+    channel: Handles,
+) -> Result<()> {
+    let mut sender = Sender::open(channel)?;
+    deadline::publish_through(sender.deadline());
+    sender.send_notice(&Notice::Ready);
+    let exchange = Exchange::new(boot.clone(), id, queue, sender);
+    host::assume(Role::Worker(Box::new(exchange)));
+
+    let mut opcache = opcache::Watch::default();
+    loop {
+        let encoded: Rc<Vec<u8>> = with_exchange(Exchange::begin_next).expect("this is a worker");
+        let request = Request::decode(&encoded)?;
+        let header = |name| request.headers.get(name).unwrap_or_default();
+        let if_superglobals = |value| if boot.superglobals { value } else { &[][..] };
+        let info = RequestInfo {
+            method: request.head.method,
+            query: if_superglobals(request.query()),
+            script_name: request.head.script_name,
+            script_filename: request.head.script_filename,
+            script_real_path: request.head.script_real_path,
+            document_root: boot.document_root.as_bytes(),
+            server_name: request.head.server_name,
+            content_type: header(b"content-type"),
+            content_length: request.head.body_len,
+            cookies: &visible_cookies(header(b"cookie")),
+            authorization: if_superglobals(header(b"authorization")),
+        };
+        let outcome = engine.run(&info, |engine| opcache.sample(engine));
+        let refusal = match outcome {
+            Outcome::Ran => None,
+            Outcome::StartupFailed => Some((500, "500 Internal Server Error")),
+            Outcome::ScriptUnavailable(error) => {
+                let script = log_text(info.script_real_path);
+                host::log(Level::Warn, format!("Cannot open script {script}: {error}"));
+                Some(match error {
+                    Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP => (404, "404 Not Found"),
+                    Errno::EACCES => (403, "403 Forbidden"),
+                    _ => (500, "500 Internal Server Error"),
+                })
+            }
+        };
+        with_exchange(|exchange| exchange.end(refusal));
+        if outcome == Outcome::StartupFailed {
+            // SAFETY: it ends the process. Exit handlers would run on the half-started request.
+            unsafe { libc::_exit(0) }
+        }
+    }
+}
