@@ -1,1 +1,31 @@
+//! The common fixture of the black-box tests and the benchmarks.
+//!
+//! ```ignore
+//! Server::builder()
+//!     .file("hello.php", "<?php echo 'hi';")
+//!     .in_every_mode(|server| assert_eq!(server.get("/hello.php").text(), "hi"));
+//! ```
+//!
+//! Everything here panics on failure, a missing program included, so no test can skip silently.
 
+mod certificate;
+mod client;
+mod command;
+mod peers;
+mod process;
+mod server;
+mod site;
+mod wait;
+
+pub use certificate::Certificate;
+pub use client::{
+    Connection, CookieJar, Endpoint, PendingResponse, Protocol, Request, Response, nghttp,
+};
+pub use command::{program, run};
+pub use nix::sys::signal::Signal;
+pub use peers::{MariaDb, Peer, PeerOptions};
+pub use process::Process;
+pub use serde_json::{Value, json};
+pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};
+pub use site::{Site, SiteBuilder};
+pub use wait::{wait_for, wait_until};

@@ -1,0 +1,28 @@
+<?php
+// How scripts and tests signal each other. Load with: require_once 'helpers.php';
+
+const SIGNALS = __DIR__ . '/../signals';
+
+/** Leaves a value for Site::mark(). The rename keeps a test from reading half of it. */
+function mark(string $name, string $value = ''): void
+{
+    $draft = SIGNALS . '/' . getmypid() . '.draft';
+    file_put_contents($draft, $value);
+    rename($draft, SIGNALS . "/$name.mark");
+}
+
+/** Announces itself to Site::wait_for_arrival(), then waits for Site::open_gate(). */
+function wait_at_gate(string $name): void
+{
+    mark("$name.arrived", (string) getmypid());
+    while (!file_exists(SIGNALS . "/$name.gate")) {
+        usleep(2000);
+    }
+}
+
+/** Answers with a value for Response::json(). */
+function reply(mixed $value): void
+{
+    header('Content-Type: application/json');
+    echo json_encode($value, JSON_THROW_ON_ERROR | JSON_INVALID_UTF8_SUBSTITUTE);
+}

@@ -1,0 +1,41 @@
+//! Apache with mod_php.
+
+use std::net::TcpStream;
+
+use super::{PHP_VERSION, Peer, PeerOptions, Services, free_addr, php_environment};
+use crate::site::SERVER_USER;
+use crate::{Protocol, Site};
+
+impl Peer {
+    /// Serves plain HTTP/1.1. Each of the `php_workers` processes holds one connection at a time.
+    #[track_caller]
+    pub fn apache(site: &Site, options: &PeerOptions) -> Self {
+        let mut services = Services::new();
+        let addr = free_addr();
+        let values = [
+            ("USER", SERVER_USER.to_owned()),
+            ("ROOT", site.root().display().to_string()),
+            ("LISTEN", addr.to_string()),
+            ("PHP_VERSION", PHP_VERSION.clone()),
+            ("PHP_WORKERS", options.php_workers.to_string()),
+        ];
+        let template = include_str!("../../conf/apache.conf");
+        let config = services.configure("apache.conf", template, &values);
+        let mut apache = services.command("apache2");
+        // On exit Apache signals its whole process group. NO_DETACH gives it one of its own,
+        // where FOREGROUND would leave it in ours.
+        apache
+            .args(["-DNO_DETACH", "-f"])
+            .arg(config)
+            .envs(php_environment(site));
+        services.start(&mut apache, || TcpStream::connect(addr).is_ok());
+
+        let origin = format!("http://{addr}");
+        Self {
+            services,
+            origin,
+            protocol: Protocol::Http1,
+            _site: site.clone(),
+        }
+    }
+}

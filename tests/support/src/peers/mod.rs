@@ -1,0 +1,84 @@
+//! The servers we compare with, and the database that WordPress needs. All run from Debian's
+//! packages on private configuration and touch nothing outside a temporary directory.
+
+mod apache;
+mod mariadb;
+mod nginx_fpm;
+mod service;
+
+use std::net::{SocketAddr, TcpListener};
+use std::process::Command;
+use std::sync::LazyLock;
+
+pub use mariadb::MariaDb;
+use service::Services;
+
+use crate::{Certificate, Endpoint, Process, Protocol, Site, program, run};
+
+/// `8.2`, for instance: the PHP that `oxphp-worker` is built against.
+static PHP_VERSION: LazyLock<String> = LazyLock::new(|| {
+    let version = run(Command::new(program("php-config")).arg("--version"));
+    version.split('.').take(2).collect::<Vec<_>>().join(".")
+});
+
+/// Apache honours only `php_workers`.
+#[derive(Clone, Debug)]
+pub struct PeerOptions {
+    pub php_workers: usize,
+    pub nginx_workers: usize,
+    pub protocol: Protocol,
+    pub tls: Option<Certificate>,
+    pub gzip_level: Option<u8>,
+}
+
+impl Default for PeerOptions {
+    fn default() -> Self {
+        Self {
+            php_workers: 2,
+            nginx_workers: 1,
+            protocol: Protocol::Http1,
+            tls: None,
+            gzip_level: None,
+        }
+    }
+}
+
+/// Another web server on a site, with the php.ini and extensions that ours loads.
+/// It ends with the thread that started it.
+pub struct Peer {
+    services: Services,
+    origin: String,
+    protocol: Protocol,
+    _site: Site,
+}
+
+impl Peer {
+    /// Its master processes; see [`Process::tree`] for the rest.
+    pub fn masters(&self) -> Vec<Process> {
+        self.services.processes()
+    }
+}
+
+impl Endpoint for Peer {
+    fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+}
+
+/// The variables that point another SAPI at the configuration of the embedded one.
+fn php_environment(site: &Site) -> [(&'static str, String); 2] {
+    let embed = format!("/etc/php/{}/embed", *PHP_VERSION);
+    let scanned = format!("{embed}/conf.d:{}", site.ini_dir().display());
+    [("PHPRC", embed), ("PHP_INI_SCAN_DIR", scanned)]
+}
+
+/// A loopback port that is free now, for programs that cannot pick one themselves.
+fn free_addr() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0")
+        .and_then(|listener| listener.local_addr())
+        .unwrap()
+}

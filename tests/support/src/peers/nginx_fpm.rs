@@ -1,0 +1,66 @@
+//! nginx in front of PHP-FPM, over a unix socket.
+
+use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
+
+use super::{PHP_VERSION, Peer, PeerOptions, Services, free_addr, php_environment};
+use crate::site::SERVER_USER;
+use crate::{Protocol, Site};
+
+impl Peer {
+    /// Routes like our traditional mode: files, directory indexes, then the root `index.php`.
+    #[track_caller]
+    pub fn nginx_fpm(site: &Site, options: &PeerOptions) -> Self {
+        let mut services = Services::new();
+        let addr = free_addr();
+        let mut listen = addr.to_string();
+        let mut features = String::new();
+        if let Some(certificate) = &options.tls {
+            let (chain, key) = (certificate.chain.display(), certificate.key.display());
+            listen += " ssl";
+            features += &format!("ssl_certificate {chain}; ssl_certificate_key {key};");
+        }
+        if options.protocol == Protocol::Http2 {
+            listen += " http2";
+        }
+        if let Some(level) = options.gzip_level {
+            features += &format!("gzip on; gzip_vary on; gzip_comp_level {level};");
+        }
+        let values = [
+            ("USER", SERVER_USER.to_owned()),
+            ("ROOT", site.root().display().to_string()),
+            ("LISTEN", listen),
+            ("FEATURES", features),
+            ("PHP_WORKERS", options.php_workers.to_string()),
+            ("NGINX_WORKERS", options.nginx_workers.to_string()),
+        ];
+
+        let config = services.configure("fpm.conf", include_str!("../../conf/fpm.conf"), &values);
+        let socket = services.dir().join("fpm.sock");
+        let mut fpm = services.command(&format!("php-fpm{}", *PHP_VERSION));
+        fpm.arg("--fpm-config")
+            .arg(config)
+            .envs(php_environment(site));
+        services.start(&mut fpm, || UnixStream::connect(&socket).is_ok());
+
+        let template = include_str!("../../conf/nginx.conf");
+        let mut nginx = services.command("nginx");
+        nginx
+            .args(["-e", "stderr", "-c"])
+            .arg(services.configure("nginx.conf", template, &values));
+        services.start(&mut nginx, || TcpStream::connect(addr).is_ok());
+
+        let scheme = if options.tls.is_some() {
+            "https"
+        } else {
+            "http"
+        };
+        let origin = format!("{scheme}://{addr}");
+        Self {
+            services,
+            origin,
+            protocol: options.protocol,
+            _site: site.clone(),
+        }
+    }
+}

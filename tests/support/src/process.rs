@@ -1,0 +1,136 @@
+//! Observing processes through `/proc`, and owning the long-running ones we start.
+
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use procfs::process::Stat;
+
+use crate::wait::{PATIENCE, poll};
+
+/// One process. The start time tells it from a later one with the same id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Process {
+    pub pid: i32,
+    started: u64,
+}
+
+impl Process {
+    /// The process that has this id now.
+    #[track_caller]
+    pub fn with_pid(pid: i32) -> Self {
+        Self::from_stat(&read_stat(pid).expect("no process has this id"))
+    }
+
+    fn from_stat(stat: &Stat) -> Self {
+        Self {
+            pid: stat.pid,
+            started: stat.starttime,
+        }
+    }
+
+    fn stat(self) -> Option<Stat> {
+        read_stat(self.pid).filter(|stat| stat.starttime == self.started)
+    }
+
+    /// False once it has exited, reaped or not.
+    pub fn is_running(self) -> bool {
+        self.stat().is_some_and(|stat| stat.state != 'Z')
+    }
+
+    /// Sends a signal, unless the process is gone.
+    pub fn signal(self, signal: Signal) {
+        if self.is_running() {
+            // It may exit between the check and the call, which is as good.
+            let _ = kill(Pid::from_raw(self.pid), signal);
+        }
+    }
+
+    /// Its running children.
+    pub fn children(self) -> Vec<Self> {
+        procfs::process::all_processes()
+            .expect("/proc is readable")
+            .filter_map(|process| process.ok()?.stat().ok())
+            .filter(|stat| stat.ppid == self.pid && stat.state != 'Z')
+            .map(|stat| Self::from_stat(&stat))
+            .collect()
+    }
+
+    /// This process and everything running below it.
+    pub fn tree(self) -> Vec<Self> {
+        let below = self.children().into_iter().flat_map(Self::tree);
+        std::iter::once(self).chain(below).collect()
+    }
+
+    /// User and system time so far, that of reaped children included.
+    pub fn cpu_time(self) -> Duration {
+        let ticks = self.stat().map_or(0, |stat| {
+            stat.utime + stat.stime + (stat.cutime + stat.cstime).unsigned_abs()
+        });
+        Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64)
+    }
+
+    /// The most memory it has ever had resident, in bytes.
+    #[track_caller]
+    pub fn peak_rss(self) -> u64 {
+        let status = procfs::process::Process::new(self.pid).and_then(|entry| entry.status());
+        status.expect("the process runs").vmhwm.expect("VmHWM") * 1024
+    }
+
+    /// Its proportional share of resident memory in bytes, if the kernel lets us see it.
+    pub fn pss(self) -> Option<u64> {
+        let rollup = procfs::process::Process::new(self.pid)
+            .ok()?
+            .smaps_rollup()
+            .ok()?;
+        let totals = rollup.memory_map_rollup.into_iter().next()?;
+        totals.extension.map.get("Pss").copied()
+    }
+}
+
+fn read_stat(pid: i32) -> Option<Stat> {
+    procfs::process::Process::new(pid).ok()?.stat().ok()
+}
+
+/// A child that runs until it is stopped or dropped.
+pub(crate) struct Daemon {
+    child: Child,
+    pub process: Process,
+}
+
+impl Daemon {
+    #[track_caller]
+    pub fn spawn(command: &mut Command) -> Self {
+        let child = match command.stdin(Stdio::null()).spawn() {
+            Ok(child) => child,
+            Err(error) => panic!("cannot start {command:?}: {error}"),
+        };
+        let process = Process::with_pid(child.id() as i32);
+        Self { child, process }
+    }
+
+    /// `None` if it is still running when patience runs out.
+    pub fn wait(&mut self) -> Option<ExitStatus> {
+        poll(PATIENCE, || self.child.try_wait().expect("it is our child"))
+    }
+
+    /// Sends SIGTERM and waits. `None` if it had to be killed.
+    pub fn stop(&mut self) -> Option<ExitStatus> {
+        self.process.signal(Signal::SIGTERM);
+        let status = self.wait();
+        if status.is_none() {
+            for process in self.process.tree() {
+                process.signal(Signal::SIGKILL);
+            }
+            self.wait();
+        }
+        status
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

@@ -1,0 +1,162 @@
+//! The real `oxphp`, started for one test and checked for damage when the test ends.
+
+mod builder;
+mod log;
+mod mode;
+mod running;
+
+use std::process::ExitStatus;
+
+pub use builder::ServerBuilder;
+pub use log::{Log, LogLine};
+pub use mode::{Mode, Routing};
+use running::Running;
+
+use crate::{Endpoint, Process, Protocol, Signal, Site, wait_for};
+
+/// A listening server. Dropping it sends SIGTERM, and fails the test on a non-zero exit, a stray
+/// process, a panic, output that is not a log line, or an ERROR line that was not expected.
+pub struct Server {
+    running: Running,
+    origin: String,
+    protocol: Protocol,
+    expected_errors: Vec<String>,
+    /// Set once the test has taken the exit status to judge for itself.
+    exit_claimed: bool,
+}
+
+impl Server {
+    pub fn builder() -> ServerBuilder {
+        ServerBuilder::new()
+    }
+
+    #[track_caller]
+    fn when_listening(running: Running, protocol: Protocol, expected_errors: Vec<String>) -> Self {
+        let line = running
+            .wait_until_listening()
+            .expect("the server exited during start-up");
+        let origin = line.field("url").trim_end_matches('/').to_owned();
+        Self {
+            running,
+            origin,
+            protocol,
+            expected_errors,
+            exit_claimed: false,
+        }
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.running.site
+    }
+
+    /// Everything logged so far.
+    pub fn log(&self) -> Log {
+        self.running.log()
+    }
+
+    pub fn stderr(&self) -> String {
+        self.running.stderr()
+    }
+
+    /// Waits for the first line that contains `text`.
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) -> LogLine {
+        wait_for(&format!("`{text}` in the log"), || {
+            self.log().find(text).cloned()
+        })
+    }
+
+    pub fn supervisor(&self) -> Process {
+        self.running.daemon.process
+    }
+
+    /// Waits until there is exactly one prototype.
+    #[track_caller]
+    pub fn prototype(&self) -> Process {
+        self.running.note_descendants();
+        wait_for("one prototype process", || {
+            match self.supervisor().children()[..] {
+                [prototype] => Some(prototype),
+                _ => None,
+            }
+        })
+    }
+
+    /// The workers running now.
+    pub fn workers(&self) -> Vec<Process> {
+        self.running.note_descendants();
+        let prototypes = self.supervisor().children();
+        prototypes.into_iter().flat_map(Process::children).collect()
+    }
+
+    /// Waits until exactly `count` workers run.
+    #[track_caller]
+    pub fn wait_for_workers(&self, count: usize) -> Vec<Process> {
+        wait_for(&format!("{count} workers"), || {
+            Some(self.workers()).filter(|workers| workers.len() == count)
+        })
+    }
+
+    /// Signals the supervisor.
+    pub fn signal(&self, signal: Signal) {
+        self.running.note_descendants();
+        self.supervisor().signal(signal);
+    }
+
+    /// Waits for the supervisor to exit. Judging the status is then up to the test.
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        self.exit_claimed = true;
+        self.running.daemon.wait().expect("the server did not exit")
+    }
+
+    fn stop_and_list_faults(&mut self) -> Vec<String> {
+        let mut faults = Vec::new();
+        self.running.note_descendants();
+        match self.running.daemon.stop() {
+            Some(status) if status.success() || self.exit_claimed => {}
+            Some(status) => faults.push(format!("it ended with {status}")),
+            None => faults.push("it ignored SIGTERM".to_owned()),
+        }
+        for stray in self.running.kill_strays() {
+            faults.push(format!("process {} outlived it", stray.pid));
+        }
+        if self.stderr().contains("panicked at") {
+            faults.push("it panicked".to_owned());
+        }
+        for line in self.log().lines {
+            let expected = self.expected_errors.iter().any(|text| line.contains(text));
+            if line.level.is_empty() || (line.level == "ERROR" && !expected) {
+                faults.push(format!("it printed {}", line.raw));
+            }
+        }
+        faults
+    }
+}
+
+impl Endpoint for Server {
+    fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            // Scripts may still stand at a gate, and a drain would wait for them.
+            self.signal(Signal::SIGKILL);
+            self.running.kill_strays();
+            return;
+        }
+        let faults = self.stop_and_list_faults();
+        assert!(
+            faults.is_empty(),
+            "the server misbehaved:\n{}",
+            faults.join("\n")
+        );
+    }
+}

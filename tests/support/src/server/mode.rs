@@ -1,0 +1,63 @@
+//! The ways of serving in which a request must behave alike.
+
+use crate::{Protocol, Server, ServerBuilder};
+
+/// How a URL reaches a script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routing {
+    Traditional,
+    /// Through a front controller that includes the script named by the URL.
+    Framework,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mode {
+    pub routing: Routing,
+    pub protocol: Protocol,
+}
+
+impl Routing {
+    const ALL: [Self; 2] = [Self::Traditional, Self::Framework];
+
+    fn configure(self, builder: ServerBuilder) -> ServerBuilder {
+        match self {
+            Self::Traditional => builder,
+            Self::Framework => builder
+                .file("front.php", include_str!("../../php/front-controller.php"))
+                .env("ENTRY_FILE", "front.php"),
+        }
+    }
+}
+
+impl ServerBuilder {
+    /// Runs `test` on a fresh server and site for each routing and each protocol.
+    pub fn in_every_mode(self, test: impl Fn(&Server)) {
+        self.in_modes(|_| true, test);
+    }
+
+    /// Runs `test` once for each routing, for tests that choose their own protocol.
+    pub fn in_every_routing(self, test: impl Fn(&Server)) {
+        self.in_modes(|mode| mode.protocol == Protocol::Http1, test);
+    }
+
+    /// Runs `test` in the modes that `wanted` accepts.
+    pub fn in_modes(self, wanted: impl Fn(Mode) -> bool, test: impl Fn(&Server)) {
+        let modes: Vec<Mode> = Routing::ALL
+            .into_iter()
+            .flat_map(|routing| Protocol::ALL.map(|protocol| Mode { routing, protocol }))
+            .filter(|mode| wanted(*mode))
+            .collect();
+        assert!(!modes.is_empty(), "the test would run in no mode");
+        for mode in modes {
+            // Shown with a failure, to say in which mode it happened.
+            eprintln!("--- {mode:?}");
+            test(
+                &mode
+                    .routing
+                    .configure(self.clone())
+                    .protocol(mode.protocol)
+                    .start(),
+            );
+        }
+    }
+}

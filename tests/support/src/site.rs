@@ -1,0 +1,173 @@
+//! A site in a temporary directory that the server's account owns.
+//!
+//! ```text
+//! public/    the document root
+//! lib/       on the include path; holds helpers.php
+//! ini/       extra php.ini lines
+//! signals/   gates that tests open and marks that scripts leave
+//! sessions/  PHP sessions
+//! tmp/       TMPDIR
+//! ```
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use tempfile::TempDir;
+
+use crate::{run, wait_for};
+
+/// The account that servers started by root switch to.
+pub(crate) const SERVER_USER: &str = "www-data";
+
+/// What a site holds. Building it twice gives two independent sites.
+#[derive(Clone, Default)]
+pub struct SiteBuilder {
+    /// Source folders, each with its destination in the site.
+    copies: Vec<(PathBuf, &'static str)>,
+    files: Vec<(String, Vec<u8>)>,
+    ini: Vec<String>,
+}
+
+impl SiteBuilder {
+    /// Copies the contents of `tests/fixtures/<name>` into the document root.
+    pub fn fixture(self, name: &str) -> Self {
+        self.copy_to_root(tests_dir().join("fixtures").join(name))
+    }
+
+    /// Copies `tests/apps/<name>`, whose `public` folder becomes the document root.
+    pub fn app(mut self, name: &str) -> Self {
+        self.copies.push((tests_dir().join("apps").join(name), "."));
+        self
+    }
+
+    /// Copies the contents of any folder into the document root, following links.
+    pub fn copy_to_root(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.copies.push((folder.into(), "public"));
+        self
+    }
+
+    /// Adds a file. The path is relative to the document root; `../x` lands beside it.
+    pub fn file(mut self, path: &str, contents: impl Into<Vec<u8>>) -> Self {
+        self.files.push((path.to_owned(), contents.into()));
+        self
+    }
+
+    /// Adds a line that is read after the distribution's php.ini and `conf.d`.
+    pub fn ini(mut self, line: &str) -> Self {
+        self.ini.push(line.to_owned());
+        self
+    }
+
+    pub fn build(&self) -> Site {
+        let site = Site {
+            dir: Arc::new(temp_dir()),
+        };
+        for folder in ["public", "signals", "sessions", "tmp"] {
+            fs::create_dir(site.dir().join(folder)).unwrap();
+        }
+        for (source, destination) in &self.copies {
+            run(Command::new("cp")
+                .args(["--recursive", "--dereference", "--preserve=timestamps"])
+                .arg(source.join("."))
+                .arg(site.dir().join(destination)));
+        }
+        site.write("../lib/helpers.php", include_str!("../php/helpers.php"));
+        site.write("../ini/site.ini", self.ini_file(site.dir()));
+        for (path, contents) in &self.files {
+            site.write(path, contents);
+        }
+        hand_to_server_user(site.dir());
+        site
+    }
+
+    fn ini_file(&self, dir: &Path) -> String {
+        let defaults = include_str!("../conf/php.ini").replace("@SITE@", dir.to_str().unwrap());
+        format!("{defaults}{}\n", self.ini.join("\n"))
+    }
+}
+
+/// A built site. Clones share the directory, which goes with the last of them.
+#[derive(Clone)]
+pub struct Site {
+    dir: Arc<TempDir>,
+}
+
+impl Site {
+    pub fn builder() -> SiteBuilder {
+        SiteBuilder::default()
+    }
+
+    /// The parent of the document root, and the working directory of the server.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// The document root.
+    pub fn root(&self) -> PathBuf {
+        self.dir().join("public")
+    }
+
+    /// The server's `TMPDIR`.
+    pub fn tmp(&self) -> PathBuf {
+        self.dir().join("tmp")
+    }
+
+    pub(crate) fn ini_dir(&self) -> PathBuf {
+        self.dir().join("ini")
+    }
+
+    /// Writes a file, relative to the document root, and returns its path.
+    pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.root().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Releases every script that is, or later will be, in `wait_at_gate(name)`.
+    pub fn open_gate(&self, name: &str) {
+        self.write(&format!("../signals/{name}.gate"), "");
+    }
+
+    /// What a script passed to `mark(name, ...)`, if one has yet.
+    pub fn mark(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.dir().join(format!("signals/{name}.mark"))).ok()
+    }
+
+    #[track_caller]
+    pub fn wait_for_mark(&self, name: &str) -> String {
+        wait_for(&format!("the mark `{name}`"), || self.mark(name))
+    }
+
+    /// Waits until a script stands in `wait_at_gate(name)` and returns its process id.
+    #[track_caller]
+    pub fn wait_for_arrival(&self, gate: &str) -> i32 {
+        self.wait_for_mark(&format!("{gate}.arrived"))
+            .parse()
+            .unwrap()
+    }
+}
+
+pub(crate) fn tests_dir() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub(crate) fn temp_dir() -> TempDir {
+    // Not `TMPDIR`: the server's account may be unable to enter it, and socket paths must be short.
+    TempDir::with_prefix_in("oxphp-test-", "/tmp").expect("/tmp is writable")
+}
+
+pub(crate) fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
+/// Makes a tree writable for a server, which only differs from us if we are root.
+pub(crate) fn hand_to_server_user(path: &Path) {
+    if is_root() {
+        run(Command::new("chown")
+            .args(["-R", &format!("{SERVER_USER}:")])
+            .arg(path));
+    }
+}
