@@ -16,6 +16,7 @@ mod process;
 mod server;
 mod site;
 mod wait;
+mod wordpress;
 
 pub use certificate::Certificate;
 pub use client::{
@@ -29,3 +30,4 @@ pub use serde_json::{Value, json};
 pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};
 pub use site::{Site, SiteBuilder};
 pub use wait::{wait_for, wait_until};
+pub use wordpress::WordPress;

@@ -1,0 +1,93 @@
+//! Scripts that outlive their response or their client.
+
+use std::net::Shutdown;
+use std::thread::sleep;
+use std::time::Duration;
+
+use test_support::{Endpoint, Server, ServerBuilder, Value};
+
+/// One worker, and a queue that waits for it however slow the machine is.
+fn single_worker() -> ServerBuilder {
+    Server::builder()
+        .fixture("lifetime")
+        .workers(1)
+        .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
+}
+
+#[test]
+fn c10_events_arrive_one_by_one_and_the_script_ends_with_its_client() {
+    single_worker().in_every_mode(|server| {
+        let site = server.site();
+        let mut stream = server.request("/events.php").arg("--compressed").spawn();
+        // The script writes nothing more until the gate opens, so nothing pushed an event out.
+        for event in 1..=3 {
+            assert_eq!(stream.read_line(), format!("data: {event}"));
+            assert_eq!(stream.read_line(), "");
+            if event < 3 {
+                site.open_gate(&format!("after-event-{event}"));
+            }
+        }
+        drop(stream);
+        site.open_gate("after-event-3");
+
+        let end: Value = site.wait_for_mark("shutdown").parse().unwrap();
+        assert_eq!(end["aborted"], 1);
+        // Event 4 races with the news of the disconnection. Two writes follow it at most.
+        assert!(end["last_event"].as_u64().unwrap() <= 6, "{end}");
+        server.get("/report-background.php").assert_status(200);
+    });
+}
+
+#[test]
+fn c12_finishing_early_answers_at_once_and_keeps_the_worker_busy() {
+    single_worker().in_every_mode(|server| {
+        assert_eq!(server.get("/finish-early.php").text(), "A");
+        server.site().wait_for_arrival("background");
+
+        let mut next = server.connect();
+        next.send_head("GET /report-background.php", &[]);
+        // A round trip through the supervisor, which has then seen the request above.
+        server.get("/.private").assert_status(404);
+        server.site().open_gate("background");
+        assert_eq!(next.read_response().text(), "after the background work");
+    });
+}
+
+/// Posts a job and hangs up, as WordPress does to start its cron.
+fn post_and_leave(server: &Server, job: usize) {
+    let body = format!("job={job}");
+    let headers = [
+        "Content-Type: application/x-www-form-urlencoded",
+        &format!("Content-Length: {}", body.len()),
+    ];
+    let mut connection = server.connect();
+    connection.send_head("POST /cron.php", &headers).send(body);
+    // Part of the client's behaviour, not a wait for the server.
+    sleep(Duration::from_millis(10));
+    connection.socket().shutdown(Shutdown::Both).unwrap();
+}
+
+#[test]
+fn c13_complete_post_runs_although_its_client_left() {
+    single_worker().in_every_routing(|server| {
+        for job in 0..20 {
+            post_and_leave(server, job);
+            server.site().wait_for_mark(&format!("job-{job}"));
+        }
+    });
+}
+
+#[test]
+fn c13_complete_post_runs_although_its_client_left_while_it_queued() {
+    single_worker().in_every_routing(|server| {
+        let holder = server.request("/hold.php?gate=busy").spawn();
+        server.site().wait_for_arrival("busy");
+        (0..20).for_each(|job| post_and_leave(server, job));
+        server.site().open_gate("busy");
+
+        assert_eq!(holder.finish().text(), "released");
+        for job in 0..20 {
+            server.site().wait_for_mark(&format!("job-{job}"));
+        }
+    });
+}

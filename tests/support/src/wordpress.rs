@@ -1,0 +1,65 @@
+//! Debian's WordPress, copied to a site of its own with a database of its own.
+
+use crate::{CookieJar, Endpoint, MariaDb, Site};
+
+const PACKAGED_TREE: &str = "/usr/share/wordpress";
+const ADMIN: &str = "admin";
+const PASSWORD: &str = "a long & p+ssword";
+
+pub struct WordPress {
+    pub site: Site,
+    pub database: MariaDb,
+}
+
+impl WordPress {
+    pub const TITLE: &str = "Notes from the field";
+
+    /// The files and an empty database, as before the installer's first page.
+    #[track_caller]
+    pub fn unpack() -> Self {
+        let database = MariaDb::start();
+        database.sql("CREATE DATABASE wordpress");
+        let config = include_str!("../php/wp-config.php")
+            .replace("@SOCKET@", database.socket().to_str().unwrap());
+        let site = Site::builder()
+            .copy_to_root(PACKAGED_TREE)
+            .file("wp-config.php", config);
+        Self {
+            site: site.build(),
+            database,
+        }
+    }
+
+    /// Submits the web installer's form. The installer calls the site back, so `server` needs
+    /// at least two workers.
+    #[track_caller]
+    pub fn install(server: &impl Endpoint) {
+        let form = [
+            ("weblog_title", Self::TITLE),
+            ("user_name", ADMIN),
+            ("admin_password", PASSWORD),
+            ("admin_password2", PASSWORD),
+            ("admin_email", "admin@example.test"),
+        ];
+        let done = server
+            .request("/wp-admin/install.php?step=2")
+            .form(&form)
+            .send();
+        done.assert_status(200).assert_contains("Success!");
+    }
+
+    /// Logs the administrator in through the login form.
+    #[track_caller]
+    pub fn log_in(server: &impl Endpoint) -> CookieJar {
+        let jar = CookieJar::default();
+        let login = server.request("/wp-login.php").cookies(&jar);
+        login.clone().send().assert_status(200);
+        let form = [("log", ADMIN), ("pwd", PASSWORD), ("testcookie", "1")];
+        let accepted = login.form(&form).send().assert_status(302);
+        assert_eq!(
+            accepted.header("location"),
+            Some(&*server.url("/wp-admin/"))
+        );
+        jar
+    }
+}
