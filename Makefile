@@ -1,0 +1,44 @@
+# Each target first installs what it needs and this Debian or Ubuntu machine lacks.
+
+BUILD_PACKAGES := build-essential libclang-dev libphp-embed php-cli php-dev php-opcache
+TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nghttp2-client \
+	nginx-light openssl php-apcu php-curl php-fpm php-gd php-intl php-laravel-framework \
+	php-mbstring php-mysql php-sqlite3 php-symfony-framework-bundle php-symfony-twig-bundle \
+	php-symfony-yaml php-xml wordpress wordpress-theme-twentytwentythree
+BENCH_PACKAGES := apache2-bin wrk
+
+# Port 0 picks a free one. The server logs the URL.
+LISTEN_ADDR ?= 127.0.0.1:0
+
+# Where rustup puts cargo, ahead of a distribution's older one.
+export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
+# Through env, because make itself looks commands up in the PATH that it was started with.
+CARGO := env cargo
+
+.PHONY: run test bench release build-deps test-deps bench-deps
+# Two runs of apt-get would fight over its lock.
+.NOTPARALLEL:
+
+run: release
+	LISTEN_ADDR=$(LISTEN_ADDR) DOCUMENT_ROOT=docs/examples/hello target/release/oxphp
+
+test: test-deps
+	$(CARGO) test
+	RUSTFLAGS="--cfg loom" $(CARGO) test -p shm-proto --release --test wake_model --target-dir target/loom
+
+# make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4]
+bench: bench-deps release
+	$(CARGO) run -p bench -- target/release/oxphp
+
+release: build-deps
+	$(CARGO) build --release -p oxphp
+
+build-deps:
+	@.ci/install-packages $(BUILD_PACKAGES)
+	@.ci/install-rust
+
+test-deps: build-deps
+	@.ci/install-packages $(TEST_PACKAGES)
+
+bench-deps: test-deps
+	@.ci/install-packages $(BENCH_PACKAGES)
