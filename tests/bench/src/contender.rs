@@ -1,0 +1,128 @@
+//! The servers that are compared, and the worker counts that each may be given.
+
+use std::fmt;
+use std::path::Path;
+
+use test_support::{Endpoint, Peer, PeerOptions, Process, Server};
+
+use crate::stage::Stage;
+use crate::workloads::{Content, Workload};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contender {
+    Oxphp,
+    /// Our HTTP layer with no PHP behind it: the ceiling.
+    Stub,
+    NginxFpm,
+    Apache,
+}
+
+/// How many threads or processes handle HTTP, and how many run PHP.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Workers {
+    http: usize,
+    php: usize,
+}
+
+impl fmt::Display for Workers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}+{}", self.http, self.php)
+    }
+}
+
+/// A started contender.
+pub struct Entrant {
+    pub contender: Contender,
+    pub workers: Workers,
+    pub server: Box<dyn Endpoint>,
+    masters: Vec<Process>,
+}
+
+impl Entrant {
+    pub fn processes(&self) -> Vec<Process> {
+        self.masters
+            .iter()
+            .flat_map(|master| master.tree())
+            .collect()
+    }
+}
+
+impl Contender {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Oxphp => "oxphp",
+            Self::Stub => "oxphp, EXECUTOR=stub",
+            Self::NginxFpm => "nginx + PHP-FPM",
+            Self::Apache => "Apache + mod_php",
+        }
+    }
+
+    /// The worker counts worth a trial.
+    pub fn candidates(self, workload: &Workload) -> Vec<Workers> {
+        if self == Self::Apache {
+            // Each process holds one connection, so with fewer some clients are never served.
+            return vec![Workers {
+                http: 0,
+                php: workload.connections,
+            }];
+        }
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut http = vec![cpus.div_ceil(2), cpus];
+        http.dedup();
+        let runs_php = self != Self::Stub && !matches!(workload.content, Content::File(_));
+        let php = if runs_php {
+            [&http[..], &[cpus * 2]].concat()
+        } else {
+            vec![1]
+        };
+        http.iter()
+            .flat_map(|&http| php.iter().map(move |&php| Workers { http, php }))
+            .collect()
+    }
+
+    pub fn start(self, oxphp: &Path, stage: &Stage, workers: Workers) -> Entrant {
+        let options = PeerOptions {
+            php_workers: workers.php,
+            nginx_workers: workers.http,
+            protocol: stage.workload.protocol,
+            tls: stage.certificate.clone(),
+            gzip_level: stage.workload.gzip_level,
+        };
+        let peer = |peer: Peer| (peer.masters(), Box::new(peer) as Box<dyn Endpoint>);
+        let ours = |executor| {
+            let mut builder = Server::builder()
+                .executable(oxphp)
+                .protocol(options.protocol)
+                .workers(workers.php)
+                .env("TOKIO_WORKERS", workers.http.to_string())
+                .env("EXECUTOR", executor);
+            if let Some(tls) = &options.tls {
+                builder = builder.env("TLS_CERT", &tls.chain).env("TLS_KEY", &tls.key);
+            }
+            let server = builder.start_on(&stage.site);
+            (
+                vec![server.supervisor()],
+                Box::new(server) as Box<dyn Endpoint>,
+            )
+        };
+        let (masters, server) = match self {
+            Self::Oxphp => ours("sapi"),
+            Self::Stub => ours("stub"),
+            Self::NginxFpm => peer(Peer::nginx_fpm(&stage.site, &options)),
+            Self::Apache => peer(Peer::apache(&stage.site, &options)),
+        };
+        let has_tls = server.origin().starts_with("https:");
+        assert_eq!(
+            has_tls,
+            stage.workload.tls,
+            "whether {} serves TLS",
+            self.name()
+        );
+        Entrant {
+            contender: self,
+            workers,
+            server,
+            masters,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Compares `oxphp` with other PHP servers on this machine and prints one table.
+//!
+//! `bench PATH_TO_OXPHP` reads `ONLY` (workload names, comma-separated), `ROUNDS` and `DURATION`
+//! (seconds a run) from the environment. A missed target is reported, but is not an error.
+
+mod contender;
+mod contest;
+mod load;
+mod stage;
+mod table;
+mod workloads;
+
+use std::env;
+use std::panic::catch_unwind;
+use std::process::ExitCode;
+
+use contest::Settings;
+use table::Table;
+use workloads::{WORKLOADS, Workload};
+
+const MIN_ROUNDS: u32 = 3;
+const DEFAULT_SECONDS: u32 = 4;
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("bench: {message}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<(), String> {
+    let oxphp = env::args().nth(1).ok_or("usage: bench PATH_TO_OXPHP")?;
+    let settings = Settings {
+        oxphp: std::fs::canonicalize(&oxphp).map_err(|error| format!("{oxphp}: {error}"))?,
+        rounds: number("ROUNDS", MIN_ROUNDS, MIN_ROUNDS)? as usize,
+        seconds: number("DURATION", 1, DEFAULT_SECONDS)?,
+    };
+
+    let mut table = Table::new();
+    let mut failed = Vec::new();
+    for workload in selected_workloads()? {
+        eprintln!("Measuring {}", workload.title());
+        // The fixture reports trouble by panicking, which should cost only this workload.
+        match catch_unwind(|| contest::hold(workload, &settings)) {
+            Ok(standings) => table.add(workload, &standings),
+            Err(_) => {
+                table.add_failure(workload);
+                failed.push(workload.title());
+            }
+        }
+    }
+    println!(
+        "\nMedians of {} rounds of {} s.\n",
+        settings.rounds, settings.seconds
+    );
+    table.print();
+    if failed.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("not measured: {}", failed.join(", ")))
+    }
+}
+
+fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn number(name: &str, least: u32, default: u32) -> Result<u32, String> {
+    let Some(text) = setting(name) else {
+        return Ok(default);
+    };
+    let value = text.parse().ok().filter(|value| *value >= least);
+    value.ok_or_else(|| format!("{name} must be a number of at least {least}, not `{text}`"))
+}
+
+fn selected_workloads() -> Result<Vec<&'static Workload>, String> {
+    let mut known: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
+    known.dedup();
+    let only = setting("ONLY").unwrap_or_else(|| known.join(","));
+    let wanted: Vec<&str> = only.split(',').map(str::trim).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !known.contains(name)) {
+        return Err(format!(
+            "no workload `{unknown}`; choose from {}",
+            known.join(", ")
+        ));
+    }
+    Ok(WORKLOADS
+        .iter()
+        .filter(|workload| wanted.contains(&workload.name))
+        .collect())
+}

@@ -1,0 +1,128 @@
+//! What is measured. Adding a workload is adding an entry to [`WORKLOADS`].
+
+use test_support::Protocol;
+
+use crate::contender::Contender;
+
+const KB: usize = 1000;
+const MB: usize = 1000 * KB;
+
+/// What the servers answer with.
+#[derive(Clone, Copy)]
+pub enum Content {
+    /// A URL in the `scripts` folder.
+    Script(&'static str),
+    /// A static file of this size.
+    File(usize),
+    /// A script that reads a request body of this size.
+    Upload(usize),
+    /// The home page of a fresh installation.
+    WordPress,
+}
+
+/// What we aim for, as a multiple of nginx + PHP-FPM.
+#[derive(Clone, Copy)]
+pub enum Target {
+    ThroughputAtLeast(f64),
+    MedianLatencyAtMost(f64),
+}
+
+pub struct Workload {
+    /// Selects it. Entries may share a name and differ in `variant`.
+    pub name: &'static str,
+    pub variant: &'static str,
+    pub content: Content,
+    pub connections: usize,
+    pub protocol: Protocol,
+    pub tls: bool,
+    /// Clients accept gzip, and nginx compresses at this level. We keep our default.
+    pub gzip_level: Option<u8>,
+    pub target: Target,
+    /// Measured beside us and nginx + PHP-FPM.
+    pub extras: &'static [Contender],
+}
+
+const ONE_LINE_SCRIPT: Workload = Workload {
+    name: "",
+    variant: "",
+    content: Content::Script("/hello.php"),
+    connections: 64,
+    protocol: Protocol::Http1,
+    tls: false,
+    gzip_level: None,
+    target: Target::ThroughputAtLeast(3.0),
+    extras: &[],
+};
+
+const fn static_file(variant: &'static str, size: usize, connections: usize) -> Workload {
+    Workload {
+        name: "static",
+        target: Target::ThroughputAtLeast(1.0),
+        ..body(variant, Content::File(size), connections)
+    }
+}
+
+const fn body(variant: &'static str, content: Content, connections: usize) -> Workload {
+    Workload {
+        name: "bodies",
+        variant,
+        content,
+        connections,
+        target: Target::ThroughputAtLeast(1.5),
+        ..ONE_LINE_SCRIPT
+    }
+}
+
+pub const WORKLOADS: &[Workload] = &[
+    Workload {
+        name: "classic",
+        target: Target::ThroughputAtLeast(4.5),
+        extras: &[Contender::Apache, Contender::Stub],
+        ..ONE_LINE_SCRIPT
+    },
+    Workload {
+        name: "latency",
+        connections: 1,
+        target: Target::MedianLatencyAtMost(0.5),
+        ..ONE_LINE_SCRIPT
+    },
+    Workload {
+        name: "wordpress",
+        content: Content::WordPress,
+        connections: 8,
+        target: Target::ThroughputAtLeast(1.05),
+        ..ONE_LINE_SCRIPT
+    },
+    static_file("1 KB", KB, 64),
+    static_file("10 KB", 10 * KB, 64),
+    static_file("10 MB", 10 * MB, 8),
+    body("100 KB out", Content::Script("/bytes.php?size=100000"), 64),
+    body("10 MB out", Content::Script("/bytes.php?size=10000000"), 8),
+    body("1 MB in", Content::Upload(MB), 8),
+    body("100 MB in", Content::Upload(100 * MB), 2),
+    Workload {
+        name: "tls",
+        tls: true,
+        ..ONE_LINE_SCRIPT
+    },
+    Workload {
+        name: "h2",
+        protocol: Protocol::Http2,
+        ..ONE_LINE_SCRIPT
+    },
+    Workload {
+        name: "gzip",
+        content: Content::Script("/page.php"),
+        gzip_level: Some(6),
+        target: Target::ThroughputAtLeast(1.5),
+        ..ONE_LINE_SCRIPT
+    },
+];
+
+impl Workload {
+    pub fn title(&self) -> String {
+        format!("{} {}", self.name, self.variant)
+            .trim_end()
+            .to_owned()
+    }
+}
