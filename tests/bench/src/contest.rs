@@ -7,8 +7,6 @@ use crate::load::{Sample, measure};
 use crate::stage::Stage;
 use crate::workloads::Workload;
 
-const TRIAL_SECONDS: u32 = 1;
-
 pub struct Settings {
     pub oxphp: PathBuf,
     pub rounds: usize,
@@ -69,7 +67,10 @@ fn best_workers(contender: Contender, stage: &Stage, settings: &Settings) -> Wor
         let entrant = contender.start(&settings.oxphp, stage, workers);
         // Fills OPcache, which would take much of so short a run.
         stage.request(&*entrant.server).send().assert_status(200);
-        Some((workers, measure(stage, &entrant, TRIAL_SECONDS)?.per_second))
+        Some((
+            workers,
+            measure(stage, &entrant, settings.seconds.div_ceil(2))?.per_second,
+        ))
     };
     let best = candidates
         .into_iter()
