@@ -90,3 +90,15 @@ fn c11_forbidden_and_excess_bytes_never_reach_an_http2_stream() {
             }
         });
 }
+
+#[test]
+fn header_without_a_colon_is_dropped_and_the_response_still_sent() {
+    let script = "<?php header('no colon'); header('X-Tag: kept'); echo 'served';";
+    Server::builder()
+        .file("odd.php", script)
+        .in_every_mode(|server| {
+            let response = server.get("/odd.php").assert_status(200);
+            assert_eq!(response.header("x-tag"), Some("kept"));
+            assert_eq!(response.text(), "served");
+        });
+}
