@@ -2,5 +2,6 @@
 
 mod differential;
 mod field_cases;
+mod fixture_checks;
 mod frameworks;
 mod wordpress;
