@@ -1,5 +1,7 @@
 //! What a worker sends through its ring.
 
+use nix::errno::Errno;
+
 use crate::Violation;
 use crate::queue::Ticket;
 use crate::wire::{Pairs, Reader};
@@ -34,7 +36,7 @@ pub enum Progress {
     Answered,
     /// The script has ended, and so has the response.
     Done,
-    /// The script has ended, and output is missing from the response.
+    /// The script has ended without a whole response. The status says why.
     Broken,
 }
 
@@ -179,12 +181,23 @@ pub fn split_status(text: &[u8]) -> (u16, &[u8]) {
     (code, text[digits..].trim_ascii())
 }
 
-/// Whether a `Content-Type` value announces server-sent events.
-pub fn is_event_stream(content_type: &[u8]) -> bool {
+pub const EVENT_STREAM: &str = "text/event-stream";
+
+/// Whether a `Content-Type` value is of this type, whatever its parameters.
+pub fn is_type(content_type: &[u8], media_type: &str) -> bool {
     let essence = content_type.split(|&byte| byte == b';').next();
     essence.is_some_and(|essence| {
         essence
             .trim_ascii()
-            .eq_ignore_ascii_case(b"text/event-stream")
+            .eq_ignore_ascii_case(media_type.as_bytes())
     })
+}
+
+/// The status for a routed script or file that then cannot be opened.
+pub fn open_failure_status(error: Errno) -> u16 {
+    match error {
+        Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP => 404,
+        Errno::EACCES => 403,
+        _ => 500,
+    }
 }

@@ -1,5 +1,6 @@
 //! The `oxphp` process: configuration, listeners, HTTP and the worker pool. It runs no PHP.
 
+mod compression;
 mod config;
 mod disk;
 mod http;
@@ -9,6 +10,7 @@ mod pool;
 mod routing;
 mod server;
 mod static_files;
+mod tls;
 
 use std::process::ExitCode;
 

@@ -4,10 +4,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
 use anyhow::Result;
-use nix::errno::Errno;
 use php_sapi::{Engine, Outcome, RequestInfo};
 use shm_proto::channel::{Handles, Sender};
 use shm_proto::control::Boot;
+use shm_proto::frame::open_failure_status;
 use shm_proto::notice::{Level, Notice, log_text};
 use shm_proto::queue::Claimer;
 use shm_proto::request::Request;
@@ -51,15 +51,11 @@ pub(crate) fn run(
         let outcome = engine.run(&info, |engine| opcache.sample(engine));
         let refusal = match outcome {
             Outcome::Ran => None,
-            Outcome::StartupFailed => Some((500, "500 Internal Server Error")),
+            Outcome::StartupFailed => Some(500),
             Outcome::ScriptUnavailable(error) => {
                 let script = log_text(info.script_real_path);
                 host::log(Level::Warn, format!("Cannot open script {script}: {error}"));
-                Some(match error {
-                    Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP => (404, "404 Not Found"),
-                    Errno::EACCES => (403, "403 Forbidden"),
-                    _ => (500, "500 Internal Server Error"),
-                })
+                Some(open_failure_status(error))
             }
         };
         with_exchange(|exchange| exchange.end(refusal));

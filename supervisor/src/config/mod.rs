@@ -1,35 +1,74 @@
 //! The environment, parsed, checked and turned into the settings that the server runs with.
 
+mod check;
+mod cpus;
 pub mod parse;
 mod report;
+mod sizing;
 mod variables;
 
+use std::time::Duration;
+
+pub use check::check;
+use cpus::Cpus;
 pub use report::Report;
+pub use sizing::Sizing;
 pub use variables::{Executor, Variables};
 
-use crate::routing::Router;
+use crate::http::Site;
+use crate::tls::Tls;
+
+const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Config {
     pub variables: Variables,
-    pub router: Router,
-    pub php_workers: usize,
-    pub tokio_workers: usize,
+    pub sizing: Sizing,
+    pub site: Site,
+    pub tls: Option<Tls>,
 }
 
 impl Config {
     /// `None` if the report has any error, from now or earlier.
-    pub fn resolve(variables: Variables, report: &mut Report) -> Option<Self> {
-        let cpus = std::thread::available_parallelism().map_or(4, usize::from);
-        let or_half_the_cpus = |count: Option<usize>| match count {
-            None | Some(0) => (cpus / 2).max(1),
-            Some(count) => count,
-        };
-        let router = Router::new(&variables, report);
+    pub fn resolve(mut variables: Variables, report: &mut Report) -> Option<Self> {
+        replace_deprecated(&mut variables, report);
+        if variables.worker_mode_enabled == Some(true) {
+            let problem = "WORKER_MODE_ENABLED (or WORKER_FILE) asks for worker mode, which this version lacks";
+            report.errors.push(problem.into());
+        }
+        if variables.header_timeout_seconds.is_zero() {
+            report.warn("HEADER_TIMEOUT_SECONDS=\"0\" would refuse every request; using 5");
+            variables.header_timeout_seconds = DEFAULT_HEADER_TIMEOUT;
+        }
+        if let Err(error) = tempfile::tempfile_in(&variables.tmpdir) {
+            let directory = &variables.tmpdir;
+            report.warn(format!(
+                "TMPDIR={directory:?} is not writable, so large uploads will fail: {error}"
+            ));
+        }
+        let sizing = Sizing::new(&variables, Cpus::detect(), report);
+        let tls = Tls::new(&variables, report);
+        let site = Site::load(&variables, report).filter(|_| report.errors.is_empty())?;
         Some(Self {
-            router: router.filter(|_| report.errors.is_empty())?,
-            php_workers: or_half_the_cpus(variables.php_workers),
-            tokio_workers: or_half_the_cpus(variables.tokio_workers),
             variables,
+            sizing,
+            site,
+            tls,
         })
+    }
+}
+
+/// A current name wins over an old one.
+fn replace_deprecated(variables: &mut Variables, report: &mut Report) {
+    if let Some(file) = variables.worker_file.take() {
+        report.warn("WORKER_FILE is deprecated; set ENTRY_FILE and WORKER_MODE_ENABLED=true");
+        variables.entry_file.get_or_insert(file);
+        variables.worker_mode_enabled.get_or_insert(true);
+    }
+    if let Some(file) = variables.index_file.take() {
+        report.warn("INDEX_FILE is deprecated; set ENTRY_FILE");
+        variables.entry_file.get_or_insert(file);
+    }
+    if variables.worker_max_requests.is_some() {
+        report.warn("WORKER_MAX_REQUESTS is deprecated and ignored");
     }
 }

@@ -1,8 +1,10 @@
 //! Parsers for the kinds of value. Each gets trimmed, non-empty text, and says what it expected.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
+
+use ipnet::IpNet;
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -25,7 +27,7 @@ pub fn between<T: TryFrom<u64>, const MIN: u64, const MAX: u64>(text: &str) -> P
         })
 }
 
-pub fn bytes(text: &str) -> Parsed<u64> {
+pub fn number(text: &str) -> Parsed<u64> {
     between::<_, 0, { u64::MAX }>(text)
 }
 
@@ -38,12 +40,27 @@ pub fn seconds<const MIN: u64>(text: &str) -> Parsed<Duration> {
 }
 
 /// For variables where 0 asks for the default.
-pub fn bytes_or<const DEFAULT: u64>(text: &str) -> Parsed<u64> {
-    bytes(text).map(|bytes| if bytes == 0 { DEFAULT } else { bytes })
+pub fn number_or<const DEFAULT: u64>(text: &str) -> Parsed<u64> {
+    number(text).map(|number| if number == 0 { DEFAULT } else { number })
 }
 
 pub fn socket_address(text: &str) -> Parsed<SocketAddr> {
     (text.parse()).map_err(|_| "expected an IP address and port, such as 0.0.0.0:8080".into())
+}
+
+/// Addresses and CIDR ranges.
+pub fn networks(text: &str) -> Parsed<Vec<IpNet>> {
+    let network = |item: &str| {
+        (item
+            .parse()
+            .or_else(|_| item.parse::<IpAddr>().map(|ip| ip.to_canonical().into())))
+        .map_err(|_| format!("{item:?} is not an IP address or a CIDR range"))
+    };
+    items(text).map(network).collect()
+}
+
+pub fn text(text: &str) -> Parsed<String> {
+    Ok(text.into())
 }
 
 pub fn path(text: &str) -> Parsed<PathBuf> {

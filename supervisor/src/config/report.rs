@@ -2,6 +2,8 @@
 #[derive(Debug, Default)]
 pub struct Report {
     pub errors: Vec<String>,
+    /// These fail `config --check`, but the server starts with them.
+    pub defects: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -16,7 +18,7 @@ impl Report {
     }
 
     pub fn log(&self) {
-        for warning in &self.warnings {
+        for warning in self.defects.iter().chain(&self.warnings) {
             tracing::warn!("{warning}");
         }
         for error in &self.errors {

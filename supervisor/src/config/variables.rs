@@ -10,7 +10,11 @@ use tracing_subscriber::filter::Targets;
 
 use super::Report;
 use super::parse::{self, Parsed};
-use crate::http::Framing;
+use super::sizing::PoolSize;
+use crate::compression::{Coding, parse_codings};
+use crate::http::{Framing, ProxyHeader, TrustedProxies};
+use crate::routing::PhpDenyPaths;
+use crate::tls::MinVersion;
 
 /// What a bad value leads to.
 #[derive(Clone, Copy)]
@@ -32,7 +36,7 @@ macro_rules! variables {
                 Self {$(
                     $name: {
                         let name = stringify!($name).to_ascii_uppercase();
-                        let default = [$($default,)? "no value"][0];
+                        let default = [$($default,)? "the default"][0];
                         read(&name, lookup(&name), $parse, OnBad::$on_bad, default, report)
                             $(.unwrap_or_else(|| ($parse)($default).expect("defaults are valid")))?
                     },
@@ -48,22 +52,55 @@ variables! {
     listen_addr: SocketAddr = "0.0.0.0:80", parse::socket_address, Stop;
     document_root: PathBuf, parse::path, Stop;
     entry_file: PathBuf, parse::path, Stop;
+    worker_mode_enabled: bool, parse::boolean, Stop;
+    max_connections: usize = "10000", parse::count::<_, 1>, Stop;
     tokio_workers: usize, parse::between::<_, 0, 1024>, Warn;
     executor: Executor = "sapi", executor, Stop;
-    php_workers: usize, parse::between::<_, 0, 4096>, Stop;
+    php_workers: PoolSize, PoolSize::parse, Stop;
+    queue_capacity: usize = "0", parse::between::<_, 0, 1_000_000>, Stop;
+    queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
     superglobals_enabled: bool = "true", parse::boolean, Stop;
-    header_timeout_seconds: Duration = "5", parse::seconds::<1>, Stop;
+    header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
     drain_timeout_seconds: Duration = "25", parse::seconds::<0>, Stop;
-    response_buffer_bytes: u64 = "0", parse::bytes_or::<{ 1 << 20 }>, Stop;
-    response_spool_max_bytes: u64 = "0", parse::bytes_or::<{ 1 << 30 }>, Stop;
+    response_buffer_bytes: u64 = "0", parse::number_or::<{ 1 << 20 }>, Stop;
+    response_spool_max_bytes: u64 = "0", parse::number_or::<{ 1 << 30 }>, Stop;
     tmpdir: PathBuf = "/tmp", parse::path, Stop;
-    max_body_bytes: u64, parse::bytes, Stop;
-    max_query_body: u64 = "524288", parse::bytes, Stop;
+
+    max_body_bytes: u64, parse::number, Stop;
+    max_query_body: u64 = "524288", parse::number, Stop;
+    rate_limit: u64 = "0", parse::number, Stop;
+    rate_window_seconds: Duration = "60", parse::seconds::<1>, Stop;
     frame_options: Framing = "SAMEORIGIN", Framing::parse, Warn;
+    trusted_proxies: TrustedProxies, TrustedProxies::parse, Stop;
+    trusted_proxy_header: ProxyHeader = "x-forwarded", ProxyHeader::parse, Stop;
+    php_deny_paths: PhpDenyPaths, PhpDenyPaths::parse, Stop;
+    php_deny_fallback: String = "404", parse::text, Stop;
     symlink_allow_paths: Vec<PathBuf>, parse::paths, Stop;
+    accel_redirect_root: PathBuf, parse::path, Stop;
+    error_pages_dir: PathBuf, parse::path, Warn;
+
+    tls_cert: PathBuf, parse::path, Stop;
+    tls_key: PathBuf, parse::path, Stop;
+    tls_min_version: MinVersion = "1.2", MinVersion::parse, Stop;
+    h2_max_concurrent_streams: u32, parse::count::<_, 1>, Stop;
+    h2_max_pending_reset: usize = "20", parse::count::<_, 0>, Stop;
+    h2_max_header_list_bytes: u32 = "65536", parse::count::<_, 1>, Stop;
+    h2_keepalive_interval_secs: Duration = "20", parse::seconds::<0>, Stop;
+    h2_keepalive_timeout_secs: Duration = "10", parse::seconds::<1>, Stop;
+
     static_max_age: Option<Duration> = "30d", parse::duration_or_off, Stop;
+    static_revalidate: bool = "on", parse::boolean, Stop;
+    compression_encodings: Vec<Coding> = "br,zstd,gzip", parse_codings, Stop;
+    compression_brotli_level: u32 = "5", parse::between::<_, 0, 11>, Stop;
+    compression_zstd_level: u32 = "6", parse::between::<_, 0, 19>, Stop;
+    compression_gzip_level: u32 = "6", parse::between::<_, 0, 9>, Stop;
+
     log_level: Level = "info", log_level, Warn;
     rust_log: Targets, log_filter, Warn;
+
+    index_file: PathBuf, parse::path, Stop;
+    worker_file: PathBuf, parse::path, Stop;
+    worker_max_requests: String, parse::text, Warn;
 }
 
 impl Variables {

@@ -23,6 +23,10 @@ impl Body {
     pub fn stream(chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Self {
         Self::Stream(chunks.boxed())
     }
+
+    pub fn into_stream(self) -> BoxStream<'static, io::Result<Bytes>> {
+        http_body_util::BodyExt::into_data_stream(self).boxed()
+    }
 }
 
 impl hyper::body::Body for Body {

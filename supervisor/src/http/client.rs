@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use http::HeaderMap;
 use http::header::HOST;
 
+use super::proxies::Forwarding;
 use super::validate::split_host;
 
 /// The other end of a connection. The addresses are formatted once, for all its requests.
@@ -38,17 +39,28 @@ pub struct Client<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub(super) fn new(peer: &'a Peer, headers: &'a HeaderMap) -> Self {
+    pub(super) fn new(peer: &'a Peer, headers: &'a HeaderMap, forwarding: &'a Forwarding) -> Self {
         let host = headers
             .get(HOST)
             .and_then(|host| split_host(host.to_str().ok()?));
-        let (server_name, port) = host.unwrap_or(("localhost", None));
+        let (name, port) = host.unwrap_or(("localhost", None));
+        let (server_name, port) = match forwarding.host.as_deref().and_then(split_host) {
+            Some(forwarded) => forwarded,
+            // With the scheme changed on the way, the port in `Host` is not the public one.
+            None => (name, port.filter(|_| forwarding.secure.is_none())),
+        };
+        let secure = forwarding.secure.unwrap_or(peer.secure);
         Self {
-            ip_text: peer.ip.as_str().into(),
-            port: peer.address.port(),
-            secure: peer.secure,
+            ip_text: (forwarding.client).map_or(peer.ip.as_str().into(), |client| {
+                client.ip().to_string().into()
+            }),
+            port: forwarding.client.unwrap_or(peer.address).port(),
+            secure,
             server_name,
-            server_port: port.unwrap_or(if peer.secure { 443 } else { 80 }),
+            server_port: forwarding
+                .port
+                .or(port)
+                .unwrap_or(if secure { 443 } else { 80 }),
         }
     }
 }

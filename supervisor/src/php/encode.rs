@@ -33,7 +33,14 @@ pub(super) fn request(request: &Request, script: &Script, body: &Received) -> Ve
         path_info: script.path_info.as_bytes(),
     };
     let put_headers = |out: &mut Vec<u8>| put_headers(out, headers, body.len());
-    request::Request::encode(&head, &[], put_headers, body.inline())
+    let variables: &[_] = match &script.denied_by {
+        Some(pattern) => &[
+            ("OXPHP_DENIED_PATH", head.path_info),
+            ("OXPHP_DENIED_PATTERN", pattern.as_bytes()),
+        ],
+        None => &[],
+    };
+    request::Request::encode(&head, variables, put_headers, body.inline())
 }
 
 fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap, body_len: u64) {

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::ext::ReasonPhrase;
-use shm_proto::frame::{Progress, ResponseHead, is_event_stream, split_status};
+use shm_proto::frame::{EVENT_STREAM, Progress, ResponseHead, is_type, split_status};
 
 use super::Buffers;
 use super::stream::Relay;
+use crate::compression::LongOutput;
 use crate::http::{Answer, Body, Response};
 use crate::pool::{Call, Failure};
 
@@ -40,7 +41,10 @@ pub(super) async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers
         call.grant(held.len());
     }
     if progress == Progress::Broken {
-        return Err(BROKEN);
+        return Err(StatusCode::from_u16(status)
+            .ok()
+            .filter(|_| status >= 400)
+            .unwrap_or(BROKEN));
     }
 
     let decoded = ResponseHead::decode(&head).map_err(|_| BROKEN)?;
@@ -58,7 +62,7 @@ pub(super) async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers
     let headers = response.headers_mut();
     let declared_len = copy_headers(&decoded, &head, headers);
     let is_events =
-        (headers.get(CONTENT_TYPE)).is_some_and(|kind| is_event_stream(kind.as_bytes()));
+        (headers.get(CONTENT_TYPE)).is_some_and(|kind| is_type(kind.as_bytes(), EVENT_STREAM));
 
     let whole = matches!(progress, Progress::Answered | Progress::Done);
     let length = match status {
@@ -74,14 +78,18 @@ pub(super) async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers
         }
     };
     let held_len = held.len() as u64;
-    *response.body_mut() = if length.map_or(whole, |length| length <= held_len) {
+    let body = if length.map_or(whole, |length| length <= held_len) {
         call.discard();
         held.truncate(length.unwrap_or(held_len) as usize);
         Body::Full(held)
     } else {
+        if progress == Progress::More {
+            response.extensions_mut().insert(LongOutput);
+        }
         let call = (!whole).then_some(call);
         Relay::start(call, held, length, !is_events, buffers.clone())
     };
+    *response.body_mut() = body;
     Ok(response)
 }
 

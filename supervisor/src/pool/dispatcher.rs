@@ -82,7 +82,7 @@ impl Dispatcher {
             prototype: Some(launcher.launch().context("Cannot start oxphp-worker")?),
             launcher,
             engine: None,
-            seats: (0..config.php_workers)
+            seats: (0..config.sizing.min_workers)
                 .map(|_| Seat::Vacant { until })
                 .collect(),
             // SAFETY: a bell owns its descriptor, and never changes it.

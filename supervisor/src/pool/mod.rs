@@ -21,8 +21,6 @@ pub use flights::{Delivery, Failure, Submission};
 use flights::{FlightId, Flights, Opening};
 use prototype::Launcher;
 
-const QUEUE_SLOTS_PER_WORKER: usize = 128;
-
 pub struct Pool {
     flights: Mutex<Flights>,
     dispatcher: AtomicWaker,
@@ -38,12 +36,12 @@ impl Pool {
     /// Returns once every worker is ready.
     pub async fn start(config: &Config) -> Result<(Arc<Self>, Keeper, EngineInfo)> {
         // A request keeps its slot while it runs.
-        let slots = config.php_workers * (QUEUE_SLOTS_PER_WORKER + 1);
+        let slots = config.sizing.queue_capacity + config.sizing.max_workers;
         let (queue, handles) =
             Publisher::create(slots).context("cannot create the request queue")?;
         let boot = Boot {
             queue_slots: slots,
-            document_root: config.router.document_root().into(),
+            document_root: config.site.router.document_root().into(),
             superglobals: config.variables.superglobals_enabled,
             response_buffer_bytes: config.variables.response_buffer_bytes,
         };

@@ -1,23 +1,29 @@
 //! Decides which script or file answers a path.
 
+mod deny;
 mod path;
 mod root;
 mod setup;
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use http::StatusCode;
+use lru::LruCache;
+use parking_lot::Mutex;
 
-use path::{CleanPath, is_php, is_source};
-pub use root::Found;
-use root::{Lookup, Root};
+pub use deny::PhpDenyPaths;
+use deny::{Action, DenyFile, Fallback};
+use path::{CleanPath, is_php};
+use root::Lookup;
+pub use root::{Found, Root};
+pub use setup::directory;
 
 const NOT_FOUND: StatusCode = StatusCode::NOT_FOUND;
 
 pub enum Route {
     Script(Script),
-    File(Found),
+    File(Arc<Found>),
     /// To this URL path, which ends in a slash.
     Redirect(String),
 }
@@ -29,6 +35,8 @@ pub struct Script {
     resolved: Option<PathBuf>,
     /// Empty if there is none.
     pub path_info: String,
+    /// Set when this script answers in place of a denied path, which is then `path_info`.
+    pub denied_by: Option<String>,
 }
 
 impl Script {
@@ -60,6 +68,11 @@ enum Mode {
 pub struct Router {
     root: Root,
     mode: Mode,
+    deny_file: Option<DenyFile>,
+    php_deny_paths: Option<PhpDenyPaths>,
+    fallback: Fallback,
+    /// Static files by request path, when the operator has turned checking the disk off.
+    remembered: Option<Mutex<LruCache<String, Arc<Found>>>>,
 }
 
 impl Router {
@@ -68,18 +81,125 @@ impl Router {
     }
 
     pub fn route(&self, raw_path: &str) -> Routed {
+        const MAX_REMEMBERED_PATH: usize = 512;
+        let Some(remembered) = self
+            .remembered
+            .as_ref()
+            .filter(|_| raw_path.len() <= MAX_REMEMBERED_PATH)
+        else {
+            return self.route_on_disk(raw_path);
+        };
+        if let Some(file) = remembered.lock().get(raw_path) {
+            return Ok(Route::File(file.clone()));
+        }
+        let route = self.route_on_disk(raw_path)?;
+        if let Route::File(file) = &route {
+            remembered.lock().put(raw_path.into(), file.clone());
+        }
+        Ok(route)
+    }
+
+    /// The rules come before any look at the disk, so that a denial does not show what exists.
+    fn route_on_disk(&self, raw_path: &str) -> Routed {
         if let Mode::EntryOnly(entry) = &self.mode {
             return entry.route("");
         }
         let path = CleanPath::parse(raw_path).ok_or(NOT_FOUND)?;
-        if path.is_well_known() && path.script_splits().next().is_some() {
+        let mut to_entry = false;
+        if let Some(file) = &self.deny_file {
+            let whole = path.as_str();
+            if file.is_too_deep(whole) {
+                return Err(NOT_FOUND);
+            }
+            let scripts = path.script_splits().map(|(script, _)| script);
+            let also_read_as = (scripts.filter(|_| matches!(self.mode, Mode::Traditional)))
+                .chain(whole.strip_suffix('/'));
+            if let Some(denial) = [whole]
+                .into_iter()
+                .chain(also_read_as)
+                .find_map(|name| self.denied_by_file(name, &path))
+            {
+                return denial;
+            }
+            to_entry = file.rule_for(whole).is_some();
+        }
+        if let Some((script, _)) = path.script_splits().next() {
+            if path.is_well_known() {
+                return Err(NOT_FOUND);
+            }
+            if let Some(denial) = [script, path.as_str()]
+                .iter()
+                .find_map(|name| self.denied_to_run(name, &path))
+            {
+                return denial;
+            }
+        }
+        let route = match &self.mode {
+            Mode::Framework(entry) => return self.framework(&path, entry, to_entry),
+            Mode::Spa(entry) => self.spa(&path, entry)?,
+            _ => self.traditional(&path)?,
+        };
+        self.unless_denied_to_run(route, &path)
+    }
+
+    fn denied_by_file(&self, name: &str, path: &CleanPath) -> Option<Routed> {
+        let rule = self
+            .deny_file
+            .as_ref()?
+            .rule_for(name)
+            .filter(|rule| rule.action == Action::Deny)?;
+        tracing::debug!(
+            path = path.as_str(),
+            rule = rule.written,
+            "request denied by .oxphpdeny"
+        );
+        Some(self.deny(path, &rule.written))
+    }
+
+    fn denied_to_run(&self, script: &str, path: &CleanPath) -> Option<Routed> {
+        let pattern = self.php_deny_paths.as_ref()?.pattern_for(script)?;
+        tracing::info!(
+            path = path.as_str(),
+            pattern,
+            "PHP execution denied by PHP_DENY_PATHS"
+        );
+        Some(self.deny(path, pattern))
+    }
+
+    /// Tests the script that a path has led to, by its own name and by where its links lead.
+    fn unless_denied_to_run(&self, route: Route, path: &CleanPath) -> Routed {
+        let Route::Script(
+            script @ Script {
+                denied_by: None, ..
+            },
+        ) = &route
+        else {
+            return Ok(route);
+        };
+        let target = (script.resolved.as_ref())
+            .and_then(|real| real.strip_prefix(self.root.path()).ok()?.to_str());
+        let denial =
+            (self.denied_to_run(&script.name, path)).or_else(|| self.denied_to_run(target?, path));
+        denial.unwrap_or(Ok(route))
+    }
+
+    fn deny(&self, path: &CleanPath, pattern: &str) -> Routed {
+        let name = match &self.fallback {
+            Fallback::Status(status) => return Err(*status),
+            Fallback::Script(name) => name,
+        };
+        let whole = path.as_str();
+        let denied_path = whole
+            .strip_suffix('/')
+            .filter(|rest| !rest.is_empty())
+            .unwrap_or(whole);
+        let Some(Route::Script(script)) = self.file_at(name, denied_path)? else {
             return Err(NOT_FOUND);
-        }
-        match &self.mode {
-            Mode::Framework(entry) => self.framework(&path, entry),
-            Mode::Spa(entry) => self.spa(&path, entry),
-            _ => self.traditional(&path),
-        }
+        };
+        Ok(Route::Script(Script {
+            denied_by: Some(pattern.into()),
+            ..script
+        }))
     }
 
     fn look_up(&self, relative: &str) -> Result<Lookup, StatusCode> {
@@ -103,33 +223,52 @@ impl Router {
                 Lookup::Missing => break,
             }
         }
-        let found = match whole.strip_suffix('/') {
-            Some("") => None,
-            Some(directory) => self.index_of(directory)?,
+        let directory = match whole.strip_suffix('/') {
+            Some(directory) => directory,
             None => match self.look_up(whole)? {
-                Lookup::File(found) => Some(to_route(whole, found, "")?),
-                Lookup::Directory => {
-                    (self.index_of(whole)?).map(|_| Route::Redirect(path.directory_url()))
-                }
-                Lookup::Missing => None,
+                Lookup::File(found) => return to_route(whole, found, ""),
+                Lookup::Directory => whole,
+                Lookup::Missing => "",
             },
         };
-        match found {
-            Some(route) => Ok(route),
-            None => self.index_of("")?.ok_or(NOT_FOUND),
+        if !directory.is_empty()
+            && let Some((name, index)) = self.index_of(directory)?
+        {
+            if let Some(denial) = self.denied_by_file(&name, path) {
+                return denial;
+            }
+            return match self.unless_denied_to_run(index, path)? {
+                Route::Script(Script {
+                    denied_by: None, ..
+                })
+                | Route::File(_)
+                    if directory == whole =>
+                {
+                    Ok(Route::Redirect(path.directory_url()))
+                }
+                route => Ok(route),
+            };
         }
+        self.index_of("")?.map(|(_, index)| index).ok_or(NOT_FOUND)
     }
 
-    fn index_of(&self, directory: &str) -> Result<Option<Route>, StatusCode> {
-        match self.file_at(&[directory, "/index.php"].concat(), "")? {
-            None => self.file_at(&[directory, "/index.html"].concat(), ""),
-            script => Ok(script),
+    /// The URL path of a directory's index, and the route to it.
+    fn index_of(&self, directory: &str) -> Result<Option<(String, Route)>, StatusCode> {
+        for name in ["/index.php", "/index.html"].map(|name| [directory, name]) {
+            let name = name.concat();
+            if !(is_php(&name) && name.starts_with(path::WELL_KNOWN))
+                && let Some(index) = self.file_at(&name, "")?
+            {
+                return Ok(Some((name, index)));
+            }
         }
+        Ok(None)
     }
 
-    fn framework(&self, path: &CleanPath, entry: &Entry) -> Routed {
+    fn framework(&self, path: &CleanPath, entry: &Entry, skip_files: bool) -> Routed {
         let whole = path.as_str();
         if (path.has_extension() || path.is_well_known())
+            && !skip_files
             && !is_php(whole)
             && let Some(file) = self.file_at(whole, "")?
         {
@@ -174,15 +313,11 @@ fn to_route(name: &str, found: Found, path_info: &str) -> Routed {
             file: found.path,
             resolved: found.resolved,
             path_info: path_info.into(),
+            denied_by: None,
         }));
     }
-    // The real name counts too, or a link could rename a secret into something harmless.
-    let secret = |path: &Path| {
-        let name = path.file_name().unwrap_or_default().as_bytes();
-        name.starts_with(b".") || is_source(name)
-    };
-    match secret(&found.path) || found.resolved.as_deref().is_some_and(secret) {
+    match found.is_secret() {
         true => Err(NOT_FOUND),
-        false => Ok(Route::File(found)),
+        false => Ok(Route::File(Arc::new(found))),
     }
 }

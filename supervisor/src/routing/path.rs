@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-const WELL_KNOWN: &str = "/.well-known/";
+pub const WELL_KNOWN: &str = "/.well-known/";
 
 /// Starts with `/`, has no empty segment and no dot segment, and keeps a trailing slash.
 pub struct CleanPath(String);

@@ -1,8 +1,10 @@
 //! Looks paths up below a directory, and keeps symbolic links from leading out of it.
 
 use std::fs::{self, Metadata};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::path::{CleanPath, is_source};
 use crate::config::Report;
 
 /// A regular file that may be served or run.
@@ -17,6 +19,15 @@ pub struct Found {
 impl Found {
     pub fn real_path(&self) -> &Path {
         self.resolved.as_ref().unwrap_or(&self.path)
+    }
+
+    /// Whether it is a dotfile or PHP source. The real name counts too, or a link could hide that.
+    pub(super) fn is_secret(&self) -> bool {
+        let secret = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().as_bytes();
+            name.starts_with(b".") || is_source(name)
+        };
+        secret(&self.path) || self.resolved.as_deref().is_some_and(secret)
     }
 }
 
@@ -33,15 +44,29 @@ pub struct Root {
     /// Free of links.
     path: PathBuf,
     allowed: Vec<PathBuf>,
+    /// What the log advises when a link leads out.
+    remedy: &'static str,
 }
 
 impl Root {
-    pub fn new(path: PathBuf, allowed: Vec<PathBuf>) -> Self {
-        Self { path, allowed }
+    pub fn new(path: PathBuf, allowed: Vec<PathBuf>, remedy: &'static str) -> Self {
+        Self {
+            path,
+            allowed,
+            remedy,
+        }
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The file at a URL path that a script named, if it may be sent.
+    pub fn private_file(&self, url_path: &str) -> Option<Found> {
+        match self.look_up(CleanPath::parse(url_path)?.as_str()) {
+            Ok(Lookup::File(found)) if !found.is_secret() => Some(found),
+            _ => None,
+        }
     }
 
     /// `relative` starts with `/` and has no dot segment.
@@ -85,7 +110,7 @@ impl Root {
             tracing::warn!(
                 path = relative,
                 resolved = %real.display(),
-                remedy = "to serve it, add its directory to SYMLINK_ALLOW_PATHS",
+                remedy = self.remedy,
                 "Blocked request: resolved path escapes document root"
             );
             return Err(Escapes);

@@ -1,13 +1,19 @@
-//! Builds the router from `DOCUMENT_ROOT` and `ENTRY_FILE`.
+//! Builds the router from `DOCUMENT_ROOT`, `ENTRY_FILE` and the access rules.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::deny::{Action, DenyFile, FILE_NAME, Fallback};
 use super::path::is_php;
 use super::root::{Root, allowed_targets};
 use super::{Entry, Mode, Router};
 use crate::config::{Report, Variables, parse};
 
 const DEFAULT_ROOT: &str = "/var/www/html/public";
+const REMEMBERED_FILES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
 impl Router {
     pub fn new(variables: &Variables, report: &mut Report) -> Option<Self> {
@@ -15,10 +21,22 @@ impl Router {
         let allow_paths = variables.symlink_allow_paths.as_deref().unwrap_or_default();
         let root = match &variables.document_root {
             Some(root) if root.to_str().map(parse::boolean) == Some(Ok(false)) => {
-                if !allow_paths.is_empty() {
-                    report.warn("SYMLINK_ALLOW_PATHS is ignored without a DOCUMENT_ROOT");
+                let router = report.check(entry_only(entry_file))?;
+                let deny_file = router.root.path().join(FILE_NAME);
+                for (name, is_set) in [
+                    ("SYMLINK_ALLOW_PATHS", !allow_paths.is_empty()),
+                    ("PHP_DENY_PATHS", variables.php_deny_paths.is_some()),
+                    ("PHP_DENY_FALLBACK", variables.php_deny_fallback != "404"),
+                    (
+                        &deny_file.to_string_lossy(),
+                        deny_file.is_symlink() || deny_file.exists(),
+                    ),
+                ] {
+                    if is_set {
+                        report.warn(format!("{name} is ignored, because DOCUMENT_ROOT is false"));
+                    }
                 }
-                return report.check(entry_only(entry_file));
+                return Some(router);
             }
             Some(root) => report.check(directory("DOCUMENT_ROOT", root))?,
             None => directory("DOCUMENT_ROOT", DEFAULT_ROOT.as_ref()).unwrap_or_else(|problem| {
@@ -27,19 +45,45 @@ impl Router {
             }),
         };
         let allowed = allowed_targets(allow_paths, &root, report);
-        let mode = match entry_file {
-            None => Mode::Traditional,
-            Some(file) => {
-                let entry = report.check(Entry::resolve(&root, file))?;
-                match file.extension() {
-                    None => Mode::Traditional,
-                    Some(_) if is_php(&entry.name) => Mode::Framework(entry),
-                    Some(_) => Mode::Spa(entry),
-                }
-            }
+        let root = Root::new(
+            root,
+            allowed,
+            "to serve it, add its directory to SYMLINK_ALLOW_PATHS",
+        );
+        let entry = entry_file.map(|file| report.check(Entry::resolve(root.path(), file)));
+        let runs_entry = entry_file.is_some_and(|file| is_php(file.as_os_str().as_encoded_bytes()));
+
+        let deny_file = DenyFile::load(&root.path().join(FILE_NAME), runs_entry, report);
+        let mut php_deny_paths = variables.php_deny_paths.clone();
+        if php_deny_paths.take_if(|_| runs_entry).is_some() {
+            report.warn("PHP_DENY_PATHS is ignored, because only ENTRY_FILE runs");
+        }
+        let denies = php_deny_paths.is_some()
+            || deny_file
+                .as_ref()
+                .is_some_and(|file| file.count(Action::Deny) > 0);
+        let written = if denies {
+            &variables.php_deny_fallback
+        } else {
+            "404"
         };
-        let root = Root::new(root, allowed);
-        Some(Self { root, mode })
+        let fallback = report.check(Fallback::resolve(written, &root, php_deny_paths.as_ref()))?;
+
+        let mode = match entry {
+            Some(entry) if runs_entry => Mode::Framework(entry?),
+            Some(entry) if entry_file.and_then(Path::extension).is_some() => Mode::Spa(entry?),
+            _ => Mode::Traditional,
+        };
+        let remembered =
+            (!variables.static_revalidate).then(|| Mutex::new(LruCache::new(REMEMBERED_FILES)));
+        Some(Self {
+            root,
+            mode,
+            deny_file,
+            php_deny_paths,
+            fallback,
+            remembered,
+        })
     }
 }
 
@@ -61,7 +105,11 @@ fn entry_only(entry_file: Option<&Path>) -> Result<Router, String> {
         .unwrap_or_default();
     Ok(Router {
         mode: Mode::EntryOnly(Entry::resolve(&parent, file)?),
-        root: Root::new(parent, Vec::new()),
+        root: Root::new(parent, Vec::new(), ""),
+        deny_file: None,
+        php_deny_paths: None,
+        fallback: Fallback::Status(http::StatusCode::NOT_FOUND),
+        remembered: None,
     })
 }
 

@@ -28,6 +28,7 @@ const PING_LEN: usize = 17;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Timeout {
+    Handshake,
     Head,
     Stall,
     Idle,

@@ -18,11 +18,12 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::activity::{Activity, Timeout, WatchedBody, WatchedIo};
-use crate::config::Variables;
+use crate::config::{Sizing, Variables};
 use crate::http::{Handler, Peer};
 use crate::php;
 
@@ -37,13 +38,24 @@ pub(super) struct Protocols {
 }
 
 impl Protocols {
-    pub(super) fn new(variables: &Variables) -> Self {
+    pub(super) fn new(variables: &Variables, sizing: &Sizing) -> Self {
         let mut http1 = http1::Builder::new();
         (http1.header_read_timeout(None))
             .max_header_size(MAX_HTTP1_HEAD)
             .title_case_headers(true);
         let mut http2 = http2::Builder::new(TokioExecutor::new());
-        http2.timer(TokioTimer::new());
+        let streams = (variables.h2_max_concurrent_streams)
+            .unwrap_or((sizing.max_workers as u32 * 4).max(32));
+        let ping_interval =
+            Some(variables.h2_keepalive_interval_secs).filter(|interval| !interval.is_zero());
+        (http2.timer(TokioTimer::new()))
+            .initial_connection_window_size(8 << 20)
+            .initial_stream_window_size(4 << 20)
+            .max_concurrent_streams(streams)
+            .max_pending_accept_reset_streams(variables.h2_max_pending_reset)
+            .max_header_list_size(variables.h2_max_header_list_bytes)
+            .keep_alive_interval(ping_interval)
+            .keep_alive_timeout(variables.h2_keepalive_timeout_secs);
         Self {
             http1,
             http2,
@@ -55,6 +67,7 @@ impl Protocols {
 /// What all connections share.
 pub(super) struct Shared {
     pub(super) protocols: Protocols,
+    pub(super) tls: Option<TlsAcceptor>,
     pub(super) handler: Handler,
     pub(super) draining: CancellationToken,
 }
@@ -70,12 +83,18 @@ pub(super) async fn serve(shared: Arc<Shared>, stream: TcpStream, address: Socke
         return;
     };
     let _ = stream.set_nodelay(true);
-    let peer = Peer::new(address, local, false);
-    let ended = speak_http(shared, stream, peer).await;
+    let peer = Peer::new(address, local, shared.tls.is_some());
+    let ended = match shared.tls.clone() {
+        Some(acceptor) => Box::pin(speak_tls(shared, acceptor, stream, peer)).await,
+        None => speak_http(shared, stream, peer).await,
+    };
     let remote_ip = address.ip().to_canonical();
     match ended {
         Ok(()) | Err(Ending::Timeout(Timeout::Idle)) => {}
         Err(Ending::Failure(error)) => log_failure(&*error, remote_ip),
+        Err(Ending::Timeout(Timeout::Handshake)) => {
+            tracing::warn!(%remote_ip, "TLS handshake timed out, closing the connection");
+        }
         Err(Ending::Timeout(Timeout::Head)) => {
             tracing::warn!(%remote_ip, "Request head timed out, closing the connection");
         }
@@ -106,18 +125,41 @@ async fn read_opening(io: &mut (impl AsyncRead + Unpin)) -> std::io::Result<Vec<
     Ok(opening)
 }
 
+impl Shared {
+    /// Runs a step that comes before the first request. A drain has no need to wait for it.
+    async fn open<T>(
+        &self,
+        step: impl Future<Output = std::io::Result<T>>,
+        late: Timeout,
+    ) -> Result<T, Ending> {
+        let step = tokio::time::timeout(self.protocols.header_timeout, step);
+        match self.draining.run_until_cancelled(step).await {
+            Some(Ok(result)) => Ok(result?),
+            Some(Err(_)) => Err(Ending::Timeout(late)),
+            None => Err(Ending::Timeout(Timeout::Idle)),
+        }
+    }
+}
+
+async fn speak_tls(
+    shared: Arc<Shared>,
+    acceptor: TlsAcceptor,
+    stream: TcpStream,
+    peer: Peer,
+) -> Result<(), Ending> {
+    let stream = shared
+        .open(acceptor.accept(stream), Timeout::Handshake)
+        .await?;
+    speak_http(shared, stream, peer).await
+}
+
 async fn speak_http<Io>(shared: Arc<Shared>, mut io: Io, peer: Peer) -> Result<(), Ending>
 where
     Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
     let opened = Instant::now();
     let protocols = &shared.protocols;
-    let opening = timeout_at(opened + protocols.header_timeout, read_opening(&mut io));
-    let opening = match shared.draining.run_until_cancelled(opening).await {
-        Some(Ok(opening)) => opening?,
-        Some(Err(_)) => return Err(Ending::Timeout(Timeout::Head)),
-        None => return Ok(()),
-    };
+    let opening = shared.open(read_opening(&mut io), Timeout::Head).await?;
     let is_http2 = opening.starts_with(HTTP2_PREFACE);
     let activity = Activity::new(opened, is_http2);
     let io = TokioIo::new(WatchedIo {

@@ -20,12 +20,13 @@ use crate::pool::Pool;
 use connection::{Protocols, Shared};
 
 pub fn run(config: Config) -> Result<()> {
-    let mut runtime = match config.tokio_workers {
+    config.sizing.log();
+    let mut runtime = match config.sizing.tokio_workers {
         1 => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let runtime = runtime
-        .worker_threads(config.tokio_workers)
+        .worker_threads(config.sizing.tokio_workers)
         .enable_all()
         .build()?;
     let served = runtime.block_on(serve(config));
@@ -74,12 +75,24 @@ async fn serve(config: Config) -> Result<()> {
     };
     let executor = Executor::new(pool.clone(), variables);
     let shared = Arc::new(Shared {
-        protocols: Protocols::new(variables),
+        protocols: Protocols::new(variables, &config.sizing),
+        tls: config.tls.map(|tls| tls.acceptor),
         draining: CancellationToken::new(),
-        handler: Handler::new(config, executor, engine.as_ref()),
+        handler: Handler::new(
+            variables,
+            &config.sizing,
+            config.site,
+            executor,
+            engine.as_ref(),
+        ),
     });
     let php_version = engine.map(|engine| engine.php_version);
-    tracing::info!(%addr, url = format!("http://{addr}/"), php_version, "Server listening");
+    let scheme = if shared.tls.is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    tracing::info!(%addr, url = format!("{scheme}://{addr}/"), php_version, "Server listening");
 
     let connections = TaskTracker::new();
     let accepting = tokio::spawn(accept(listener, shared.clone(), connections.clone()));

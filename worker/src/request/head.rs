@@ -1,7 +1,7 @@
 //! Turns PHP's status and header lines into a response head, by PHP-FPM's rules.
 
 use php_sapi::Head;
-use shm_proto::frame::{MAX_HEAD, split_status};
+use shm_proto::frame::{EVENT_STREAM, MAX_HEAD, is_type, split_status};
 use shm_proto::wire::put;
 
 fn split_line(line: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -39,7 +39,7 @@ pub(super) fn encode(head: Head, out: &mut Vec<u8>) -> Result<u16, String> {
 
 pub(crate) fn is_event_stream(line: &[u8]) -> bool {
     split_line(line).is_some_and(|(name, value)| {
-        name.eq_ignore_ascii_case(b"content-type") && shm_proto::frame::is_event_stream(value)
+        name.eq_ignore_ascii_case(b"content-type") && is_type(value, EVENT_STREAM)
     })
 }
 

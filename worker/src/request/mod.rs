@@ -59,10 +59,10 @@ impl Exchange {
         self.encoded.clone()
     }
 
-    /// Ends the request. A `refusal`, status and text, replaces the script's response.
-    pub(crate) fn end(&mut self, refusal: Option<(u16, &str)>) {
-        if let Some((status, text)) = refusal {
-            self.response.replace(status, text);
+    /// Ends the request. A `refusal` is the status that replaces the script's response.
+    pub(crate) fn end(&mut self, refusal: Option<u16>) {
+        if let Some(status) = refusal {
+            self.response.refuse(status);
         }
         if let Some(ticket) = self.ticket.take() {
             self.response.end(&mut self.link, ticket);

@@ -3,7 +3,6 @@
 use php_sapi::{Failure, Flow, Head};
 use shm_proto::frame::{MAX_CHUNK, Progress, WINDOW, cost};
 use shm_proto::queue::Ticket;
-use shm_proto::wire::put;
 
 use super::{Link, head};
 
@@ -12,10 +11,8 @@ enum Stage {
     #[default]
     NoHead,
     Open,
-    /// The server's own text stands in for the script's output.
-    Replaced,
     Answered,
-    /// The deadline passed while output waited for the client, so some is lost.
+    /// The head is unusable, or the deadline passed while output waited for the client.
     Broken,
 }
 
@@ -24,7 +21,6 @@ struct State {
     stage: Stage,
     status: u16,
     failure: Option<Failure>,
-    sent_frame: bool,
     sent_bytes: u64,
     /// The total cost of the chunks sent.
     spent: u64,
@@ -65,8 +61,7 @@ impl Response {
         if self.state.stage != Stage::NoHead {
             return Ok(());
         }
-        self.state.status = head::encode(head, &mut self.head)
-            .inspect_err(|_| self.replace(500, "500 Internal Server Error"))?;
+        self.state.status = head::encode(head, &mut self.head).inspect_err(|_| self.refuse(500))?;
         self.state.stage = Stage::Open;
         Ok(())
     }
@@ -77,19 +72,11 @@ impl Response {
         }
     }
 
-    /// Discards the script's response for a plain one, or breaks it if it has begun.
-    pub(super) fn replace(&mut self, status: u16, text: &str) {
+    /// Has the supervisor answer with an error of its own, or cut the response if it has begun.
+    pub(super) fn refuse(&mut self, status: u16) {
         self.head.clear();
         self.body.clear();
-        if self.state.sent_frame {
-            self.state.stage = Stage::Broken;
-            return;
-        }
-        for field in ["", "content-type", "text/plain; charset=utf-8"] {
-            put(&mut self.head, field.as_bytes());
-        }
-        self.body.extend_from_slice(text.as_bytes());
-        (self.state.stage, self.state.status) = (Stage::Replaced, status);
+        (self.state.stage, self.state.status) = (Stage::Broken, status);
     }
 
     pub(super) fn write(&mut self, link: &mut Link, ticket: Ticket, mut data: &[u8]) -> Flow {
@@ -116,13 +103,13 @@ impl Response {
                 self.send(link, ticket, Progress::Flush, b"");
             }
             Stage::Open | Stage::NoHead => {}
-            Stage::Replaced | Stage::Answered | Stage::Broken => return Flow::Continue,
+            Stage::Answered | Stage::Broken => return Flow::Continue,
         }
         client_flow(link, ticket)
     }
 
     pub(super) fn answer(&mut self, link: &mut Link, ticket: Ticket) -> Flow {
-        if matches!(self.state.stage, Stage::Open | Stage::Replaced) {
+        if self.state.stage == Stage::Open {
             self.send(link, ticket, Progress::Answered, b"");
         }
         if self.state.stage != Stage::Broken {
@@ -155,7 +142,6 @@ impl Response {
                 _ => state.status,
             };
             (link.sender).send_output(ticket, progress, status, &self.head, [&self.body, more]);
-            state.sent_frame = true;
             state.sent_bytes += len as u64;
             state.spent += cost(len);
         } else {

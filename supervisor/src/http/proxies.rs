@@ -1,0 +1,215 @@
+//! Finds the real client behind the proxies that the operator trusts.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::{HeaderMap, HeaderValue};
+use ipnet::IpNet;
+
+use crate::config::parse::{self, Parsed};
+
+const PRIVATE: &str = "10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 127.0.0.0/8, 169.254.0.0/16, \
+    ::1/128, fc00::/7, fe80::/10";
+
+/// Cloudflare's published edge ranges.
+const CLOUDFLARE: &str = "103.21.244.0/22, 103.22.200.0/22, 103.31.4.0/22, 104.16.0.0/13, \
+    104.24.0.0/14, 108.162.192.0/18, 131.0.72.0/22, 141.101.64.0/18, 162.158.0.0/15, 172.64.0.0/13, \
+    173.245.48.0/20, 188.114.96.0/20, 190.93.240.0/20, 197.234.240.0/22, 198.41.128.0/17, \
+    2400:cb00::/32, 2405:8100::/32, 2405:b500::/32, 2606:4700::/32, 2803:f800::/32, 2a06:98c0::/29, \
+    2c0f:f248::/32";
+
+/// Only one family is read. A proxy passes the other on untouched, so a client could fill it in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProxyHeader {
+    XForwarded,
+    Forwarded,
+}
+
+impl ProxyHeader {
+    pub fn parse(text: &str) -> Parsed<Self> {
+        parse::word(
+            text,
+            &[
+                ("x-forwarded", Self::XForwarded),
+                ("forwarded", Self::Forwarded),
+            ],
+        )
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct TrustedProxies {
+    own: Vec<IpNet>,
+    edges: Vec<IpNet>,
+}
+
+/// What the proxies say about a request.
+#[derive(Debug, Default)]
+pub(super) struct Forwarding {
+    pub(super) client: Option<SocketAddr>,
+    pub(super) secure: Option<bool>,
+    pub(super) host: Option<String>,
+    pub(super) port: Option<u16>,
+}
+
+impl TrustedProxies {
+    pub fn parse(text: &str) -> Parsed<Self> {
+        let mut proxies = Self::default();
+        for item in parse::items(text) {
+            match item.to_ascii_lowercase().as_str() {
+                "private" => proxies.own.extend(parse::networks(PRIVATE)?),
+                "cloudflare" => proxies.edges = parse::networks(CLOUDFLARE)?,
+                _ => proxies.own.extend(
+                    parse::networks(item).map_err(|problem| problem + ", private or cloudflare")?,
+                ),
+            }
+        }
+        Ok(proxies)
+    }
+
+    fn is_edge(&self, ip: IpAddr) -> bool {
+        self.edges.iter().any(|network| network.contains(&ip))
+    }
+
+    fn trusts(&self, ip: IpAddr) -> bool {
+        self.own.iter().any(|network| network.contains(&ip)) || self.is_edge(ip)
+    }
+
+    pub(super) fn resolve(
+        &self,
+        family: ProxyHeader,
+        peer: IpAddr,
+        headers: &HeaderMap,
+    ) -> Forwarding {
+        if !self.trusts(peer) {
+            return Forwarding::default();
+        }
+        let chain = match family {
+            ProxyHeader::XForwarded => "x-forwarded-for",
+            ProxyHeader::Forwarded => "forwarded",
+        };
+        let (mut client, mut hops, mut through_edge) = (None, 0, self.is_edge(peer));
+        for entry in from_the_right(headers, chain) {
+            let node = match family {
+                ProxyHeader::XForwarded => Some(entry),
+                ProxyHeader::Forwarded => parameter(entry, "for"),
+            };
+            // Even without a usable address, this entry is a trusted proxy's.
+            hops += 1;
+            let Some(address) = node.and_then(parse_node) else {
+                break;
+            };
+            client = Some(address);
+            through_edge |= self.is_edge(address.ip());
+            if !self.trusts(address.ip()) {
+                break;
+            }
+        }
+        if through_edge && let Some(ip) = connecting_ip(headers) {
+            client = Some((ip, 0).into());
+        }
+
+        // Each trusted hop may have added one value. Any further left came from the client.
+        let outermost = |name| from_the_right(headers, name).take(hops.max(1));
+        let field = |x_name, key| match family {
+            ProxyHeader::XForwarded => outermost(x_name).last(),
+            ProxyHeader::Forwarded => outermost(chain)
+                .filter_map(|entry| parameter(entry, key))
+                .last(),
+        };
+        let schemes = [("https", true), ("http", false)];
+        let port = outermost("x-forwarded-port")
+            .last()
+            .filter(|_| family == ProxyHeader::XForwarded);
+        Forwarding {
+            client,
+            secure: field("x-forwarded-proto", "proto")
+                .and_then(|scheme| parse::word(scheme, &schemes).ok()),
+            host: field("x-forwarded-host", "host").map(str::to_owned),
+            port: port.and_then(|port| port.parse().ok()),
+        }
+    }
+}
+
+/// The list's items, nearest proxy first, up to any line that is not ASCII. Quotes are not honoured
+/// in splitting, or a client's unclosed one could swallow what the proxy appended.
+fn from_the_right<'a>(headers: &'a HeaderMap, name: &'static str) -> impl Iterator<Item = &'a str> {
+    (headers.get_all(name).into_iter().rev())
+        .map_while(|line| line.to_str().ok())
+        .flat_map(|line| line.rsplit(',').map(str::trim))
+}
+
+fn parameter<'a>(element: &'a str, key: &str) -> Option<&'a str> {
+    (element.split(';').filter_map(|pair| pair.split_once('=')))
+        .find(|(name, _)| name.trim().eq_ignore_ascii_case(key))
+        .map(|(_, value)| value.trim().trim_matches('"'))
+}
+
+/// An address, with a port or with 0 for none.
+fn parse_node(node: &str) -> Option<SocketAddr> {
+    // RFC 7239 allows an obfuscated port, which starts with an underscore.
+    let bare = node.split(":_").next().unwrap_or(node);
+    let bare = (bare
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']')))
+    .unwrap_or(bare);
+    let address = (node.parse().ok()).or_else(|| Some(SocketAddr::new(bare.parse().ok()?, 0)))?;
+    Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
+}
+
+fn connecting_ip(headers: &HeaderMap) -> Option<IpAddr> {
+    let mut lines = headers
+        .get_all("cf-connecting-ip")
+        .into_iter()
+        .map(HeaderValue::to_str);
+    match (lines.next(), lines.next()) {
+        (Some(Ok(line)), None) => line.trim().parse().ok().map(|ip: IpAddr| ip.to_canonical()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_a_client_sends_changes_what_its_proxy_appended() {
+        let proxies = TrustedProxies::parse("private, cloudflare").unwrap();
+        let pieces = [
+            "for=",
+            "proto=https",
+            "host=evil",
+            "\"",
+            "\\",
+            ",",
+            ";",
+            " ",
+            "10.0.0.1",
+            "104.16.0.1",
+            "[::1]",
+        ];
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let forged: String = (0..rng.usize(..10))
+                .map(|_| pieces[rng.usize(..pieces.len())])
+                .collect();
+            let mut headers = HeaderMap::new();
+            for (name, appended) in [
+                ("forwarded", "for=203.0.113.7;proto=http"),
+                ("x-forwarded-for", "203.0.113.7"),
+                ("x-forwarded-proto", "http"),
+            ] {
+                headers.insert(name, format!("{forged}, {appended}").parse().unwrap());
+            }
+            headers.insert("cf-connecting-ip", "198.51.100.1".parse().unwrap());
+            for family in [ProxyHeader::XForwarded, ProxyHeader::Forwarded] {
+                let found = proxies.resolve(family, [127, 0, 0, 1].into(), &headers);
+                let expected = (Some(([203, 0, 113, 7], 0).into()), Some(false), None);
+                assert_eq!(
+                    (found.client, found.secure, found.host),
+                    expected,
+                    "{forged}"
+                );
+            }
+        }
+    }
+}

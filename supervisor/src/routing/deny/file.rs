@@ -1,0 +1,179 @@
+//! `.oxphpdeny`: rules in the style of `.gitignore`, matched against the request's path.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use globset::{GlobSet, GlobSetBuilder};
+
+use super::syntax::{Action, Rule, fold};
+use crate::config::Report;
+
+pub const FILE_NAME: &str = ".oxphpdeny";
+
+const MAX_FILE: u64 = 1 << 20;
+const MAX_RULES: usize = 256;
+
+pub struct DenyFile {
+    rules: Vec<Rule>,
+    globs: GlobSet,
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    if File::open(path)?
+        .take(MAX_FILE + 1)
+        .read_to_end(&mut bytes)? as u64
+        > MAX_FILE
+    {
+        return Err(io::Error::other("larger than 1 MiB"));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("not UTF-8 text"))
+}
+
+impl DenyFile {
+    /// `None` if there is no file, or after an error in the report.
+    pub fn load(path: &Path, has_entry_script: bool, report: &mut Report) -> Option<Self> {
+        if fs::symlink_metadata(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            return None;
+        }
+        let name = path.display();
+        let text = report.check(read(path).map_err(|error| format!("{name}: {error}")))?;
+        let mut rules = Vec::new();
+        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+            let rule = match Rule::parse(line.trim_end_matches('\r')) {
+                Ok(Some(rule)) if rule.action == Action::Entry && !has_entry_script => {
+                    Err("a > rule needs an ENTRY_FILE that ends in .php".into())
+                }
+                Ok(Some(_)) if rules.len() == MAX_RULES => {
+                    return report.check(Err(format!(
+                        "{name}: line {number}: more than {MAX_RULES} rules"
+                    )));
+                }
+                parsed => parsed,
+            };
+            rules.extend(
+                report
+                    .check(rule.map_err(|fault| format!("{name}: line {number}: {fault}")))
+                    .flatten(),
+            );
+        }
+        let file = report.check(Self::new(rules).map_err(|error| format!("{name}: {error}")))?;
+        let [deny, entry, allow] =
+            [Action::Deny, Action::Entry, Action::Allow].map(|action| file.count(action));
+        let total = file.rules.len();
+        tracing::info!(
+            "loaded {total} rules ({deny} deny, {entry} entry, {allow} allow) from {name}"
+        );
+        for rule in &file.rules {
+            tracing::debug!(rule = rule.written, "oxphpdeny rule");
+        }
+        Some(file)
+    }
+
+    fn new(rules: Vec<Rule>) -> Result<Self, globset::Error> {
+        let mut globs = GlobSetBuilder::new();
+        for rule in &rules {
+            globs.add(rule.glob.clone());
+        }
+        Ok(Self {
+            rules,
+            globs: globs.build()?,
+        })
+    }
+
+    pub fn count(&self, action: Action) -> usize {
+        self.rules
+            .iter()
+            .filter(|rule| rule.action == action)
+            .count()
+    }
+
+    /// Matching costs segments times bytes, so both are limited.
+    pub fn is_too_deep(&self, path: &str) -> bool {
+        let segments = path
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .count();
+        (segments > 64 || segments * path.len() > 128 * 1024)
+            && self.count(Action::Allow) < self.rules.len()
+    }
+
+    /// The deny or entry rule that decides `path`, tried on each directory above it and on itself.
+    pub fn rule_for(&self, path: &str) -> Option<&Rule> {
+        let path = path.trim_start_matches('/');
+        let directories = path.match_indices('/').map(|(end, _)| (&path[..end], true));
+        let file = (!path.is_empty() && !path.ends_with('/')).then_some((path, false));
+        let mut entry = None;
+        for (name, is_directory) in directories.chain(file) {
+            match self.last_match(name, is_directory) {
+                Some(rule) if rule.action == Action::Deny => return Some(rule),
+                Some(rule) if rule.action == Action::Entry => entry = Some(rule),
+                _ => {}
+            }
+        }
+        entry
+    }
+
+    fn last_match(&self, name: &str, is_directory: bool) -> Option<&Rule> {
+        let last = |matches: &[usize], exact: bool| {
+            matches.iter().copied().rfind(|&index| {
+                let rule = &self.rules[index];
+                (rule.action == Action::Allow) == exact && (is_directory || !rule.directories_only)
+            })
+        };
+        let as_sent = self.globs.matches(name);
+        let folded = (!name.is_ascii()).then(|| self.globs.matches(&*fold(name)));
+        let index = last(&as_sent, true).max(last(folded.as_ref().unwrap_or(&as_sent), false))?;
+        Some(&self.rules[index])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn random_text(rng: &mut fastrand::Rng, pieces: &[&str]) -> String {
+        (0..rng.usize(1..7))
+            .map(|_| pieces[rng.usize(..pieces.len())])
+            .collect()
+    }
+
+    #[test]
+    fn any_rule_is_refused_or_denies_in_every_case_and_all_that_is_below() {
+        let pieces = [
+            "a", "s", "/", "*", "?", "[", "]", "[!0]", "-", "\\", "{", "}", ",", " ", "ß",
+        ];
+        let (mut rng, mut denials) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..400 {
+            let line = random_text(&mut rng, &pieces);
+            let Ok(Some(rule)) = Rule::parse(&line) else {
+                continue;
+            };
+            let file = DenyFile::new(vec![rule]).unwrap();
+            for _ in 0..30 {
+                let path = format!(
+                    "/{}a",
+                    random_text(&mut rng, &["a", "s", "a/", "s/", "-", "{"])
+                );
+                if file.rule_for(&path).is_some() {
+                    denials += 1;
+                    for variant in [
+                        path.to_uppercase(),
+                        path.replace('s', "\u{17f}"),
+                        path + "/x",
+                    ] {
+                        assert!(
+                            file.rule_for(&variant).is_some(),
+                            "{line:?} lets {variant} through"
+                        );
+                    }
+                }
+            }
+        }
+        assert!(denials > 100, "only {denials} paths were denied");
+    }
+}

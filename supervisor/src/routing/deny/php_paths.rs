@@ -1,0 +1,47 @@
+//! `PHP_DENY_PATHS`: scripts that no URL may run.
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use crate::config::parse::Parsed;
+
+#[derive(Debug, Clone)]
+pub struct PhpDenyPaths {
+    globs: GlobSet,
+    patterns: Vec<String>,
+}
+
+impl PhpDenyPaths {
+    pub fn parse(text: &str) -> Parsed<Self> {
+        let mut depth = 0;
+        let between_patterns = |c| {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            c == ',' && depth <= 0
+        };
+        let patterns: Vec<String> = (text.split(between_patterns).map(str::trim))
+            .filter(|pattern| !pattern.is_empty())
+            .map(|pattern| pattern.trim_start_matches('/').into())
+            .collect();
+        let mut globs = GlobSetBuilder::new();
+        for pattern in &patterns {
+            // No script's path ends in a slash, so `uploads/` can only mean what is below it.
+            let below = if pattern.is_empty() || pattern.ends_with('/') {
+                "**"
+            } else {
+                ""
+            };
+            let glob = format!("{pattern}{below}");
+            let glob = GlobBuilder::new(&glob)
+                .literal_separator(true)
+                .case_insensitive(true)
+                .build();
+            globs.add(glob.map_err(|error| error.to_string())?);
+        }
+        let globs = globs.build().map_err(|error| error.to_string())?;
+        Ok(Self { globs, patterns })
+    }
+
+    pub fn pattern_for(&self, path: &str) -> Option<&str> {
+        let matches = self.globs.matches(path.trim_start_matches('/'));
+        matches.first().map(|&index| self.patterns[index].as_str())
+    }
+}

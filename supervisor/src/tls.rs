@@ -1,0 +1,107 @@
+//! TLS for the public listener.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, version};
+
+use crate::config::parse::{self, Parsed};
+use crate::config::{Report, Variables};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MinVersion {
+    V12,
+    V13,
+}
+
+impl MinVersion {
+    pub fn parse(text: &str) -> Parsed<Self> {
+        parse::word(text, &[("1.2", Self::V12), ("1.3", Self::V13)])
+    }
+}
+
+pub struct Tls {
+    pub files: Files,
+    pub acceptor: TlsAcceptor,
+}
+
+pub struct Files {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    min_version: MinVersion,
+}
+
+impl Tls {
+    /// `None` for plain HTTP, or after an error in the report.
+    pub fn new(variables: &Variables, report: &mut Report) -> Option<Self> {
+        let (certificate, key) = match (variables.tls_cert.clone(), variables.tls_key.clone()) {
+            (Some(certificate), Some(key)) => (certificate, key),
+            (None, None) => {
+                if ["TLS_CERT", "TLS_KEY"]
+                    .iter()
+                    .any(|name| std::env::var_os(name).is_some())
+                {
+                    report.warn("TLS_CERT and TLS_KEY are empty; serving plain HTTP");
+                } else if variables.tls_min_version == MinVersion::V13 {
+                    report.warn(
+                        "TLS_MIN_VERSION is set without TLS_CERT and TLS_KEY; serving plain HTTP",
+                    );
+                }
+                return None;
+            }
+            _ => return report.check(Err("TLS_CERT and TLS_KEY must be set together".into())),
+        };
+        let files = Files {
+            certificate,
+            key,
+            min_version: variables.tls_min_version,
+        };
+        let acceptor = report.check(files.load(|path| fs::read(path)))?;
+        Some(Self { files, acceptor })
+    }
+}
+
+impl Files {
+    pub fn load(&self, read: impl Fn(&Path) -> io::Result<Vec<u8>>) -> Result<TlsAcceptor, String> {
+        let read = |variable, path: &Path| {
+            let pem = read(path)
+                .map_err(|error| format!("{variable}={path:?} cannot be read: {error}"))?;
+            Ok::<_, String>(
+                pem.strip_prefix("\u{feff}".as_bytes())
+                    .unwrap_or(&pem)
+                    .to_vec(),
+            )
+        };
+        let (certificate, key) = (&self.certificate, &self.key);
+        let chain = CertificateDer::pem_slice_iter(&read("TLS_CERT", certificate)?)
+            .collect::<Result<Vec<_>, _>>()
+            .ok()
+            .filter(|chain| !chain.is_empty())
+            .ok_or_else(|| format!("TLS_CERT={certificate:?} holds no valid PEM certificate"))?;
+        let private_key = PrivateKeyDer::from_pem_slice(&read("TLS_KEY", key)?)
+            .map_err(|_| format!("TLS_KEY={key:?} holds no valid, unencrypted PEM private key"))?;
+        let versions: &[_] = match self.min_version {
+            MinVersion::V12 => &[&version::TLS13, &version::TLS12],
+            MinVersion::V13 => &[&version::TLS13],
+        };
+        let configure = || {
+            let mut config =
+                ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+                    .with_protocol_versions(versions)?
+                    .with_no_client_auth()
+                    .with_single_cert(chain, private_key)?;
+            config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
+            config.ticketer = aws_lc_rs::Ticketer::new()?;
+            Ok(TlsAcceptor::from(Arc::new(config)))
+        };
+        configure().map_err(|error: tokio_rustls::rustls::Error| {
+            format!("TLS_KEY={key:?} cannot be used with TLS_CERT={certificate:?}: {error}")
+        })
+    }
+}
