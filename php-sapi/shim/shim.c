@@ -32,7 +32,13 @@ static void end_script(void)
 
 static size_t write_output(const char *data, size_t len)
 {
-    if (hooks.write(data, len)) {
+    if (!hooks.write(data, len)) {
+        return len;
+    }
+    if (hooks.command_line) {
+        /* As under `php`. Unlike an exception, its bailout also ends a loop inside passthru(). */
+        php_handle_aborted_connection();
+    } else {
         end_script();
     }
     return len;
@@ -70,7 +76,9 @@ static void register_variables(zval *server)
     if (!hooks.variable(0, &variable)) {
         return;
     }
-    php_import_environment_variables(server);
+    if (!hooks.hide_environment) {
+        php_import_environment_variables(server);
+    }
     for (size_t i = 0; hooks.variable(i, &variable); i++) {
         /* The filter extension keeps the copy that filter_input() reads. */
         if (sapi_module.input_filter(PARSE_SERVER, variable.name, &variable.value,
@@ -210,8 +218,10 @@ bool ox_startup(sapi_module_struct *sapi, zend_module_entry *module, const ox_ho
     sapi->flush = flush_output;
     sapi->register_server_variables = register_variables;
     sapi->sapi_error = zend_error;
-    next_module_startup = module->module_startup_func;
-    module->module_startup_func = module_startup;
+    if (!hooks.command_line) {
+        next_module_startup = module->module_startup_func;
+        module->module_startup_func = module_startup;
+    }
 #ifdef ZEND_SIGNALS
     zend_signal_startup();
     /* Otherwise each request re-installs seven handlers for signals that we do not use. */
@@ -254,6 +264,42 @@ void ox_execute(const char *path)
     EG(exit_status) = 0;
     php_execute_script(&file);
     zend_destroy_file_handle(&file);
+}
+
+void ox_execute_descriptor(int fd, const char *name)
+{
+    FILE *stream = fdopen(fd, "rb");
+    if (!stream) {
+        zend_error_noreturn(E_ERROR, "Cannot read %s: %s", name, strerror(errno));
+    }
+    zend_file_handle file;
+    zend_stream_init_fp(&file, stream, name);
+    file.primary_script = 1;
+    CG(skip_shebang) = true;
+    php_execute_script(&file);
+    zend_destroy_file_handle(&file);
+}
+
+void ox_define_stream(const char *name, const char *url, const char *mode)
+{
+    php_stream *stream = php_stream_open_wrapper(url, mode, 0, NULL);
+    if (stream) {
+        /* The descriptor must outlive the request, for whatever is printed during shutdown. */
+        stream->flags |= PHP_STREAM_FLAG_NO_RSCR_DTOR_CLOSE;
+        zend_constant constant = {.name = zend_string_init(name, strlen(name), false)};
+        php_stream_to_zval(stream, &constant.value);
+        ZEND_CONSTANT_SET_FLAGS(&constant, 0, 0);
+        zend_register_constant(&constant);
+    }
+}
+
+/* Settings */
+
+void ox_set_ini_default(HashTable *table, const char *name, const char *value)
+{
+    zval entry;
+    ZVAL_PSTRING(&entry, value);
+    zend_hash_str_update(table, name, strlen(name), &entry);
 }
 
 HashTable *ox_new_ini_table(void)

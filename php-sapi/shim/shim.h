@@ -3,6 +3,7 @@
 #include <php.h>
 #include <SAPI.h>
 #include <php_ini.h>
+#include <php_ini_builder.h>
 #include <php_main.h>
 #include <php_variables.h>
 #include <ext/standard/head.h>
@@ -26,8 +27,12 @@ typedef struct {
     bool (*variable)(size_t index, ox_variable *variable);
     /* Returns a descriptor, or -1 if the request must end. */
     int (*open_script)(const char *path, bool allowed);
+    /* If null, the engine keeps its own timer. */
     void (*time_limit)(zend_long seconds);
     void (*error)(int type);
+    /* One script and no server. `open_script` and `error` are then never called. */
+    bool command_line;
+    bool hide_environment;
 } ox_hooks;
 
 bool ox_startup(sapi_module_struct *sapi, zend_module_entry *module, const ox_hooks *hooks);
@@ -41,11 +46,18 @@ void ox_drain_output_buffers(void);
 bool ox_request_startup(void);
 void ox_execute(const char *path);
 
+/* Runs the script that `fd` reads, less its #! line, and closes `fd`. May bail out. */
+void ox_execute_descriptor(int fd, const char *name);
+
+/* Defines a constant such as STDIN for this request. May bail out. */
+void ox_define_stream(const char *name, const char *url, const char *mode);
+
 /* Safe in a signal handler. */
 void ox_raise_timeout(void);
 bool ox_timeout_pending(void);
 
 HashTable *ox_new_ini_table(void);
+void ox_set_ini_default(HashTable *table, const char *name, const char *value);
 zend_long ox_opcache_restart_timeout(void);
 
 /* Calls opcache_get_status(false), and reads the listed entries as integers. An entry is in the

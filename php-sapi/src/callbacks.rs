@@ -19,10 +19,13 @@ pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
     open_script: Some(open_script),
     time_limit: Some(time_limit),
     error: Some(error),
+    command_line: false,
+    hide_environment: false,
 };
 
 pub(crate) fn sapi() -> ffi::sapi_module_struct {
     ffi::sapi_module_struct {
+        name: c"oxphp".as_ptr().cast_mut(),
         activate: Some(user_ini::activate),
         getenv: Some(getenv),
         send_headers: Some(send_headers),
@@ -204,7 +207,15 @@ extern "C" fn error(kind: c_int) {
 }
 
 unsafe extern "C" fn log_message(message: *const c_char, _syslog_level: c_int) {
-    // SAFETY: the engine passes a C string, and keeps its last error's file until the next one.
+    // SAFETY: the engine passes a C string, and the host does not call back into it.
+    host().log(unsafe { log_entry(message) });
+}
+
+/// # Safety
+/// `message` must be the C string that the engine is logging, and the entry must be dropped before
+/// the engine runs again.
+pub(crate) unsafe fn log_entry<'a>(message: *const c_char) -> LogEntry<'a> {
+    // SAFETY: `message` is a C string, and the engine keeps its last error's file until the next one.
     let (message, kind, file, line) = unsafe {
         let file = global!(core_globals.last_error_file);
         (
@@ -220,9 +231,9 @@ unsafe extern "C" fn log_message(message: *const c_char, _syslog_level: c_int) {
         message.starts_with(b"PHP ") && message.ends_with(&place)
     });
     let (kind, severity) = error_kind(kind);
-    host().log(LogEntry {
+    LogEntry {
         severity: file.map_or(Severity::Warning, |_| severity),
         message,
         error: file.map(|file| ScriptError { kind, file, line }),
-    });
+    }
 }

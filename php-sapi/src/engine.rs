@@ -67,6 +67,20 @@ impl Engine {
         extension: *mut c_void,
         php_binary: CString,
     ) -> Result<Self, Bailout> {
+        let (sapi, hooks) = (callbacks::sapi(), &callbacks::HOOKS);
+        // SAFETY: the caller vouches for `extension`, and `sapi` points to statics only.
+        unsafe { Self::start_as(sapi, hooks, host, extension, php_binary) }
+    }
+
+    /// # Safety
+    /// As for `start`. Whatever `sapi` points to must be valid for ever as well.
+    pub(crate) unsafe fn start_as(
+        sapi: ffi::sapi_module_struct,
+        hooks: &ffi::ox_hooks,
+        host: &'static dyn Host,
+        extension: *mut c_void,
+        php_binary: CString,
+    ) -> Result<Self, Bailout> {
         static STARTED: AtomicBool = AtomicBool::new(false);
         assert!(
             !STARTED.swap(true, Ordering::Relaxed),
@@ -74,18 +88,18 @@ impl Engine {
         );
         HOST.set(Some(host));
         let sapi = Box::leak(Box::new(ffi::sapi_module_struct {
-            name: c"oxphp".as_ptr().cast_mut(),
             pretty_name: c"OxPHP".as_ptr().cast_mut(),
             executable_location: php_binary.into_raw(),
             php_ini_ignore_cwd: 1,
-            ..callbacks::sapi()
+            ..sapi
         }));
         // SAFETY: this is the only start-up, and everything that the engine keeps is leaked.
         unsafe {
-            if !ffi::ox_startup(sapi, extension.cast(), &callbacks::HOOKS) {
+            if !ffi::ox_startup(sapi, extension.cast(), hooks) {
                 return Err(Bailout);
             }
-            // `run` changes directory with one system call instead of the engine's three.
+            // `run` changes directory with one system call instead of the engine's three, and a
+            // command-line script stays where it was started.
             global!(sapi_globals.options) |= ffi::SAPI_OPTION_NO_CHDIR as i32;
         }
         Ok(Self {

@@ -13,6 +13,7 @@ pub mod notice;
 pub mod queue;
 pub mod request;
 mod ring;
+pub mod script;
 mod wake;
 pub mod wire;
 

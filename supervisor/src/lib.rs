@@ -1,5 +1,6 @@
 //! The `oxphp` process: configuration, listeners, HTTP and the worker pool. It runs no PHP.
 
+mod cli;
 mod compression;
 mod config;
 mod disk;
@@ -7,24 +8,43 @@ mod http;
 mod logging;
 mod php;
 mod pool;
+mod privileges;
 mod routing;
 mod server;
 mod static_files;
 mod tls;
+mod worker_executable;
 
 use std::process::ExitCode;
 
 pub use mimalloc::MiMalloc as Allocator;
 
+use cli::Command;
 use config::{Config, Report, Variables};
+use privileges::{Privileges, UserSpec};
 
 pub fn main() -> ExitCode {
+    match Command::from_arguments() {
+        Ok(Command::Serve { user }) => serve(user),
+        Ok(Command::CheckConfig) => config::check(),
+        Ok(Command::Run(run)) => run.exec(),
+        Ok(Command::Help(text)) => cli::print(text),
+        Ok(Command::Version) => cli::print_version(),
+        Err(error) => cli::reject(&error),
+    }
+}
+
+fn serve(user: Option<UserSpec>) -> ExitCode {
     let mut report = Report::default();
+    // Before logging, which starts the first thread.
+    let privileges = Privileges::prepare(user.as_ref()).map_err(|error| format!("{error:#}"));
+    let privileges = report.check(privileges).unwrap_or_default();
+    report.warnings.extend(privileges.warning.clone());
     let variables = Variables::from_environment(&mut report);
     let _log_writer = logging::start(&variables);
     let config = Config::resolve(variables, &mut report);
     report.log();
-    match config.map(server::run) {
+    match config.map(|config| server::run(config, &privileges)) {
         Some(Ok(())) => ExitCode::SUCCESS,
         Some(Err(error)) => {
             tracing::error!("{error:#}");

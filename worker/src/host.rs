@@ -1,6 +1,7 @@
 //! This process's state, and the engine's view of it.
 
 use std::cell::RefCell;
+use std::io::Write;
 
 use php_sapi::{Failure, Flow, Head, Host, LogEntry, Severity, Variables};
 use shm_proto::control::{Event, Socket};
@@ -13,6 +14,10 @@ pub(crate) enum Role {
     Starting,
     Prototype(Socket),
     Worker(Box<Exchange>),
+    /// Runs a command-line script, with no server.
+    Script {
+        superglobals: bool,
+    },
 }
 
 thread_local! {
@@ -37,11 +42,23 @@ pub(crate) fn tell_supervisor(event: &Event) {
     let _ = with_control(|control| control.send(event, &[]));
 }
 
-/// `None` in the prototype, where PHP runs only to preload.
+/// `None` in the prototype, where PHP runs only to preload, and on the command line.
 pub(crate) fn with_exchange<T>(action: impl FnOnce(&mut Exchange) -> T) -> Option<T> {
     ROLE.with_borrow_mut(|role| match role {
         Role::Worker(exchange) => Some(action(exchange)),
         _ => None,
+    })
+}
+
+pub(crate) fn is_script() -> bool {
+    ROLE.with_borrow(|role| matches!(role, Role::Script { .. }))
+}
+
+pub(crate) fn superglobals_enabled() -> bool {
+    ROLE.with_borrow(|role| match role {
+        Role::Worker(exchange) => exchange.boot.superglobals,
+        Role::Script { superglobals } => *superglobals,
+        Role::Starting | Role::Prototype(_) => true,
     })
 }
 
@@ -57,6 +74,8 @@ pub(crate) fn log(level: Level, message: String) {
 fn send_log(mut line: LogLine) {
     ROLE.with_borrow_mut(|role| match role {
         Role::Starting => eprintln!("oxphp-worker: {}", line.message),
+        // Not `eprintln!`, which panics if the reader has gone.
+        Role::Script { .. } => _ = writeln!(std::io::stderr(), "oxphp: {}", line.message),
         Role::Prototype(control) => _ = control.send(&Event::Log(line), &[]),
         Role::Worker(exchange) => {
             line.request_id = exchange.request_id();

@@ -1,10 +1,8 @@
 //! Starts the engine once, then forks, signals and reaps workers for the supervisor.
 
 use std::collections::HashMap;
-use std::ffi::CString;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
@@ -21,7 +19,7 @@ use shm_proto::notice::Level;
 use shm_proto::queue::Claimer;
 
 use crate::host::{self, Role};
-use crate::{api, deadline, serve};
+use crate::{api, deadline, php_binary, serve};
 
 pub(crate) fn main() -> ExitCode {
     match run() {
@@ -42,10 +40,8 @@ fn run() -> Result<()> {
     let queue = Claimer::open(exactly(handles)?, boot.queue_slots)?;
 
     deadline::install_signal_handlers()?;
-    let php_binary = std::env::current_exe()?.with_file_name("oxphp");
-    let php_binary = CString::new(php_binary.into_os_string().into_vec())?;
     // SAFETY: ext-php-rs keeps the module entry in a static, and gives it a start-up function.
-    let engine = unsafe { Engine::start(&host::Server, api::extension(), php_binary) }
+    let engine = unsafe { Engine::start(&host::Server, api::extension(), php_binary()?) }
         .map_err(|_| anyhow!("PHP could not start; check php.ini and opcache.preload"))?;
     let settings = engine.settings();
     host::tell_supervisor(&Event::Booted(EngineInfo {

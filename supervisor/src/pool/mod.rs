@@ -16,6 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::config::Config;
+use crate::worker_executable::WorkerExecutable;
 use dispatcher::Dispatcher;
 pub use flights::{Delivery, Failure, Submission};
 use flights::{FlightId, Flights, Opening};
@@ -34,7 +35,10 @@ pub struct Keeper {
 
 impl Pool {
     /// Returns once every worker is ready.
-    pub async fn start(config: &Config) -> Result<(Arc<Self>, Keeper, EngineInfo)> {
+    pub async fn start(
+        config: &Config,
+        executable: WorkerExecutable,
+    ) -> Result<(Arc<Self>, Keeper, EngineInfo)> {
         // A request keeps its slot while it runs.
         let slots = config.sizing.queue_capacity + config.sizing.max_workers;
         let (queue, handles) =
@@ -49,7 +53,7 @@ impl Pool {
             flights: Mutex::new(Flights::new(queue, slots)),
             dispatcher: AtomicWaker::new(),
         });
-        let launcher = Launcher::new(boot, handles).await?;
+        let launcher = Launcher::new(executable, boot, handles);
         let (dispatcher, engine) = Dispatcher::start(pool.clone(), launcher, config).await?;
         let (stop, stopped) = oneshot::channel();
         let dispatcher = tokio::spawn(dispatcher.run(stopped));

@@ -3,64 +3,34 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
-use shm_proto::VERSION;
 use shm_proto::control::{Boot, Command, Event, PROTOTYPE_ARGUMENT, Socket};
 use shm_proto::queue::Handles;
 use tokio::io::unix::AsyncFd;
 use tokio::process::Child;
 
-/// How the dynamic loader exits when a library is missing.
-const LOADER_FAILURE: i32 = 127;
+use crate::worker_executable::WorkerExecutable;
 
 pub(super) struct Launcher {
-    executable: PathBuf,
+    executable: WorkerExecutable,
     boot: Boot,
     queue: Handles,
 }
 
 impl Launcher {
-    /// Finds `oxphp-worker`, and checks that it loads and is of this version.
-    pub(super) async fn new(boot: Boot, queue: Handles) -> Result<Self> {
-        let executable = std::env::current_exe()?.with_file_name("oxphp-worker");
-        let path = executable.display();
-        let asked = tokio::process::Command::new(&executable)
-            .arg("--version")
-            .output();
-        let output = (asked.await)
-            .with_context(|| format!("Cannot run {path}, which must be installed beside oxphp"))?;
-        let [version, complaint] =
-            [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-        let (version, complaint) = (version.trim(), complaint.trim());
-        if output.status.code() == Some(LOADER_FAILURE) {
-            bail!(
-                "Cannot load the PHP library ({complaint}). Install PHP's embed library: on \
-                 Debian or Ubuntu, apt-get install libphp-embed"
-            );
-        }
-        ensure!(
-            output.status.success(),
-            "{path} failed ({}): {complaint}",
-            output.status
-        );
-        ensure!(
-            version == VERSION,
-            "{path} is version {version}, but oxphp is {VERSION}. Install both from one build"
-        );
-        Ok(Self {
+    pub(super) fn new(executable: WorkerExecutable, boot: Boot, queue: Handles) -> Self {
+        Self {
             executable,
             boot,
             queue,
-        })
+        }
     }
 
     pub(super) fn launch(&self) -> io::Result<Prototype> {
         let (socket, theirs) = Socket::pair()?;
-        let child = tokio::process::Command::new(&self.executable)
+        let child = tokio::process::Command::from(self.executable.command())
             .arg(PROTOTYPE_ARGUMENT)
             .stdin(theirs)
             // Standard output is the server's log, which php://stdout must not break into.

@@ -1,4 +1,4 @@
-//! The server's life: bind, start PHP, accept until a signal, drain.
+//! The server's life: bind, give up root, start PHP, accept until a signal, drain.
 
 mod activity;
 mod connection;
@@ -17,9 +17,11 @@ use crate::config::{self, Config};
 use crate::http::Handler;
 use crate::php::Executor;
 use crate::pool::Pool;
+use crate::privileges::Privileges;
+use crate::worker_executable::WorkerExecutable;
 use connection::{Protocols, Shared};
 
-pub fn run(config: Config) -> Result<()> {
+pub fn run(config: Config, privileges: &Privileges) -> Result<()> {
     config.sizing.log();
     let mut runtime = match config.sizing.tokio_workers {
         1 => tokio::runtime::Builder::new_current_thread(),
@@ -29,7 +31,7 @@ pub fn run(config: Config) -> Result<()> {
         .worker_threads(config.sizing.tokio_workers)
         .enable_all()
         .build()?;
-    let served = runtime.block_on(serve(config));
+    let served = runtime.block_on(serve(config, privileges));
     runtime.shutdown_background();
     served
 }
@@ -45,13 +47,19 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(65535)
 }
 
-async fn serve(config: Config) -> Result<()> {
+async fn serve(config: Config, privileges: &Privileges) -> Result<()> {
     let variables = &config.variables;
     let (wanted, drain_timeout) = (variables.listen_addr, variables.drain_timeout_seconds);
     let listener = bind(wanted).with_context(|| {
         format!("Cannot listen on LISTEN_ADDR={wanted}; choose a free port that this user may bind")
     })?;
     let addr = listener.local_addr()?;
+    // Opened first, since the new user may be unable to reach it.
+    let worker = match variables.executor {
+        config::Executor::Stub => None,
+        config::Executor::Sapi => Some(WorkerExecutable::open()?),
+    };
+    privileges.apply()?;
     let mut stop_signals = Vec::new();
     for kind in [
         SignalKind::terminate(),
@@ -66,10 +74,10 @@ async fn serve(config: Config) -> Result<()> {
             .map(|signal| Box::pin(signal.recv())),
     );
 
-    let (pool, keeper, engine) = match variables.executor {
-        config::Executor::Stub => (None, None, None),
-        config::Executor::Sapi => tokio::select! {
-            started = Pool::start(&config) => started.map(|(pool, keeper, engine)| (Some(pool), Some(keeper), Some(engine)))?,
+    let (pool, keeper, engine) = match worker {
+        None => (None, None, None),
+        Some(worker) => tokio::select! {
+            started = Pool::start(&config, worker) => started.map(|(pool, keeper, engine)| (Some(pool), Some(keeper), Some(engine)))?,
             _ = &mut stop => return Ok(()),
         },
     };

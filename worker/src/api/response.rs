@@ -3,12 +3,12 @@
 use ext_php_rs::prelude::*;
 use php_sapi::{Bailout, output};
 
-use crate::host::with_exchange;
+use crate::host::{is_script, with_exchange};
 use crate::request::{Exchange, is_event_stream};
 
 /// Runs output handlers, unless the response is complete. Returns whether it did.
 fn unless_answered(step: fn() -> Result<(), Bailout>) -> bool {
-    if with_exchange(|exchange| exchange.is_answered()) != Some(false) {
+    if with_exchange(|exchange| exchange.is_answered()).unwrap_or_else(|| !is_script()) {
         return false;
     }
     if step().is_err() {
@@ -20,7 +20,8 @@ fn unless_answered(step: fn() -> Result<(), Bailout>) -> bool {
 }
 
 fn finish_request() -> bool {
-    unless_answered(output::end_all) && with_exchange(Exchange::answer).is_some()
+    // A command-line script has no response to finish, and keeps its output buffers.
+    !is_script() && unless_answered(output::end_all) && with_exchange(Exchange::answer).is_some()
 }
 
 #[php_function]

@@ -11,7 +11,7 @@ use crate::host::{self, with_exchange};
 
 #[php_function]
 fn oxphp_superglobals_enabled() -> bool {
-    with_exchange(|exchange| exchange.boot.superglobals).unwrap_or(true)
+    host::superglobals_enabled()
 }
 
 fn worker_id() -> i64 {

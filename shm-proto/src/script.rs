@@ -1,0 +1,79 @@
+//! What `oxphp run` asks of the `oxphp-worker` that replaces it.
+//!
+//! It travels as plain arguments, so that `ps` still shows the script.
+
+use std::ffi::OsString;
+
+/// The argument that makes `oxphp-worker` run one script. An [`Invocation`] follows it.
+pub const SCRIPT_ARGUMENT: &str = "--run";
+
+/// The exit code for a command line that cannot be understood.
+pub const USAGE_ERROR: u8 = 2;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Source {
+    File(OsString),
+    Code(OsString),
+    Stdin,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Each is `key` or `key=value`.
+    pub defines: Vec<OsString>,
+    pub ini_path: Option<OsString>,
+    pub no_ini_files: bool,
+    /// Keeps the environment out of `$_SERVER`.
+    pub no_superglobals: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Invocation {
+    pub options: Options,
+    pub source: Source,
+    pub arguments: Vec<OsString>,
+}
+
+impl Invocation {
+    pub fn encode(self) -> Vec<OsString> {
+        let options = self.options;
+        let mut words = Vec::new();
+        for define in options.defines {
+            words.extend(["-d".into(), define]);
+        }
+        if let Some(path) = options.ini_path {
+            words.extend(["-c".into(), path]);
+        }
+        words.extend(options.no_ini_files.then(|| "-n".into()));
+        words.extend(options.no_superglobals.then(|| "--no-superglobals".into()));
+        match self.source {
+            Source::File(path) => words.extend(["-f".into(), path]),
+            Source::Code(code) => words.extend(["-r".into(), code]),
+            Source::Stdin => words.push("--stdin".into()),
+        }
+        words.extend(self.arguments);
+        words
+    }
+
+    /// `None` for anything that `encode` does not produce.
+    pub fn decode(mut words: impl Iterator<Item = OsString>) -> Option<Self> {
+        let mut options = Options::default();
+        let source = loop {
+            match words.next()?.to_str()? {
+                "-d" => options.defines.push(words.next()?),
+                "-c" => options.ini_path = Some(words.next()?),
+                "-n" => options.no_ini_files = true,
+                "--no-superglobals" => options.no_superglobals = true,
+                "-f" => break Source::File(words.next()?),
+                "-r" => break Source::Code(words.next()?),
+                "--stdin" => break Source::Stdin,
+                _ => return None,
+            }
+        };
+        Some(Self {
+            options,
+            source,
+            arguments: words.collect(),
+        })
+    }
+}

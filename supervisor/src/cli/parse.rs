@@ -1,0 +1,107 @@
+//! From words to a [`Command`].
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use lexopt::prelude::*;
+use lexopt::{Error, Parser};
+use shm_proto::script::{Invocation, Options, Source};
+
+use super::{Command, Run};
+
+const HELP: Command = Command::Help(include_str!("help.txt"));
+const CONFIG_HELP: Command = Command::Help(include_str!("config-help.txt"));
+
+pub(super) fn command(arguments: &[OsString]) -> Result<Command, Error> {
+    let after = |skipped: usize| {
+        let mut parser = Parser::from_args(&arguments[skipped..]);
+        // Otherwise `-d=x` would pass for `-d x`.
+        parser.set_short_equals(false);
+        parser
+    };
+    match arguments.first().and_then(|word| word.to_str()) {
+        Some("serve") => serve(after(1)),
+        Some("config") => config(after(1)),
+        Some("run") => match run_or_serve(after(1))? {
+            Command::Serve { .. } => Err("run needs a script, -f FILE or -r CODE".into()),
+            command => Ok(command),
+        },
+        _ => run_or_serve(after(0)),
+    }
+}
+
+fn serve(mut parser: Parser) -> Result<Command, Error> {
+    let mut user = None;
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Long("user") => user = Some(parser.value()?.parse()?),
+            Short('h') | Long("help") => return Ok(HELP),
+            _ => return Err(argument.unexpected()),
+        }
+    }
+    Ok(Command::Serve { user })
+}
+
+fn config(mut parser: Parser) -> Result<Command, Error> {
+    let mut command = Err("config needs --check".into());
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Long("check") => command = Ok(Command::CheckConfig),
+            Short('h') | Long("help") => return Ok(CONFIG_HELP),
+            _ => return Err(argument.unexpected()),
+        }
+    }
+    command
+}
+
+fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {
+    let (mut user, mut source) = (None, None);
+    let (mut options, mut arguments) = (Options::default(), Vec::new());
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Short('d') => options.defines.push(define(parser.value()?)?),
+            Short('c') => options.ini_path = Some(parser.value()?),
+            Short('n') => options.no_ini_files = true,
+            Short('f' | 'r') if source.is_some() => {
+                return Err("give either -f or -r, and only once".into());
+            }
+            Short('f') => source = Some(Source::File(parser.value()?)),
+            Short('r') => source = Some(Source::Code(parser.value()?)),
+            Long("user") => user = Some(parser.value()?.parse()?),
+            Short('h') | Long("help") => return Ok(HELP),
+            Short('v') | Long("version") => return Ok(Command::Version),
+            Value(word) => {
+                match source {
+                    None => source = Some(Source::File(word)),
+                    Some(_) => arguments.push(word),
+                }
+                arguments.extend(parser.raw_args()?);
+            }
+            _ => return Err(argument.unexpected()),
+        }
+    }
+    match source {
+        Some(source) => Ok(Command::Run(Run {
+            user,
+            invocation: Invocation {
+                options,
+                source,
+                arguments,
+            },
+        })),
+        None if options == Options::default() => Ok(Command::Serve { user }),
+        None => Err("-d, -n and -c need a script, -f FILE or -r CODE".into()),
+    }
+}
+
+/// PHP reads it as a line of an ini file, so it must amount to exactly one directive.
+fn define(text: OsString) -> Result<OsString, Error> {
+    let bytes = text.as_bytes();
+    let key = bytes.split(|&byte| byte == b'=').next().unwrap_or_default();
+    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
+    let one_line = !bytes.iter().any(|byte| b"\r\n".contains(byte));
+    if !key.is_empty() && key.iter().all(plain) && one_line {
+        return Ok(text);
+    }
+    Err(format!("-d takes key or key=value on one line, not {text:?}").into())
+}

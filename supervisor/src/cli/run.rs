@@ -1,0 +1,80 @@
+//! `oxphp run`: this process becomes an `oxphp-worker` that runs one script.
+
+use std::convert::Infallible;
+use std::env;
+use std::os::unix::process::{CommandExt, parent_id};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::stat::fstat;
+use shm_proto::script::{Invocation, Options, SCRIPT_ARGUMENT, Source};
+
+use crate::config::{Report, Variables};
+use crate::privileges::{Privileges, UserSpec};
+use crate::worker_executable::WorkerExecutable;
+
+/// Lets an `oxphp` tell that a script started it, most likely as `PHP_BINARY`.
+const RUN_PID: &str = "OXPHP_RUN_PID";
+
+pub struct Run {
+    pub(super) user: Option<UserSpec>,
+    pub(super) invocation: Invocation,
+}
+
+impl Run {
+    /// Scripts feed code to a bare `PHP_BINARY`, and must not get a server for it.
+    pub(super) fn piped_by_parent() -> Option<Self> {
+        let is_fed =
+            || fstat(std::io::stdin()).is_ok_and(|it| it.st_mode & libc::S_IFMT != libc::S_IFCHR);
+        (parent_is_a_script() && is_fed()).then(|| Self {
+            user: None,
+            invocation: Invocation {
+                options: Options::default(),
+                source: Source::Stdin,
+                arguments: Vec::new(),
+            },
+        })
+    }
+
+    /// Returns only if the script could not be started.
+    pub fn exec(self) -> ExitCode {
+        let Err(error) = self.try_exec();
+        eprintln!("oxphp: {error:#}");
+        ExitCode::FAILURE
+    }
+
+    fn try_exec(mut self) -> Result<Infallible> {
+        self.invocation.options.no_superglobals = !superglobals_enabled()?;
+        let privileges = match &self.user {
+            // The parent's user has been chosen already.
+            None if parent_is_a_script() => Privileges::default(),
+            user => Privileges::prepare(user.as_ref())?,
+        };
+        if let Some(warning) = &privileges.warning {
+            eprintln!("oxphp: WARN {warning}");
+        }
+        let executable = WorkerExecutable::open()?;
+        privileges.apply()?;
+        let error = (executable.command())
+            .arg(SCRIPT_ARGUMENT)
+            .args(self.invocation.encode())
+            .env(RUN_PID, std::process::id().to_string())
+            .exec();
+        Err(error).context("Cannot run oxphp-worker")
+    }
+}
+
+fn parent_is_a_script() -> bool {
+    env::var(RUN_PID).is_ok_and(|pid| pid.parse() == Ok(parent_id()))
+}
+
+/// Reads no other variable, so that a mistake in the server's settings stops no script.
+fn superglobals_enabled() -> Result<bool> {
+    let mut report = Report::default();
+    let lookup = |name: &str| env::var_os(name).filter(|_| name == "SUPERGLOBALS_ENABLED");
+    let variables = Variables::read(lookup, &mut report);
+    if let Some(error) = report.errors.first() {
+        bail!("{error}");
+    }
+    Ok(variables.superglobals_enabled)
+}

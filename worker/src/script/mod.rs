@@ -1,0 +1,84 @@
+//! `oxphp run`: one script in this process, with no server.
+
+mod console;
+
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use php_sapi::command_line::{Interpreter, Program, Setup, StartError};
+use shm_proto::script::{Invocation, Source, USAGE_ERROR};
+
+use crate::host::{self, Role};
+use crate::{api, php_binary};
+use console::Console;
+
+/// What PHP calls a script that has no file.
+const NAMELESS: &str = "Standard input code";
+
+pub(crate) fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
+    run(words).map_or_else(
+        |error| {
+            eprintln!("oxphp: {error:#}");
+            ExitCode::FAILURE
+        },
+        ExitCode::from,
+    )
+}
+
+fn run(words: impl Iterator<Item = OsString>) -> Result<u8> {
+    let Invocation {
+        options,
+        source,
+        arguments,
+    } = Invocation::decode(words).context("oxphp-worker got arguments that oxphp never gives")?;
+    let (program, path) = match source {
+        Source::File(path) => (Program::File(open(&path)?), Some(path)),
+        Source::Code(code) => (Program::Code(c_string(code)), None),
+        Source::Stdin => {
+            let stdin = std::io::stdin().as_fd().try_clone_to_owned()?;
+            (Program::File(stdin), None)
+        }
+    };
+    let name = path.clone().unwrap_or(NAMELESS.into());
+    let console = Box::leak(Box::new(Console {
+        script_name: name.clone(),
+        script_path: path.unwrap_or_default(),
+    }));
+    host::assume(Role::Script {
+        superglobals: !options.no_superglobals,
+    });
+    let setup = Setup {
+        defines: options.defines.into_iter().map(c_string).collect(),
+        ini_path: options.ini_path.map(c_string),
+        no_ini_files: options.no_ini_files,
+        hide_environment: options.no_superglobals,
+    };
+    // SAFETY: ext-php-rs keeps the module entry in a static, and gives it a start-up function.
+    match unsafe { Interpreter::start(console, api::extension(), php_binary()?, setup) } {
+        Ok(interpreter) => {
+            let arguments: Vec<_> = arguments.into_iter().map(c_string).collect();
+            Ok(interpreter.run(program, &c_string(name), &arguments))
+        }
+        Err(StartError::BadDefine) => {
+            eprintln!("oxphp: a -d value is not valid ini syntax; put it in double quotes");
+            Ok(USAGE_ERROR)
+        }
+        Err(StartError::Engine) => bail!("PHP could not start; check php.ini"),
+    }
+}
+
+/// Opened here and not by PHP, which would apply `include_path` and `open_basedir`.
+fn open(path: &OsString) -> Result<OwnedFd> {
+    match File::open(path) {
+        Ok(file) if !file.metadata()?.is_dir() => Ok(file.into()),
+        _ => bail!("Could not open input file: {}", path.display()),
+    }
+}
+
+fn c_string(argument: OsString) -> CString {
+    CString::new(argument.into_vec()).expect("a process argument holds no NUL")
+}
