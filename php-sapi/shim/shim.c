@@ -227,7 +227,10 @@ bool ox_startup(sapi_module_struct *sapi, zend_module_entry *module, const ox_ho
     /* Otherwise each request re-installs seven handlers for signals that we do not use. */
     SIGG(reset) = 0;
 #endif
+    /* sapi_startup() clears ini_entries. */
+    sapi_module_struct wanted = *sapi;
     sapi_startup(sapi);
+    sapi->ini_entries = wanted.ini_entries;
     bool started = php_module_startup(sapi, module) == SUCCESS;
 #ifdef ZEND_SIGNALS
     SIGG(check) = 0;

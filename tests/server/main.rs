@@ -1,7 +1,9 @@
 //! Black-box tests of the real executables.
 
+mod command_line;
 mod differential;
 mod field_cases;
 mod fixture_checks;
 mod frameworks;
+mod privileges;
 mod wordpress;
