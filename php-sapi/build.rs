@@ -35,6 +35,7 @@ fn main() {
         .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION|ZEND_INI)_.*|PHP_VERSION(_ID)?")
         .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")
         .allowlist_var("PHP_DISPLAY_ERRORS_STDERR")
+        .allowlist_var("ZEND_INTERNAL_FUNCTION")
         .allowlist_type("ox_.*")
         .derive_default(true)
         .derive_debug(false)

@@ -6,11 +6,13 @@
 #include <zend_exceptions.h>
 
 static ox_hooks hooks;
+static volatile sig_atomic_t cancelled;
 static char *sapi_name;
 static zend_long opcache_restart_timeout;
 
 static zend_result (*next_module_startup)(INIT_FUNC_ARGS);
 static zend_result (*next_post_startup)(void);
+static void (*next_interrupt)(zend_execute_data *);
 static zend_result (*next_open)(zend_file_handle *);
 static void (*next_error)(int, zend_string *, const uint32_t, zend_string *);
 
@@ -139,9 +141,26 @@ void ox_raise_timeout(void)
     zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
 }
 
-bool ox_timeout_pending(void)
+void ox_raise_cancellation(void)
 {
-    return zend_atomic_bool_load_ex(&EG(timed_out));
+    cancelled = true;
+    zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
+}
+
+bool ox_interrupt_pending(void)
+{
+    return cancelled || zend_atomic_bool_load_ex(&EG(timed_out));
+}
+
+static void interrupt(zend_execute_data *frame)
+{
+    if (cancelled) {
+        cancelled = false;
+        zend_error_noreturn(E_ERROR, "Request cancelled (shutdown)");
+    }
+    if (next_interrupt) {
+        next_interrupt(frame);
+    }
 }
 
 /* OPcache */
@@ -196,6 +215,8 @@ static zend_result post_startup(void)
     zend_stream_open_function = open_file;
     next_error = zend_error_cb;
     zend_error_cb = report_error;
+    next_interrupt = zend_interrupt_function;
+    zend_interrupt_function = interrupt;
     disarm_forced_restart();
     return next_post_startup ? next_post_startup() : SUCCESS;
 }
@@ -252,7 +273,13 @@ bool ox_try(void (*body)(void *), void *data)
 
 bool ox_request_startup(void)
 {
+    cancelled = false;
     return php_request_startup() == SUCCESS;
+}
+
+void ox_evaluate(const char *code)
+{
+    zend_eval_string(code, NULL, "oxphp");
 }
 
 void ox_execute(const char *path)

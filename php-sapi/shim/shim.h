@@ -54,7 +54,11 @@ void ox_define_stream(const char *name, const char *url, const char *mode);
 
 /* Safe in a signal handler. */
 void ox_raise_timeout(void);
-bool ox_timeout_pending(void);
+void ox_raise_cancellation(void);
+bool ox_interrupt_pending(void);
+
+/* Runs PHP code in the current request. May bail out. */
+void ox_evaluate(const char *code);
 
 HashTable *ox_new_ini_table(void);
 void ox_set_ini_default(HashTable *table, const char *name, const char *value);

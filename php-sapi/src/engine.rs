@@ -129,8 +129,14 @@ pub fn raise_timeout() {
     unsafe { ffi::ox_raise_timeout() }
 }
 
-/// Whether a raised timeout still waits for the engine to act on it.
-pub fn timeout_pending() -> bool {
-    // SAFETY: it reads one atomic flag.
-    unsafe { ffi::ox_timeout_pending() }
+/// As `raise_timeout`, with the fatal error `Request cancelled (shutdown)`.
+pub fn raise_cancellation() {
+    // SAFETY: it sets two flags.
+    unsafe { ffi::ox_raise_cancellation() }
+}
+
+/// Whether a timeout or a cancellation still waits for the engine to act on it.
+pub fn interrupt_pending() -> bool {
+    // SAFETY: it reads two flags.
+    unsafe { ffi::ox_interrupt_pending() }
 }

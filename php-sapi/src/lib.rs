@@ -8,6 +8,7 @@
 
 mod callbacks;
 pub mod command_line;
+mod diagnosis;
 mod engine;
 mod host;
 pub mod opcache;
@@ -20,6 +21,6 @@ mod ffi {
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }
 
-pub use engine::{Bailout, Engine, Settings, raise_timeout, timeout_pending};
+pub use engine::{Bailout, Engine, Settings, interrupt_pending, raise_cancellation, raise_timeout};
 pub use host::{Failure, Flow, Head, Host, LogEntry, ScriptError, Severity};
 pub use request::{Outcome, RequestInfo, Variables, request_time};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Violation;
-use crate::frame::{Frame, HEADER_LEN, Header, Progress};
+use crate::frame::{Frame, HEADER_LEN, Header, Progress, Status};
 use crate::notice::Notice;
 use crate::os::{Bell, Handle, Listener, Segment, monotonic_nanos};
 use crate::queue::{Claimer, Ticket};
@@ -31,8 +31,14 @@ const WORKER_IDLE: usize = 24;
 const WORKER_BLOCKED: usize = 25;
 /// 0 while a `ReadBody` is unanswered, then the byte count plus one.
 const BODY_FILLED: usize = 26;
+/// The worker must take no further request.
+const RETIRE: usize = 27;
+/// The ticket, plus one, of a request that must end now.
+const CANCEL: usize = 28;
 const DEADLINE: usize = 32;
-const WORDS: usize = 33;
+/// The ticket, plus one, of the running request.
+const RUNNING: usize = 33;
+const WORDS: usize = 34;
 
 /// What a worker needs to open its end: the memory, its own bell and the supervisor's.
 pub type Handles = [Handle; 3];
@@ -136,8 +142,31 @@ impl Receiver {
 
     /// When the running request's time is up, on the [`monotonic_nanos`] clock.
     pub fn deadline(&self) -> Option<u64> {
-        Deadline(self.remote.memory()).get()
+        time(self.remote.memory(), DEADLINE)
     }
+
+    pub fn idle_since(&self) -> Option<u64> {
+        time(self.remote.memory(), WORKER_IDLE)
+    }
+
+    /// Has the worker exit once it has no request.
+    pub fn retire(&self) {
+        self.remote.memory().word(RETIRE).store(1, Relaxed);
+        published();
+        self.remote.wake(WORKER_IDLE);
+    }
+
+    /// Marks a request for the worker's next interrupt.
+    pub fn cancel(&self, ticket: Ticket) {
+        self.remote
+            .memory()
+            .word(CANCEL)
+            .store(ticket.0 + 1, Relaxed);
+    }
+}
+
+fn time(memory: &Segment, word: usize) -> Option<u64> {
+    Some(memory.word(word).load(Relaxed)).filter(|&nanos| nanos != 0)
 }
 
 /// Wakes up to `count` idle workers, the most recently idle first: its caches are the warmest.
@@ -159,24 +188,27 @@ pub fn wake_idle<'a>(workers: impl Iterator<Item = &'a Receiver> + Clone, count:
     }
 }
 
-struct Deadline<'a>(&'a Segment);
+/// The reasons for a worker to interrupt its script. Every method is safe in a signal handler.
+pub struct Alarms(Arc<Segment>);
 
-impl Deadline<'_> {
-    fn get(&self) -> Option<u64> {
-        Some(self.0.word(DEADLINE).load(Relaxed)).filter(|&nanos| nanos != 0)
-    }
-}
-
-/// The worker's deadline. Reading and setting it is safe in a signal handler.
-pub struct DeadlineCell(Arc<Segment>);
-
-impl DeadlineCell {
-    pub fn get(&self) -> Option<u64> {
-        Deadline(&self.0).get()
+impl Alarms {
+    pub fn deadline(&self) -> Option<u64> {
+        time(&self.0, DEADLINE)
     }
 
-    pub fn set(&self, nanos: Option<u64>) {
+    pub fn set_deadline(&self, nanos: Option<u64>) {
         self.0.word(DEADLINE).store(nanos.unwrap_or(0), Relaxed);
+    }
+
+    /// Whether the running request has been cancelled. It says so only once.
+    pub fn take_cancellation(&self) -> bool {
+        let running = self.0.word(RUNNING).load(Relaxed);
+        running != 0
+            && self
+                .0
+                .word(CANCEL)
+                .compare_exchange(running, 0, Relaxed, Relaxed)
+                .is_ok()
     }
 }
 
@@ -199,27 +231,38 @@ impl Sender {
         })
     }
 
-    pub fn deadline(&self) -> DeadlineCell {
-        DeadlineCell(self.memory.clone())
+    pub fn alarms(&self) -> Alarms {
+        Alarms(self.memory.clone())
     }
 
-    /// Takes the next request for `worker`, sleeping while there is none.
-    pub fn next_request(&self, queue: &mut Claimer, worker: usize, into: &mut Vec<u8>) -> Ticket {
-        loop {
+    /// Takes the next request for `worker`, sleeping while there is none. `None` once retired.
+    pub fn next_request(
+        &self,
+        queue: &mut Claimer,
+        worker: usize,
+        into: &mut Vec<u8>,
+    ) -> Option<Ticket> {
+        let retired = || self.memory.word(RETIRE).load(Relaxed) != 0;
+        while !retired() {
             if let Some(ticket) = queue.take(worker, into) {
-                return ticket;
+                self.memory.word(RUNNING).store(ticket.0 + 1, Relaxed);
+                if queue.must_report_pickup() {
+                    self.wake_supervisor();
+                }
+                return Some(ticket);
             }
             // Only peek while the flag is up. Taking a request now would let the supervisor spend
             // a wake-up on this busy worker, and leave the next request waiting behind it.
             let flag = SleepFlag(self.memory.word(WORKER_IDLE));
             flag.raise(monotonic_nanos());
-            if !queue.peek() {
+            if !queue.peek() && !retired() {
                 self.listener.wait();
             }
             flag.lower();
             // Orders lowering the flag before the next look at the queue.
             published();
         }
+        None
     }
 
     /// Sleeps until `ready`, which is asked again after each `Remote::unblock` and each signal.
@@ -232,7 +275,7 @@ impl Sender {
         &mut self,
         ticket: Ticket,
         progress: Progress,
-        status: u16,
+        status: Status,
         head: &[u8],
         body: [&[u8]; 2],
     ) {
@@ -276,6 +319,10 @@ impl Sender {
     fn publish(&self) {
         self.ring.publish(&self.memory);
         published();
+        self.wake_supervisor();
+    }
+
+    fn wake_supervisor(&self) {
         if SleepFlag(self.memory.word(SUPERVISOR_ASLEEP)).lower() {
             self.supervisor.ring();
         }

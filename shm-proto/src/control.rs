@@ -36,8 +36,14 @@ pub enum Command {
     /// Carries the worker's channel handles.
     Spawn {
         worker: usize,
+        /// Before it is ready, it takes the engine's locks once, to show that no dead worker holds one.
+        check_locks: bool,
     },
-    /// Makes the worker check its deadline. Signals go through the parent, which alone knows
+    /// Asks for an [`Event::Occupied`].
+    Diagnose {
+        worker: usize,
+    },
+    /// Makes the worker check its alarms. Signals go through the parent, which alone knows
     /// that the process id has not been reused.
     Interrupt {
         worker: usize,
@@ -57,10 +63,21 @@ pub struct EngineInfo {
     pub opcache_restart_patience: u64,
 }
 
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Occupation {
+    Waiting,
+    NativeCall,
+    PhpCode,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
     Booted(EngineInfo),
     Log(LogLine),
+    Occupied {
+        worker: usize,
+        with: Occupation,
+    },
     Exited {
         worker: usize,
         pid: i32,

@@ -40,6 +40,22 @@ pub enum Progress {
     Broken,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Code(u16),
+    /// The script ran out of time, which a 504 of its own making would not say.
+    TimedOut,
+}
+
+impl Status {
+    pub fn code(self) -> u16 {
+        match self {
+            Self::Code(code) => code,
+            Self::TimedOut => 504,
+        }
+    }
+}
+
 const PROGRESS: [Progress; 5] = [
     Progress::More,
     Progress::Flush,
@@ -67,7 +83,7 @@ pub struct Output {
     pub ticket: Ticket,
     pub progress: Progress,
     /// Repeated in every frame: a failure may still change it while nothing has been sent.
-    pub status: u16,
+    pub status: Status,
     /// The length of the [`ResponseHead`] that starts `payload`. Only the first frame has one.
     pub head_len: usize,
     pub payload: Vec<u8>,
@@ -95,12 +111,17 @@ pub(crate) struct Header {
     pub(crate) payload_len: usize,
     head_len: usize,
     ticket: Ticket,
-    status: u16,
+    status: Status,
     kind: u8,
 }
 
 impl Header {
-    pub(crate) fn output(ticket: Ticket, progress: Progress, status: u16, head_len: usize) -> Self {
+    pub(crate) fn output(
+        ticket: Ticket,
+        progress: Progress,
+        status: Status,
+        head_len: usize,
+    ) -> Self {
         Self {
             head_len,
             status,
@@ -121,7 +142,7 @@ impl Header {
             payload_len: 0,
             head_len: 0,
             ticket,
-            status: 0,
+            status: Status::Code(0),
             kind,
         }
     }
@@ -131,8 +152,9 @@ impl Header {
         bytes[..4].copy_from_slice(&(self.payload_len as u32).to_ne_bytes());
         bytes[4..8].copy_from_slice(&(self.head_len as u32).to_ne_bytes());
         bytes[8..16].copy_from_slice(&self.ticket.0.to_ne_bytes());
-        bytes[16..18].copy_from_slice(&self.status.to_ne_bytes());
-        bytes[18] = self.kind;
+        bytes[16..18].copy_from_slice(&self.status.code().to_ne_bytes());
+        bytes[18] = u8::from(self.status == Status::TimedOut);
+        bytes[19] = self.kind;
         bytes
     }
 
@@ -142,7 +164,10 @@ impl Header {
             payload_len: u32::from_ne_bytes(reader.array()?) as usize,
             head_len: u32::from_ne_bytes(reader.array()?) as usize,
             ticket: Ticket(u64::from_ne_bytes(reader.array()?)),
-            status: u16::from_ne_bytes(reader.array()?),
+            status: match (reader.array()?, reader.array()?) {
+                (code, [0]) => Status::Code(u16::from_ne_bytes(code)),
+                _ => Status::TimedOut,
+            },
             kind: u8::from_ne_bytes(reader.array()?),
         };
         let body_len = header.payload_len.checked_sub(header.head_len);

@@ -10,7 +10,9 @@ const MAX_TEXT: usize = 16 * 1024;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
     /// The worker is about to take requests.
-    Ready,
+    Ready {
+        pid: u32,
+    },
     Log(LogLine),
     Opcache(OpcacheState),
 }

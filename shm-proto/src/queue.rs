@@ -1,8 +1,8 @@
 //! The queue from which any free worker takes the next request.
 //!
 //! The supervisor writes a request into a free slot and appends that slot to the order ring. Both
-//! are read-only to workers. The only memory that workers share for writing is one claim word per
-//! slot, which holds the request's sequence number and its state. One compare-and-swap on it takes
+//! are read-only to workers. All that workers share for writing is a time stamp and a claim word per
+//! slot. That word holds the request's sequence number and its state. One compare-and-swap on it takes
 //! a request and records who took it; the supervisor withdraws a request the same way.
 //!
 //! Invariants:
@@ -13,8 +13,9 @@
 use std::io;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use crate::os::{Handle, Segment};
+use crate::os::{Handle, Segment, monotonic_nanos};
 use crate::request::MAX_ENCODED;
+use crate::wake::published;
 
 const SLOT_BITS: u32 = 20;
 const SLOT_MASK: u64 = (1 << SLOT_BITS) - 1;
@@ -30,10 +31,15 @@ const WITHDRAWN: u64 = SLOT_MASK - 1;
 // Words of the read-only segment. The order ring and one feedback word per slot follow.
 const TAIL: usize = 0;
 const FLOOR: usize = 1;
+const REPORT_PICKUPS: usize = 2;
 const ORDER: usize = 8;
 
 /// In a feedback word, beside the granted total.
 const CLIENT_GONE: u64 = 1 << 63;
+const NEEDLESS: u64 = 1 << 62;
+
+/// Each slot has a claim word and, beside it, the time of its last pickup.
+const CLAIM_WORDS: usize = 2;
 
 /// Names one request: its sequence number and its slot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +73,8 @@ pub struct Feedback {
     /// The total [`crate::frame::cost`] of the chunks that no longer count against the window.
     pub granted: u64,
     pub client_gone: bool,
+    /// The script need not start.
+    pub needless: bool,
 }
 
 /// What another process needs to open the queue, beside the slot count.
@@ -104,7 +112,7 @@ impl Memory {
     }
 
     fn claim(&self, ticket: Ticket) -> Claim {
-        let word = self.claims.word(ticket.slot()).load(Acquire);
+        let word = self.claims.word(ticket.slot() * CLAIM_WORDS).load(Acquire);
         match word & SLOT_MASK {
             state if word != ticket.claim_word(state) || state == WITHDRAWN => Claim::Void,
             OFFERED => Claim::Offered,
@@ -114,7 +122,7 @@ impl Memory {
 
     fn settle(&self, ticket: Ticket, state: u64) -> bool {
         let (offered, settled) = (ticket.claim_word(OFFERED), ticket.claim_word(state));
-        let word = self.claims.word(ticket.slot());
+        let word = self.claims.word(ticket.slot() * CLAIM_WORDS);
         (word.compare_exchange(offered, settled, AcqRel, Acquire)).is_ok()
     }
 
@@ -143,7 +151,7 @@ impl Publisher {
         assert!((1..=MAX_SLOTS).contains(&slots));
         let (requests, requests_handle) =
             Segment::create(request_words(slots), slots * SLOT_STRIDE, false)?;
-        let (claims, claims_handle) = Segment::create(slots, 0, true)?;
+        let (claims, claims_handle) = Segment::create(slots * CLAIM_WORDS, 0, true)?;
         let publisher = Self {
             memory: Memory {
                 slots,
@@ -176,7 +184,7 @@ impl Publisher {
         }
         let entry = (request.len() as u64) << SLOT_BITS | slot as u64;
         (memory.requests.word(memory.order_word(self.tail))).store(entry, Relaxed);
-        (memory.claims.word(slot)).store(ticket.claim_word(OFFERED), Release);
+        (memory.claims.word(slot * CLAIM_WORDS)).store(ticket.claim_word(OFFERED), Release);
         self.tail += 1;
         // Pairs with the acquire in `Claimer::peek`.
         memory.requests.word(TAIL).store(self.tail, Release);
@@ -211,13 +219,33 @@ impl Publisher {
         self.memory.claim(ticket)
     }
 
+    /// When a taken request was taken, as its worker says. Just after the pickup it is still older.
+    pub fn pickup_time(&self, ticket: Ticket) -> u64 {
+        self.memory
+            .claims
+            .word(ticket.slot() * CLAIM_WORDS + 1)
+            .load(Relaxed)
+    }
+
+    /// Has workers wake the supervisor when they take a request, which frees a place in the queue.
+    /// A `claim` after this sees every pickup that will not be reported.
+    pub fn report_pickups(&self, wanted: bool) {
+        let word = self.memory.requests.word(REPORT_PICKUPS);
+        if word.load(Relaxed) != u64::from(wanted) {
+            word.store(wanted.into(), Relaxed);
+            published();
+        }
+    }
+
     /// Takes a request back. If this returns `true`, no worker has it or ever will.
     pub fn withdraw(&self, ticket: Ticket) -> bool {
         self.memory.settle(ticket, WITHDRAWN)
     }
 
     pub fn set_feedback(&self, ticket: Ticket, feedback: Feedback) {
-        let word = feedback.granted | if feedback.client_gone { CLIENT_GONE } else { 0 };
+        let word = feedback.granted
+            | (u64::from(feedback.client_gone) * CLIENT_GONE)
+            | (u64::from(feedback.needless) * NEEDLESS);
         let index = self.memory.feedback_word(ticket);
         self.memory.requests.word(index).store(word, Release);
     }
@@ -240,7 +268,7 @@ impl Claimer {
         let memory = Memory {
             slots,
             requests: Segment::open(requests, request_words(slots), slots * SLOT_STRIDE, false)?,
-            claims: Segment::open(claims, slots, 0, true)?,
+            claims: Segment::open(claims, slots * CLAIM_WORDS, 0, true)?,
         };
         Ok(Self { memory, cursor: 0 })
     }
@@ -260,6 +288,8 @@ impl Claimer {
             let (ticket, len) = self.memory.entry(self.cursor);
             self.cursor += 1;
             if self.memory.settle(ticket, worker as u64) {
+                let pickup_time = self.memory.claims.word(ticket.slot() * CLAIM_WORDS + 1);
+                pickup_time.store(monotonic_nanos(), Relaxed);
                 request.clear();
                 (self.memory.requests).append(ticket.slot() * SLOT_STRIDE, len, request);
                 return Some(ticket);
@@ -268,11 +298,18 @@ impl Claimer {
         None
     }
 
+    /// Call after `take`.
+    pub(crate) fn must_report_pickup(&self) -> bool {
+        published(); // Pairs with `Publisher::report_pickups`.
+        self.memory.requests.word(REPORT_PICKUPS).load(Relaxed) != 0
+    }
+
     pub fn feedback(&self, ticket: Ticket) -> Feedback {
         let index = self.memory.feedback_word(ticket);
         let word = self.memory.requests.word(index).load(Acquire);
         Feedback {
-            granted: word & !CLIENT_GONE,
+            granted: word & !(CLIENT_GONE | NEEDLESS),
+            needless: word & NEEDLESS != 0,
             client_gone: word & CLIENT_GONE != 0,
         }
     }

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use memmap2::MmapMut;
 use shm_proto::Bell;
 use shm_proto::channel::{Receiver, Sender};
-use shm_proto::frame::{Frame, MAX_CHUNK, MAX_HEAD, Progress, ResponseHead};
+use shm_proto::frame::{Frame, MAX_CHUNK, MAX_HEAD, Progress, ResponseHead, Status};
 use shm_proto::queue::{Claim, Claimer, Publisher};
 use shm_proto::request::{Head, Request};
 use shm_proto::wire::put;
@@ -96,7 +96,13 @@ fn frames_of_any_size_cross_between_threads_intact() {
         for seed in 0..300 {
             let (head, body) = frame(seed);
             let body = body.split_at(body.len() / 3).into();
-            sender.send_output(ticket, Progress::Flush, seed as u16, &head, body);
+            sender.send_output(
+                ticket,
+                Progress::Flush,
+                Status::Code(seed as u16),
+                &head,
+                body,
+            );
         }
     });
     for seed in 0..300 {
@@ -109,7 +115,10 @@ fn frames_of_any_size_cross_between_threads_intact() {
             }
         };
         let (head, body) = frame(seed);
-        assert_eq!((output.ticket, output.status), (ticket, seed as u16));
+        assert_eq!(
+            (output.ticket, output.status),
+            (ticket, Status::Code(seed as u16))
+        );
         assert!(output.payload.split_at(output.head_len) == (&head, &body));
     }
     worker.join().unwrap();

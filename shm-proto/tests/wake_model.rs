@@ -6,8 +6,8 @@
 use loom::thread::{self, JoinHandle};
 use shm_proto::Bell;
 use shm_proto::channel::{Receiver, Sender, wake_idle};
-use shm_proto::frame::{Frame, Progress};
-use shm_proto::queue::{Claimer, Feedback, Publisher};
+use shm_proto::frame::{Frame, Progress, Status};
+use shm_proto::queue::{Claim, Claimer, Feedback, Publisher};
 
 const SLOTS: usize = 2;
 
@@ -107,8 +107,16 @@ fn a_frame_larger_than_the_ring_wakes_both_sides_in_turn() {
         let mut supervisor = Supervisor::new();
         supervisor.queue.publish(b"a").unwrap();
         let worker = supervisor.spawn(|mut sender, mut queue, id| {
-            let ticket = sender.next_request(&mut queue, id, &mut Vec::new());
-            sender.send_output(ticket, Progress::Done, 200, b"", [&[7; 60], b""]);
+            let ticket = sender
+                .next_request(&mut queue, id, &mut Vec::new())
+                .unwrap();
+            sender.send_output(
+                ticket,
+                Progress::Done,
+                Status::Code(200),
+                b"",
+                [&[7; 60], b""],
+            );
         });
         let frame = supervisor.next_frame();
         assert!(matches!(frame, Frame::Output(output) if output.payload == [7; 60]));
@@ -122,7 +130,9 @@ fn a_blocked_worker_wakes_for_its_body_and_its_grant() {
         let mut supervisor = Supervisor::new();
         let ticket = supervisor.queue.publish(b"a").unwrap();
         let worker = supervisor.spawn(|mut sender, mut queue, id| {
-            let ticket = sender.next_request(&mut queue, id, &mut Vec::new());
+            let ticket = sender
+                .next_request(&mut queue, id, &mut Vec::new())
+                .unwrap();
             let len = sender.fetch_body(ticket, 0);
             sender.block_until(|| queue.feedback(ticket).granted > 0);
             len
@@ -135,10 +145,38 @@ fn a_blocked_worker_wakes_for_its_body_and_its_grant() {
         remote.fill_body_window(b"body");
         let grant = Feedback {
             granted: 1,
-            client_gone: false,
+            ..Feedback::default()
         };
         supervisor.queue.set_feedback(ticket, grant);
         remote.unblock();
         assert_eq!(worker.join().unwrap(), 4);
+    });
+}
+
+#[test]
+fn a_supervisor_that_waits_for_a_pickup_hears_of_it() {
+    explore(4, || {
+        let mut supervisor = Supervisor::new();
+        let ticket = supervisor.queue.publish(b"a").unwrap();
+        let worker = supervisor.spawn(take_one);
+        loop {
+            supervisor.workers[0].request_bell();
+            supervisor.queue.report_pickups(true);
+            if supervisor.queue.claim(ticket) != Claim::Offered {
+                break;
+            }
+            supervisor.bell.wait();
+        }
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_retired_worker_never_sleeps_on() {
+    explore(4, || {
+        let mut supervisor = Supervisor::new();
+        let worker = supervisor.spawn(take_one);
+        supervisor.workers[0].retire();
+        assert_eq!(worker.join().unwrap(), b"");
     });
 }

@@ -1,11 +1,15 @@
 //! The `oxphp` process: configuration, listeners, HTTP and the worker pool. It runs no PHP.
 
+mod admission;
+mod children;
 mod cli;
 mod compression;
 mod config;
 mod disk;
 mod http;
+mod internal;
 mod logging;
+mod metrics;
 mod php;
 mod pool;
 mod privileges;
@@ -24,6 +28,12 @@ use config::{Config, Report, Variables};
 use privileges::{Privileges, UserSpec};
 
 pub fn main() -> ExitCode {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == tls::reader::ARGUMENT)
+    {
+        return tls::reader::main();
+    }
     match Command::from_arguments() {
         Ok(Command::Serve { user }) => serve(user),
         Ok(Command::CheckConfig) => config::check(),

@@ -7,7 +7,7 @@ use php_sapi::{Failure, Flow, Head, Host, LogEntry, Severity, Variables};
 use shm_proto::control::{Event, Socket};
 use shm_proto::notice::{Level, LogLine, Notice, PhpError, log_text};
 
-use crate::deadline;
+use crate::interrupts;
 use crate::request::Exchange;
 
 pub(crate) enum Role {
@@ -114,7 +114,7 @@ impl Host for Server {
     }
 
     fn time_limit(&self, seconds: u64) {
-        deadline::restart(seconds);
+        interrupts::restart_time_limit(seconds);
     }
 
     fn log(&self, entry: LogEntry) {

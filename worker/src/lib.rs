@@ -2,8 +2,8 @@
 //! or a single process for a command-line script.
 
 mod api;
-mod deadline;
 mod host;
+mod interrupts;
 mod opcache;
 mod prototype;
 mod request;

@@ -14,12 +14,12 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, dup2_stdin, fork, getpid, getppid};
 use php_sapi::Engine;
-use shm_proto::control::{Boot, Command, EngineInfo, Event, Socket};
+use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation, Socket};
 use shm_proto::notice::Level;
 use shm_proto::queue::Claimer;
 
 use crate::host::{self, Role};
-use crate::{api, deadline, php_binary, serve};
+use crate::{api, interrupts, php_binary, serve};
 
 pub(crate) fn main() -> ExitCode {
     match run() {
@@ -39,7 +39,7 @@ fn run() -> Result<()> {
     host::assume(Role::Prototype(control));
     let queue = Claimer::open(exactly(handles)?, boot.queue_slots)?;
 
-    deadline::install_signal_handlers()?;
+    interrupts::install_signal_handlers()?;
     // SAFETY: ext-php-rs keeps the module entry in a static, and gives it a start-up function.
     let engine = unsafe { Engine::start(&host::Server, api::extension(), php_binary()?) }
         .map_err(|_| anyhow!("PHP could not start; check php.ini and opcache.preload"))?;
@@ -50,18 +50,31 @@ fn run() -> Result<()> {
         opcache_restart_patience: settings.opcache_force_restart_timeout,
     }));
 
-    match fork_workers()? {
-        Some((id, handles)) => serve::run(engine, boot, queue, id, exactly(handles)?),
+    match fork_workers(&engine)? {
+        Some(new) => serve::run(
+            engine,
+            boot,
+            queue,
+            new.id,
+            exactly(new.channel)?,
+            new.check_locks,
+        ),
         None => Ok(()),
     }
+}
+
+struct NewWorker {
+    id: usize,
+    channel: Vec<OwnedFd>,
+    check_locks: bool,
 }
 
 fn exactly<const N: usize>(handles: Vec<OwnedFd>) -> Result<[OwnedFd; N]> {
     (handles.try_into()).map_err(|_| anyhow!("a control message lacks its descriptors"))
 }
 
-/// In each new worker, returns its id and channel. In the prototype, returns `None` at the end.
-fn fork_workers() -> Result<Option<(usize, Vec<OwnedFd>)>> {
+/// Returns in each new worker. In the prototype, it returns `None` at the end.
+fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
     let child_signal = SigSet::from(Signal::SIGCHLD);
     child_signal.thread_block()?;
     let exits = SignalFd::with_flags(
@@ -86,16 +99,34 @@ fn fork_workers() -> Result<Option<(usize, Vec<OwnedFd>)>> {
         }
         let signal = |worker, signal| workers.get(&worker).map(|&pid| kill(pid, signal));
         match host::with_control(Socket::receive) {
-            Ok(Some((Command::Interrupt { worker }, _))) => _ = signal(worker, deadline::SIGNAL),
+            Ok(Some((Command::Interrupt { worker }, _))) => _ = signal(worker, interrupts::SIGNAL),
             Ok(Some((Command::Kill { worker }, _))) => _ = signal(worker, Signal::SIGKILL),
+            Ok(Some((Command::Diagnose { worker }, _))) => {
+                if let Some(with) = workers
+                    .get(&worker)
+                    .and_then(|&pid| occupation(engine, pid))
+                {
+                    host::tell_supervisor(&Event::Occupied { worker, with });
+                }
+            }
             // SAFETY: the prototype has one thread, so the child inherits no lock that is held.
-            Ok(Some((Command::Spawn { worker }, handles))) => match unsafe { fork() } {
+            Ok(Some((
+                Command::Spawn {
+                    worker,
+                    check_locks,
+                },
+                channel,
+            ))) => match unsafe { fork() } {
                 Ok(ForkResult::Parent { child }) => _ = workers.insert(worker, child),
                 Ok(ForkResult::Child) => {
                     set_pdeathsig(Signal::SIGKILL)?;
                     anyhow::ensure!(getppid() == prototype, "the prototype has gone");
                     SigSet::empty().thread_set_mask()?;
-                    return Ok(Some((worker, handles)));
+                    return Ok(Some(NewWorker {
+                        id: worker,
+                        channel,
+                        check_locks,
+                    }));
                 }
                 Err(error) => host::tell_supervisor(&Event::Exited {
                     worker,
@@ -111,6 +142,17 @@ fn fork_workers() -> Result<Option<(usize, Vec<OwnedFd>)>> {
     }
     reap(&mut workers, None);
     Ok(None)
+}
+
+fn occupation(engine: &Engine, worker: Pid) -> Option<Occupation> {
+    let status = std::fs::read_to_string(format!("/proc/{worker}/status")).ok()?;
+    Some(match status.contains("State:\tR") {
+        false => Occupation::Waiting,
+        true if engine.is_in_native_call(worker.as_raw()).unwrap_or(false) => {
+            Occupation::NativeCall
+        }
+        true => Occupation::PhpCode,
+    })
 }
 
 fn reap(workers: &mut HashMap<usize, Pid>, flags: Option<WaitPidFlag>) {

@@ -1,7 +1,6 @@
 //! A worker's loop: take a request, run it with fresh engine state, answer.
 
 use std::os::unix::ffi::OsStrExt;
-use std::rc::Rc;
 
 use anyhow::Result;
 use php_sapi::{Engine, Outcome, RequestInfo};
@@ -14,7 +13,7 @@ use shm_proto::request::Request;
 
 use crate::host::{self, Role, with_exchange};
 use crate::request::{Exchange, visible_cookies};
-use crate::{deadline, opcache};
+use crate::{interrupts, opcache};
 
 pub(crate) fn run(
     mut engine: Engine,
@@ -22,16 +21,25 @@ pub(crate) fn run(
     queue: Claimer,
     id: usize,
     channel: Handles,
+    check_locks: bool,
 ) -> Result<()> {
-    let mut sender = Sender::open(channel)?;
-    deadline::publish_through(sender.deadline());
-    sender.send_notice(&Notice::Ready);
+    let sender = Sender::open(channel)?;
+    interrupts::watch(sender.alarms());
     let exchange = Exchange::new(boot.clone(), id, queue, sender);
     host::assume(Role::Worker(Box::new(exchange)));
 
+    if check_locks {
+        engine.pass_through_shared_locks();
+        interrupts::restart_time_limit(0);
+    }
+    with_exchange(|exchange| {
+        exchange.notify(&Notice::Ready {
+            pid: std::process::id(),
+        })
+    });
+
     let mut opcache = opcache::Watch::default();
-    loop {
-        let encoded: Rc<Vec<u8>> = with_exchange(Exchange::begin_next).expect("this is a worker");
+    while let Some(encoded) = with_exchange(Exchange::begin_next).flatten() {
         let request = Request::decode(&encoded)?;
         let header = |name| request.headers.get(name).unwrap_or_default();
         let if_superglobals = |value| if boot.superglobals { value } else { &[][..] };
@@ -64,4 +72,5 @@ pub(crate) fn run(
             unsafe { libc::_exit(0) }
         }
     }
+    Ok(())
 }

@@ -20,6 +20,7 @@ use crate::config::Variables;
 use crate::config::parse::{self, Parsed};
 use crate::disk::off_loop;
 use crate::http::{Body, Response};
+use crate::metrics::METRICS;
 pub use codec::Coding;
 use codec::Encoder;
 pub use negotiate::{FOR_ONE_USE, FOR_STORING};
@@ -59,6 +60,13 @@ pub struct Compression {
 
 impl Compression {
     pub fn new(variables: &Variables, cpus: usize) -> Self {
+        Self {
+            levels: Self::levels(variables),
+            threads: Arc::new(Semaphore::new(cpus * 2)),
+        }
+    }
+
+    pub fn levels(variables: &Variables) -> [u32; 3] {
         let mut levels = [0; 3];
         for &coding in &variables.compression_encodings {
             levels[coding as usize] = match coding {
@@ -67,10 +75,7 @@ impl Compression {
                 Coding::Gzip => variables.compression_gzip_level,
             };
         }
-        Self {
-            levels,
-            threads: Arc::new(Semaphore::new(cpus * 2)),
-        }
+        levels
     }
 
     /// `len` is `None` for a stream.
@@ -98,12 +103,15 @@ impl Compression {
 
     /// `None` unless the result is smaller.
     pub async fn compress(&self, coding: Coding, data: Bytes) -> Option<Bytes> {
-        let level = self.levels[coding as usize];
+        let (level, len) = (self.levels[coding as usize], data.len());
         let result = match data.len() <= INLINE.0 && level <= INLINE.1 {
             true => coding.compress(level, &data),
             false => Box::pin(self.on_a_thread(move || coding.compress(level, &data))).await,
         };
-        result.ok().flatten()
+        result
+            .ok()
+            .flatten()
+            .inspect(|encoded| METRICS.compressed(len, encoded.len()))
     }
 
     /// Compresses a script's response or an error page, if it is eligible and the client agrees.
@@ -152,11 +160,13 @@ impl Compression {
                     return Ok(None);
                 };
                 let chunk = source.try_next().await?;
+                let len = chunk.as_ref().map_or(0, Bytes::len);
                 let step = move || match chunk {
                     Some(chunk) => Ok((encoder.chunk(&chunk)?, Some(encoder))),
                     None => Ok((encoder.finish()?, None)),
                 };
                 let (encoded, encoder) = compression.on_a_thread(step).await?;
+                METRICS.compressed(len, encoded.len());
                 Ok(Some((encoded.into(), (compression, source, encoder))))
             },
         ))
@@ -177,6 +187,7 @@ pub fn add_vary(headers: &mut HeaderMap) {
 
 /// Encoded bytes are not those that a strong validator or a range refers to.
 pub fn mark_encoded(headers: &mut HeaderMap, coding: Coding) {
+    METRICS.compressed_responses_total.inc();
     headers.insert(CONTENT_ENCODING, HeaderValue::from_static(coding.name()));
     headers.remove(CONTENT_LENGTH);
     headers.remove(ACCEPT_RANGES);

@@ -2,6 +2,7 @@
 
 mod check;
 mod cpus;
+mod memory;
 pub mod parse;
 mod report;
 mod sizing;
@@ -45,7 +46,14 @@ impl Config {
                 "TMPDIR={directory:?} is not writable, so large uploads will fail: {error}"
             ));
         }
-        let sizing = Sizing::new(&variables, Cpus::detect(), report);
+        if variables.internal_allow_ips.is_none()
+            && variables
+                .internal_addr
+                .is_some_and(|address| !address.ip().is_loopback())
+        {
+            report.warn("INTERNAL_ADDR is reachable from other hosts, and INTERNAL_ALLOW_IPS does not limit who reads it");
+        }
+        let sizing = Sizing::new(&variables, Cpus::detect(), memory::cgroup_limit(), report);
         let tls = Tls::new(&variables, report);
         let site = Site::load(&variables, report).filter(|_| report.errors.is_empty())?;
         Some(Self {

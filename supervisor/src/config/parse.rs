@@ -39,6 +39,10 @@ pub fn seconds<const MIN: u64>(text: &str) -> Parsed<Duration> {
     count::<_, MIN>(text).map(Duration::from_secs)
 }
 
+pub fn milliseconds(text: &str) -> Parsed<Duration> {
+    count::<_, 0>(text).map(Duration::from_millis)
+}
+
 /// For variables where 0 asks for the default.
 pub fn number_or<const DEFAULT: u64>(text: &str) -> Parsed<u64> {
     number(text).map(|number| if number == 0 { DEFAULT } else { number })
@@ -46,6 +50,13 @@ pub fn number_or<const DEFAULT: u64>(text: &str) -> Parsed<u64> {
 
 pub fn socket_address(text: &str) -> Parsed<SocketAddr> {
     (text.parse()).map_err(|_| "expected an IP address and port, such as 0.0.0.0:8080".into())
+}
+
+/// A port alone is on loopback.
+pub fn socket_address_or_port(text: &str) -> Parsed<SocketAddr> {
+    let port = between::<u16, 0, 65535>(text.strip_prefix(':').unwrap_or(text));
+    port.map(|port| ([127, 0, 0, 1], port).into())
+        .or_else(|_| socket_address(text))
 }
 
 /// Addresses and CIDR ranges.
@@ -75,6 +86,14 @@ pub fn items(text: &str) -> impl Iterator<Item = &str> {
 
 pub fn paths(text: &str) -> Parsed<Vec<PathBuf>> {
     items(text).map(path).collect()
+}
+
+pub fn existing_paths(text: &str) -> Parsed<Vec<PathBuf>> {
+    let paths = paths(text)?;
+    match paths.iter().find(|path| !path.exists()) {
+        Some(missing) => Err(format!("{missing:?} does not exist")),
+        None => Ok(paths),
+    }
 }
 
 /// One of a few words, in any case.

@@ -6,6 +6,10 @@ use super::{Report, Variables};
 
 const SLOTS_PER_WORKER: usize = 128;
 
+/// Guesses at what a worker with a framework takes, and what OPcache and the supervisor take.
+const WORKER_MEMORY: u64 = 64 << 20;
+const SHARED_MEMORY: u64 = 128 << 20;
+
 /// `PHP_WORKERS` as written. 0 asks for a size from the CPU count.
 #[derive(Debug, Clone, Copy)]
 pub enum PoolSize {
@@ -40,12 +44,29 @@ pub struct Sizing {
 }
 
 impl Sizing {
-    pub(super) fn new(variables: &Variables, cpus: Cpus, report: &mut Report) -> Self {
+    pub(super) fn new(
+        variables: &Variables,
+        cpus: Cpus,
+        memory_limit: Option<u64>,
+        report: &mut Report,
+    ) -> Self {
         let or = |count: usize, default: usize| if count == 0 { default.max(1) } else { count };
         let half = or(0, cpus.count / 2);
         let (min_workers, max_workers) = match variables.php_workers {
             // Room to grow, so that one slow request or a call to itself never stalls a small machine.
-            None => (half, (cpus.count * 4).max(8)),
+            None => {
+                let affordable = memory_limit.map_or(u64::MAX, |limit| {
+                    limit.saturating_sub(SHARED_MEMORY) / WORKER_MEMORY
+                });
+                (
+                    half,
+                    (cpus.count * 4)
+                        .max(8)
+                        .min(affordable as usize)
+                        .max(half)
+                        .max(2),
+                )
+            }
             Some(PoolSize::Fixed(count)) => (or(count, half), or(count, half)),
             Some(PoolSize::Scaling(min, max)) => {
                 let max = or(max, min.max(cpus.count * 2));
@@ -105,7 +126,7 @@ mod tests {
     fn sizing(cpus: Cpus, php_workers: &str) -> Sizing {
         let report = &mut Report::default();
         let lookup = |name: &str| (name == "PHP_WORKERS").then(|| php_workers.into());
-        Sizing::new(&Variables::read(lookup, report), cpus, report)
+        Sizing::new(&Variables::read(lookup, report), cpus, None, report)
     }
 
     fn host(count: usize) -> Cpus {
@@ -141,6 +162,16 @@ mod tests {
         assert_eq!(Cpus::explain(Some(2), Some(2), None).source, "unknown");
         let Cpus { count, source, .. } = Cpus::explain(None, None, None);
         assert_eq!((count, source), (4, "unknown"));
+    }
+
+    #[test]
+    fn an_unset_pool_may_grow_as_far_as_its_memory_limit_holds() {
+        let report = &mut Report::default();
+        let variables = Variables::read(|_| None, report);
+        let limits = [None, Some(512 << 20), Some(1)];
+        let maxima =
+            limits.map(|limit| Sizing::new(&variables, host(2), limit, report).max_workers);
+        assert_eq!(maxima, [8, 6, 2]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
@@ -13,6 +14,7 @@ use super::parse::{self, Parsed};
 use super::sizing::PoolSize;
 use crate::compression::{Coding, parse_codings};
 use crate::http::{Framing, ProxyHeader, TrustedProxies};
+use crate::metrics::AccessLog;
 use crate::routing::PhpDenyPaths;
 use crate::tls::MinVersion;
 
@@ -57,10 +59,15 @@ variables! {
     tokio_workers: usize, parse::between::<_, 0, 1024>, Warn;
     executor: Executor = "sapi", executor, Stop;
     php_workers: PoolSize, PoolSize::parse, Stop;
-    queue_capacity: usize = "0", parse::between::<_, 0, 1_000_000>, Stop;
+    php_workers_idle_seconds: Duration = "30", parse::seconds::<0>, Stop;
+    queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
+    queue_wait_timeout_ms: Duration = "1000", parse::milliseconds, Stop;
+    queue_max_waiting_bytes: u64 = "0", parse::number_or::<{ 64 << 20 }>, Stop;
     queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
     superglobals_enabled: bool = "true", parse::boolean, Stop;
     header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
+    watch_paths: Vec<PathBuf>, parse::existing_paths, Stop;
+    drain_delay_seconds: Duration = "0", parse::seconds::<0>, Stop;
     drain_timeout_seconds: Duration = "25", parse::seconds::<0>, Stop;
     response_buffer_bytes: u64 = "0", parse::number_or::<{ 1 << 20 }>, Stop;
     response_spool_max_bytes: u64 = "0", parse::number_or::<{ 1 << 30 }>, Stop;
@@ -97,6 +104,9 @@ variables! {
 
     log_level: Level = "info", log_level, Warn;
     rust_log: Targets, log_filter, Warn;
+    access_log: AccessLog = "off", AccessLog::parse, Warn;
+    internal_addr: SocketAddr, parse::socket_address_or_port, Stop;
+    internal_allow_ips: Vec<IpNet>, parse::networks, Stop;
 
     index_file: PathBuf, parse::path, Stop;
     worker_file: PathBuf, parse::path, Stop;

@@ -1,10 +1,8 @@
 use std::io;
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
-use hyper::body::{Frame, SizeHint};
 
 pub enum Body {
     Full(Bytes),
@@ -24,20 +22,20 @@ impl Body {
         Self::Stream(chunks.boxed())
     }
 
-    pub fn into_stream(self) -> BoxStream<'static, io::Result<Bytes>> {
-        http_body_util::BodyExt::into_data_stream(self).boxed()
+    pub fn into_stream(mut self) -> BoxStream<'static, io::Result<Bytes>> {
+        futures_util::stream::poll_fn(move |cx| self.poll_chunk(cx)).boxed()
     }
-}
 
-impl hyper::body::Body for Body {
-    type Data = Bytes;
-    type Error = io::Error;
+    /// What is left of a body that is in memory.
+    pub fn known_len(&self) -> Option<u64> {
+        match self {
+            Self::Full(bytes) => Some(bytes.len() as u64),
+            _ => None,
+        }
+    }
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let chunk = match &mut *self {
+    pub fn poll_chunk(&mut self, cx: &mut Context) -> Poll<Option<io::Result<Bytes>>> {
+        Poll::Ready(match self {
             Self::Full(bytes) => Some(std::mem::take(bytes))
                 .filter(|bytes| !bytes.is_empty())
                 .map(Ok),
@@ -51,18 +49,6 @@ impl hyper::body::Body for Body {
                 chunk => chunk,
             },
             Self::Failing(error) => error.take().map(Err),
-        };
-        Poll::Ready(chunk.map(|chunk| chunk.map(Frame::data)))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        matches!(self, Self::Full(bytes) if bytes.is_empty())
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        match self {
-            Self::Full(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            _ => SizeHint::default(),
-        }
+        })
     }
 }

@@ -15,10 +15,12 @@ pub struct Peer {
     pub ip: String,
     pub local_ip: String,
     pub secure: bool,
+    /// The connection is beyond `MAX_CONNECTIONS`, and only kept to say so.
+    pub surplus: bool,
 }
 
 impl Peer {
-    pub fn new(mut address: SocketAddr, local: SocketAddr, secure: bool) -> Self {
+    pub fn new(mut address: SocketAddr, local: SocketAddr, secure: bool, surplus: bool) -> Self {
         // A listener on [::] shows IPv4 peers as ::ffff:a.b.c.d.
         address.set_ip(address.ip().to_canonical());
         Self {
@@ -26,6 +28,7 @@ impl Peer {
             ip: address.ip().to_string(),
             local_ip: local.ip().to_canonical().to_string(),
             secure,
+            surplus,
         }
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::{Response, plain};
 use crate::config::Variables;
+use crate::metrics::METRICS;
 
 const MAX_CLIENTS: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 
@@ -54,6 +55,7 @@ impl RateLimiter {
 
     pub(super) fn refusal(&self, client: IpAddr) -> Option<Response> {
         let seconds = self.count(client, Instant::now())?.as_secs_f64().ceil() as u64;
+        METRICS.rate_limited_total.inc();
         let mut response = plain(StatusCode::TOO_MANY_REQUESTS);
         let headers = response.headers_mut();
         headers.insert(RETRY_AFTER, seconds.into());

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
-use hyper::body::Incoming;
 
 use crate::config::Variables;
 use crate::disk::Budget;
-use crate::http::{Answer, Body, Request, Response};
-use crate::pool::{Pool, Submission};
+use crate::http::{Body, OVERLOADED, Request, Response};
+use crate::pool::{Call, Entrance, Failure, Submission};
 use crate::routing::Script;
-pub use upload::Upload;
+pub use response::receive as receive_response;
+pub use upload::{Received, Upload, receive as receive_body};
 
 /// How much of request bodies all connections together may hold in memory.
 const UPLOAD_MEMORY: u64 = 64 << 20;
@@ -31,41 +31,50 @@ pub struct Buffers {
     response_spool: Budget,
 }
 
-pub enum Executor {
-    Pool(Arc<Pool>, Arc<Buffers>),
-    Stub,
-}
-
-impl Executor {
-    pub fn new(pool: Option<Arc<Pool>>, variables: &Variables) -> Self {
-        let buffers = Arc::new(Buffers {
+impl Buffers {
+    pub fn new(variables: &Variables) -> Arc<Self> {
+        Arc::new(Self {
             directory: variables.tmpdir.clone(),
             upload_memory: Budget::new(UPLOAD_MEMORY),
             response_bytes: variables.response_buffer_bytes,
             response_spool: Budget::new(variables.response_spool_max_bytes),
-        });
-        pool.map_or(Self::Stub, |pool| Self::Pool(pool, buffers))
+        })
     }
+}
 
-    pub async fn run(&self, request: &Request<'_>, body: Incoming, script: &Script) -> Answer {
-        let Self::Pool(pool, buffers) = self else {
-            let mut response = Response::new(Body::Full(Bytes::from_static(b"Hello, world!")));
-            let html = HeaderValue::from_static("text/html; charset=UTF-8");
-            response.headers_mut().insert(CONTENT_TYPE, html);
-            return Ok(response);
-        };
-        let body = upload::receive(body, request.body_limit, buffers).await?;
-        let encoded = encode::request(request, script, &body);
-        if encoded.len() > shm_proto::request::MAX_ENCODED {
-            return Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE);
-        }
-        let method = &request.head.method;
-        let call = pool.submit(Submission {
-            encoded,
-            upload: body.into_upload(),
-            has_effects: has_effects(method),
-        });
-        response::receive(call, method == Method::HEAD, buffers).await
+/// What `EXECUTOR=stub` answers in place of any script.
+pub fn stub() -> Response {
+    let mut response = Response::new(Body::Full(Bytes::from_static(b"Hello, world!")));
+    let html = HeaderValue::from_static("text/html; charset=UTF-8");
+    response.headers_mut().insert(CONTENT_TYPE, html);
+    response
+}
+
+pub fn submit(
+    entrance: &Entrance,
+    request: &Request,
+    script: &Script,
+    body: Received,
+) -> Result<Call, StatusCode> {
+    let encoded = encode::request(request, script, &body);
+    if encoded.len() > shm_proto::request::MAX_ENCODED {
+        return Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE);
+    }
+    let submission = Submission {
+        encoded,
+        body_len: body.len(),
+        upload: body.into_upload(),
+        has_effects: has_effects(&request.head.method),
+    };
+    entrance.submit(submission).map_err(failure_status)
+}
+
+fn failure_status(failure: Failure) -> StatusCode {
+    match failure {
+        Failure::Overloaded => OVERLOADED,
+        Failure::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
+        Failure::NoWorker => StatusCode::INTERNAL_SERVER_ERROR,
+        Failure::Stuck => StatusCode::GATEWAY_TIMEOUT,
     }
 }
 

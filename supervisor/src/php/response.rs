@@ -8,23 +8,16 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::ext::ReasonPhrase;
 use shm_proto::frame::{EVENT_STREAM, Progress, ResponseHead, is_type, split_status};
 
-use super::Buffers;
 use super::stream::Relay;
+use super::{Buffers, failure_status};
 use crate::compression::LongOutput;
 use crate::http::{Answer, Body, Response};
-use crate::pool::{Call, Failure};
+use crate::pool::Call;
 
-fn failure_status(failure: Failure) -> StatusCode {
-    match failure {
-        Failure::WorkerLost => StatusCode::INTERNAL_SERVER_ERROR,
-        Failure::Stuck => StatusCode::GATEWAY_TIMEOUT,
-    }
-}
-
-pub(super) async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> Answer {
+pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> Answer {
     const BROKEN: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
     let first = call.next().await.map_err(failure_status)?;
-    let (mut progress, mut status) = (first.progress, first.status);
+    let (mut progress, mut status) = (first.progress, first.status.code());
     let mut held = Bytes::from(first.payload);
     let head = held.split_to(first.head_len);
     if progress == Progress::More {
@@ -32,7 +25,7 @@ pub(super) async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers
         while progress == Progress::More && (joined.len() as u64) < buffers.response_bytes {
             call.grant(std::mem::take(&mut chunk_len));
             let next = call.next().await.map_err(failure_status)?;
-            (progress, status, chunk_len) = (next.progress, next.status, next.payload.len());
+            (progress, status, chunk_len) = (next.progress, next.status.code(), next.payload.len());
             joined.extend_from_slice(&next.payload);
         }
         call.grant(chunk_len);
@@ -85,6 +78,9 @@ pub(super) async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers
     } else {
         if progress == Progress::More {
             response.extensions_mut().insert(LongOutput);
+        }
+        if is_events {
+            call.mark_endless();
         }
         let call = (!whole).then_some(call);
         Relay::start(call, held, length, !is_events, buffers.clone())

@@ -12,12 +12,13 @@ use shm_proto::request::MAX_INLINE_BODY;
 
 use super::Buffers;
 use crate::disk::{self, Lease, Spool};
-use crate::http::STALL_TIMEOUT;
+use crate::http::{CLIENT_CLOSED, STALL_TIMEOUT};
+use crate::metrics::METRICS;
 
 /// A body over this size always goes to disk.
 const MAX_IN_MEMORY: usize = 2 << 20;
 
-pub(super) enum Received {
+pub enum Received {
     Inline(Vec<u8>),
     Large(Upload),
 }
@@ -30,7 +31,7 @@ pub enum Upload {
 }
 
 impl Received {
-    pub(super) fn len(&self) -> u64 {
+    pub fn len(&self) -> u64 {
         match self {
             Self::Inline(bytes) => bytes.len() as u64,
             Self::Large(Upload::Memory(held)) => held.0.len() as u64,
@@ -53,7 +54,7 @@ impl Received {
     }
 }
 
-pub(super) async fn receive(
+pub async fn receive(
     body: Incoming,
     limit: u64,
     buffers: &Buffers,
@@ -77,11 +78,12 @@ async fn receive_frames(
     while let Some(frame) = (tokio::time::timeout(STALL_TIMEOUT, body.frame()).await)
         .map_err(|_| StatusCode::REQUEST_TIMEOUT)?
     {
-        let frame = frame.map_err(|_| StatusCode::BAD_REQUEST)?;
+        let frame = frame.map_err(|error| broken_body_status(&error))?;
         let Ok(data) = frame.into_data() else {
             continue;
         };
         total += data.len() as u64;
+        METRICS.request_bytes_total.inc_by(data.len() as u64);
         if total > limit {
             return Err(StatusCode::PAYLOAD_TOO_LARGE);
         }
@@ -116,6 +118,15 @@ async fn receive_frames(
         None if held.len() <= MAX_INLINE_BODY => Received::Inline(held),
         None => Received::Large(Upload::Memory(Arc::new((held, lease)))),
     })
+}
+
+fn broken_body_status(error: &hyper::Error) -> StatusCode {
+    let cause =
+        std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
+    match cause.map(io::Error::kind) {
+        Some(io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData) => StatusCode::BAD_REQUEST,
+        _ => CLIENT_CLOSED,
+    }
 }
 
 impl Upload {

@@ -1,147 +1,243 @@
 //! The worker processes, and the way that requests take to them and back.
 
+mod call;
 mod dispatcher;
 mod flights;
+mod generation;
 mod notices;
 mod prototype;
+mod workers;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
+use shm_proto::Bell;
 use shm_proto::control::{Boot, EngineInfo};
 use shm_proto::queue::Publisher;
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::{Notify, oneshot};
+use tokio_util::task::TaskTracker;
 
-use crate::config::Config;
+use crate::admission::{Admission, Limits, QueueState};
+use crate::config::{Sizing, Variables};
 use crate::worker_executable::WorkerExecutable;
-use dispatcher::Dispatcher;
-pub use flights::{Delivery, Failure, Submission};
-use flights::{FlightId, Flights, Opening};
-use prototype::Launcher;
+use call::Recipient;
+pub use call::{Call, Delivery, Failure};
+use flights::Flights;
+pub use flights::{Running, Submission};
+use generation::{Generation, Phase};
+pub use workers::UNWIND_TIME;
 
-pub struct Pool {
-    flights: Mutex<Flights>,
-    dispatcher: AtomicWaker,
+/// The clock that the workers read too.
+fn now() -> Duration {
+    Duration::from_nanos(shm_proto::monotonic_nanos())
 }
 
-/// Keeps the workers running.
-pub struct Keeper {
-    stop: oneshot::Sender<()>,
-    dispatcher: JoinHandle<()>,
+struct Rules {
+    min_workers: usize,
+    max_workers: usize,
+    idle_time: Duration,
+    drain_time: Duration,
+}
+
+pub struct Pool {
+    rules: Rules,
+    /// Every generation's settings, but for its root.
+    boot: Boot,
+    /// Locked before `flights`, and hardly ever by anyone but the dispatcher.
+    generations: Mutex<Vec<Generation>>,
+    flights: Mutex<Flights>,
+    last_generation: AtomicU64,
+    dispatcher: AtomicWaker,
+    /// Prototypes that have been told to end.
+    endings: TaskTracker,
+    replacement_needed: Notify,
+}
+
+/// A booted generation. One that drains waits for this to be dropped, or for its time to run out.
+pub struct Entrance {
+    pool: Arc<Pool>,
+    generation: u64,
+    pub engine: EngineInfo,
+    _in_use: Arc<()>,
+}
+
+pub struct WorkerStatus {
+    pub generation: u64,
+    pub id: usize,
+    pub pid: u32,
+    pub requests: Vec<Running>,
+}
+
+pub struct Status {
+    pub queue: QueueState,
+    pub unanswered: usize,
+    pub workers: Vec<WorkerStatus>,
 }
 
 impl Pool {
-    /// Returns once every worker is ready.
-    pub async fn start(
-        config: &Config,
+    /// A pool with no generation yet.
+    pub fn new(
+        variables: &Variables,
+        sizing: &Sizing,
         executable: WorkerExecutable,
-    ) -> Result<(Arc<Self>, Keeper, EngineInfo)> {
-        // A request keeps its slot while it runs.
-        let slots = config.sizing.queue_capacity + config.sizing.max_workers;
-        let (queue, handles) =
-            Publisher::create(slots).context("cannot create the request queue")?;
-        let boot = Boot {
-            queue_slots: slots,
-            document_root: config.site.router.document_root().into(),
-            superglobals: config.variables.superglobals_enabled,
-            response_buffer_bytes: config.variables.response_buffer_bytes,
+    ) -> std::io::Result<Arc<Self>> {
+        let limits = Limits {
+            capacity: sizing.queue_capacity,
+            max_waiting: sizing.queue_max_waiting,
+            max_waiting_bytes: variables.queue_max_waiting_bytes,
         };
         let pool = Arc::new(Self {
-            flights: Mutex::new(Flights::new(queue, slots)),
+            rules: Rules {
+                min_workers: sizing.min_workers,
+                max_workers: sizing.max_workers,
+                idle_time: variables.php_workers_idle_seconds,
+                drain_time: variables.drain_timeout_seconds,
+            },
+            boot: Boot {
+                // A request keeps its memory from the queue until its last frame has been read.
+                queue_slots: (2 * (sizing.queue_capacity + sizing.max_workers))
+                    .min(shm_proto::queue::MAX_SLOTS),
+                document_root: Default::default(),
+                superglobals: variables.superglobals_enabled,
+                response_buffer_bytes: variables.response_buffer_bytes,
+            },
+            generations: Mutex::default(),
+            flights: Mutex::new(Flights::new(Admission::new(
+                limits,
+                variables.queue_wait_timeout_ms,
+            ))),
+            last_generation: AtomicU64::new(0),
             dispatcher: AtomicWaker::new(),
+            endings: TaskTracker::new(),
+            replacement_needed: Notify::new(),
         });
-        let launcher = Launcher::new(executable, boot, handles);
-        let (dispatcher, engine) = Dispatcher::start(pool.clone(), launcher, config).await?;
-        let (stop, stopped) = oneshot::channel();
-        let dispatcher = tokio::spawn(dispatcher.run(stopped));
-        Ok((pool, Keeper { stop, dispatcher }, engine))
+        // SAFETY: a bell owns its descriptor, and never changes it.
+        let bell = unsafe { AsyncFd::register_with_interest(Bell::new()?, Interest::READABLE) }?;
+        tokio::spawn(dispatcher::run(pool.clone(), bell, executable));
+        Ok(pool)
     }
 
-    pub fn submit(self: &Arc<Self>, request: Submission) -> Call {
-        let (sender, opening) = oneshot::channel();
-        let id = self.flights.lock().submit(request, sender);
-        // The dispatcher runs after the tasks that are ready now, so one wake-up serves them all.
-        self.dispatcher.wake();
-        Call {
-            pool: self.clone(),
+    /// Starts a generation beside any others, and returns once its workers are ready.
+    pub async fn boot(self: &Arc<Self>, document_root: &std::path::Path) -> Result<Entrance> {
+        let boot = Boot {
+            document_root: document_root.into(),
+            ..self.boot.clone()
+        };
+        let (queue, handles) =
+            Publisher::create(boot.queue_slots).context("Cannot create the request queue")?;
+        let id = self.last_generation.fetch_add(1, Relaxed) + 1;
+        let ((waiter, booted), in_use) = (oneshot::channel(), Arc::new(()));
+        self.flights.lock().open_lane(id, queue, boot.queue_slots);
+        let generation = Generation::new(
             id,
-            source: Source::Opening(opening),
+            Phase::Booting(waiter),
+            Arc::downgrade(&in_use),
+            boot,
+            handles,
+        );
+        self.generations.lock().push(generation);
+        self.dispatcher.wake();
+        let engine = booted
+            .await?
+            .map_err(|cause| anyhow!("PHP failed to start ({cause})"))?;
+        Ok(Entrance {
+            pool: self.clone(),
+            generation: id,
+            engine,
+            _in_use: in_use,
+        })
+    }
+
+    /// Lets every generation but `keep` finish its requests and end. With none to keep, this is
+    /// a shutdown.
+    pub fn drain_all_but(&self, keep: Option<&Entrance>) {
+        let (deadline, shutdown) = (now() + self.rules.drain_time, keep.is_none());
+        for generation in self.generations.lock().iter_mut() {
+            generation.phase = match generation.phase {
+                _ if keep.is_some_and(|keep| keep.generation == generation.id) => continue,
+                Phase::Booting(_) => Phase::Ended,
+                Phase::Serving => Phase::Draining {
+                    until: deadline,
+                    shutdown,
+                },
+                Phase::Draining { until, .. } => Phase::Draining { until, shutdown },
+                Phase::Unwinding { .. } | Phase::Ended => continue,
+            };
         }
+        self.dispatcher.wake();
     }
 
-    /// Whether no script is running or waiting to.
-    pub fn is_idle(&self) -> bool {
-        self.flights.lock().is_empty()
-    }
-}
-
-impl Keeper {
     /// Ends every PHP process, and waits until they have gone.
-    pub async fn stop(self) {
-        drop(self.stop);
-        let _ = self.dispatcher.await;
-    }
-}
-
-enum Source {
-    Opening(oneshot::Receiver<Opening>),
-    Rest(mpsc::UnboundedReceiver<Delivery>),
-    Ended,
-}
-
-/// The receiving end of one request. Dropping it early means that the client has gone.
-pub struct Call {
-    pool: Arc<Pool>,
-    id: FlightId,
-    source: Source,
-}
-
-impl Call {
-    /// Safe to cancel.
-    pub async fn next(&mut self) -> Delivery {
-        let lost = || Err(Failure::WorkerLost);
-        match &mut self.source {
-            Source::Opening(opening) => {
-                let (delivery, rest) = opening.await.unwrap_or_else(|_| (lost(), None));
-                self.source = rest.map_or(Source::Ended, Source::Rest);
-                delivery
-            }
-            Source::Rest(rest) => {
-                let delivery = rest.recv().await.unwrap_or_else(lost);
-                if rest.is_closed() && rest.is_empty() {
-                    self.source = Source::Ended;
-                }
-                delivery
-            }
-            Source::Ended => lost(),
+    pub async fn stop(&self) {
+        let generations = std::mem::take(&mut *self.generations.lock());
+        for workers in generations
+            .into_iter()
+            .filter_map(|generation| generation.workers)
+        {
+            self.endings.spawn(workers.prototype.dismiss().finish());
         }
+        self.endings.close();
+        self.endings.wait().await;
     }
 
-    /// Lets the script send more, now that a chunk of `len` bytes has been put somewhere.
-    pub fn grant(&self, len: usize) {
-        (self.pool.flights.lock()).grant(self.id, shm_proto::frame::cost(len));
+    /// Returns when the engine's own shared memory is beyond use.
+    pub async fn replacement_needed(&self) {
+        self.replacement_needed.notified().await;
     }
 
-    /// Drops the remaining output of a script whose client has all that it needs.
-    pub fn discard(mut self) {
-        self.abandon(false);
+    /// Scripts that run or wait to, answered or not.
+    pub fn in_flight(&self) -> usize {
+        self.flights.lock().len()
     }
 
-    fn abandon(&mut self, client_gone: bool) {
-        if !matches!(self.source, Source::Ended) {
-            self.source = Source::Ended;
-            self.pool.flights.lock().abandon(self.id, client_gone);
-            // A withdrawn request's slot can go to one that waits.
-            self.pool.dispatcher.wake();
+    pub fn wait_budget(&self) -> Duration {
+        self.flights.lock().admission.budget.current()
+    }
+
+    pub fn status(&self) -> Status {
+        let (generations, mut flights) = (self.generations.lock(), self.flights.lock());
+        let mut workers = Vec::new();
+        for generation in generations.iter() {
+            let mut running = flights.running(generation.id);
+            for (id, pid) in generation.workers.iter().flat_map(|workers| workers.live()) {
+                let requests = running
+                    .extract_if(.., |request| request.worker == id)
+                    .collect();
+                workers.push(WorkerStatus {
+                    generation: generation.id,
+                    id,
+                    pid,
+                    requests,
+                });
+            }
+        }
+        Status {
+            queue: flights.admission.state(),
+            unanswered: flights.unanswered(),
+            workers,
         }
     }
 }
 
-impl Drop for Call {
-    fn drop(&mut self) {
-        self.abandon(true);
+impl Entrance {
+    pub fn submit(&self, request: Submission) -> Result<Call, Failure> {
+        let (pool, (recipient, source)) = (self.pool.clone(), Recipient::new());
+        let submitted = pool
+            .flights
+            .lock()
+            .submit(self.generation, request, recipient, now());
+        // The dispatcher runs after the tasks that are ready now, so one wake-up serves them all.
+        pool.dispatcher.wake();
+        Ok(Call {
+            pool,
+            id: submitted?,
+            source,
+        })
     }
 }

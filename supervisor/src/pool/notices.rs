@@ -1,10 +1,10 @@
 //! Log lines on behalf of PHP processes.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use shm_proto::notice::{Level, LogLine, OpcacheState, RestartReason};
 
-use super::flights::Flights;
+use super::flights::Running;
 
 pub(super) fn log(line: &LogLine, worker_id: Option<usize>) {
     let error = line.php_error.as_ref();
@@ -33,51 +33,58 @@ pub(super) fn log(line: &LogLine, worker_id: Option<usize>) {
 #[derive(Default)]
 pub(super) struct OpcacheLog {
     restarts: [u64; 3],
-    /// When the pending restart was first seen, and the flights' mark then.
-    pending_since: Option<(Instant, u64)>,
+    pending_since: Option<Duration>,
     warned: bool,
 }
 
 impl OpcacheLog {
-    pub(super) fn observe(&mut self, state: OpcacheState, mark: u64) {
+    pub(super) fn observe(&mut self, state: OpcacheState, now: Duration) {
         use RestartReason::{HashOverflow, OutOfMemory, Reset};
         for reason in [Reset, OutOfMemory, HashOverflow] {
-            let (known, seen) = (
-                self.restarts[reason as usize],
-                state.restarts[reason as usize],
-            );
-            if seen > known {
+            let seen = state.restarts[reason as usize];
+            if seen > self.restarts[reason as usize] {
                 self.restarts[reason as usize] = seen;
-                let waited_ms = self.scheduled(reason, mark).elapsed().as_millis() as u64;
+                let waited_ms = (now - self.scheduled(reason, now)).as_millis() as u64;
                 tracing::info!(waited_ms, "OPcache restart done");
                 (self.pending_since, self.warned) = (None, false);
             }
         }
         // A glimpse with lower counts is of a restart that has happened since.
         if let Some(reason) = state.pending.filter(|_| state.restarts == self.restarts) {
-            self.scheduled(reason, mark);
+            self.scheduled(reason, now);
         }
     }
 
-    fn scheduled(&mut self, reason: RestartReason, mark: u64) -> Instant {
-        let (since, _) = self.pending_since.get_or_insert_with(|| {
+    fn scheduled(&mut self, reason: RestartReason, now: Duration) -> Duration {
+        *self.pending_since.get_or_insert_with(|| {
             let reason = match reason {
                 RestartReason::Reset => "opcache_reset()",
                 RestartReason::OutOfMemory => "out of memory",
                 RestartReason::HashOverflow => "hash overflow",
             };
             tracing::info!(reason, "OPcache restart scheduled");
-            (Instant::now(), mark)
-        });
-        *since
+            now
+        })
     }
 
-    pub(super) fn warn_if_overdue(&mut self, patience: Duration, flights: &Flights) {
-        if let Some((since, mark)) = self.pending_since
-            && !(self.warned || patience.is_zero() || since.elapsed() < patience)
-            && let holders @ 1.. = flights.running_since(mark)
+    pub(super) fn warn_if_overdue(
+        &mut self,
+        patience: Duration,
+        running: &[Running],
+        now: Duration,
+    ) {
+        let Some(waited) = self.pending_since.map(|since| now - since) else {
+            return;
+        };
+        let holders = running
+            .iter()
+            .filter(|request| request.age >= waited)
+            .count();
+        if holders > 0
+            && !patience.is_zero()
+            && waited >= patience
+            && !std::mem::replace(&mut self.warned, true)
         {
-            self.warned = true;
             tracing::warn!(
                 holders,
                 "OPcache restart is still waiting for running requests"

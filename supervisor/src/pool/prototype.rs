@@ -1,53 +1,16 @@
-//! The supervisor's handle on the prototype process.
+//! The supervisor's handle on a prototype process.
 
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use shm_proto::control::{Boot, Command, Event, PROTOTYPE_ARGUMENT, Socket};
 use shm_proto::queue::Handles;
 use tokio::io::unix::AsyncFd;
-use tokio::process::Child;
 
+use crate::children::Child;
 use crate::worker_executable::WorkerExecutable;
-
-pub(super) struct Launcher {
-    executable: WorkerExecutable,
-    boot: Boot,
-    queue: Handles,
-}
-
-impl Launcher {
-    pub(super) fn new(executable: WorkerExecutable, boot: Boot, queue: Handles) -> Self {
-        Self {
-            executable,
-            boot,
-            queue,
-        }
-    }
-
-    pub(super) fn launch(&self) -> io::Result<Prototype> {
-        let (socket, theirs) = Socket::pair()?;
-        let child = tokio::process::Command::from(self.executable.command())
-            .arg(PROTOTYPE_ARGUMENT)
-            .stdin(theirs)
-            // Standard output is the server's log, which php://stdout must not break into.
-            .stdout(io::stderr().as_fd().try_clone_to_owned()?)
-            // A signal to the server's process group must not cut requests short.
-            .process_group(0)
-            .spawn()?;
-        socket.send(&self.boot, &self.queue)?;
-        socket.set_nonblocking()?;
-        Ok(Prototype {
-            child,
-            // SAFETY: the socket owns its descriptor, and never changes it.
-            socket: unsafe { AsyncFd::register(socket) }?,
-            outbox: VecDeque::new(),
-        })
-    }
-}
 
 pub(super) struct Prototype {
     child: Child,
@@ -56,6 +19,26 @@ pub(super) struct Prototype {
 }
 
 impl Prototype {
+    pub(super) fn launch(
+        executable: &WorkerExecutable,
+        boot: &Boot,
+        queue: &Handles,
+    ) -> io::Result<Self> {
+        let (socket, theirs) = Socket::pair()?;
+        socket.send(boot, queue)?;
+        socket.set_nonblocking()?;
+        let mut command = executable.command();
+        command.arg(PROTOTYPE_ARGUMENT).stdin(theirs);
+        // Standard output is the server's log, which php://stdout must not break into.
+        command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
+        Ok(Self {
+            // SAFETY: the socket owns its descriptor, and never changes it.
+            socket: unsafe { AsyncFd::register(socket) }?,
+            child: Child::spawn(&mut command)?,
+            outbox: VecDeque::new(),
+        })
+    }
+
     /// The command leaves with the next `poll_flush`.
     pub(super) fn send(&mut self, command: Command, descriptors: Vec<OwnedFd>) {
         self.outbox.push_back((command, descriptors));
@@ -84,15 +67,8 @@ impl Prototype {
         }
     }
 
-    /// Closes the socket, at which the prototype ends its workers and itself. Returns how it ended.
-    pub(super) async fn end(mut self) -> String {
-        drop(self.socket);
-        if (tokio::time::timeout(Duration::from_secs(2), self.child.wait()).await).is_err() {
-            let _ = self.child.start_kill();
-        }
-        match self.child.wait().await {
-            Ok(status) => status.to_string(),
-            Err(error) => error.to_string(),
-        }
+    /// Closes the socket, at which the prototype ends its workers and itself.
+    pub(super) fn dismiss(self) -> Child {
+        self.child
     }
 }

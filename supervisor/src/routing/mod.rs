@@ -12,6 +12,7 @@ use http::StatusCode;
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use crate::metrics::METRICS;
 pub use deny::PhpDenyPaths;
 use deny::{Action, DenyFile, Fallback};
 use path::{CleanPath, is_php};
@@ -153,6 +154,7 @@ impl Router {
             rule = rule.written,
             "request denied by .oxphpdeny"
         );
+        METRICS.path_deny_total.inc();
         Some(self.deny(path, &rule.written))
     }
 
@@ -163,6 +165,7 @@ impl Router {
             pattern,
             "PHP execution denied by PHP_DENY_PATHS"
         );
+        METRICS.php_deny_total.inc();
         Some(self.deny(path, pattern))
     }
 

@@ -31,6 +31,10 @@ impl Found {
     }
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is matched at once, never stored"
+)]
 pub enum Lookup {
     File(Found),
     Directory,

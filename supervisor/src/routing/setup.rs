@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use lru::LruCache;
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 
 use super::deny::{Action, DenyFile, FILE_NAME, Fallback};
 use super::path::is_php;
@@ -84,6 +85,30 @@ impl Router {
             fallback,
             remembered,
         })
+    }
+
+    /// What `/config` shows. The rules themselves would tell what there is to find.
+    pub fn settings(&self) -> [(&str, Value); 4] {
+        let entry = match &self.mode {
+            Mode::Traditional => None,
+            Mode::Framework(entry) | Mode::Spa(entry) | Mode::EntryOnly(entry) => {
+                Some(entry.file.to_string_lossy())
+            }
+        };
+        let deny_file = self.deny_file.as_ref().map_or(json!({ "loaded": false }), |file| {
+            let [deny, entry, allow] = file.counts();
+            let fallback = match &self.fallback {
+                Fallback::Status(status) => status.as_str(),
+                Fallback::Script(_) => "script",
+            };
+            json!({ "loaded": true, "rules": deny + entry + allow, "deny": deny, "entry": entry, "allow": allow, "fallback": fallback })
+        });
+        [
+            ("deny_file", deny_file),
+            ("document_root", self.root.path().to_string_lossy().into()),
+            ("entry_file", entry.into()),
+            ("entry_only", matches!(self.mode, Mode::EntryOnly(_)).into()),
+        ]
     }
 }
 

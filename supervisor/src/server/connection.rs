@@ -1,31 +1,36 @@
 //! Serves one client connection, in HTTP/1 or HTTP/2.
 
-use std::convert::Infallible;
 use std::error::Error;
 use std::future::poll_fn;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::Poll;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Poll, ready};
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use futures_util::FutureExt;
 use futures_util::future::Either;
-use http::Request;
+use http::{Request, Version};
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
-use tokio_util::sync::CancellationToken;
 
-use super::activity::{Activity, Timeout, WatchedBody, WatchedIo};
+use super::activity::{Activity, Timeout, Turn};
+use super::permits::{Connections, Seat};
+use super::watched::{Transport, WatchedBody, WatchedIo};
 use crate::config::{Sizing, Variables};
-use crate::http::{Handler, Peer};
-use crate::php;
+use crate::http::{Handler, Peer, STALL_TIMEOUT};
+use crate::pool::Pool;
+use crate::{php, tls};
 
 const MAX_HTTP1_HEAD: usize = 64 * 1024;
 
@@ -67,9 +72,10 @@ impl Protocols {
 /// What all connections share.
 pub(super) struct Shared {
     pub(super) protocols: Protocols,
-    pub(super) tls: Option<TlsAcceptor>,
-    pub(super) handler: Handler,
-    pub(super) draining: CancellationToken,
+    pub(super) tls: ArcSwapOption<TlsAcceptor>,
+    pub(super) connections: Arc<Connections>,
+    pub(super) handler: Arc<Handler>,
+    pub(super) pool: Option<Arc<Pool>>,
 }
 
 struct Connection {
@@ -78,176 +84,199 @@ struct Connection {
     activity: Activity,
 }
 
-pub(super) async fn serve(shared: Arc<Shared>, stream: TcpStream, address: SocketAddr) {
+type Failure = Box<dyn Error + Send + Sync>;
+type Reply = io::Result<http::Response<WatchedBody>>;
+
+pub(super) fn spawn(shared: &Arc<Shared>, (stream, address): (TcpStream, SocketAddr)) {
+    if let Some(seat) = shared.connections.seat() {
+        tokio::spawn(serve(shared.clone(), seat, stream, address));
+    }
+}
+
+async fn serve(shared: Arc<Shared>, mut seat: Seat, stream: TcpStream, address: SocketAddr) {
+    if !seat.has_permit() {
+        let patience = shared.pool.as_ref().map(|pool| pool.wait_budget());
+        Box::pin(seat.wait_for_permit(patience.unwrap_or_default())).await;
+    }
     let Ok(local) = stream.local_addr() else {
         return;
     };
     let _ = stream.set_nodelay(true);
-    let peer = Peer::new(address, local, shared.tls.is_some());
-    let ended = match shared.tls.clone() {
-        Some(acceptor) => Box::pin(speak_tls(shared, acceptor, stream, peer)).await,
-        None => speak_http(shared, stream, peer).await,
-    };
-    let remote_ip = address.ip().to_canonical();
-    match ended {
-        Ok(()) | Err(Ending::Timeout(Timeout::Idle)) => {}
-        Err(Ending::Failure(error)) => log_failure(&*error, remote_ip),
-        Err(Ending::Timeout(Timeout::Handshake)) => {
-            tracing::warn!(%remote_ip, "TLS handshake timed out, closing the connection");
-        }
-        Err(Ending::Timeout(Timeout::Head)) => {
-            tracing::warn!(%remote_ip, "Request head timed out, closing the connection");
-        }
-        Err(Ending::Timeout(Timeout::Stall)) => {
-            tracing::warn!(%remote_ip, "Client stopped taking its response, closing the connection");
-        }
-    }
-}
-
-enum Ending {
-    Timeout(Timeout),
-    Failure(Box<dyn Error + Send + Sync>),
-}
-
-impl<E: Error + Send + Sync + 'static> From<E> for Ending {
-    fn from(error: E) -> Self {
-        Self::Failure(error.into())
-    }
-}
-
-/// Reads until it is clear whether the client opens with HTTP/2's preface.
-async fn read_opening(io: &mut (impl AsyncRead + Unpin)) -> std::io::Result<Vec<u8>> {
-    let mut opening = Vec::with_capacity(2048);
-    while io.read_buf(&mut opening).await? > 0
-        && HTTP2_PREFACE.starts_with(&opening)
-        && opening != HTTP2_PREFACE
-    {}
-    Ok(opening)
-}
-
-impl Shared {
-    /// Runs a step that comes before the first request. A drain has no need to wait for it.
-    async fn open<T>(
-        &self,
-        step: impl Future<Output = std::io::Result<T>>,
-        late: Timeout,
-    ) -> Result<T, Ending> {
-        let step = tokio::time::timeout(self.protocols.header_timeout, step);
-        match self.draining.run_until_cancelled(step).await {
-            Some(Ok(result)) => Ok(result?),
-            Some(Err(_)) => Err(Ending::Timeout(late)),
-            None => Err(Ending::Timeout(Timeout::Idle)),
-        }
-    }
-}
-
-async fn speak_tls(
-    shared: Arc<Shared>,
-    acceptor: TlsAcceptor,
-    stream: TcpStream,
-    peer: Peer,
-) -> Result<(), Ending> {
-    let stream = shared
-        .open(acceptor.accept(stream), Timeout::Handshake)
-        .await?;
-    speak_http(shared, stream, peer).await
-}
-
-async fn speak_http<Io>(shared: Arc<Shared>, mut io: Io, peer: Peer) -> Result<(), Ending>
-where
-    Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-{
-    let opened = Instant::now();
-    let protocols = &shared.protocols;
-    let opening = shared.open(read_opening(&mut io), Timeout::Head).await?;
-    let is_http2 = opening.starts_with(HTTP2_PREFACE);
-    let activity = Activity::new(opened, is_http2);
-    let io = TokioIo::new(WatchedIo {
-        io,
-        unread: opening.into(),
-        activity: activity.clone(),
-    });
+    let tls = shared.tls.load_full();
+    let peer = Peer::new(address, local, tls.is_some(), !seat.has_permit());
     let connection = Arc::new(Connection {
-        shared: shared.clone(),
+        shared,
         peer,
-        activity,
+        activity: seat.activity.clone(),
     });
-    let service = service_fn(|request| connection.clone().respond(request));
-    if is_http2 {
-        let mut http = Box::pin(protocols.http2.serve_connection(io, service));
-        connection
-            .drive(http.as_mut(), http2::Connection::graceful_shutdown)
-            .await
-    } else {
-        let mut http = Box::pin(protocols.http1.serve_connection(io, service));
-        connection
-            .drive(http.as_mut(), http1::Connection::graceful_shutdown)
-            .await
-    }
+    let conversation = pin!(connection.converse(stream, tls));
+    let remote_ip = connection.peer.address.ip();
+    let problem = match connection.time(conversation).await {
+        Ok(Ok(())) | Err(Timeout::Idle) => return,
+        Ok(Err(error)) => return log_failure(&*error, remote_ip),
+        Err(Timeout::Handshake) => "TLS handshake timed out",
+        Err(Timeout::Head) => "Request head timed out",
+        Err(Timeout::Stall) => "Client stopped taking its response",
+    };
+    tracing::warn!(%remote_ip, "{problem}, closing the connection");
 }
 
 impl Connection {
-    /// Runs the protocol until the connection ends or times out.
-    async fn drive<Http>(
-        &self,
-        mut http: Pin<&mut Http>,
-        shut_down: fn(Pin<&mut Http>),
-    ) -> Result<(), Ending>
-    where
-        Http: Future<Output = hyper::Result<()>>,
-    {
-        // A token of its own, so that connections on different threads share no lock.
-        let draining = self.shared.draining.child_token();
-        let mut draining = pin!(draining.cancelled().fuse());
+    /// Runs `work` until it ends, or the client has taken too long over something.
+    async fn time<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> Result<T, Timeout> {
         let header_timeout = self.shared.protocols.header_timeout;
         let mut timer = pin!(tokio::time::sleep(header_timeout));
+        let mut armed = false;
         poll_fn(|cx| {
-            if draining.as_mut().poll(cx).is_ready() {
-                shut_down(http.as_mut());
-            }
-            if let Poll::Ready(result) = http.as_mut().poll(cx) {
-                return Poll::Ready(Ok(result?));
+            if let Poll::Ready(result) = work.as_mut().poll(cx) {
+                return Poll::Ready(Ok(result));
             }
             loop {
-                let deadline = self.activity.deadline(header_timeout);
-                if let Some((moment, _)) = deadline.filter(|(moment, _)| *moment < timer.deadline())
-                {
-                    timer.as_mut().reset(moment);
-                }
-                std::task::ready!(timer.as_mut().poll(cx));
-                let now = Instant::now();
+                let deadline = self.activity.deadline(header_timeout, cx.waker());
                 match deadline {
-                    Some((moment, timeout)) if moment <= now => {
-                        return Poll::Ready(Err(Ending::Timeout(timeout)));
-                    }
+                    Some((moment, _)) if moment < timer.deadline() => timer.as_mut().reset(moment),
+                    _ if armed && !timer.is_elapsed() => return Poll::Pending,
+                    _ => {}
+                }
+                armed = true;
+                ready!(pin!(tokio::task::unconstrained(timer.as_mut())).poll(cx));
+                let now = Instant::now();
+                armed = false;
+                match deadline {
+                    Some((moment, timeout)) if moment <= now => return Poll::Ready(Err(timeout)),
                     Some((moment, _)) => timer.as_mut().reset(moment),
                     // An HTTP/2 stream changes turns in a task of its own, without waking this one.
-                    None => timer.as_mut().reset(now + crate::http::STALL_TIMEOUT),
+                    None => timer.as_mut().reset(now + STALL_TIMEOUT),
                 }
             }
         })
         .await
     }
 
-    fn respond(
+    async fn converse(
+        self: &Arc<Self>,
+        stream: TcpStream,
+        tls: Option<Arc<TlsAcceptor>>,
+    ) -> Result<(), Failure> {
+        self.activity.begin_opening(tls.is_some());
+        let Some(acceptor) = tls else {
+            return self.speak_http(stream).await;
+        };
+        Box::pin(async {
+            let stream = tls::handshake(&acceptor, stream).await?;
+            self.activity.begin_opening(false);
+            self.speak_http(stream).await
+        })
+        .await
+    }
+
+    async fn speak_http(self: &Arc<Self>, mut io: impl Transport) -> Result<(), Failure> {
+        // Reads until it is clear whether the client opens with HTTP/2's preface.
+        let mut opening = Vec::with_capacity(2048);
+        while io.read_buf(&mut opening).await? > 0
+            && HTTP2_PREFACE.starts_with(&opening)
+            && opening != HTTP2_PREFACE
+        {}
+        let is_http2 = opening.starts_with(HTTP2_PREFACE);
+        self.activity.state().multiplexed = is_http2;
+        let io = TokioIo::new(WatchedIo::new(io, opening.into(), self.activity.clone()));
+        let (protocols, service) = (
+            &self.shared.protocols,
+            service_fn(|request| self.clone().respond(request)),
+        );
+        if is_http2 {
+            let http = Box::pin(protocols.http2.serve_connection(io, service));
+            Ok(self
+                .drive(http, http2::Connection::graceful_shutdown)
+                .await?)
+        } else {
+            let http = Box::pin(protocols.http1.serve_connection(io, service));
+            Ok(self
+                .drive(http, http1::Connection::graceful_shutdown)
+                .await?)
+        }
+    }
+
+    async fn drive<Http: Future>(
+        &self,
+        mut http: Pin<Box<Http>>,
+        shut_down: fn(Pin<&mut Http>),
+    ) -> Http::Output {
+        let mut open = true;
+        poll_fn(|cx| {
+            let result = http.as_mut().poll(cx);
+            if open && result.is_pending() && self.activity.should_close() {
+                open = false;
+                shut_down(http.as_mut());
+                return http.as_mut().poll(cx);
+            }
+            result
+        })
+        .await
+    }
+
+    fn respond(self: Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Reply> {
+        let turn = self.activity.begin_request();
+        if self.peer.surplus {
+            self.activity.close();
+        }
+        match php::has_effects(request.method()) {
+            true => Either::Left(self.reply_detached(request, turn)),
+            false => {
+                Either::Right(
+                    async move { self.reply(request, turn, &AtomicBool::new(false)).await },
+                )
+            }
+        }
+    }
+
+    /// hyper drops a reply as soon as the client closes, even with the whole request read. In a
+    /// task of its own, the request first reaches the pool.
+    fn reply_detached(
         self: Arc<Self>,
         request: Request<Incoming>,
-    ) -> impl Future<Output = Result<http::Response<WatchedBody>, Infallible>> {
-        let turn = self.activity.begin_request();
-        let has_effects = php::has_effects(request.method());
-        let has_body = !request.body().is_end_stream();
-        let response = async move {
-            let response = self.shared.handler.handle(request, &self.peer).await;
-            let unread_body = has_body && !response.status().is_success();
-            Ok(response.map(|body| turn.respond(body, unread_body)))
-        };
-        // hyper drops this future as soon as the client closes, even with the whole request read.
-        match has_effects {
-            true => Either::Left(
-                tokio::spawn(response).map(|joined| joined.expect("handlers do not panic")),
-            ),
-            false => Either::Right(response),
+        turn: Turn,
+    ) -> impl Future<Output = Reply> {
+        let (mut sender, receiver) = oneshot::channel();
+        tokio::spawn(async move {
+            let submitted = AtomicBool::new(false);
+            let mut reply = pin!(self.reply(request, turn, &submitted));
+            let wanted = poll_fn(|cx| match reply.as_mut().poll(cx) {
+                Poll::Pending if submitted.load(Relaxed) => sender.poll_closed(cx).map(|()| None),
+                reply => reply.map(Some),
+            });
+            if let Some(reply) = wanted.await {
+                let _ = sender.send(reply);
+            }
+        });
+        receiver.map(|reply| reply.map_err(io::Error::other)?)
+    }
+
+    async fn reply(
+        &self,
+        request: Request<Incoming>,
+        mut turn: Turn,
+        submitted: &AtomicBool,
+    ) -> Reply {
+        let (has_body, version) = (!request.body().is_end_stream(), request.version());
+        let handled = self
+            .shared
+            .handler
+            .handle(request, &self.peer, submitted)
+            .await;
+        let (response, _observation) = handled.ok_or(io::ErrorKind::ConnectionAborted)?;
+        turn.set(false);
+        if has_body && !submitted.load(Relaxed) {
+            self.activity.state().may_be_sending = true;
         }
+        if version == Version::HTTP_10 && response.body().known_len().is_none() {
+            self.activity.state().close_delimited = true;
+        }
+        Ok(response.map(|body| WatchedBody {
+            body,
+            turn,
+            _observation,
+        }))
     }
 }
 

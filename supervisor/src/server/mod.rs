@@ -1,28 +1,40 @@
-//! The server's life: bind, give up root, start PHP, accept until a signal, drain.
+//! The server's life: bind, give up root, start PHP, serve and reload until a signal, drain.
 
 mod activity;
 mod connection;
+mod drain;
+pub mod listener;
+mod permits;
+mod reload;
+mod systemd;
+mod watched;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result};
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use arc_swap::ArcSwapOption;
+use futures_util::future::select_all;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Notify;
 
-use crate::config::{self, Config};
+use crate::config::{Config, Executor, Variables};
 use crate::http::Handler;
-use crate::php::Executor;
+use crate::internal::Internal;
 use crate::pool::Pool;
 use crate::privileges::Privileges;
 use crate::worker_executable::WorkerExecutable;
+use crate::{children, tls};
 use connection::{Protocols, Shared};
+use permits::Connections;
+use reload::Reloader;
 
 pub fn run(config: Config, privileges: &Privileges) -> Result<()> {
+    let activated = systemd::activated_listener().context("Cannot take the socket from systemd")?;
     config.sizing.log();
+    raise_descriptor_limit(config.variables.max_connections);
     let mut runtime = match config.sizing.tokio_workers {
         1 => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
@@ -31,117 +43,212 @@ pub fn run(config: Config, privileges: &Privileges) -> Result<()> {
         .worker_threads(config.sizing.tokio_workers)
         .enable_all()
         .build()?;
-    let served = runtime.block_on(serve(config, privileges));
+    let served = runtime.block_on(start(config, activated, privileges));
     runtime.shutdown_background();
     served
 }
 
-fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = match address {
-        SocketAddr::V4(_) => TcpSocket::new_v4()?,
-        SocketAddr::V6(_) => TcpSocket::new_v6()?,
-    };
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    // The kernel lowers this to net.core.somaxconn.
-    socket.listen(65535)
+/// A connection may need a file or a spool beside its socket.
+fn raise_descriptor_limit(max_connections: usize) {
+    let wanted = max_connections as u64 * 2 + 1024;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && soft < wanted
+    {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted.min(hard), hard);
+        if hard < max_connections as u64 {
+            tracing::warn!(
+                limit = hard,
+                "The limit on open files is below MAX_CONNECTIONS; raise it"
+            );
+        }
+    }
 }
 
-async fn serve(config: Config, privileges: &Privileges) -> Result<()> {
-    let variables = &config.variables;
-    let (wanted, drain_timeout) = (variables.listen_addr, variables.drain_timeout_seconds);
-    let listener = bind(wanted).with_context(|| {
-        format!("Cannot listen on LISTEN_ADDR={wanted}; choose a free port that this user may bind")
-    })?;
-    let addr = listener.local_addr()?;
-    // Opened first, since the new user may be unable to reach it.
-    let worker = match variables.executor {
-        config::Executor::Stub => None,
-        config::Executor::Sapi => Some(WorkerExecutable::open()?),
-    };
-    privileges.apply()?;
-    let mut stop_signals = Vec::new();
-    for kind in [
+struct Signals(Vec<Signal>);
+
+impl Signals {
+    fn new(kinds: &[SignalKind]) -> Result<Self> {
+        Ok(Self(
+            kinds
+                .iter()
+                .map(|&kind| signal(kind))
+                .collect::<Result<_, _>>()?,
+        ))
+    }
+
+    async fn next(&mut self) {
+        select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+}
+
+/// Does what needs root, gives it up, and ends every child process after `serve`.
+async fn start(
+    mut config: Config,
+    activated: Option<std::net::TcpListener>,
+    privileges: &Privileges,
+) -> Result<()> {
+    let stop = Signals::new(&[
         SignalKind::terminate(),
         SignalKind::interrupt(),
         SignalKind::quit(),
-    ] {
-        stop_signals.push(signal(kind)?);
+    ])?;
+    let reload = Signals::new(&[SignalKind::hangup(), SignalKind::user_defined2()])?;
+    let variables = &config.variables;
+    let is_activated = activated.is_some();
+    let public = match activated {
+        Some(listener) => listener
+            .set_nonblocking(true)
+            .and_then(|()| TcpListener::from_std(listener))?,
+        None => listener::bind("LISTEN_ADDR", variables.listen_addr)?,
+    };
+    let internal = (variables
+        .internal_addr
+        .map(|address| listener::bind("INTERNAL_ADDR", address)))
+    .transpose()?;
+    let executable = (variables.executor == Executor::Sapi)
+        .then(WorkerExecutable::open)
+        .transpose()?;
+    children::start_reaping()?;
+    let mut tls_reader = None;
+    if let Some(tls::Tls { source, .. }) = &mut config.tls {
+        // PHP runs as the same user, and could otherwise read the key through /proc.
+        nix::sys::prctl::set_dumpable(false)?;
+        tls_reader = privileges
+            .will_drop()
+            .then(|| source.keep_root_access())
+            .transpose()?;
     }
-    let mut stop = futures_util::future::select_all(
-        stop_signals
-            .iter_mut()
-            .map(|signal| Box::pin(signal.recv())),
+    privileges.apply()?;
+
+    let pool = (executable.map(|executable| Pool::new(variables, &config.sizing, executable)))
+        .transpose()?;
+    let inputs = Inputs {
+        public,
+        is_activated,
+        internal,
+        stop,
+        reload,
+    };
+    let served = serve(config, inputs, pool.clone()).await;
+    if let Some(pool) = pool {
+        pool.stop().await;
+    }
+    if let Some(reader) = tls_reader {
+        reader.finish().await;
+    }
+    served.inspect(|()| tracing::info!("Server stopped"))
+}
+
+struct Inputs {
+    public: TcpListener,
+    is_activated: bool,
+    internal: Option<TcpListener>,
+    stop: Signals,
+    reload: Signals,
+}
+
+async fn serve(config: Config, mut inputs: Inputs, pool: Option<Arc<Pool>>) -> Result<()> {
+    let Config {
+        variables,
+        sizing,
+        site,
+        tls,
+    } = config;
+    let (variables, site) = (Arc::new(variables), Arc::new(site));
+    let (tls_source, acceptor) = tls
+        .map(|tls| (Arc::new(tls.source), Arc::new(tls.acceptor)))
+        .unzip();
+    let handler = Arc::new(Handler::new(&variables, &sizing, site.clone()));
+    let internal = Arc::new(Internal::new(
+        variables.clone(),
+        sizing.clone(),
+        handler.clone(),
+        pool.clone(),
+    ));
+    if let Some(listener) = inputs.internal.take() {
+        tracing::info!(addr = %listener.local_addr()?, "Internal server listening");
+        tokio::spawn(internal.clone().serve(listener));
+    }
+    tokio::spawn(systemd::feed_watchdog());
+
+    let requested = Arc::new(Notify::new());
+    let _watcher = (variables
+        .watch_paths
+        .as_ref()
+        .map(|paths| reload::watch(paths, requested.clone())))
+    .transpose()?;
+    let mut php_version = None;
+    if let Some(pool) = &pool {
+        let entrance = tokio::select! {
+            booted = pool.boot(site.router.document_root()) => booted?,
+            () = inputs.stop.next() => return Ok(()),
+        };
+        php_version = Some(entrance.engine.php_version.clone());
+        handler.switch_to(site, Some(entrance));
+    }
+    let (addr, scheme) = (
+        inputs.public.local_addr()?,
+        if acceptor.is_some() { "https" } else { "http" },
     );
-
-    let (pool, keeper, engine) = match worker {
-        None => (None, None, None),
-        Some(worker) => tokio::select! {
-            started = Pool::start(&config, worker) => started.map(|(pool, keeper, engine)| (Some(pool), Some(keeper), Some(engine)))?,
-            _ = &mut stop => return Ok(()),
-        },
-    };
-    let executor = Executor::new(pool.clone(), variables);
     let shared = Arc::new(Shared {
-        protocols: Protocols::new(variables, &config.sizing),
-        tls: config.tls.map(|tls| tls.acceptor),
-        draining: CancellationToken::new(),
-        handler: Handler::new(
-            variables,
-            &config.sizing,
-            config.site,
-            executor,
-            engine.as_ref(),
-        ),
+        protocols: Protocols::new(&variables, &sizing),
+        tls: ArcSwapOption::new(acceptor),
+        connections: Connections::new(variables.max_connections),
+        handler,
+        pool,
     });
-    let php_version = engine.map(|engine| engine.php_version);
-    let scheme = if shared.tls.is_some() {
-        "https"
-    } else {
-        "http"
-    };
     tracing::info!(%addr, url = format!("{scheme}://{addr}/"), php_version, "Server listening");
+    systemd::ready();
 
-    let connections = TaskTracker::new();
-    let accepting = tokio::spawn(accept(listener, shared.clone(), connections.clone()));
-    stop.await;
-    tracing::info!("Received shutdown signal, draining connections");
-    accepting.abort();
-    shared.draining.cancel();
-    connections.close();
-    let drained = async {
-        connections.wait().await;
-        // Scripts may still be at work after an early response.
-        while pool.as_ref().is_some_and(|pool| !pool.is_idle()) {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
+    let reloader = Reloader {
+        shared: shared.clone(),
+        variables: variables.clone(),
+        tls: tls_source,
+        requested,
     };
-    match tokio::time::timeout(drain_timeout, drained).await {
-        Ok(()) => tracing::info!("All connections drained"),
-        Err(_) => tracing::warn!(
-            remaining_connections = connections.len(),
-            "Drain timeout reached, cancelling in-flight requests"
-        ),
-    }
-    if let Some(keeper) = keeper {
-        keeper.stop().await;
-    }
-    tracing::info!("Server stopped");
+    accept_until_stopped(inputs, &shared, reloader, &internal, &variables).await;
+    drain::drain(&shared, variables.drain_timeout_seconds).await;
     Ok(())
 }
 
-async fn accept(listener: TcpListener, shared: Arc<Shared>, connections: TaskTracker) {
-    loop {
-        match listener.accept().await {
-            Ok((stream, address)) => {
-                _ = connections.spawn(connection::serve(shared.clone(), stream, address))
-            }
-            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                // Most likely out of descriptors, which only time can cure.
-                tracing::error!(%error, "Cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
+async fn accept_until_stopped(
+    mut inputs: Inputs,
+    shared: &Arc<Shared>,
+    reloader: Reloader,
+    internal: &Internal,
+    variables: &Variables,
+) {
+    let requested = reloader.requested.clone();
+    let accepting = async {
+        loop {
+            connection::spawn(shared, listener::accept(&inputs.public).await);
         }
+    };
+    let forwarding_signals = async {
+        loop {
+            inputs.reload.next().await;
+            requested.notify_one();
+        }
+    };
+    let serving = async {
+        tokio::select! {
+            () = inputs.stop.next() => {}
+            () = forwarding_signals => {}
+            () = reloader.run() => {}
+        }
+        internal.draining.store(true, Relaxed);
+        tracing::info!("Received shutdown signal, draining connections");
+        systemd::stopping();
+        tokio::time::sleep(variables.drain_delay_seconds).await;
+    };
+    tokio::select! {
+        () = serving => {}
+        () = accepting => {}
+    }
+    // systemd keeps its socket open, and the next server takes over the backlog.
+    if !inputs.is_activated {
+        listener::close(inputs.public)
+            .into_iter()
+            .for_each(|accepted| connection::spawn(shared, accepted));
     }
 }

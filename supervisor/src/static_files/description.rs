@@ -35,7 +35,9 @@ impl Description {
 }
 
 fn content_type(name: &Path) -> &'static str {
-    mime_guess::from_path(name)
-        .first_raw()
-        .unwrap_or("application/octet-stream")
+    match mime_guess::from_path(name).first_raw() {
+        // RFC 9239 retired this name, which the library still gives to `.mjs`.
+        Some("application/javascript") => "text/javascript",
+        guess => guess.unwrap_or("application/octet-stream"),
+    }
 }

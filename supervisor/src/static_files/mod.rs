@@ -26,6 +26,7 @@ use crate::compression::{self, Coding, Compression, FOR_ONE_USE, FOR_STORING};
 use crate::config::Variables;
 use crate::disk;
 use crate::http::{Answer, Body, Response, plain};
+use crate::metrics::METRICS;
 use crate::routing::Found;
 use cache::{Cache, Cached, Version};
 use conditions::Wanted;
@@ -74,8 +75,10 @@ impl StaticFiles {
         let cached = (self.cache.get(key))
             .filter(|file| !self.revalidate || file.version == Version::of(&found.metadata));
         let Some(file) = cached else {
+            METRICS.static_cache_misses_total.inc();
             return Box::pin(self.serve_uncached(&head.headers, found, compression)).await;
         };
+        METRICS.static_cache_hits_total.inc();
         let request = &head.headers;
         let mut reply = self.reply(request, &file.description, compression);
         let stored = reply
@@ -83,7 +86,10 @@ impl StaticFiles {
             .and_then(|_| compression.choose(request, FOR_STORING));
         if let Some(coding) = stored.filter(|_| !reply.not_modified) {
             match file.copy(coding) {
-                Some(Some(copy)) => return Ok(reply.encoded(coding, copy.clone())),
+                Some(Some(copy)) => {
+                    METRICS.compressed(file.content.len(), copy.len());
+                    return Ok(reply.encoded(coding, copy.clone()));
+                }
                 Some(None) => reply.coding = None,
                 None => self.cache.request_copy(key, &file, coding),
             }

@@ -49,14 +49,20 @@ impl Exchange {
         }
     }
 
-    /// Waits for the next request, and returns it encoded.
-    pub(crate) fn begin_next(&mut self) -> Rc<Vec<u8>> {
-        let Link { queue, sender } = &mut self.link;
-        let into = Rc::make_mut(&mut self.encoded);
-        self.ticket = Some(sender.next_request(queue, self.worker_id, into));
-        self.body = Body::default();
-        self.response.reset();
-        self.encoded.clone()
+    /// Waits for the next request that is worth running, and returns it encoded. `None` once retired.
+    pub(crate) fn begin_next(&mut self) -> Option<Rc<Vec<u8>>> {
+        loop {
+            let Link { queue, sender } = &mut self.link;
+            let ticket =
+                sender.next_request(queue, self.worker_id, Rc::make_mut(&mut self.encoded))?;
+            self.ticket = Some(ticket);
+            self.body = Body::default();
+            self.response.reset();
+            if !queue.feedback(ticket).needless {
+                return Some(self.encoded.clone());
+            }
+            self.end(None);
+        }
     }
 
     /// Ends the request. A `refusal` is the status that replaces the script's response.

@@ -1,7 +1,7 @@
 //! Gathers the script's output into frames, and holds the script back when its client lags.
 
 use php_sapi::{Failure, Flow, Head};
-use shm_proto::frame::{MAX_CHUNK, Progress, WINDOW, cost};
+use shm_proto::frame::{MAX_CHUNK, Progress, Status, WINDOW, cost};
 use shm_proto::queue::Ticket;
 
 use super::{Link, head};
@@ -12,7 +12,7 @@ enum Stage {
     NoHead,
     Open,
     Answered,
-    /// The head is unusable, or the deadline passed while output waited for the client.
+    /// The head is unusable, or the script was interrupted while output waited for the client.
     Broken,
 }
 
@@ -134,12 +134,12 @@ impl Response {
         let last = !matches!(progress, Progress::More | Progress::Flush);
         let may_send =
             |spent| last || spent < WINDOW || spent < link.queue.feedback(ticket).granted + WINDOW;
-        (link.sender).block_until(|| may_send(state.spent) || php_sapi::timeout_pending());
+        (link.sender).block_until(|| may_send(state.spent) || php_sapi::interrupt_pending());
         if may_send(state.spent) {
             let status = match state.failure {
-                Some(Failure::Timeout) => 504,
-                Some(Failure::Fatal) if state.status == 200 => 500,
-                _ => state.status,
+                Some(Failure::Timeout) => Status::TimedOut,
+                Some(Failure::Fatal) if state.status == 200 => Status::Code(500),
+                _ => Status::Code(state.status),
             };
             (link.sender).send_output(ticket, progress, status, &self.head, [&self.body, more]);
             state.sent_bytes += len as u64;

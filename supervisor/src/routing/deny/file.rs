@@ -62,8 +62,7 @@ impl DenyFile {
             );
         }
         let file = report.check(Self::new(rules).map_err(|error| format!("{name}: {error}")))?;
-        let [deny, entry, allow] =
-            [Action::Deny, Action::Entry, Action::Allow].map(|action| file.count(action));
+        let [deny, entry, allow] = file.counts();
         let total = file.rules.len();
         tracing::info!(
             "loaded {total} rules ({deny} deny, {entry} entry, {allow} allow) from {name}"
@@ -83,6 +82,11 @@ impl DenyFile {
             rules,
             globs: globs.build()?,
         })
+    }
+
+    /// Deny, entry and allow rules.
+    pub fn counts(&self) -> [usize; 3] {
+        [Action::Deny, Action::Entry, Action::Allow].map(|action| self.count(action))
     }
 
     pub fn count(&self, action: Action) -> usize {

@@ -1,18 +1,25 @@
 //! TLS for the public listener.
 
+pub mod reader;
+
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, version};
+use tokio_rustls::server::TlsStream;
 
+use crate::children::Child;
 use crate::config::parse::{self, Parsed};
 use crate::config::{Report, Variables};
+use reader::Reader;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MinVersion {
@@ -27,14 +34,16 @@ impl MinVersion {
 }
 
 pub struct Tls {
-    pub files: Files,
+    pub source: Source,
     pub acceptor: TlsAcceptor,
 }
 
-pub struct Files {
-    pub certificate: PathBuf,
-    pub key: PathBuf,
+/// Where the certificate and key come from, at start-up and at each reload.
+pub struct Source {
+    certificate: PathBuf,
+    key: PathBuf,
     min_version: MinVersion,
+    reader: Option<Reader>,
 }
 
 impl Tls {
@@ -57,21 +66,32 @@ impl Tls {
             }
             _ => return report.check(Err("TLS_CERT and TLS_KEY must be set together".into())),
         };
-        let files = Files {
+        let source = Source {
+            reader: None,
             certificate,
             key,
             min_version: variables.tls_min_version,
         };
-        let acceptor = report.check(files.load(|path| fs::read(path)))?;
-        Some(Self { files, acceptor })
+        let acceptor = report.check(source.load())?;
+        Some(Self { source, acceptor })
     }
 }
 
-impl Files {
-    pub fn load(&self, read: impl Fn(&Path) -> io::Result<Vec<u8>>) -> Result<TlsAcceptor, String> {
+impl Source {
+    /// Call it while still root. The returned child ends when `self` is dropped.
+    pub fn keep_root_access(&mut self) -> io::Result<Child> {
+        let (reader, child) = Reader::start([self.certificate.clone(), self.key.clone()])?;
+        self.reader = Some(reader);
+        Ok(child)
+    }
+
+    pub fn load(&self) -> Result<TlsAcceptor, String> {
         let read = |variable, path: &Path| {
-            let pem = read(path)
-                .map_err(|error| format!("{variable}={path:?} cannot be read: {error}"))?;
+            let pem = (self
+                .reader
+                .as_ref()
+                .map_or_else(|| fs::read(path), |reader| reader.read(path)))
+            .map_err(|error| format!("{variable}={path:?} cannot be read: {error}"))?;
             Ok::<_, String>(
                 pem.strip_prefix("\u{feff}".as_bytes())
                     .unwrap_or(&pem)
@@ -104,4 +124,24 @@ impl Files {
             format!("TLS_KEY={key:?} cannot be used with TLS_CERT={certificate:?}: {error}")
         })
     }
+}
+
+pub async fn handshake(
+    acceptor: &TlsAcceptor,
+    mut stream: TcpStream,
+) -> io::Result<TlsStream<TcpStream>> {
+    const PROTOCOL_VERSION_ALERT: [u8; 7] = [21, 3, 1, 0, 2, 2, 70];
+    // rustls would refuse a hello from before TLS 1.2 for an extension that it lacks, which hides
+    // the cause from the client. The hello's version follows the record and handshake headers.
+    let mut start = [0; 11];
+    stream.peek(&mut start).await?;
+    if matches!(start, [22, .., 3, 0..=2]) {
+        stream.write_all(&PROTOCOL_VERSION_ALERT).await?;
+        // Closing with the hello unread would reset the connection.
+        let _ = stream.try_read(&mut [0; 2048]);
+        return Err(io::Error::other(
+            "the client offers nothing newer than TLS 1.1",
+        ));
+    }
+    acceptor.accept(stream).await
 }

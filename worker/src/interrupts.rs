@@ -1,35 +1,40 @@
-//! `max_execution_time` in wall-clock time, with no timer in the worker.
+//! Ends a script from outside: at `max_execution_time` in wall-clock time, or for a shutdown.
 //!
-//! The worker only writes its deadline to shared memory. The supervisor watches it, and has the
-//! worker signalled once it has passed.
+//! The worker sets no timer. It writes its deadline to shared memory, where the supervisor watches
+//! it, and is signalled once that has passed.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
-use shm_proto::channel::DeadlineCell;
+use shm_proto::channel::Alarms;
 use shm_proto::monotonic_nanos;
 
 /// Ignored by default, and unused by PHP.
 pub(crate) const SIGNAL: Signal = Signal::SIGURG;
 
-static DEADLINE: OnceLock<DeadlineCell> = OnceLock::new();
+static ALARMS: OnceLock<Alarms> = OnceLock::new();
 
-pub(crate) fn publish_through(cell: DeadlineCell) {
-    DEADLINE.get_or_init(|| cell);
+pub(crate) fn watch(alarms: Alarms) {
+    ALARMS.get_or_init(|| alarms);
 }
 
-pub(crate) fn restart(seconds: u64) {
-    if let Some(deadline) = DEADLINE.get() {
+pub(crate) fn restart_time_limit(seconds: u64) {
+    if let Some(alarms) = ALARMS.get() {
         let from_now = || monotonic_nanos().saturating_add(seconds.saturating_mul(1_000_000_000));
-        deadline.set((seconds > 0).then(from_now));
+        alarms.set_deadline((seconds > 0).then(from_now));
     }
 }
 
-/// Checks again, because the request that was late may have ended while the signal travelled.
+/// Checks again, because the request in question may have ended while the signal travelled.
 extern "C" fn interrupt(_: c_int) {
-    let deadline = DEADLINE.get().and_then(DeadlineCell::get);
-    if deadline.is_some_and(|deadline| deadline <= monotonic_nanos()) {
+    let Some(alarms) = ALARMS.get() else { return };
+    if alarms.take_cancellation() {
+        php_sapi::raise_cancellation();
+    } else if alarms
+        .deadline()
+        .is_some_and(|deadline| deadline <= monotonic_nanos())
+    {
         php_sapi::raise_timeout();
     }
 }
@@ -44,7 +49,7 @@ pub(crate) fn install_signal_handlers() -> nix::Result<()> {
         (Signal::SIGPIPE, ignore, SaFlags::SA_RESTART),
     ] {
         let action = SigAction::new(SigHandler::Handler(handler), flags, SigSet::empty());
-        // SAFETY: the handlers only read the clock and atomics, and set the engine's timeout flags.
+        // SAFETY: the handlers only read the clock and atomics, and set the engine's interrupt flags.
         unsafe { sigaction(signal, &action) }?;
     }
     Ok(())

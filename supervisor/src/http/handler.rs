@@ -1,0 +1,246 @@
+//! The steps that every request goes through.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arc_swap::ArcSwap;
+use http::header::{CONNECTION, CONTENT_LENGTH, LOCATION};
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode, Version};
+use hyper::body::{Body as _, Incoming};
+
+use super::accel_redirect::{self, X_ACCEL_REDIRECT};
+use super::proxies::{Forwarding, ProxyHeader, TrustedProxies};
+use super::rate_limit::RateLimiter;
+use super::request_id::{RequestIds, X_REQUEST_ID};
+use super::{
+    Answer, CLIENT_CLOSED, Client, Framing, OVERLOADED, Peer, Request, Response, Site, plain,
+    security_headers, validate,
+};
+use crate::compression::Compression;
+use crate::config::{Sizing, Variables};
+use crate::metrics::{AccessLog, Observation};
+use crate::php::{self, Buffers};
+use crate::pool::Entrance;
+use crate::routing::{Route, Script};
+
+/// A site together with the workers that run its scripts, so that no request mixes two releases.
+struct Release {
+    site: Arc<Site>,
+    /// `None` with the stub executor.
+    entrance: Option<Entrance>,
+}
+
+/// Where a response comes from, which decides what is still done to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Server,
+    Script,
+    /// Compressed already, if at all.
+    File,
+}
+
+type Sourced = Result<(Response, Origin), StatusCode>;
+
+/// What is known of a request before it has been validated.
+struct Arrival<'a> {
+    id: HeaderValue,
+    peer: &'a Peer,
+    forwarding: Forwarding,
+    release: Arc<Release>,
+    submitted: &'a AtomicBool,
+}
+
+pub struct Handler {
+    release: ArcSwap<Release>,
+    buffers: Arc<Buffers>,
+    request_ids: RequestIds,
+    proxies: Option<(TrustedProxies, ProxyHeader)>,
+    rate_limiter: Option<RateLimiter>,
+    compression: Compression,
+    framing: Framing,
+    access_log: AccessLog,
+    max_body: Option<u64>,
+    max_query_body: u64,
+}
+
+impl Handler {
+    pub fn new(variables: &Variables, sizing: &Sizing, site: Arc<Site>) -> Self {
+        Self {
+            release: ArcSwap::from_pointee(Release {
+                site,
+                entrance: None,
+            }),
+            buffers: Buffers::new(variables),
+            request_ids: RequestIds::new(),
+            proxies: (variables.trusted_proxies.clone())
+                .map(|proxies| (proxies, variables.trusted_proxy_header)),
+            rate_limiter: RateLimiter::new(variables),
+            compression: Compression::new(variables, sizing.cpus.count),
+            framing: variables.frame_options,
+            access_log: variables.access_log,
+            max_body: variables.max_body_bytes,
+            max_query_body: variables.max_query_body,
+        }
+    }
+
+    pub fn site(&self) -> Arc<Site> {
+        self.release.load().site.clone()
+    }
+
+    pub fn switch_to(&self, site: Arc<Site>, entrance: Option<Entrance>) {
+        self.release.store(Arc::new(Release { site, entrance }));
+    }
+
+    /// `None` if the client left in the middle of its request. `submitted` is set once the pool
+    /// has the request, after which dropping this future no longer loses it.
+    pub async fn handle(
+        &self,
+        request: http::Request<Incoming>,
+        peer: &Peer,
+        submitted: &AtomicBool,
+    ) -> Option<(Response, Observation)> {
+        let (mut head, body) = request.into_parts();
+        let mut arrival = Arrival {
+            id: self.request_ids.assign(&head.headers),
+            peer,
+            forwarding: match &self.proxies {
+                Some((proxies, family)) => {
+                    proxies.resolve(*family, peer.address.ip(), &head.headers)
+                }
+                None => Forwarding::default(),
+            },
+            release: self.release.load_full(),
+            submitted,
+        };
+        let client_ip = arrival.forwarding.client.unwrap_or(peer.address).ip();
+        let mut observation = Observation::begin(&head, &arrival.id, client_ip, self.access_log);
+        let answer = match self
+            .rate_limiter
+            .as_ref()
+            .and_then(|limiter| limiter.refusal(client_ip))
+        {
+            _ if peer.surplus => Err(OVERLOADED),
+            Some(refusal) => Ok((refusal, Origin::Server)),
+            None => self.answer(&mut head, body, &mut arrival).await,
+        };
+        let (mut response, origin) = match answer {
+            Err(CLIENT_CLOSED) => return None,
+            answer => answer.unwrap_or_else(|status| (plain(status), Origin::Server)),
+        };
+        if origin != Origin::File || response.status().is_client_error() {
+            arrival
+                .release
+                .site
+                .error_pages
+                .apply(&mut response, origin == Origin::Script);
+            self.compression.apply(&head.headers, &mut response).await;
+        }
+        if head.method == Method::HEAD
+            && let Some(len @ 1..) = std::mem::take(response.body_mut()).known_len()
+        {
+            response.headers_mut().insert(CONTENT_LENGTH, len.into());
+        }
+        observation.status = Some(response.status().as_u16());
+        let headers = response.headers_mut();
+        if (peer.surplus || head.method == Method::CONNECT) && head.version != Version::HTTP_2 {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        headers.insert(X_REQUEST_ID, arrival.id);
+        security_headers::add(headers, self.framing);
+        Some((response, observation))
+    }
+
+    fn body_limit(&self, method: &Method, release: &Release) -> u64 {
+        // Twice PHP's limit, so that a script gets to tell its user about a slightly larger body.
+        let from_php_ini = || match release
+            .entrance
+            .as_ref()
+            .map(|entrance| entrance.engine.post_max_size)
+        {
+            Some(0) => u64::MAX,
+            size => size.unwrap_or(0).saturating_mul(2).max(10 << 20),
+        };
+        let limit = self.max_body.unwrap_or_else(from_php_ini);
+        if validate::is_query(method) {
+            limit.min(self.max_query_body)
+        } else {
+            limit
+        }
+    }
+
+    async fn answer(&self, head: &mut Parts, body: Incoming, arrival: &mut Arrival<'_>) -> Sourced {
+        validate::check(head)?;
+        let limit = self.body_limit(&head.method, &arrival.release);
+        // Before the body is touched, so that no `100 Continue` invites it.
+        if body.size_hint().lower() > limit {
+            return Err(StatusCode::PAYLOAD_TOO_LARGE);
+        }
+        let site = &arrival.release.site;
+        match site.router.route(head.uri.path())? {
+            Route::Script(script) => self.run(head, body, limit, script, arrival).await,
+            Route::File(file) => Ok((
+                site.static_files
+                    .serve(head, &file, &self.compression)
+                    .await?,
+                Origin::File,
+            )),
+            Route::Redirect(path) => Ok((redirect(path, head.uri.query())?, Origin::Server)),
+        }
+    }
+
+    async fn run(
+        &self,
+        head: &Parts,
+        body: Incoming,
+        limit: u64,
+        mut script: Script,
+        arrival: &mut Arrival<'_>,
+    ) -> Sourced {
+        let may_take_long = !body.is_end_stream();
+        let body = php::receive_body(body, limit, &self.buffers).await?;
+        // An upload can outlast the generation that it was routed to.
+        if may_take_long
+            && let current = self.release.load_full()
+            && !Arc::ptr_eq(&current, &arrival.release)
+        {
+            let Route::Script(rerouted) = current.site.router.route(head.uri.path())? else {
+                return Err(StatusCode::NOT_FOUND);
+            };
+            (script, arrival.release) = (rerouted, current);
+        }
+        let Release {
+            site,
+            entrance: Some(entrance),
+        } = &*arrival.release
+        else {
+            return Ok((php::stub(), Origin::Script));
+        };
+        let request = Request {
+            head,
+            target: validate::target(head),
+            id: &arrival.id,
+            peer: arrival.peer,
+            client: Client::new(arrival.peer, &head.headers, &arrival.forwarding),
+        };
+        let call = php::submit(entrance, &request, &script, body)?;
+        arrival.submitted.store(true, Relaxed);
+        let response =
+            php::receive_response(call, head.method == Method::HEAD, &self.buffers).await?;
+        match &site.accel_root {
+            Some(root) if response.headers().contains_key(X_ACCEL_REDIRECT) => Ok((
+                accel_redirect::follow(root, &head.headers, response)?,
+                Origin::File,
+            )),
+            _ => Ok((response, Origin::Script)),
+        }
+    }
+}
+
+fn redirect(mut location: String, query: Option<&str>) -> Answer {
+    location.extend(query.into_iter().flat_map(|query| ["?", query]));
+    let location = HeaderValue::try_from(location).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let mut response = plain(StatusCode::MOVED_PERMANENTLY);
+    response.headers_mut().insert(LOCATION, location);
+    Ok(response)
+}

@@ -1,0 +1,221 @@
+//! The listener for probes and monitoring. It shares no limit with the public one.
+
+mod settings;
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, StatusCode};
+use http_body_util::Full;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::config::{Sizing, Variables};
+use crate::http::Handler;
+use crate::metrics::METRICS;
+use crate::pool::{Pool, Status, WorkerStatus};
+use crate::server::listener;
+
+const TEXT: &str = "text/plain";
+const JSON: &str = "application/json";
+const EXPOSITION: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub struct Internal {
+    variables: Arc<Variables>,
+    sizing: Sizing,
+    handler: Arc<Handler>,
+    pool: Option<Arc<Pool>>,
+    started: Instant,
+    pub draining: AtomicBool,
+}
+
+impl Internal {
+    pub fn new(
+        variables: Arc<Variables>,
+        sizing: Sizing,
+        handler: Arc<Handler>,
+        pool: Option<Arc<Pool>>,
+    ) -> Self {
+        Self {
+            variables,
+            sizing,
+            handler,
+            pool,
+            started: Instant::now(),
+            draining: AtomicBool::new(false),
+        }
+    }
+
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            let (stream, peer) = listener::accept(&listener).await;
+            let internal = self.clone();
+            let service = service_fn(move |request: http::Request<_>| {
+                let (status, kind, body) = internal.answer(
+                    request.method(),
+                    request.uri().path(),
+                    peer.ip().to_canonical(),
+                );
+                let mut response = http::Response::new(Full::new(Bytes::from(body)));
+                *response.status_mut() = status;
+                response
+                    .headers_mut()
+                    .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+                std::future::ready(Ok::<_, Infallible>(response))
+            });
+            tokio::spawn(
+                http1::Builder::new()
+                    .timer(TokioTimer::new())
+                    .serve_connection(TokioIo::new(stream), service),
+            );
+        }
+    }
+
+    fn answer(
+        &self,
+        method: &Method,
+        path: &str,
+        peer: IpAddr,
+    ) -> (StatusCode, &'static str, String) {
+        let refusal = |status: StatusCode| (status, TEXT, status.to_string());
+        let verdict = |healthy| {
+            if healthy {
+                StatusCode::OK
+            } else {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+        };
+        let allowed = (self.variables.internal_allow_ips.as_ref())
+            .is_none_or(|networks| networks.iter().any(|network| network.contains(&peer)));
+        if !allowed && (matches!(path, "/metrics" | "/config") || path.starts_with("/__")) {
+            return refusal(StatusCode::FORBIDDEN);
+        } else if !matches!(*method, Method::GET | Method::HEAD) {
+            return refusal(StatusCode::NOT_FOUND);
+        }
+        let pool = || self.pool.as_ref().map(|pool| pool.status());
+        let has_workers = || pool().is_none_or(|pool| !pool.workers.is_empty());
+        match path {
+            "/health/liveness" | "/healthz" => (StatusCode::OK, TEXT, "liveness".into()),
+            "/health/readiness" | "/readyz" => (
+                verdict(!self.draining.load(Relaxed) && has_workers()),
+                TEXT,
+                "readiness".into(),
+            ),
+            "/health/startup" | "/startupz" => (verdict(has_workers()), TEXT, "startup".into()),
+            "/health" => {
+                let healthy = has_workers();
+                (verdict(healthy), JSON, self.health(healthy).to_string())
+            }
+            "/metrics" => (StatusCode::OK, EXPOSITION, self.metrics(pool())),
+            "/config" => (
+                StatusCode::OK,
+                JSON,
+                settings::show(&self.variables, &self.sizing, &self.handler.site().router)
+                    .to_string(),
+            ),
+            "/__workers" => {
+                let workers: Value = pool()
+                    .iter()
+                    .flat_map(|pool| &pool.workers)
+                    .map(describe)
+                    .collect();
+                (StatusCode::OK, JSON, workers.to_string())
+            }
+            _ => refusal(StatusCode::NOT_FOUND),
+        }
+    }
+
+    fn health(&self, healthy: bool) -> Value {
+        json!({
+            "status": if healthy { "ok" } else { "degraded" },
+            "uptime_secs": self.started.elapsed().as_secs(),
+            "total_requests": METRICS.requests_total.get(),
+            "active_connections": METRICS.active_connections.get(),
+            "executor_healthy": healthy,
+            "pool_stalled": false,
+            "plugins": {},
+        })
+    }
+
+    /// Gauges about the pool are set here, so that the request path pays nothing for them.
+    fn metrics(&self, pool: Option<Status>) -> String {
+        METRICS
+            .uptime_seconds
+            .set(self.started.elapsed().as_secs_f64());
+        let mut families = Vec::new();
+        if let Some(Status {
+            queue,
+            unanswered,
+            workers,
+        }) = pool
+        {
+            let busy = workers
+                .iter()
+                .filter(|worker| !worker.requests.is_empty())
+                .count();
+            for (gauge, value) in [
+                (&METRICS.pending_requests, unanswered),
+                (&METRICS.workers_current, workers.len()),
+                (&METRICS.busy_workers, busy),
+                (&METRICS.workers_idle, workers.len() - busy),
+                (&METRICS.workers_min, self.sizing.min_workers),
+                (&METRICS.workers_max, self.sizing.max_workers),
+                (&METRICS.queue_depth, queue.depth),
+                (&METRICS.queue_capacity, queue.capacity),
+                (&METRICS.admission_slots_available, queue.slots_available()),
+                (
+                    &METRICS.admission_wait_budget_us,
+                    queue.budget.as_micros() as usize,
+                ),
+                (
+                    &METRICS.admission_wait_budget_ceiling_us,
+                    queue.ceiling.as_micros() as usize,
+                ),
+            ] {
+                gauge.set(value as i64);
+            }
+            METRICS.worker_request_age_seconds.reset();
+            for worker in &workers {
+                // During a reload two workers share an id.
+                let gauge = METRICS
+                    .worker_request_age_seconds
+                    .with_label_values(&[worker.id.to_string()]);
+                gauge.set(worker.requests.iter().fold(gauge.get(), |oldest, request| {
+                    oldest.max(request.age.as_secs_f64())
+                }));
+            }
+            families = METRICS.with_a_queue.gather();
+        }
+        families.extend(METRICS.always.gather());
+        prometheus::TextEncoder::new()
+            .encode_to_string(&families)
+            .unwrap_or_default()
+    }
+}
+
+fn describe(worker: &WorkerStatus) -> Value {
+    let requests = (worker.requests.iter()).map(|request| {
+        json!({ "request_id": request.id, "method": request.method, "path": request.path, "age_seconds": request.age.as_secs_f64() })
+    });
+    json!({
+        "slot": worker.id,
+        "pid": worker.pid,
+        "generation": worker.generation,
+        "memory_bytes": resident_bytes(worker.pid),
+        "requests": requests.collect::<Value>(),
+    })
+}
+
+fn resident_bytes(pid: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kibibytes = status.split_once("VmRSS:")?.1.split_whitespace().next()?;
+    kibibytes.parse().ok().map(|count: u64| count * 1024)
+}

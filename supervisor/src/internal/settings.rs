@@ -1,0 +1,51 @@
+//! `/config`: the resolved settings, less anything that would help an attacker.
+
+use serde_json::{Value, json};
+
+use crate::compression::{Coding, Compression};
+use crate::config::{Executor, Sizing, Variables};
+use crate::routing::Router;
+use crate::tls::MinVersion;
+
+pub(super) fn show(variables: &Variables, sizing: &Sizing, router: &Router) -> Value {
+    let levels = Compression::levels(variables);
+    let mut settings = json!({
+        "access_log": variables.access_log.name(),
+        "brotli_level": levels[Coding::Brotli as usize],
+        "drain_timeout_seconds": variables.drain_timeout_seconds.as_secs(),
+        "executor_type": if variables.executor == Executor::Stub { "stub" } else { "sapi" },
+        "gzip_level": levels[Coding::Gzip as usize],
+        "header_timeout_seconds": variables.header_timeout_seconds.as_secs(),
+        "listen_addr": variables.listen_addr.to_string(),
+        "log_level": variables.log_level.as_str().to_ascii_lowercase(),
+        "max_connections": variables.max_connections,
+        "max_query_body": variables.max_query_body,
+        "php_workers": match (sizing.min_workers, sizing.max_workers) {
+            (min, max) if min == max => min.to_string(),
+            (min, max) => format!("{min}:{max}"),
+        },
+        "plugins": {},
+        "queue_capacity": sizing.queue_capacity,
+        "queue_max_waiting": sizing.queue_max_waiting,
+        "queue_max_waiting_bytes": variables.queue_max_waiting_bytes,
+        "queue_wait_timeout_ms": variables.queue_wait_timeout_ms.as_millis() as u64,
+        "rate_limit": variables.rate_limit,
+        "rate_window_seconds": variables.rate_window_seconds.as_secs(),
+        "response_buffer_bytes": variables.response_buffer_bytes,
+        "response_spool_max_bytes": variables.response_spool_max_bytes,
+        "runtime_hooks": [],
+        "static_max_age": variables.static_max_age.unwrap_or_default().as_secs(),
+        "static_revalidate": variables.static_revalidate,
+        "superglobals_enabled": variables.superglobals_enabled,
+        "tls_enabled": variables.tls_cert.is_some(),
+        "tls_min_version": if variables.tls_min_version == MinVersion::V13 { "1.3" } else { "1.2" },
+        "tokio_workers": sizing.tokio_workers,
+        "trusted_proxies": variables.trusted_proxies.is_some(),
+        "worker_mode_enabled": false,
+        "zstd_level": levels[Coding::Zstd as usize],
+    });
+    for (key, value) in router.settings() {
+        settings[key] = value;
+    }
+    settings
+}

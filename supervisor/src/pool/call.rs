@@ -1,0 +1,126 @@
+//! The two ends of the way from a script to the task that answers its client.
+
+use std::sync::Arc;
+
+use shm_proto::frame::{Output, Progress};
+use tokio::sync::{mpsc, oneshot};
+
+use super::Pool;
+use super::flights::FlightId;
+
+/// Why a request's script will deliver no more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    Overloaded,
+    ShuttingDown,
+    NoWorker,
+    /// The script is past its deadline, and does not react to the interrupt.
+    Stuck,
+}
+
+pub type Delivery = Result<Output, Failure>;
+
+/// The first delivery, and the way to the others if there are any. Most responses are one frame.
+type Opening = (Delivery, Option<mpsc::UnboundedReceiver<Delivery>>);
+
+pub(super) enum Recipient {
+    AwaitsOpening(oneshot::Sender<Opening>),
+    /// Bounded by the window, which `Flights::deliver` enforces.
+    Streams(mpsc::UnboundedSender<Delivery>),
+    Served,
+}
+
+impl Recipient {
+    pub(super) fn new() -> (Self, Source) {
+        let (sender, opening) = oneshot::channel();
+        (Self::AwaitsOpening(sender), Source::Opening(opening))
+    }
+
+    pub(super) fn is_served(&self) -> bool {
+        matches!(self, Self::Served)
+    }
+
+    pub(super) fn send(&mut self, delivery: Delivery) {
+        let more = (delivery.as_ref())
+            .is_ok_and(|output| matches!(output.progress, Progress::More | Progress::Flush));
+        // A send fails only if the caller has gone, which `Flights::abandon` deals with.
+        match std::mem::replace(self, Self::Served) {
+            Self::AwaitsOpening(opening) if more => {
+                let (sender, rest) = mpsc::unbounded_channel();
+                *self = Self::Streams(sender);
+                _ = opening.send((delivery, Some(rest)));
+            }
+            Self::AwaitsOpening(opening) => _ = opening.send((delivery, None)),
+            Self::Streams(sender) => {
+                _ = sender.send(delivery);
+                if more {
+                    *self = Self::Streams(sender);
+                }
+            }
+            Self::Served => {}
+        }
+    }
+}
+
+pub(super) enum Source {
+    Opening(oneshot::Receiver<Opening>),
+    Rest(mpsc::UnboundedReceiver<Delivery>),
+    Ended,
+}
+
+/// The receiving end of one request. Dropping it early means that the client has gone.
+pub struct Call {
+    pub(super) pool: Arc<Pool>,
+    pub(super) id: FlightId,
+    pub(super) source: Source,
+}
+
+impl Call {
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Delivery {
+        let lost = || Err(Failure::NoWorker);
+        match &mut self.source {
+            Source::Opening(opening) => {
+                let (delivery, rest) = opening.await.unwrap_or_else(|_| (lost(), None));
+                self.source = rest.map_or(Source::Ended, Source::Rest);
+                delivery
+            }
+            Source::Rest(rest) => {
+                let delivery = rest.recv().await.unwrap_or_else(lost);
+                if rest.is_closed() && rest.is_empty() {
+                    self.source = Source::Ended;
+                }
+                delivery
+            }
+            Source::Ended => lost(),
+        }
+    }
+
+    /// Lets the script send more, now that a chunk of `len` bytes has been put somewhere.
+    pub fn grant(&self, len: usize) {
+        (self.pool.flights.lock()).grant(self.id, shm_proto::frame::cost(len));
+    }
+
+    /// An event stream never ends by itself, so a drain does not wait for it.
+    pub fn mark_endless(&self) {
+        self.pool.flights.lock().mark_endless(self.id);
+    }
+
+    /// Drops the remaining output of a script whose client has all that it needs.
+    pub fn discard(mut self) {
+        self.abandon(false);
+    }
+
+    fn abandon(&mut self, client_gone: bool) {
+        if !matches!(self.source, Source::Ended) {
+            self.source = Source::Ended;
+            self.pool.flights.lock().abandon(self.id, client_gone);
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.abandon(true);
+    }
+}

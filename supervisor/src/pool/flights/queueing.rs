@@ -1,0 +1,219 @@
+//! A request's way from its arrival to a worker, or to a refusal.
+
+use std::time::Duration;
+
+use shm_proto::queue::{Claim, Feedback};
+
+use super::{Flight, FlightId, Flights, Stage, Submission, find, lane};
+use crate::admission::Refusal;
+use crate::metrics::METRICS;
+use crate::pool::call::{Failure, Recipient};
+
+impl Flights {
+    pub(in crate::pool) fn submit(
+        &mut self,
+        generation: u64,
+        request: Submission,
+        recipient: Recipient,
+        now: Duration,
+    ) -> Result<FlightId, Failure> {
+        if !lane(&mut self.lanes, generation).is_some_and(|lane| lane.available) {
+            return Err(self.count_refusal(Refusal::PoolUnavailable));
+        }
+        if !self.admission.has_free_slot() {
+            self.advance(now);
+        }
+        let stage = match self.waiting.is_empty() {
+            true => self.offer(generation, &request.encoded),
+            false => None,
+        };
+        if stage.is_none() {
+            (self.admission.start_waiting(request.body_len))
+                .map_err(|reason| self.count_refusal(reason))?;
+        }
+        let (budget, deadline) = (&self.admission.budget, now + self.admission.patience());
+        self.next_expiry = Some(self.next_expiry.map_or(deadline, |next| next.min(deadline)));
+        let serial = self.next_serial;
+        self.next_serial += 1;
+        let key = self.flights.insert(Flight {
+            serial,
+            generation,
+            request,
+            stage: Stage::Waiting,
+            arrived: now,
+            deadline,
+            starts_on_arrival: (budget.current() == budget.ceiling()).then_some(self.starts),
+            recipient,
+            remote: None,
+            feedback: Feedback::default(),
+            spent: 0,
+            endless: false,
+            cancelled: false,
+            interrupted: false,
+        });
+        let id = FlightId { key, serial };
+        match stage {
+            Some(ticket) => self.mark_queued(id, ticket),
+            None => self.waiting.push_back(id),
+        }
+        Ok(id)
+    }
+
+    fn offer(&mut self, generation: u64, encoded: &[u8]) -> Option<shm_proto::queue::Ticket> {
+        let lane = lane(&mut self.lanes, generation).filter(|_| self.admission.has_free_slot())?;
+        lane.queue.publish(encoded)
+    }
+
+    fn mark_queued(&mut self, id: FlightId, ticket: shm_proto::queue::Ticket) {
+        let flight = &mut self.flights[id.key];
+        flight.stage = Stage::Queued(ticket);
+        self.admission.queued += 1;
+        if let Some(lane) = lane(&mut self.lanes, flight.generation) {
+            lane.key_by_slot[ticket.slot()] = id.key;
+            lane.queued.push_back(id);
+        }
+    }
+
+    /// Learns of pickups, and gives the slots that they freed to those who wait, oldest first.
+    pub(in crate::pool) fn advance(&mut self, now: Duration) {
+        for lane in &self.lanes {
+            lane.queue.report_pickups(!self.waiting.is_empty());
+        }
+        self.notice_pickups(now);
+        while let Some(&id) = self.waiting.front() {
+            if let Some(flight) = find(&mut self.flights, id) {
+                let (generation, encoded) = (
+                    flight.generation,
+                    std::mem::take(&mut flight.request.encoded),
+                );
+                let ticket = self.offer(generation, &encoded);
+                let request = &mut self.flights[id.key].request;
+                request.encoded = encoded;
+                let Some(ticket) = ticket else { break };
+                self.admission.stop_waiting(request.body_len);
+                self.mark_queued(id, ticket);
+            }
+            self.waiting.pop_front();
+        }
+    }
+
+    /// Workers take requests in order, so only the front of each lane can have changed.
+    pub(super) fn notice_pickups(&mut self, now: Duration) {
+        for index in 0..self.lanes.len() {
+            while let Some(&id) = self.lanes[index].queued.front() {
+                let queue = &self.lanes[index].queue;
+                if let Some(flight) = find(&mut self.flights, id)
+                    && let Stage::Queued(ticket) = flight.stage
+                {
+                    match queue.claim(ticket) {
+                        Claim::Offered => break,
+                        Claim::TakenBy(worker) => {
+                            let stated = Duration::from_nanos(queue.pickup_time(ticket));
+                            let since = if stated < flight.arrived {
+                                now
+                            } else {
+                                stated.min(now)
+                            };
+                            flight.stage = Stage::Running {
+                                ticket,
+                                worker,
+                                since,
+                            };
+                            self.count_pickup(id.key, since);
+                        }
+                        Claim::Void => self.lose(id.key),
+                    }
+                }
+                self.lanes[index].queued.pop_front();
+            }
+        }
+    }
+
+    fn count_pickup(&mut self, key: usize, since: Duration) {
+        let flight = &self.flights[key];
+        self.admission.queued -= 1;
+        METRICS
+            .queue_wait_us
+            .observe(since.saturating_sub(flight.arrived).as_micros() as f64);
+        if !flight.feedback.needless {
+            self.starts += 1;
+            self.admission.budget.count_start();
+        }
+        if flight.feedback.client_gone {
+            self.count_abandoned_work();
+        }
+    }
+
+    pub(super) fn count_abandoned_work(&mut self) {
+        METRICS.abandoned_work_total.inc();
+        self.admission.budget.count_abandoned();
+    }
+
+    fn count_refusal(&mut self, reason: Refusal) -> Failure {
+        METRICS.admission_refused_total.at(reason as usize).inc();
+        self.admission.shedding.count(reason);
+        match reason {
+            Refusal::ShuttingDown => Failure::ShuttingDown,
+            Refusal::PoolUnavailable => Failure::NoWorker,
+            _ => Failure::Overloaded,
+        }
+    }
+
+    /// Refuses each matching request that no worker has taken, or ever will now.
+    pub(super) fn refuse_where(&mut self, reason: Refusal, matches: impl Fn(&Flight) -> bool) {
+        for key in self.keys_where(matches) {
+            let flight = &self.flights[key];
+            let withdrawn = match flight.stage {
+                Stage::Waiting => true,
+                Stage::Queued(ticket) => lane(&mut self.lanes, flight.generation)
+                    .is_some_and(|lane| lane.queue.withdraw(ticket)),
+                Stage::Running { .. } => false,
+            };
+            if withdrawn
+                && let mut flight = self.remove(key)
+                && !flight.recipient.is_served()
+            {
+                if reason == Refusal::WaitTimeout && flight.starts_on_arrival == Some(self.starts) {
+                    METRICS.admission_wait_wasted_total.inc();
+                }
+                flight.recipient.send(Err(self.count_refusal(reason)));
+            }
+        }
+    }
+
+    /// Answers those whose deadline has passed. Returns when to call it again.
+    pub(in crate::pool) fn expire(&mut self, now: Duration) -> Option<Duration> {
+        if self.next_expiry.is_some_and(|next| next <= now) {
+            self.notice_pickups(now);
+            self.refuse_where(Refusal::WaitTimeout, |flight| flight.deadline <= now);
+            let unstarted = (self.flights.iter())
+                .filter(|(_, flight)| !matches!(flight.stage, Stage::Running { .. }));
+            self.next_expiry = unstarted.map(|(_, flight)| flight.deadline).min();
+        }
+        self.next_expiry
+    }
+
+    /// While a generation can start no worker, its requests are refused instead of left to wait.
+    pub(in crate::pool) fn set_available(&mut self, generation: u64, available: bool) {
+        if let Some(lane) = lane(&mut self.lanes, generation) {
+            lane.available = available;
+        }
+        if !available {
+            self.refuse_where(Refusal::PoolUnavailable, |flight| {
+                flight.generation == generation
+            });
+        }
+    }
+
+    /// How many of the generation's workers to wake.
+    pub(in crate::pool) fn announce(&mut self, generation: u64) -> usize {
+        lane(&mut self.lanes, generation).map_or(0, |lane| lane.queue.announce())
+    }
+
+    /// When the oldest request in the generation's queue arrived, and how many want a worker.
+    pub(in crate::pool) fn backlog(&mut self, generation: u64) -> Option<(Duration, usize)> {
+        let queued = &lane(&mut self.lanes, generation)?.queued;
+        let oldest = find(&mut self.flights, *queued.front()?)?;
+        Some((oldest.arrived, queued.len() + self.admission.waiting()))
+    }
+}

@@ -1,0 +1,152 @@
+//! `MAX_CONNECTIONS`, and what becomes of a connection that arrives beyond it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use slab::Slab;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::activity::Activity;
+use crate::metrics::METRICS;
+
+/// How many connections may wait for a permit, or be told that there is none. Others are closed.
+const RESERVE: usize = 256;
+
+/// A stall this soon after a reported one is logged only if it outlasts the pause.
+const REPORT_PAUSE: Duration = Duration::from_secs(5);
+
+/// Looking for idle connections visits all of them.
+const SWEEP_PAUSE: Duration = Duration::from_millis(100);
+
+struct Stall {
+    /// Notified when a permit frees.
+    current: Option<Arc<Notify>>,
+    next_report: Instant,
+    next_sweep: Instant,
+}
+
+pub(super) struct Connections {
+    limit: usize,
+    permits: Arc<Semaphore>,
+    reserve: Arc<Semaphore>,
+    open: Mutex<Slab<Activity>>,
+    stall: Mutex<Stall>,
+}
+
+/// One open connection.
+pub(super) struct Seat {
+    connections: Arc<Connections>,
+    key: usize,
+    pub(super) activity: Activity,
+    permit: OwnedSemaphorePermit,
+}
+
+impl Connections {
+    pub(super) fn new(limit: usize) -> Arc<Self> {
+        let now = Instant::now();
+        Arc::new(Self {
+            limit,
+            permits: Arc::new(Semaphore::new(limit)),
+            reserve: Arc::new(Semaphore::new(RESERVE)),
+            open: Mutex::default(),
+            stall: Mutex::new(Stall {
+                current: None,
+                next_report: now,
+                next_sweep: now,
+            }),
+        })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.open.lock().len()
+    }
+
+    /// `None` if even the reserve is taken.
+    pub(super) fn seat(self: &Arc<Self>) -> Option<Seat> {
+        let permit = self.permits.clone().try_acquire_owned().or_else(|_| {
+            self.note_stall();
+            self.reserve.clone().try_acquire_owned()
+        });
+        let (permit, activity) = (permit.ok()?, Activity::new());
+        METRICS.active_connections.inc();
+        let key = self.open.lock().insert(activity.clone());
+        Some(Seat {
+            connections: self.clone(),
+            key,
+            activity,
+            permit,
+        })
+    }
+
+    /// Has every connection close once its requests are answered.
+    pub(super) fn close_all(&self) {
+        self.open
+            .lock()
+            .iter()
+            .for_each(|(_, activity)| activity.close());
+    }
+
+    fn note_stall(self: &Arc<Self>) {
+        METRICS.accept_stalls_total.inc();
+        let (mut stall, now) = (self.stall.lock(), Instant::now());
+        if stall.current.is_none() {
+            METRICS.accept_stalled.set(1);
+            let ended = stall.current.insert(Arc::default()).clone();
+            tokio::spawn(self.clone().report_stall(ended, stall.next_report));
+        }
+        if now >= stall.next_sweep {
+            stall.next_sweep = now + SWEEP_PAUSE;
+            let open = self.open.lock();
+            open.iter()
+                .filter(|(_, activity)| activity.is_idle())
+                .for_each(|(_, activity)| activity.close());
+        }
+    }
+
+    async fn report_stall(self: Arc<Self>, ended: Arc<Notify>, not_before: Instant) {
+        let began = Instant::now();
+        if not_before > began && timeout_at(not_before, ended.notified()).await.is_ok() {
+            return;
+        }
+        self.stall.lock().next_report = Instant::now() + REPORT_PAUSE;
+        let max_connections = self.limit;
+        tracing::warn!(
+            max_connections,
+            "MAX_CONNECTIONS ({max_connections}) reached, new connections are stalled"
+        );
+        ended.notified().await;
+        tracing::info!(
+            duration_ms = began.elapsed().as_millis() as u64,
+            "Accept stall ended"
+        );
+    }
+}
+
+impl Seat {
+    pub(super) fn has_permit(&self) -> bool {
+        Arc::ptr_eq(self.permit.semaphore(), &self.connections.permits)
+    }
+
+    /// Swaps a place in the reserve for a permit, if one frees in time.
+    pub(super) async fn wait_for_permit(&mut self, patience: Duration) {
+        if let Ok(Ok(permit)) =
+            timeout(patience, self.connections.permits.clone().acquire_owned()).await
+        {
+            self.permit = permit;
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        METRICS.active_connections.dec();
+        self.connections.open.lock().remove(self.key);
+        let mut stall = self.connections.stall.lock();
+        if let Some(ended) = stall.current.take_if(|_| self.has_permit()) {
+            METRICS.accept_stalled.set(0);
+            ended.notify_one();
+        }
+    }
+}
