@@ -15,12 +15,14 @@ mod peers;
 mod process;
 mod server;
 mod site;
+mod table;
 mod wait;
 mod wordpress;
 
 pub use certificate::Certificate;
 pub use client::{
-    Connection, CookieJar, Endpoint, PendingResponse, Protocol, Request, Response, nghttp,
+    Connection, CookieJar, Endpoint, Frame, FrameConnection, PendingResponse, Protocol, Request,
+    Response, nghttp, s_client,
 };
 pub use command::{program, run};
 pub use nix::sys::signal::Signal;
@@ -29,5 +31,6 @@ pub use process::Process;
 pub use serde_json::{Value, json};
 pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};
 pub use site::{Site, SiteBuilder};
+pub use table::{assert_all, assert_table};
 pub use wait::{wait_for, wait_until};
 pub use wordpress::WordPress;

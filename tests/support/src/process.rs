@@ -74,8 +74,19 @@ impl Process {
     /// The most memory it has ever had resident, in bytes.
     #[track_caller]
     pub fn peak_rss(self) -> u64 {
+        self.status().vmhwm.expect("VmHWM") * 1024
+    }
+
+    /// The memory it has resident now, in bytes.
+    #[track_caller]
+    pub fn rss(self) -> u64 {
+        self.status().vmrss.expect("VmRSS") * 1024
+    }
+
+    #[track_caller]
+    fn status(self) -> procfs::process::Status {
         let status = procfs::process::Process::new(self.pid).and_then(|entry| entry.status());
-        status.expect("the process runs").vmhwm.expect("VmHWM") * 1024
+        status.expect("the process runs")
     }
 
     /// Its proportional share of resident memory in bytes, if the kernel lets us see it.

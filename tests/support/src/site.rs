@@ -27,6 +27,7 @@ pub struct SiteBuilder {
     /// Source folders, each with its destination in the site.
     copies: Vec<(PathBuf, &'static str)>,
     files: Vec<(String, Vec<u8>)>,
+    links: Vec<(String, PathBuf)>,
     ini: Vec<String>,
 }
 
@@ -54,6 +55,12 @@ impl SiteBuilder {
         self
     }
 
+    /// See [`Site::link`].
+    pub fn link(mut self, path: &str, target: &str) -> Self {
+        self.links.push((path.to_owned(), target.into()));
+        self
+    }
+
     /// Adds a line that is read after the distribution's php.ini and `conf.d`.
     pub fn ini(mut self, line: &str) -> Self {
         self.ini.push(line.to_owned());
@@ -77,6 +84,9 @@ impl SiteBuilder {
         site.write("../ini/site.ini", self.ini_file(site.dir()));
         for (path, contents) in &self.files {
             site.write(path, contents);
+        }
+        for (path, target) in &self.links {
+            site.link(path, target);
         }
         hand_to_server_user(site.dir());
         site
@@ -124,6 +134,13 @@ impl Site {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, contents).unwrap();
         path
+    }
+
+    /// Makes `path`, relative to the document root, a symbolic link, replacing any file at once.
+    pub fn link(&self, path: &str, target: impl AsRef<Path>) {
+        let draft = self.dir().join("link.draft");
+        std::os::unix::fs::symlink(target, &draft).unwrap();
+        fs::rename(draft, self.root().join(path)).unwrap();
     }
 
     /// Releases every script that is, or later will be, in `wait_at_gate(name)`.

@@ -109,8 +109,20 @@ impl Connection {
         bytes
     }
 
+    /// Asks the kernel about the other end, because reading would be progress for the server.
+    pub fn is_open_at_server(&self) -> bool {
+        let (Ok(server), Ok(client)) = (self.socket().peer_addr(), self.socket().local_addr())
+        else {
+            return false;
+        };
+        procfs::net::tcp().unwrap().iter().any(|entry| {
+            (entry.local_address, entry.remote_address) == (server, client)
+                && entry.state == procfs::net::TcpState::Established
+        })
+    }
+
     #[track_caller]
-    fn read_exactly(&mut self, length: usize) -> Vec<u8> {
+    pub fn read_exactly(&mut self, length: usize) -> Vec<u8> {
         let mut bytes = vec![0; length];
         self.reader
             .read_exact(&mut bytes)

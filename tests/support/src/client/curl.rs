@@ -65,6 +65,13 @@ impl Request {
         self.arg("--header").arg(line)
     }
 
+    /// Adds several lines, as [`Self::header`] does.
+    pub fn headers(self, lines: &[&str]) -> Self {
+        lines
+            .iter()
+            .fold(self, |request, line| request.header(line))
+    }
+
     /// Sends these bytes, as a URL-encoded form unless a `Content-Type` is set.
     pub fn body(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.body = Some(bytes.into());

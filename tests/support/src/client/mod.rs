@@ -1,14 +1,16 @@
-//! Real HTTP clients: curl, nghttp and a bare TCP connection.
+//! Real HTTP clients: curl, nghttp, openssl and bare TCP connections.
 
 mod connection;
 mod curl;
+mod frames;
 mod response;
 
 use std::net::SocketAddr;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 pub use connection::Connection;
 pub use curl::{CookieJar, PendingResponse, Request};
+pub use frames::{Frame, FrameConnection};
 pub use response::Response;
 
 use crate::wait::PATIENCE;
@@ -67,4 +69,20 @@ pub fn nghttp(server: &impl Endpoint, options: &[&str], targets: &[&str]) -> Str
         .arg(format!("--timeout={}", PATIENCE.as_secs()))
         .args(options)
         .args(targets.iter().map(|target| server.url(target))))
+}
+
+/// Shakes hands with `openssl s_client` and returns all that it printed, also on failure.
+#[track_caller]
+pub fn s_client(server: &impl Endpoint, options: &[&str]) -> String {
+    const TIMED_OUT: i32 = 124;
+    let output = Command::new(program("timeout"))
+        .arg(PATIENCE.as_secs().to_string())
+        .arg(program("openssl"))
+        .args(["s_client", "-connect", &server.addr().to_string()])
+        .args(options)
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
+    assert_ne!(output.status.code(), Some(TIMED_OUT), "openssl hung");
+    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
 }

@@ -80,6 +80,13 @@ impl Response {
         self
     }
 
+    /// Checks that a field occurs once with this value, or with `None` that it is absent.
+    #[track_caller]
+    pub fn assert_header<'a>(self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
+        assert_eq!(self.header(name), value.into(), "`{name}` in {self:?}");
+        self
+    }
+
     #[track_caller]
     pub fn assert_contains(self, text: &str) -> Self {
         assert!(self.text().contains(text), "no `{text}` in {self:?}");

@@ -47,6 +47,12 @@ impl ServerBuilder {
         self
     }
 
+    /// See [`Site::link`].
+    pub fn link(mut self, path: &str, target: &str) -> Self {
+        self.site = self.site.link(path, target);
+        self
+    }
+
     /// See [`SiteBuilder::ini`].
     pub fn ini(mut self, line: &str) -> Self {
         self.site = self.site.ini(line);
@@ -89,6 +95,11 @@ impl ServerBuilder {
     /// Tolerates the death of workers.
     pub fn expect_crashes(self) -> Self {
         self.expect_error("Worker process died")
+    }
+
+    /// The site alone, for settings that need its path. Go on with [`Self::start_on`].
+    pub fn build_site(&self) -> Site {
+        self.site.build()
     }
 
     /// Builds the site, starts the server and waits until it listens.
