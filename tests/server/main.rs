@@ -2,6 +2,7 @@
 
 mod command_line;
 mod differential;
+mod edge;
 mod field_cases;
 mod fixture_checks;
 mod frameworks;
