@@ -1,6 +1,7 @@
 //! Black-box tests of the real executables.
 
 mod command_line;
+mod configuration;
 mod differential;
 mod edge;
 mod field_cases;
