@@ -37,7 +37,7 @@ static size_t write_output(const char *data, size_t len)
     if (!hooks.write(data, len)) {
         return len;
     }
-    if (hooks.command_line) {
+    if (hooks.command_line || (EG(exception) && zend_is_graceful_exit(EG(exception)))) {
         /* As under `php`. Unlike an exception, its bailout also ends a loop inside passthru(). */
         php_handle_aborted_connection();
     } else {
@@ -145,6 +145,11 @@ void ox_raise_cancellation(void)
 {
     cancelled = true;
     zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
+}
+
+void ox_forget_cancellation(void)
+{
+    cancelled = false;
 }
 
 bool ox_interrupt_pending(void)
@@ -273,8 +278,12 @@ bool ox_try(void (*body)(void *), void *data)
 
 bool ox_request_startup(void)
 {
-    cancelled = false;
-    return php_request_startup() == SUCCESS;
+    bool started = php_request_startup() == SUCCESS;
+    /* Start-up clears the interrupt flag, also for a cancellation that came just before. */
+    if (cancelled) {
+        ox_raise_cancellation();
+    }
+    return started;
 }
 
 void ox_evaluate(const char *code)

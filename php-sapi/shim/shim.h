@@ -55,6 +55,7 @@ void ox_define_stream(const char *name, const char *url, const char *mode);
 /* Safe in a signal handler. */
 void ox_raise_timeout(void);
 void ox_raise_cancellation(void);
+void ox_forget_cancellation(void);
 bool ox_interrupt_pending(void);
 
 /* Runs PHP code in the current request. May bail out. */

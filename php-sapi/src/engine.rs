@@ -108,6 +108,12 @@ impl Engine {
         })
     }
 
+    /// What the last script passed to `exit`, or 255 after a fatal error.
+    pub fn exit_status(&self) -> i32 {
+        // SAFETY: `self` proves that this is the started engine's thread.
+        unsafe { global!(executor_globals.exit_status) }
+    }
+
     pub fn settings(&self) -> Settings {
         let version = CStr::from_bytes_with_nul(ffi::PHP_VERSION).map(CStr::to_str);
         // SAFETY: `self` proves that this is the started engine's thread.
@@ -133,6 +139,12 @@ pub fn raise_timeout() {
 pub fn raise_cancellation() {
     // SAFETY: it sets two flags.
     unsafe { ffi::ox_raise_cancellation() }
+}
+
+/// Drops a cancellation that came too late for its request.
+pub fn forget_cancellation() {
+    // SAFETY: it clears a flag.
+    unsafe { ffi::ox_forget_cancellation() }
 }
 
 /// Whether a timeout or a cancellation still waits for the engine to act on it.

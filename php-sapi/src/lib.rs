@@ -21,6 +21,9 @@ mod ffi {
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }
 
-pub use engine::{Bailout, Engine, Settings, interrupt_pending, raise_cancellation, raise_timeout};
+pub use engine::{
+    Bailout, Engine, Settings, forget_cancellation, interrupt_pending, raise_cancellation,
+    raise_timeout,
+};
 pub use host::{Failure, Flow, Head, Host, LogEntry, ScriptError, Severity};
 pub use request::{Outcome, RequestInfo, Variables, request_time};

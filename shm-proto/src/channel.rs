@@ -265,6 +265,11 @@ impl Sender {
         None
     }
 
+    /// From now on, a cancellation of the last request is ignored.
+    pub fn end_request(&self) {
+        self.memory.word(RUNNING).store(0, Relaxed);
+    }
+
     /// Sleeps until `ready`, which is asked again after each `Remote::unblock` and each signal.
     pub fn block_until(&self, ready: impl FnMut() -> bool) {
         block_until(&self.memory, &self.listener, ready);

@@ -5,6 +5,8 @@
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use nix::sys::socket::{
     AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
@@ -158,4 +160,14 @@ impl AsRawFd for Socket {
     fn as_raw_fd(&self) -> RawFd {
         self.0.as_raw_fd()
     }
+}
+
+/// Reaps one child of this process, waiting for it if `block`. nix's `waitpid` would lose a child
+/// that a real-time signal has killed.
+pub fn reap_child(block: bool) -> Option<(i32, ExitStatus)> {
+    let mut status = 0;
+    // SAFETY: `status` is writable.
+    let pid =
+        unsafe { nix::libc::waitpid(-1, &mut status, if block { 0 } else { nix::libc::WNOHANG }) };
+    (pid > 0).then(|| (pid, ExitStatus::from_raw(status)))
 }

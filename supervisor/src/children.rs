@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
+use shm_proto::control::reap_child;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
@@ -31,14 +31,9 @@ pub fn start_reaping() -> io::Result<()> {
 
 fn reap() {
     let mut running = RUNNING.lock();
-    loop {
-        let (pid, ending) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::Exited(pid, code)) => (pid, format!("exit code {code}")),
-            Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, signal.to_string()),
-            _ => return,
-        };
-        if let Some(waiter) = running.remove(&pid) {
-            let _ = waiter.send(ending);
+    while let Some((pid, status)) = reap_child(false) {
+        if let Some(waiter) = running.remove(&Pid::from_raw(pid)) {
+            let _ = waiter.send(status.to_string());
         }
     }
 }

@@ -8,4 +8,5 @@ mod field_cases;
 mod fixture_checks;
 mod frameworks;
 mod privileges;
+mod unruly_scripts;
 mod wordpress;

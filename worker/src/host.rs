@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use php_sapi::{Failure, Flow, Head, Host, LogEntry, Severity, Variables};
 use shm_proto::control::{Event, Socket};
@@ -25,6 +26,21 @@ thread_local! {
     static ROLE: RefCell<Role> = const { RefCell::new(Role::Starting) };
 }
 
+/// Set in a process that a script has forked. It must keep off the worker's ring and queue.
+static FORKED_BY_SCRIPT: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn notice_forks() {
+    extern "C" fn in_child() {
+        FORKED_BY_SCRIPT.store(true, Relaxed);
+    }
+    // SAFETY: the handler only sets an atomic flag.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+pub(crate) fn is_forked_by_script() -> bool {
+    FORKED_BY_SCRIPT.load(Relaxed)
+}
+
 /// A new worker thereby closes the prototype's control socket.
 pub(crate) fn assume(role: Role) {
     ROLE.set(role);
@@ -42,10 +58,10 @@ pub(crate) fn tell_supervisor(event: &Event) {
     let _ = with_control(|control| control.send(event, &[]));
 }
 
-/// `None` in the prototype, where PHP runs only to preload, and on the command line.
+/// `None` in the prototype, where PHP runs only to preload, on the command line, and in a fork.
 pub(crate) fn with_exchange<T>(action: impl FnOnce(&mut Exchange) -> T) -> Option<T> {
     ROLE.with_borrow_mut(|role| match role {
-        Role::Worker(exchange) => Some(action(exchange)),
+        Role::Worker(exchange) if !is_forked_by_script() => Some(action(exchange)),
         _ => None,
     })
 }
@@ -73,14 +89,13 @@ pub(crate) fn log(level: Level, message: String) {
 
 fn send_log(mut line: LogLine) {
     ROLE.with_borrow_mut(|role| match role {
-        Role::Starting => eprintln!("oxphp-worker: {}", line.message),
-        // Not `eprintln!`, which panics if the reader has gone.
-        Role::Script { .. } => _ = writeln!(std::io::stderr(), "oxphp: {}", line.message),
         Role::Prototype(control) => _ = control.send(&Event::Log(line), &[]),
-        Role::Worker(exchange) => {
+        Role::Worker(exchange) if !is_forked_by_script() => {
             line.request_id = exchange.request_id();
             exchange.notify(&Notice::Log(line));
         }
+        // Not `eprintln!`, which panics if the reader has gone.
+        _ => _ = writeln!(std::io::stderr(), "oxphp: {}", line.message),
     });
 }
 

@@ -20,7 +20,7 @@ pub(crate) fn watch(alarms: Alarms) {
 }
 
 pub(crate) fn restart_time_limit(seconds: u64) {
-    if let Some(alarms) = ALARMS.get() {
+    if let Some(alarms) = ALARMS.get().filter(|_| !crate::host::is_forked_by_script()) {
         let from_now = || monotonic_nanos().saturating_add(seconds.saturating_mul(1_000_000_000));
         alarms.set_deadline((seconds > 0).then(from_now));
     }

@@ -11,10 +11,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, dup2_stdin, fork, getpid, getppid};
 use php_sapi::Engine;
-use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation, Socket};
+use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation, Socket, reap_child};
 use shm_proto::notice::Level;
 use shm_proto::queue::Claimer;
 
@@ -93,7 +92,7 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
             }
         })?;
         while exits.read_signal()?.is_some() {}
-        reap(&mut workers, Some(WaitPidFlag::WNOHANG));
+        reap(&mut workers, false);
         if !command_waits {
             continue;
         }
@@ -140,7 +139,7 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
     for &pid in workers.values() {
         let _ = kill(pid, Signal::SIGKILL);
     }
-    reap(&mut workers, None);
+    reap(&mut workers, true);
     Ok(None)
 }
 
@@ -155,19 +154,16 @@ fn occupation(engine: &Engine, worker: Pid) -> Option<Occupation> {
     })
 }
 
-fn reap(workers: &mut HashMap<usize, Pid>, flags: Option<WaitPidFlag>) {
-    while !workers.is_empty() {
-        let (pid, failure) = match waitpid(None, flags) {
-            Ok(WaitStatus::Exited(pid, 0)) => (pid, None),
-            Ok(WaitStatus::Exited(pid, code)) => (pid, Some(format!("exit code {code}"))),
-            Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, Some(signal.to_string())),
-            _ => break,
-        };
-        for (worker, pid) in workers.extract_if(|_, known| *known == pid) {
+fn reap(workers: &mut HashMap<usize, Pid>, block: bool) {
+    while !workers.is_empty()
+        && let Some((pid, status)) = reap_child(block)
+    {
+        for (worker, _) in workers.extract_if(|_, known| known.as_raw() == pid) {
+            let failure = (!status.success()).then(|| status.to_string());
             host::tell_supervisor(&Event::Exited {
                 worker,
-                pid: pid.as_raw(),
-                failure: failure.clone(),
+                pid,
+                failure,
             });
         }
     }

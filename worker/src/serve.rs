@@ -28,6 +28,7 @@ pub(crate) fn run(
     let exchange = Exchange::new(boot.clone(), id, queue, sender);
     host::assume(Role::Worker(Box::new(exchange)));
 
+    host::notice_forks();
     if check_locks {
         engine.pass_through_shared_locks();
         interrupts::restart_time_limit(0);
@@ -67,9 +68,15 @@ pub(crate) fn run(
             }
         };
         with_exchange(|exchange| exchange.end(refusal));
-        if outcome == Outcome::StartupFailed {
-            // SAFETY: it ends the process. Exit handlers would run on the half-started request.
-            unsafe { libc::_exit(0) }
+        if outcome == Outcome::StartupFailed || host::is_forked_by_script() {
+            let code = if host::is_forked_by_script() {
+                engine.exit_status()
+            } else {
+                0
+            };
+            // SAFETY: it ends the process. Exit handlers would act on a half-started request, or
+            // on state that belongs to the parent.
+            unsafe { libc::_exit(code) }
         }
     }
     Ok(())

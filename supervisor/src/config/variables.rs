@@ -33,6 +33,9 @@ macro_rules! variables {
             $(pub $name: variables!(@type $type $(, $default)?),)*
         }
 
+        #[cfg(test)]
+        const TABLE: &[(&str, &[&str], OnBad)] = &[$((stringify!($name), &[$($default)?], OnBad::$on_bad),)*];
+
         impl Variables {
             pub fn read(lookup: impl Fn(&str) -> Option<OsString>, report: &mut Report) -> Self {
                 Self {$(
@@ -84,7 +87,7 @@ variables! {
     php_deny_fallback: String = "404", parse::text, Stop;
     symlink_allow_paths: Vec<PathBuf>, parse::paths, Stop;
     accel_redirect_root: PathBuf, parse::path, Stop;
-    error_pages_dir: PathBuf, parse::path, Warn;
+    error_pages_dir: PathBuf, parse::path, Stop;
 
     tls_cert: PathBuf, parse::path, Stop;
     tls_key: PathBuf, parse::path, Stop;
@@ -110,7 +113,7 @@ variables! {
 
     index_file: PathBuf, parse::path, Stop;
     worker_file: PathBuf, parse::path, Stop;
-    worker_max_requests: String, parse::text, Warn;
+    worker_max_requests: String, parse::text, Stop;
 }
 
 impl Variables {
@@ -169,4 +172,37 @@ fn log_level(text: &str) -> Parsed<Level> {
 fn log_filter(text: &str) -> Parsed<Targets> {
     let directives: Vec<_> = parse::items(text).collect();
     (directives.join(",").parse()).map_err(|_| "expected a list of level or target=level".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_exactly_these_variables_with_their_defaults() {
+        let manual = include_str!("../../../docs/configuration.md");
+        let mut documented: Vec<_> = (manual.lines().filter(|line| line.starts_with("| `")))
+            .map(|row| {
+                let cells: Vec<_> = row.split('|').map(str::trim).collect();
+                let name = cells[1].trim_matches(['`', ' ', '†']).to_owned();
+                // A default in code style is the very text that the variable would have.
+                let default = cells[2]
+                    .strip_prefix('`')
+                    .and_then(|rest| rest.strip_suffix('`'));
+                (name, default, cells[1].ends_with('†'))
+            })
+            .collect();
+        let mut read: Vec<_> = (TABLE.iter())
+            .map(|&(name, default, on_bad)| {
+                (
+                    name.to_ascii_uppercase(),
+                    default.first().copied(),
+                    matches!(on_bad, OnBad::Warn),
+                )
+            })
+            .collect();
+        documented.sort();
+        read.sort();
+        assert_eq!(documented, read);
+    }
 }

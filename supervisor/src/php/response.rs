@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::ext::ReasonPhrase;
 use shm_proto::frame::{EVENT_STREAM, Progress, ResponseHead, is_type, split_status};
 
-use super::stream::Relay;
+use super::stream::{Kind, Relay};
 use super::{Buffers, failure_status};
 use crate::compression::LongOutput;
 use crate::http::{Answer, Body, Response};
@@ -72,18 +72,30 @@ pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> A
     };
     let held_len = held.len() as u64;
     let body = if length.map_or(whole, |length| length <= held_len) {
-        call.discard();
+        // A stream that nobody will ever read must end, as if its client had left.
+        if !(is_events || is_head) {
+            call.discard();
+        }
         held.truncate(length.unwrap_or(held_len) as usize);
         Body::Full(held)
     } else {
-        if progress == Progress::More {
-            response.extensions_mut().insert(LongOutput);
+        let kind = match progress {
+            _ if is_events => Kind::Events,
+            Progress::More => Kind::Long { status },
+            _ => Kind::Flushed,
+        };
+        match kind {
+            Kind::Events => call.mark_endless(),
+            Kind::Long { .. } => _ = response.extensions_mut().insert(LongOutput),
+            Kind::Flushed => {}
         }
-        if is_events {
-            call.mark_endless();
-        }
-        let call = (!whole).then_some(call);
-        Relay::start(call, held, length, !is_events, buffers.clone())
+        Relay::start(
+            (!whole).then_some(call),
+            held,
+            length,
+            kind,
+            buffers.clone(),
+        )
     };
     *response.body_mut() = body;
     Ok(response)

@@ -19,6 +19,17 @@ use crate::pool::{Call, Delivery};
 /// fast client thus never causes a disk write.
 const PATIENCE: Duration = Duration::from_millis(50);
 
+/// Why a response streams.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Events,
+    Flushed,
+    /// It outgrew the buffer, and went out with this status.
+    Long {
+        status: u16,
+    },
+}
+
 struct Spooled {
     spool: Spool,
     lease: Lease,
@@ -35,6 +46,7 @@ pub(super) struct Relay {
     chunks: VecDeque<Bytes>,
     /// What is left of a declared `Content-Length`.
     owed: Option<u64>,
+    kind: Kind,
     broken: bool,
     may_spool: bool,
     waited: Duration,
@@ -46,7 +58,7 @@ impl Relay {
         call: Option<Call>,
         opening: Bytes,
         length: Option<u64>,
-        may_spool: bool,
+        kind: Kind,
         buffers: Arc<Buffers>,
     ) -> Body {
         let relay = Self {
@@ -56,7 +68,8 @@ impl Relay {
             spooled: None,
             chunks: VecDeque::new(),
             broken: false,
-            may_spool,
+            kind,
+            may_spool: kind != Kind::Events,
             waited: Duration::ZERO,
             buffers,
         };
@@ -121,7 +134,9 @@ impl Relay {
         if !chunk.is_empty() {
             self.chunks.push_back(chunk);
         }
-        self.broken = output.progress == Progress::Broken;
+        // A failure that came too late for the status must not leave an export looking whole.
+        let failed = matches!(self.kind, Kind::Long { status } if status != output.status.code());
+        self.broken = failed || output.progress == Progress::Broken;
         let more = matches!(output.progress, Progress::More | Progress::Flush);
         if let Some(call) = self.call.take_if(|_| !more || self.owed == Some(0)) {
             call.discard();

@@ -170,7 +170,8 @@ impl Dispatcher {
             timer
                 .as_mut()
                 .reset(Instant::now() + wanted.saturating_sub(now()));
-            if timer.poll(cx).is_ready() {
+            // A task that has used up its budget would not get its waker registered.
+            if pin!(tokio::task::unconstrained(timer)).poll(cx).is_ready() {
                 cx.waker().wake_by_ref();
             }
         }

@@ -1,9 +1,9 @@
 //! Functions that read the request.
 
-use ext_php_rs::binary::Binary;
 use ext_php_rs::boxed::ZBox;
 use ext_php_rs::prelude::*;
-use ext_php_rs::types::ZendHashTable;
+use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
+use ext_php_rs::zend::BailoutGuard;
 
 use crate::host::with_exchange;
 use crate::request::{title_case, visible_headers};
@@ -22,9 +22,13 @@ fn request_headers() -> PhpResult<ZBox<ZendHashTable>> {
             .map(|(name, value)| (title_case(name), value.into_owned()))
             .collect()
     });
+    // Running out of PHP memory below leaves this function by `longjmp`.
+    let headers = BailoutGuard::new(headers.unwrap_or_default());
     let mut array = ZendHashTable::new();
-    for (name, value) in headers.unwrap_or_default() {
-        array.insert(name, Binary::new(value))?;
+    for (name, value) in headers.iter() {
+        let mut zval = Zval::new();
+        zval.set_zend_string(ZendStr::new(value, false));
+        array.insert(name.as_str(), zval)?;
     }
     Ok(array)
 }

@@ -72,6 +72,9 @@ impl Exchange {
         }
         if let Some(ticket) = self.ticket.take() {
             self.response.end(&mut self.link, ticket);
+            // In this order, so that no late signal can cancel the next request.
+            self.link.sender.end_request();
+            php_sapi::forget_cancellation();
         }
     }
 
