@@ -26,3 +26,12 @@ function reply(mixed $value): void
     header('Content-Type: application/json');
     echo json_encode($value, JSON_THROW_ON_ERROR | JSON_INVALID_UTF8_SUBSTITUTE);
 }
+
+/** Leaves the mark "$name.end" from a shutdown function, saying how the request ended. */
+function mark_end(string $name): void
+{
+    register_shutdown_function(fn () => mark("$name.end", json_encode([
+        'status' => connection_status(),
+        'error' => error_get_last()['message'] ?? null,
+    ])));
+}

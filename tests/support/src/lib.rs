@@ -11,6 +11,7 @@
 mod certificate;
 mod client;
 mod command;
+mod load;
 mod peers;
 mod process;
 mod server;
@@ -25,6 +26,7 @@ pub use client::{
     Response, nghttp, s_client,
 };
 pub use command::{program, run};
+pub use load::Load;
 pub use nix::sys::signal::Signal;
 pub use peers::{MariaDb, Peer, PeerOptions};
 pub use process::Process;
