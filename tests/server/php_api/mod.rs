@@ -1,0 +1,6 @@
+//! What the server offers to PHP code.
+
+mod functions;
+mod opcache;
+mod streaming;
+mod superglobals;

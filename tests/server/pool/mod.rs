@@ -1,0 +1,6 @@
+//! The worker processes, and the way that requests take to them and back.
+
+mod crashes;
+mod deadlines;
+mod start_up;
+mod transport;

@@ -1,0 +1,78 @@
+//! A server that cannot work says why, and what to do about it.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use test_support::{Log, Server, run};
+
+const WORKER: &str = env!("CARGO_BIN_EXE_oxphp-worker");
+
+/// Starts a copy of `oxphp` that has this `oxphp-worker` beside it.
+fn fail_with_worker(worker: Option<&[u8]>) -> Log {
+    let site = Server::builder().build_site();
+    // Another process writes the executables: a child forked by a parallel test would inherit
+    // our descriptor, and the kernel refuses to run a file that is open for writing.
+    let install = |source: &Path, name: &str| {
+        let path = site.dir().join(name);
+        run(Command::new("cp").arg(source).arg(&path));
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
+    };
+    if let Some(bytes) = worker {
+        install(&site.write("../draft", bytes), "oxphp-worker");
+    }
+    let oxphp = install(env!("CARGO_BIN_EXE_oxphp").as_ref(), "oxphp");
+    Server::builder().executable(oxphp).fail_to_start_on(&site)
+}
+
+#[track_caller]
+fn assert_one_error_names(log: &Log, words: &[&str]) {
+    let line = log.expect("ERROR", words[0]);
+    for word in words {
+        assert!(line.contains(word), "no `{word}` in {}", line.raw);
+    }
+}
+
+#[test]
+fn missing_php_library_is_named_with_its_package() {
+    let mut worker = fs::read(WORKER).unwrap();
+    // The first occurrence is in the list of needed libraries.
+    let at = worker.windows(7).position(|bytes| bytes == b"\0libphp");
+    worker[at.expect("the worker links libphp")..][..7].copy_from_slice(b"\0libqhp");
+    let log = fail_with_worker(Some(&worker));
+    assert_one_error_names(&log, &["PHP library", "libqhp", "libphp-embed"]);
+}
+
+#[test]
+fn missing_worker_executable_is_named_with_its_place() {
+    assert_one_error_names(&fail_with_worker(None), &["oxphp-worker", "beside oxphp"]);
+}
+
+#[test]
+fn worker_of_another_version_is_refused() {
+    let log = fail_with_worker(Some(b"#!/bin/sh\necho 0.0.0-other\n"));
+    let ours = env!("CARGO_PKG_VERSION");
+    assert_one_error_names(&log, &["oxphp-worker", "0.0.0-other", ours, "Install both"]);
+}
+
+#[test]
+fn busy_port_is_named_with_its_variable() {
+    let occupant = TcpListener::bind("127.0.0.1:0").unwrap();
+    let addr = occupant.local_addr().unwrap().to_string();
+    let log = Server::builder().env("LISTEN_ADDR", &addr).fail_to_start();
+    assert_one_error_names(&log, &[&addr, "in use", "LISTEN_ADDR"]);
+}
+
+#[test]
+fn broken_preload_script_is_named_with_its_line() {
+    let log = Server::builder()
+        .file("../preload.php", "<?php\n\nfunction (")
+        .ini("opcache.preload = preload.php")
+        .ini("opcache.preload_user = www-data")
+        .fail_to_start();
+    assert_eq!(log.expect("ERROR", "preload.php").fields["php_line"], 3);
+    log.expect("ERROR", "opcache.preload");
+}
