@@ -1,8 +1,10 @@
 //! The real `oxphp`, started for one test and checked for damage when the test ends.
 
 mod builder;
+mod internal;
 mod log;
 mod mode;
+mod operating;
 mod running;
 
 use std::process::ExitStatus;
