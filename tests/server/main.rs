@@ -7,6 +7,7 @@ mod edge;
 mod field_cases;
 mod fixture_checks;
 mod frameworks;
+mod operations;
 mod php_api;
 mod pool;
 mod privileges;

@@ -1,12 +1,15 @@
 //! Servers and situations that the tests of the pool, the PHP API and operations share.
 
-use test_support::{Endpoint, PendingResponse, Process, Response, Server, ServerBuilder, Value};
+use test_support::{
+    Endpoint, PendingResponse, Process, Request, Response, Server, ServerBuilder, Value,
+};
 
 /// The scripts in `fixtures/pool`, and a queue that waits however slow the machine is.
 pub fn pool(workers: usize) -> ServerBuilder {
     Server::builder()
         .fixture("pool")
         .workers(workers)
+        .with_internal()
         .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
 }
 
@@ -74,4 +77,36 @@ impl Held<'_> {
 #[track_caller]
 pub fn assert_serves(server: &Server) {
     assert_eq!(server.get("/hello.php").assert_status(200).text(), "hello");
+}
+
+/// Sends a request to a busy pool and waits until it has been admitted.
+#[track_caller]
+pub fn enqueue(server: &Server, request: Request) -> PendingResponse {
+    let pending = server.metric("oxphp_pending_requests");
+    let response = request.spawn();
+    server.wait_for_metric("oxphp_pending_requests", pending + 1);
+    response
+}
+
+/// The series that counts the refusals for `reason`.
+pub fn refused(reason: &str) -> String {
+    format!("oxphp_admission_refused_total{{reason=\"{reason}\"}}")
+}
+
+/// The series that counts the requests cancelled for `reason`.
+pub fn cancelled(reason: &str) -> String {
+    format!("oxphp_request_cancelled_total{{reason=\"{reason}\"}}")
+}
+
+/// The statuses of liveness, readiness, start-up and `/health`.
+pub fn health(server: &Server) -> [u16; 4] {
+    let mut connection = server.internal().connect();
+    ["/healthz", "/readyz", "/startupz", "/health"].map(|path| connection.get(path).status)
+}
+
+/// Has OPcache preload `../preload.php`, which holds `code`.
+pub fn preloading(builder: ServerBuilder, code: &str) -> ServerBuilder {
+    builder
+        .file("../preload.php", code)
+        .ini("opcache.preload = preload.php")
 }

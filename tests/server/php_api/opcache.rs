@@ -2,7 +2,7 @@
 
 use test_support::{Endpoint, Server, json, wait_until};
 
-use crate::scenes::{assert_serves, hold, php, pool, running};
+use crate::scenes::{assert_serves, hold, php, pool, preloading, running};
 
 #[test]
 fn file_compiled_by_one_worker_is_a_hit_in_another() {
@@ -35,12 +35,7 @@ fn preload_runs_once_and_leaves_functions_and_classes() {
         function preloaded() {} class Preloaded {} const PRELOADED = 1;";
     let code =
         "reply([function_exists('preloaded'), class_exists('Preloaded'), defined('PRELOADED')]);";
-    let server = running(code)
-        .workers(2)
-        .file("../preload.php", preload)
-        .ini("opcache.preload = preload.php")
-        .ini("opcache.preload_user = www-data")
-        .start();
+    let server = preloading(running(code).workers(2), preload).start();
     for gate in ["first", "second"] {
         let other = hold(&server, gate);
         assert_eq!(server.get("/test.php").json(), json!([true, true, false]));

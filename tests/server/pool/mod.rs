@@ -2,5 +2,7 @@
 
 mod crashes;
 mod deadlines;
+mod recovery;
+mod scaling;
 mod start_up;
 mod transport;

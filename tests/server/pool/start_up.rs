@@ -2,30 +2,27 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::process::Command;
 
-use test_support::{Log, Server, run};
+use test_support::{Log, Server, Site, run};
+
+use crate::privileges::Installation;
+use crate::scenes::preloading;
 
 const WORKER: &str = env!("CARGO_BIN_EXE_oxphp-worker");
 
 /// Starts a copy of `oxphp` that has this `oxphp-worker` beside it.
 fn fail_with_worker(worker: Option<&[u8]>) -> Log {
-    let site = Server::builder().build_site();
-    // Another process writes the executables: a child forked by a parallel test would inherit
-    // our descriptor, and the kernel refuses to run a file that is open for writing.
-    let install = |source: &Path, name: &str| {
-        let path = site.dir().join(name);
-        run(Command::new("cp").arg(source).arg(&path));
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-        path
-    };
+    let installation = Installation::new();
+    let site = Site::builder().build();
+    fs::remove_file(installation.worker()).unwrap();
     if let Some(bytes) = worker {
-        install(&site.write("../draft", bytes), "oxphp-worker");
+        let draft = site.write("../draft", bytes);
+        run(Command::new("install")
+            .arg(draft)
+            .arg(installation.worker()));
     }
-    let oxphp = install(env!("CARGO_BIN_EXE_oxphp").as_ref(), "oxphp");
-    Server::builder().executable(oxphp).fail_to_start_on(&site)
+    installation.builder().fail_to_start_on(&site)
 }
 
 #[track_caller]
@@ -68,11 +65,7 @@ fn busy_port_is_named_with_its_variable() {
 
 #[test]
 fn broken_preload_script_is_named_with_its_line() {
-    let log = Server::builder()
-        .file("../preload.php", "<?php\n\nfunction (")
-        .ini("opcache.preload = preload.php")
-        .ini("opcache.preload_user = www-data")
-        .fail_to_start();
+    let log = preloading(Server::builder(), "<?php\n\nfunction (").fail_to_start();
     assert_eq!(log.expect("ERROR", "preload.php").fields["php_line"], 3);
     log.expect("ERROR", "opcache.preload");
 }

@@ -2,7 +2,7 @@
 
 use test_support::{Endpoint, Protocol, Server, ServerBuilder};
 
-use crate::scenes::{assert_serves, hold, php, pool, running};
+use crate::scenes::{assert_serves, enqueue, hold, php, pool, running};
 
 const KIB: usize = 1024;
 
@@ -26,14 +26,11 @@ fn script_swapped_for_an_escaping_link_while_queued_does_not_run() {
         .file("../outside.php", php("mark('escaped');"))
         .start();
     let busy = hold(&server, "busy");
-    let mut queued = server.connect();
-    queued.send_head("GET /test.php", &[]);
-    // A round trip through the supervisor, which has then routed the request above.
-    server.get("/missing.php").assert_status(404);
+    let queued = enqueue(&server, server.request("/test.php"));
     server.site().link("test.php", "../outside.php");
     busy.release();
 
-    queued.read_response().assert_status(404);
+    queued.finish().assert_status(404);
     assert_eq!(server.site().mark("escaped"), None);
     assert_serves(&server);
 }

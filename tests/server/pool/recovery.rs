@@ -1,0 +1,120 @@
+//! Native crashes, calls that never return, and locks that die with their holder.
+
+use std::net::TcpListener;
+
+use test_support::{Endpoint, Process, Signal, wait_until};
+
+use crate::scenes::{
+    assert_serves, health, hold, php, pool, preloading, records, refused, running,
+};
+
+#[test]
+fn o07_segfault_fails_one_request_visibly_and_is_not_replayed() {
+    let code =
+        "require 'record.php'; if (isset($_GET['flush'])) { echo PHP_EOL; oxphp_stream_flush(); }
+        wait_at_gate($_GET['id']); FFI::cdef('size_t strlen(uintptr_t);')->strlen(1);";
+    let server = running(code)
+        .workers(2)
+        .ini("ffi.enable = 1")
+        .expect_crashes()
+        .start();
+    let bystander = hold(&server, "bystander");
+    server.site().open_gate("unanswered");
+    let post = server.request("/test.php?id=unanswered").body("order=1");
+    post.send().assert_status(500);
+    let death = server.wait_for_log("Worker process died");
+    assert!(death.contains("SIGSEGV"), "{}", death.raw);
+    server.wait_for_log("/test.php");
+    assert_eq!(server.metric("oxphp_dropped_requests_total"), 1);
+
+    let mut begun = server
+        .request("/test.php?id=begun&flush")
+        .body("order=2")
+        .spawn();
+    assert_eq!(begun.read_line(), "begun");
+    server.site().open_gate("begun");
+    assert!(begun.try_finish().is_err(), "the response looked complete");
+
+    assert_serves(&server);
+    bystander.release();
+    assert_eq!(records(&server).len(), 2);
+    assert_eq!(server.metric("oxphp_workers_spawned_total"), 4);
+}
+
+#[test]
+fn o07_worker_stuck_on_a_silent_socket_gives_504_and_is_replaced() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let code = format!(
+        "require 'record.php'; $socket = stream_socket_client('tcp://{}');
+        stream_set_timeout($socket, 600); set_time_limit(1); fread($socket, 1);",
+        silent.local_addr().unwrap()
+    );
+    let server = running(&code)
+        .workers(2)
+        .env("DRAIN_TIMEOUT_SECONDS", "1")
+        .expect_crashes()
+        .expect_error("deadline")
+        .start();
+    let bystander = hold(&server, "bystander");
+    server.get("/test.php?id=stuck").assert_status(504);
+    assert_serves(&server);
+    let [(_, pid)] = records(&server)[..] else {
+        panic!("the script ran more than once");
+    };
+    assert!(
+        server
+            .wait_for_workers(2)
+            .iter()
+            .all(|worker| worker.pid != pid)
+    );
+    assert!(
+        server.log().find("/test.php").is_some(),
+        "the URI is not logged"
+    );
+    bystander.release();
+}
+
+#[test]
+fn apcu_lock_of_a_killed_worker_is_recovered_from() {
+    let server = running("apcu_entry('key', fn () => wait_at_gate('locked'));")
+        .workers(2)
+        .file(
+            "use.php",
+            php("apcu_store('other', 'stored'); echo apcu_fetch('other');"),
+        )
+        .expect_crashes()
+        .expect_error("lock")
+        .start();
+    let bystander = hold(&server, "bystander");
+    let holder = server.request("/test.php").spawn();
+    Process::with_pid(server.site().wait_for_arrival("locked")).signal(Signal::SIGKILL);
+    holder.finish().assert_status(500);
+
+    assert_eq!(server.get("/use.php").assert_status(200).text(), "stored");
+    bystander.release();
+    server.wait_for_workers(2);
+}
+
+#[test]
+fn pool_that_cannot_boot_refuses_requests_and_fails_probes_until_it_can() {
+    let server = preloading(pool(1).file("logo.txt", "static"), "<?php")
+        .expect_crashes()
+        .expect_error("preload")
+        .expect_error("prototype")
+        .start();
+    server.site().write("../preload.php", "<?php function (");
+    server.prototype().signal(Signal::SIGKILL);
+    server.wait_for_log("preload.php");
+
+    server.get("/hello.php").assert_status(500);
+    assert_eq!(server.metric(&refused("pool_unavailable")), 1);
+    assert_eq!(server.get("/logo.txt").text(), "static");
+    assert_eq!(health(&server), [200, 503, 503, 503]);
+    let report = server.internal().get("/health").json();
+    assert_eq!(report["status"], "degraded");
+    assert_eq!(report["executor_healthy"], false);
+
+    server.site().write("../preload.php", "<?php");
+    wait_until("the pool to return", || health(&server) == [200; 4]);
+    assert_serves(&server);
+}
