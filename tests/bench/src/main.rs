@@ -6,17 +6,19 @@
 mod contender;
 mod contest;
 mod load;
+mod solo;
 mod stage;
 mod table;
 mod workloads;
 
 use std::env;
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use contest::Settings;
+use solo::SOLOS;
 use table::Table;
-use workloads::{WORKLOADS, Workload};
+use workloads::WORKLOADS;
 
 const MIN_ROUNDS: u32 = 3;
 const DEFAULT_SECONDS: u32 = 4;
@@ -39,18 +41,26 @@ fn run() -> Result<(), String> {
         seconds: number("DURATION", 1, DEFAULT_SECONDS)?,
     };
 
+    let wanted = selected_names()?;
     let mut table = Table::new();
     let mut failed = Vec::new();
-    for workload in selected_workloads()? {
-        eprintln!("Measuring {}", workload.title());
+    let mut attempt = |title: String, measure: &dyn Fn(&mut Table)| {
+        eprintln!("Measuring {title}");
         // The fixture reports trouble by panicking, which should cost only this workload.
-        match catch_unwind(|| contest::hold(workload, &settings)) {
-            Ok(standings) => table.add(workload, &standings),
-            Err(_) => {
-                table.add_failure(workload);
-                failed.push(workload.title());
-            }
+        if catch_unwind(AssertUnwindSafe(|| measure(&mut table))).is_err() {
+            table.add_failure(&title);
+            failed.push(title);
         }
+    };
+    for workload in WORKLOADS.iter().filter(|each| wanted.contains(&each.name)) {
+        attempt(workload.title(), &|table| {
+            table.add(workload, &contest::hold(workload, &settings));
+        });
+    }
+    for solo in SOLOS.iter().filter(|each| wanted.contains(&each.name)) {
+        attempt(solo.name.to_owned(), &|table| {
+            table.add_findings(solo.name, solo.measure(&settings));
+        });
     }
     println!(
         "\nMedians of {} rounds of {} s.\n",
@@ -76,9 +86,10 @@ fn number(name: &str, least: u32, default: u32) -> Result<u32, String> {
     value.ok_or_else(|| format!("{name} must be a number of at least {least}, not `{text}`"))
 }
 
-fn selected_workloads() -> Result<Vec<&'static Workload>, String> {
+fn selected_names() -> Result<Vec<&'static str>, String> {
     let mut known: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
     known.dedup();
+    known.extend(SOLOS.iter().map(|solo| solo.name));
     let only = setting("ONLY").unwrap_or_else(|| known.join(","));
     let wanted: Vec<&str> = only.split(',').map(str::trim).collect();
     if let Some(unknown) = wanted.iter().find(|name| !known.contains(name)) {
@@ -87,8 +98,6 @@ fn selected_workloads() -> Result<Vec<&'static Workload>, String> {
             known.join(", ")
         ));
     }
-    Ok(WORKLOADS
-        .iter()
-        .filter(|workload| wanted.contains(&workload.name))
-        .collect())
+    known.retain(|name| wanted.contains(name));
+    Ok(known)
 }

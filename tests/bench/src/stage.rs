@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use test_support::{Certificate, Endpoint, MariaDb, Peer, PeerOptions, Request, Site, WordPress};
+use test_support::{
+    Certificate, Endpoint, MariaDb, Peer, PeerOptions, Request, Site, SiteBuilder, WordPress,
+};
 
 use crate::workloads::{Content, Workload};
 
@@ -19,9 +21,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn set_up(workload: &'static Workload) -> Self {
-        let scripts = Site::builder()
-            .copy_to_root(Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts"))
-            .ini("post_max_size = 128M");
+        let scripts = scripts().ini("post_max_size = 128M");
         let (mut upload, mut database) = (None, None);
         let (site, target) = match workload.content {
             Content::Script(target) => (scripts.build(), target),
@@ -70,6 +70,11 @@ impl Stage {
             None => request,
         }
     }
+}
+
+/// A site that holds the `scripts` folder.
+pub fn scripts() -> SiteBuilder {
+    Site::builder().copy_to_root(Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts"))
 }
 
 fn filler(size: usize) -> Vec<u8> {

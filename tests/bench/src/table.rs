@@ -3,6 +3,7 @@
 use crate::contender::Contender;
 use crate::contest::Standing;
 use crate::load::Sample;
+use crate::solo::Finding;
 use crate::workloads::{Target, Workload};
 
 const HEADINGS: [&str; 11] = [
@@ -40,9 +41,21 @@ impl Table {
         self.rows.extend(rows);
     }
 
-    pub fn add_failure(&mut self, workload: &Workload) {
+    pub fn add_findings(&mut self, name: &str, findings: Vec<Finding>) {
+        for finding in findings {
+            let mut row = Row::default();
+            let [workload, server, .., target, result] = &mut row;
+            *workload = format!("{name}: {}", finding.subject);
+            *server = Contender::Oxphp.name().to_owned();
+            *target = finding.target;
+            *result = format!("{}: {}", verdict(finding.is_met), finding.measured);
+            self.rows.push(row);
+        }
+    }
+
+    pub fn add_failure(&mut self, title: &str) {
         let mut row = Row::default();
-        row[0] = workload.title();
+        row[0] = title.to_owned();
         row[HEADINGS.len() - 1] = "not measured".to_owned();
         self.rows.push(row);
     }
@@ -91,7 +104,7 @@ fn row(workload: &Workload, standing: &Standing, baseline: &Standing) -> Row {
             format!("missed: {own_bytes} bytes against {base_bytes}"),
         )
     } else {
-        (target, if is_met { "met" } else { "missed" }.to_owned())
+        (target, verdict(is_met).to_owned())
     };
     let pss: Option<Vec<f64>> = standing.samples.iter().map(|sample| sample.pss).collect();
     [
@@ -111,7 +124,11 @@ fn row(workload: &Workload, standing: &Standing, baseline: &Standing) -> Row {
     ]
 }
 
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "missed" }
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut sorted: Vec<f64> = values.into_iter().collect();
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
