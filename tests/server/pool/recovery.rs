@@ -2,10 +2,10 @@
 
 use std::net::TcpListener;
 
-use test_support::{Endpoint, Process, Signal, wait_until};
+use test_support::{Endpoint, Process, ServerBuilder, Signal, wait_until};
 
 use crate::scenes::{
-    assert_serves, health, hold, php, pool, preloading, records, refused, running,
+    assert_serves, enqueue, health, hold, php, pool, preloading, records, refused, running,
 };
 
 #[test]
@@ -74,25 +74,46 @@ fn o07_worker_stuck_on_a_silent_socket_gives_504_and_is_replaced() {
     bystander.release();
 }
 
-#[test]
-fn apcu_lock_of_a_killed_worker_is_recovered_from() {
-    let server = running("apcu_entry('key', fn () => wait_at_gate('locked'));")
-        .workers(2)
+/// `/test.php` stops at the gate `locked` with APCu's lock held, and `/use.php` needs that lock.
+fn locking_apcu() -> ServerBuilder {
+    running("apcu_entry('key', fn () => wait_at_gate('locked'));")
         .file(
             "use.php",
             php("apcu_store('other', 'stored'); echo apcu_fetch('other');"),
         )
         .expect_crashes()
-        .expect_error("lock")
+}
+
+#[test]
+fn apcu_lock_of_a_killed_worker_is_recovered_by_a_new_generation() {
+    let server = locking_apcu()
+        .workers(2)
+        .file("pid.php", "<?php echo getmypid();")
         .start();
+    let old = server.prototype();
     let bystander = hold(&server, "bystander");
     let holder = server.request("/test.php").spawn();
     Process::with_pid(server.site().wait_for_arrival("locked")).signal(Signal::SIGKILL);
     holder.finish().assert_status(500);
 
+    wait_until("a new generation to take over", || {
+        let pid = server.get("/pid.php").text();
+        (old.children().iter()).all(|worker| worker.pid.to_string() != pid)
+    });
     assert_eq!(server.get("/use.php").assert_status(200).text(), "stored");
     bystander.release();
     server.wait_for_workers(2);
+}
+
+#[test]
+fn apcu_lock_of_a_killed_worker_does_not_fail_a_queued_request() {
+    let server = locking_apcu().env("DRAIN_TIMEOUT_SECONDS", "1").start();
+    let holder = server.request("/test.php").spawn();
+    let worker = Process::with_pid(server.site().wait_for_arrival("locked"));
+    let queued = enqueue(&server, server.request("/use.php"));
+    worker.signal(Signal::SIGKILL);
+    holder.finish().assert_status(500);
+    assert_eq!(queued.finish().assert_status(200).text(), "stored");
 }
 
 #[test]
