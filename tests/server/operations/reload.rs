@@ -28,7 +28,10 @@ fn o01_fifty_reloads_under_load_fail_no_request_and_spare_a_long_one() {
         .env("DRAIN_TIMEOUT_SECONDS", "600")
         .ini("max_execution_time = 0")
         .start();
-    let long = hold(server, "long");
+    // Not through curl, whose patience fifty reloads on a loaded machine would exhaust.
+    let mut long = server.connect();
+    long.send_head("GET /hold.php?gate=long", &[]);
+    server.site().wait_for_arrival("long");
     let keep_alive = || {
         let mut connection = server.connect();
         move |id: usize| {
@@ -52,7 +55,8 @@ fn o01_fifty_reloads_under_load_fail_no_request_and_spare_a_long_one() {
     assert_eq!(server.metric(SUCCEEDED), 50);
     assert!(server.metric("oxphp_requests_total") > turns.len() as u64);
 
-    long.release();
+    server.site().open_gate("long");
+    long.read_response().assert_status(200);
     server.prototype();
     server.wait_for_workers(2);
 }

@@ -97,8 +97,10 @@ fn apcu_lock_of_a_killed_worker_is_recovered_by_a_new_generation() {
     holder.finish().assert_status(500);
 
     wait_until("a new generation to take over", || {
-        let pid = server.get("/pid.php").text();
-        (old.children().iter()).all(|worker| worker.pid.to_string() != pid)
+        // What becomes of a request sent before the takeover is the next test's subject.
+        let probe = server.request("/pid.php").arg("--max-time").arg("1");
+        let is_new = |pid: String| old.children().iter().all(|old| old.pid.to_string() != pid);
+        (probe.try_send()).is_ok_and(|response| is_new(response.assert_status(200).text()))
     });
     assert_eq!(server.get("/use.php").assert_status(200).text(), "stored");
     bystander.release();

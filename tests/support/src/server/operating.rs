@@ -44,7 +44,7 @@ impl Server {
             (log.count("Reload complete"), log.count("Reload failed"))
         };
         let before = outcomes();
-        self.signal(Signal::SIGHUP);
+        self.supervisor().signal(Signal::SIGHUP);
         wait_until("the reload to end", || outcomes() != before);
         outcomes().0 > before.0
     }
