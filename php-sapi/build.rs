@@ -31,6 +31,7 @@ fn main() {
         .allowlist_function("ox_.*|sapi_.*|php_(ini|output)_.*")
         .allowlist_function("php_(header|handle_auth_data|request_shutdown|parse_user_ini_file)")
         .allowlist_function("zend_(hash_clean|eval_string_ex)|cfg_get_entry|php_module_shutdown")
+        .allowlist_function("zend_parse_arg_(long|double)_slow")
         .allowlist_var("(sapi|core|executor)_globals|sapi_module")
         .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION|ZEND_INI)_.*|PHP_VERSION(_ID)?")
         .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")

@@ -7,6 +7,7 @@
 //! something, so callbacks return a status, and calls that may bail out go through `catch_bailout`.
 
 mod callbacks;
+pub mod coerce;
 pub mod command_line;
 mod diagnosis;
 mod engine;

@@ -96,11 +96,14 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
         if !command_waits {
             continue;
         }
+        let Ok(Some((command, channel))) = host::with_control(Socket::receive) else {
+            break;
+        };
         let signal = |worker, signal| workers.get(&worker).map(|&pid| kill(pid, signal));
-        match host::with_control(Socket::receive) {
-            Ok(Some((Command::Interrupt { worker }, _))) => _ = signal(worker, interrupts::SIGNAL),
-            Ok(Some((Command::Kill { worker }, _))) => _ = signal(worker, Signal::SIGKILL),
-            Ok(Some((Command::Diagnose { worker }, _))) => {
+        match command {
+            Command::Interrupt { worker } => _ = signal(worker, interrupts::SIGNAL),
+            Command::Kill { worker } => _ = signal(worker, Signal::SIGKILL),
+            Command::Diagnose { worker } => {
                 if let Some(with) = workers
                     .get(&worker)
                     .and_then(|&pid| occupation(engine, pid))
@@ -108,32 +111,30 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
                     host::tell_supervisor(&Event::Occupied { worker, with });
                 }
             }
-            // SAFETY: the prototype has one thread, so the child inherits no lock that is held.
-            Ok(Some((
-                Command::Spawn {
-                    worker,
-                    check_locks,
-                },
-                channel,
-            ))) => match unsafe { fork() } {
-                Ok(ForkResult::Parent { child }) => _ = workers.insert(worker, child),
-                Ok(ForkResult::Child) => {
-                    set_pdeathsig(Signal::SIGKILL)?;
-                    anyhow::ensure!(getppid() == prototype, "the prototype has gone");
-                    SigSet::empty().thread_set_mask()?;
-                    return Ok(Some(NewWorker {
-                        id: worker,
-                        channel,
-                        check_locks,
-                    }));
+            Command::Spawn {
+                worker,
+                check_locks,
+            } => {
+                // SAFETY: the prototype has one thread, so the child inherits no lock that is held.
+                match unsafe { fork() } {
+                    Ok(ForkResult::Parent { child }) => _ = workers.insert(worker, child),
+                    Ok(ForkResult::Child) => {
+                        set_pdeathsig(Signal::SIGKILL)?;
+                        anyhow::ensure!(getppid() == prototype, "the prototype has gone");
+                        SigSet::empty().thread_set_mask()?;
+                        return Ok(Some(NewWorker {
+                            id: worker,
+                            channel,
+                            check_locks,
+                        }));
+                    }
+                    Err(error) => host::tell_supervisor(&Event::Exited {
+                        worker,
+                        pid: 0,
+                        failure: Some(format!("fork failed: {error}")),
+                    }),
                 }
-                Err(error) => host::tell_supervisor(&Event::Exited {
-                    worker,
-                    pid: 0,
-                    failure: Some(format!("fork failed: {error}")),
-                }),
-            },
-            Ok(None) | Err(_) => break,
+            }
         }
     }
     for &pid in workers.values() {

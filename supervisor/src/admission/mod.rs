@@ -99,12 +99,24 @@ impl Admission {
             return Err(Refusal::QueueFull);
         } else if self.waiting >= self.limits.max_waiting {
             return Err(Refusal::WaitingFull);
-        } else if body_len > self.limits.max_waiting_bytes - self.waiting_bytes {
+        } else if body_len
+            > self
+                .limits
+                .max_waiting_bytes
+                .saturating_sub(self.waiting_bytes)
+        {
             return Err(Refusal::WaitingBytes);
         }
         self.waiting += 1;
         self.waiting_bytes += body_len;
         Ok(())
+    }
+
+    /// For a request that must change queues. It has been admitted, so no cap applies.
+    pub fn return_to_waiting(&mut self, body_len: u64) {
+        self.queued -= 1;
+        self.waiting += 1;
+        self.waiting_bytes += body_len;
     }
 
     pub fn stop_waiting(&mut self, body_len: u64) {

@@ -61,6 +61,11 @@ impl Generation {
         }
     }
 
+    /// Whether its workers are blocked for good, so that `successor` should run its queue.
+    pub(super) fn must_hand_over_to(&self, successor: &Self) -> bool {
+        self.asked_for_replacement && self.boot.document_root == successor.boot.document_root
+    }
+
     /// Takes in what the prototype and the workers have sent.
     pub(super) fn collect(&mut self, turn: &Turn, cx: &mut Context) {
         if self.workers.is_none() && turn.now >= self.backoff.until {

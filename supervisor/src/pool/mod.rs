@@ -157,10 +157,23 @@ impl Pool {
     /// Lets every generation but `keep` finish its requests and end. With none to keep, this is
     /// a shutdown.
     pub fn drain_all_but(&self, keep: Option<&Entrance>) {
+        let keep = keep.map(|entrance| entrance.generation);
         let (deadline, shutdown) = (now() + self.rules.drain_time, keep.is_none());
-        for generation in self.generations.lock().iter_mut() {
+        let mut generations = self.generations.lock();
+        if let Some(kept) = generations
+            .iter()
+            .find(|generation| Some(generation.id) == keep)
+        {
+            for blocked in generations
+                .iter()
+                .filter(|old| old.id != kept.id && old.must_hand_over_to(kept))
+            {
+                self.flights.lock().transfer(blocked.id, kept.id);
+            }
+        }
+        for generation in generations.iter_mut() {
             generation.phase = match generation.phase {
-                _ if keep.is_some_and(|keep| keep.generation == generation.id) => continue,
+                _ if keep == Some(generation.id) => continue,
                 Phase::Booting(_) => Phase::Ended,
                 Phase::Serving => Phase::Draining {
                     until: deadline,

@@ -21,7 +21,7 @@ pub const UNWIND_TIME: Duration = Duration::from_secs(2);
 const GROW_AFTER: Duration = Duration::from_millis(5);
 
 /// A worker that cannot get through the engine's locks in this time has met a dead worker's.
-const LOCK_CHECK_TIME: Duration = Duration::from_secs(2);
+const LOCK_CHECK_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {

@@ -1,5 +1,6 @@
 //! The `oxphp_sapi` extension: the functions that the server adds to PHP.
 
+mod arguments;
 mod request;
 mod response;
 mod server;
@@ -18,4 +19,10 @@ fn module(module: ModuleBuilder) -> ModuleBuilder {
 
 pub(crate) fn extension() -> *mut c_void {
     get_module().cast()
+}
+
+/// Continues a fatal error that was caught on its way out of the engine.
+fn or_bail_out<T>(result: Result<T, php_sapi::Bailout>) -> T {
+    // SAFETY: callers own nothing, and ext-php-rs guards its own frames around each function.
+    result.unwrap_or_else(|_| unsafe { ext_php_rs::zend::bailout() })
 }

@@ -11,11 +11,7 @@ fn unless_answered(step: fn() -> Result<(), Bailout>) -> bool {
     if with_exchange(|exchange| exchange.is_answered()).unwrap_or_else(|| !is_script()) {
         return false;
     }
-    if step().is_err() {
-        // SAFETY: this continues a handler's fatal error. No frame up to ext-php-rs's own guard
-        // owns anything.
-        unsafe { ext_php_rs::zend::bailout() }
-    }
+    super::or_bail_out(step());
     true
 }
 

@@ -7,6 +7,7 @@ use ext_php_rs::prelude::*;
 use ext_php_rs::types::{ZendCallable, ZendHashTable};
 use shm_proto::notice::Level;
 
+use super::arguments::{Float, Int};
 use crate::host::{self, with_exchange};
 
 #[php_function]
@@ -63,13 +64,13 @@ fn sleep(seconds: f64) {
 }
 
 #[php_function]
-fn oxphp_sleep(seconds: f64) {
-    sleep(seconds);
+fn oxphp_sleep(seconds: Float<1>) {
+    sleep(seconds.0);
 }
 
 #[php_function]
-fn oxphp_usleep(microseconds: i64) {
-    sleep(microseconds as f64 / 1e6);
+fn oxphp_usleep(microseconds: Int<1>) {
+    sleep(microseconds.0 as f64 / 1e6);
 }
 
 pub(super) fn register(module: ModuleBuilder) -> ModuleBuilder {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shm_proto::queue::{Claim, Feedback};
+use shm_proto::queue::{Claim, Feedback, Ticket};
 
 use super::{Flight, FlightId, Flights, Stage, Submission, find, lane};
 use crate::admission::Refusal;
@@ -59,18 +59,21 @@ impl Flights {
         Ok(id)
     }
 
-    fn offer(&mut self, generation: u64, encoded: &[u8]) -> Option<shm_proto::queue::Ticket> {
+    fn offer(&mut self, generation: u64, encoded: &[u8]) -> Option<Ticket> {
         let lane = lane(&mut self.lanes, generation).filter(|_| self.admission.has_free_slot())?;
         lane.queue.publish(encoded)
     }
 
-    fn mark_queued(&mut self, id: FlightId, ticket: shm_proto::queue::Ticket) {
+    fn mark_queued(&mut self, id: FlightId, ticket: Ticket) {
         let flight = &mut self.flights[id.key];
         flight.stage = Stage::Queued(ticket);
         self.admission.queued += 1;
         if let Some(lane) = lane(&mut self.lanes, flight.generation) {
             lane.key_by_slot[ticket.slot()] = id.key;
             lane.queued.push_back(id);
+            if flight.feedback != Feedback::default() {
+                lane.queue.set_feedback(ticket, flight.feedback);
+            }
         }
     }
 
@@ -103,6 +106,7 @@ impl Flights {
             while let Some(&id) = self.lanes[index].queued.front() {
                 let queue = &self.lanes[index].queue;
                 if let Some(flight) = find(&mut self.flights, id)
+                    && flight.generation == self.lanes[index].generation
                     && let Stage::Queued(ticket) = flight.stage
                 {
                     match queue.claim(ticket) {
@@ -191,6 +195,30 @@ impl Flights {
             self.next_expiry = unstarted.map(|(_, flight)| flight.deadline).min();
         }
         self.next_expiry
+    }
+
+    /// Moves the requests that no worker has taken to another generation of the same release.
+    pub(in crate::pool) fn transfer(&mut self, from: u64, to: u64) {
+        let mut keys = self.keys_where(|flight| flight.generation == from);
+        keys.sort_by_key(|&key| std::cmp::Reverse(self.flights[key].serial));
+        for key in keys {
+            let flight = &mut self.flights[key];
+            match (flight.stage, lane(&mut self.lanes, from)) {
+                (Stage::Waiting, _) => {}
+                (Stage::Queued(ticket), Some(lane)) if lane.queue.withdraw(ticket) => {
+                    lane.queue.release(ticket);
+                    // It is older than any that wait, so it gets back the slot that it frees.
+                    flight.stage = Stage::Waiting;
+                    self.admission.return_to_waiting(flight.request.body_len);
+                    self.waiting.push_front(FlightId {
+                        key,
+                        serial: flight.serial,
+                    });
+                }
+                _ => continue,
+            }
+            flight.generation = to;
+        }
     }
 
     /// While a generation can start no worker, its requests are refused instead of left to wait.
