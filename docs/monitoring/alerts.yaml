@@ -1,0 +1,103 @@
+# Prometheus alert rules. The first assumes that the scrape job is named oxphp.
+groups:
+  - name: oxphp
+    rules:
+      - alert: OxphpDown
+        expr: up{job="oxphp"} == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped"
+          description: The internal listener answers under any load, so the server is down or unreachable.
+
+      - alert: OxphpNoWorkers
+        expr: oxphp_workers_current == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has no PHP worker"
+          description: Workers fail to start. The log has the cause at level ERROR.
+
+      - alert: OxphpServerErrors
+        expr: >-
+          sum without (status) (rate(oxphp_responses_by_status_total{status="5xx"}[5m]))
+          / rate(oxphp_requests_total[5m]) > 0.05
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} answers {{ $value | humanizePercentage }} of requests with 5xx"
+          description: This includes 529. Unless OxphpShedding fires too, look for PHP errors in the log.
+
+      - alert: OxphpShedding
+        expr: >-
+          sum without (reason) (rate(oxphp_admission_refused_total{reason=~"queue_full|wait_timeout|waiting_full|waiting_bytes"}[5m]))
+          / rate(oxphp_requests_total[5m]) > 0.01
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} sheds {{ $value | humanizePercentage }} of requests with 529"
+          description: More requests arrive than the pool finishes. Add capacity, or find what slowed the scripts.
+
+      - alert: OxphpPoolSaturated
+        expr: avg_over_time(oxphp_busy_workers[5m]) / oxphp_workers_max > 0.9
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} keeps nearly all of its workers busy"
+          description: The pool cannot grow further, so a burst will be queued or shed.
+
+      - alert: OxphpWaitBudgetReduced
+        expr: oxphp_admission_wait_budget_us < oxphp_admission_wait_budget_ceiling_us / 2
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Clients of {{ $labels.instance }} give up before their answer
+          description: The server has shortened the time that requests may queue, to stop working for absent clients.
+
+      - alert: OxphpPoolBlocked
+        expr: rate(oxphp_admission_wait_wasted_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Requests to {{ $labels.instance }} time out while no worker starts anything
+          description: Every worker is held, by a slow dependency or by a script that calls its own server.
+
+      - alert: OxphpConnectionsExhausted
+        expr: rate(oxphp_accept_stalls_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} keeps reaching MAX_CONNECTIONS"
+          description: New connections wait for a free place, or get 529.
+
+      - alert: OxphpWorkersCrashing
+        expr: increase(oxphp_dropped_requests_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Workers of {{ $labels.instance }} died in the middle of requests
+          description: The usual causes are a crashing extension and the kernel's out-of-memory killer.
+
+      - alert: OxphpLongRequest
+        expr: max without (worker_id) (oxphp_worker_request_age_seconds) > 300
+        labels:
+          severity: info
+        annotations:
+          summary: A request has held a worker of {{ $labels.instance }} for {{ $value | humanizeDuration }}
+          description: /__workers shows its path. Drop this rule if the application serves long streams.
+
+      - alert: OxphpReloadFailed
+        expr: increase(oxphp_reloads_total{result="failed"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A reload of {{ $labels.instance }} failed
+          description: The previous release is still being served. The log has the cause at level ERROR.
