@@ -4,7 +4,7 @@ BUILD_PACKAGES := build-essential libclang-dev libphp-embed php-cli php-dev php-
 TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nghttp2-client \
 	nginx-light openssl php-apcu php-curl php-fpm php-gd php-intl php-laravel-framework \
 	php-mbstring php-mysql php-sqlite3 php-symfony-framework-bundle php-symfony-twig-bundle \
-	php-symfony-yaml php-xml wordpress wordpress-theme-twentytwentythree
+	php-symfony-yaml php-xml prometheus systemd wordpress wordpress-theme-twentytwentythree
 BENCH_PACKAGES := apache2-bin wrk
 
 # Port 0 picks a free one. The server logs the URL.
@@ -15,7 +15,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.
 CARGO := env cargo
 
-.PHONY: run test bench release build-deps test-deps bench-deps
+.PHONY: run test bench check-dockerfile release build-deps test-deps bench-deps
 # Two runs of apt-get would fight over its lock.
 .NOTPARALLEL:
 
@@ -29,6 +29,11 @@ test: test-deps
 # make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4]
 bench: bench-deps release
 	$(CARGO) run -p bench -- target/release/oxphp
+
+# Needs root, and no Docker engine.
+check-dockerfile:
+	@.ci/install-packages ca-certificates curl debootstrap jq procps
+	tests/check-dockerfile
 
 release: build-deps
 	$(CARGO) build --release -p oxphp

@@ -1,0 +1,28 @@
+# The server, PHP 8.2 and a demonstration page. docs/deployment.md shows how to add an application.
+
+FROM debian:12-slim AS build
+# Debian's plain cargo is too old. cargo-web follows current Rust.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends \
+        build-essential ca-certificates cargo-web libclang-dev libphp8.2-embed php8.2-dev \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/root/.cargo --mount=type=cache,target=/src/target \
+    cargo build --release --locked -p oxphp \
+    && install -D --strip --target-directory=/out target/release/oxphp target/release/oxphp-worker
+
+FROM debian:12-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates libphp8.2-embed \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build /out/ /usr/local/bin/
+COPY docs/examples/hello/ /var/www/html/public/
+WORKDIR /var/www/html
+ENV LISTEN_ADDR=0.0.0.0:8080 INTERNAL_ADDR=127.0.0.1:9090
+# www-data, by number so that Kubernetes can verify runAsNonRoot.
+USER 33:33
+EXPOSE 8080
+HEALTHCHECK --interval=10s --timeout=3s \
+    CMD php -n -r 'exit(file_get_contents($argv[1]) ? 0 : 1);' "http://127.0.0.1:${INTERNAL_ADDR##*:}/readyz"
+CMD ["oxphp", "serve"]
