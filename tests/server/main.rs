@@ -2,6 +2,7 @@
 
 mod command_line;
 mod configuration;
+mod deployment;
 mod differential;
 mod edge;
 mod field_cases;

@@ -1,9 +1,10 @@
-//! The servers we compare with, and the database that WordPress needs. All run from Debian's
-//! packages on private configuration and touch nothing outside a temporary directory.
+//! The servers we compare with, the database that WordPress needs, and Prometheus. All run from
+//! Debian's packages on private configuration and touch nothing outside a temporary directory.
 
 mod apache;
 mod mariadb;
 mod nginx_fpm;
+mod prometheus;
 mod service;
 
 use std::net::{SocketAddr, TcpListener};
@@ -11,6 +12,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 pub use mariadb::MariaDb;
+pub use prometheus::Prometheus;
 use service::Services;
 
 use crate::{Certificate, Endpoint, Process, Protocol, Site, program, run};

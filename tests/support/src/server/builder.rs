@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Log, Running, Server};
+use super::{Log, Running, Server, activation};
 use crate::command::SYSTEM_PATH;
 use crate::{Protocol, Site, SiteBuilder};
 
@@ -111,7 +112,19 @@ impl ServerBuilder {
     /// Serves a site built beforehand, in place of this builder's files and ini lines.
     #[track_caller]
     pub fn start_on(&self, site: &Site) -> Server {
-        let running = Running::spawn(self.command(site), site);
+        self.launch(self.command(site), site)
+    }
+
+    /// Like [`Self::start_on`], but passes the public listener by socket activation.
+    #[track_caller]
+    pub fn start_activated(&self, site: &Site, listener: &TcpListener) -> Server {
+        let command = activation::with_listener(&self.command(site), listener);
+        self.launch(command, site)
+    }
+
+    #[track_caller]
+    fn launch(&self, command: Command, site: &Site) -> Server {
+        let running = Running::spawn(command, site);
         Server::when_listening(running, self.protocol, self.expected_errors.clone())
     }
 

@@ -1,5 +1,6 @@
 //! The real `oxphp`, started for one test and checked for damage when the test ends.
 
+mod activation;
 mod builder;
 mod internal;
 mod log;

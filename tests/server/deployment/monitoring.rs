@@ -1,0 +1,175 @@
+//! The dashboard and the alert rules in `docs/monitoring/`, on a real Prometheus.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use test_support::{
+    Endpoint, Prometheus, Server, ServerBuilder, Signal, Value, program, run, wait_until,
+};
+
+use super::{shipped, shipped_path};
+
+const RULES: &str = "docs/monitoring/alerts.yaml";
+
+fn monitored() -> ServerBuilder {
+    Server::builder()
+        .env("INTERNAL_ADDR", "127.0.0.1:0")
+        .file("hi.php", "<?php echo 'hi';")
+        .file("style.css", "body {}")
+        .file(
+            "slow.php",
+            "<?php require_once 'helpers.php'; wait_at_gate('go');",
+        )
+}
+
+fn scrape(server: &Server) -> Prometheus {
+    Prometheus::start(server.internal().addr(), &shipped_path(RULES))
+}
+
+fn send_traffic(server: &Server) {
+    let mut connection = server.connect();
+    for (target, status) in [("/hi.php", 200), ("/style.css", 200), ("/no.php", 404)].repeat(20) {
+        connection.get(target).assert_status(status);
+    }
+}
+
+/// The value of every `key` in a document, at any depth.
+fn all(key: &str, document: &Value) -> Vec<String> {
+    let own = document[key].as_str().map(str::to_owned);
+    let children = (document.as_array().into_iter().flatten())
+        .chain(document.as_object().into_iter().flat_map(|o| o.values()));
+    (own.into_iter())
+        .chain(children.flat_map(|child| all(key, child)))
+        .collect()
+}
+
+/// The queries of the panels and of the variables, as Grafana would send them.
+fn dashboard_queries() -> Vec<String> {
+    let json = shipped("docs/monitoring/grafana-dashboard.json");
+    let dashboard: Value = serde_json::from_str(&json).unwrap();
+    let variables = all("query", &dashboard).into_iter().filter_map(|query| {
+        let arguments = query.strip_prefix("label_values(")?.strip_suffix(')')?;
+        let (series, label) = arguments.rsplit_once(',').unwrap();
+        Some(format!("count by ({label}) ({series})"))
+    });
+    (all("expr", &dashboard).into_iter().chain(variables))
+        .map(|query| {
+            (query.replace("$__rate_interval", "1m"))
+                .replace("$job", "oxphp")
+                .replace("$instance", ".+")
+        })
+        .collect()
+}
+
+/// Each `name` or `name{labels}` in a query that selects one of our metrics.
+fn selectors(query: &str) -> impl Iterator<Item = &str> {
+    query.match_indices("oxphp_").map(|(start, _)| {
+        let rest = &query[start..];
+        let mut end = (rest.find(|c: char| !c.is_alphanumeric() && c != '_')).unwrap_or(rest.len());
+        if rest[end..].starts_with('{') {
+            end = rest.find('}').unwrap() + 1;
+        }
+        &rest[..end]
+    })
+}
+
+/// Repeats `provoke` until the query gives a number.
+#[track_caller]
+fn wait_for_data(prometheus: &Prometheus, query: &str, provoke: impl Fn()) {
+    wait_until(&format!("data from {query}"), || {
+        provoke();
+        let series = prometheus.query(query);
+        series.iter().any(|series| series["value"][1] != "NaN")
+    });
+}
+
+#[test]
+fn promtool_accepts_the_rules() {
+    let report = run(Command::new(program("promtool"))
+        .args(["check", "rules", "--lint-fatal"])
+        .arg(shipped_path(RULES)));
+    assert!(report.contains("SUCCESS"), "{report}");
+}
+
+#[test]
+fn promtool_objects_to_nothing_in_the_metrics_but_microseconds() {
+    const ONLY_LINT: i32 = 3;
+    let server = monitored().start();
+    send_traffic(&server);
+    let metrics = server.internal().get("/metrics");
+    let metrics = metrics.assert_contains("oxphp_requests_total").body;
+    let output = Command::new(program("promtool"))
+        .args(["check", "metrics"])
+        .stdin(File::open(server.site().write("../metrics", metrics)).unwrap())
+        .output()
+        .unwrap();
+    // The names in microseconds are a stable interface, though Prometheus prefers seconds.
+    let report = String::from_utf8_lossy(&output.stderr);
+    let accepted = "_us metric names should not contain abbreviated units";
+    assert!(report.lines().all(|l| l.ends_with(accepted)), "{report}");
+    assert_eq!(output.status.code(), Some(ONLY_LINT));
+}
+
+#[test]
+fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
+    // Enough workers that a scrape cannot find them all busy.
+    let server = monitored().workers(3).start();
+    let slow = server.request("/slow.php").spawn();
+    server.site().wait_for_arrival("go");
+    let prometheus = scrape(&server);
+
+    let queries = dashboard_queries();
+    assert!(!queries.is_empty());
+    for query in queries {
+        wait_for_data(&prometheus, &query, || send_traffic(&server));
+    }
+    assert_eq!(prometheus.query("ALERTS"), [] as [Value; 0]);
+    server.site().open_gate("go");
+    slow.finish().assert_status(200);
+}
+
+#[test]
+fn faults_raise_their_alerts() {
+    let server = monitored()
+        .workers(1)
+        .env("QUEUE_WAIT_TIMEOUT_MS", "200")
+        .env("ENTRY_FILE", "slow.php")
+        .expect_crashes()
+        .expect_error("ENTRY_FILE")
+        .start();
+    let mut slow = server.connect();
+    wait_until("the worker to start", || {
+        server.internal().get("/readyz").status == 200
+    });
+    slow.send_head("GET /", &[]);
+    server.site().wait_for_arrival("go");
+    let prometheus = scrape(&server);
+    let alert = |name| format!("ALERTS{{alertname='Oxphp{name}'}}");
+
+    for name in ["Shedding", "ServerErrors", "PoolBlocked", "PoolSaturated"] {
+        wait_for_data(&prometheus, &alert(name), || {
+            server.get("/").assert_status(529);
+        });
+    }
+
+    // A rule that names a wrong metric or label is valid, and silent for ever.
+    let rules = all("expr", &serde_norway::from_str(&shipped(RULES)).unwrap());
+    assert!(!rules.is_empty());
+    for rule in rules {
+        prometheus.query(&rule);
+        for selector in selectors(&rule) {
+            assert!(!prometheus.query(selector).is_empty(), "no {selector}");
+        }
+    }
+
+    server.workers()[0].signal(Signal::SIGKILL);
+    slow.read_response().assert_status(500);
+    fs::remove_file(server.site().root().join("slow.php")).unwrap();
+    server.signal(Signal::SIGHUP);
+    for name in ["WorkersCrashing", "ReloadFailed"] {
+        wait_for_data(&prometheus, &alert(name), || {});
+    }
+
+    drop(server);
+    wait_for_data(&prometheus, &alert("Down"), || {});
+}

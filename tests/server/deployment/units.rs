@@ -1,0 +1,65 @@
+//! The files in `systemd/`.
+
+use std::process::Command;
+
+use test_support::{Site, program};
+
+use super::{Environment, assert_passes_config_check, longest_shutdown, shipped};
+
+/// The `name=value` lines of a unit or an environment file.
+fn settings(path: &str) -> Environment {
+    (shipped(path).lines())
+        .filter(|line| !line.starts_with('#'))
+        .filter_map(|line| line.split_once('='))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
+}
+
+/// Runs `systemd-analyze` on the units, which must succeed, and returns its warnings.
+fn analyze(arguments: &[&str]) -> String {
+    let site = Site::builder().build();
+    for unit in ["oxphp.service", "oxphp.socket"] {
+        // The executable has to exist.
+        let text = shipped(&format!("systemd/{unit}"))
+            .replace("/usr/local/bin/oxphp", env!("CARGO_BIN_EXE_oxphp"));
+        site.write(unit, text);
+    }
+    let output = Command::new(program("systemd-analyze"))
+        .args(arguments)
+        .current_dir(site.root())
+        .output()
+        .unwrap();
+    let [report, warnings] = [&output.stdout, &output.stderr].map(|b| String::from_utf8_lossy(b));
+    assert!(output.status.success(), "{report}{warnings}");
+    warnings.into_owned()
+}
+
+#[test]
+fn systemd_accepts_the_units() {
+    // A misspelt setting is only a warning. Those about the machine's own units are not ours.
+    let warnings = analyze(&["verify", "./oxphp.service", "./oxphp.socket"]);
+    assert!(!warnings.contains("oxphp."), "{warnings}");
+}
+
+#[test]
+fn systemd_rates_the_exposure_at_most_2_of_10() {
+    let warnings = analyze(&[
+        "security",
+        "--offline=true",
+        "--threshold=20",
+        "./oxphp.service",
+    ]);
+    assert!(!warnings.contains("oxphp."), "{warnings}");
+}
+
+#[test]
+fn the_example_environment_is_valid() {
+    assert_passes_config_check(&settings("systemd/oxphp.env"));
+}
+
+#[test]
+fn the_stop_timeout_covers_a_drain() {
+    let service = settings("systemd/oxphp.service");
+    let timeout: u64 = service["TimeoutStopSec"].parse().unwrap();
+    assert!(timeout > longest_shutdown(&settings("systemd/oxphp.env")));
+}
