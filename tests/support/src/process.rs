@@ -83,6 +83,13 @@ impl Process {
         self.status().vmrss.expect("VmRSS") * 1024
     }
 
+    /// How many descriptors it has open.
+    #[track_caller]
+    pub fn descriptors(self) -> usize {
+        let count = procfs::process::Process::new(self.pid).and_then(|entry| entry.fd_count());
+        count.expect("the process runs")
+    }
+
     #[track_caller]
     fn status(self) -> procfs::process::Status {
         let status = procfs::process::Process::new(self.pid).and_then(|entry| entry.status());

@@ -7,6 +7,7 @@ mod log;
 mod mode;
 mod operating;
 mod running;
+mod worker;
 
 use std::process::ExitStatus;
 
