@@ -3,6 +3,8 @@
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::FromRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use sd_notify::NotifyState;
 
@@ -14,8 +16,22 @@ pub fn activated_listener() -> io::Result<Option<TcpListener>> {
         .map(|fd| unsafe { TcpListener::from_raw_fd(fd) }))
 }
 
+/// `sd_notify::notify` would take an abstract name, which starts with `@`, for a path.
+fn send(states: &[NotifyState]) -> io::Result<()> {
+    let Some(socket) = std::env::var_os("NOTIFY_SOCKET") else {
+        return Ok(());
+    };
+    let address = match socket.as_encoded_bytes() {
+        [b'@', name @ ..] => SocketAddr::from_abstract_name(name)?,
+        _ => SocketAddr::from_pathname(socket)?,
+    };
+    let message: String = states.iter().map(|state| format!("{state}\n")).collect();
+    UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &address)?;
+    Ok(())
+}
+
 fn notify(states: &[NotifyState]) {
-    if let Err(error) = sd_notify::notify(states) {
+    if let Err(error) = send(states) {
         tracing::warn!(%error, "Cannot notify systemd");
     }
 }
