@@ -6,7 +6,7 @@
 #include <zend_exceptions.h>
 
 static ox_hooks hooks;
-static volatile sig_atomic_t cancelled;
+static volatile sig_atomic_t attention;
 static char *sapi_name;
 static zend_long opcache_restart_timeout;
 
@@ -134,34 +134,25 @@ void zend_signal(int signal, void (*handler)(int))
 }
 #endif
 
-void ox_raise_timeout(void)
+void ox_request_attention(void)
 {
-    PG(connection_status) |= PHP_CONNECTION_TIMEOUT;
-    zend_atomic_bool_store_ex(&EG(timed_out), true);
+    attention = true;
     zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
-}
-
-void ox_raise_cancellation(void)
-{
-    cancelled = true;
-    zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
-}
-
-void ox_forget_cancellation(void)
-{
-    cancelled = false;
-}
-
-bool ox_interrupt_pending(void)
-{
-    return cancelled || zend_atomic_bool_load_ex(&EG(timed_out));
 }
 
 static void interrupt(zend_execute_data *frame)
 {
-    if (cancelled) {
-        cancelled = false;
-        zend_error_noreturn(E_ERROR, "Request cancelled (shutdown)");
+    if (attention) {
+        attention = false;
+        switch (hooks.interruption()) {
+        case OX_TIMEOUT:
+            PG(connection_status) |= PHP_CONNECTION_TIMEOUT;
+            zend_timeout();
+        case OX_CANCELLED:
+            zend_error_noreturn(E_ERROR, "Request cancelled (shutdown)");
+        case OX_CONTINUE:
+            break;
+        }
     }
     if (next_interrupt) {
         next_interrupt(frame);
@@ -280,8 +271,8 @@ bool ox_request_startup(void)
 {
     bool started = php_request_startup() == SUCCESS;
     /* Start-up clears the interrupt flag, also for a cancellation that came just before. */
-    if (cancelled) {
-        ox_raise_cancellation();
+    if (attention) {
+        ox_request_attention();
     }
     return started;
 }

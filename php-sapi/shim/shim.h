@@ -18,6 +18,8 @@ typedef struct {
     size_t value_len;
 } ox_variable;
 
+typedef enum { OX_CONTINUE, OX_TIMEOUT, OX_CANCELLED } ox_interruption;
+
 /* None of these bails out. Where the engine must, they return a status and the shim does it. */
 typedef struct {
     /* These two return whether the script must end. */
@@ -30,6 +32,8 @@ typedef struct {
     /* If null, the engine keeps its own timer. */
     void (*time_limit)(zend_long seconds);
     void (*error)(int type);
+    /* Asked at the script's next step after ox_request_attention(). */
+    ox_interruption (*interruption)(void);
     /* One script and no server. `open_script` and `error` are then never called. */
     bool command_line;
     bool hide_environment;
@@ -53,10 +57,7 @@ void ox_execute_descriptor(int fd, const char *name);
 void ox_define_stream(const char *name, const char *url, const char *mode);
 
 /* Safe in a signal handler. */
-void ox_raise_timeout(void);
-void ox_raise_cancellation(void);
-void ox_forget_cancellation(void);
-bool ox_interrupt_pending(void);
+void ox_request_attention(void);
 
 /* Runs PHP code in the current request. May bail out. */
 void ox_evaluate(const char *code);

@@ -10,7 +10,7 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use crate::engine::{global, host};
 use crate::request::{CURRENT, Current, VARIABLES};
-use crate::{Failure, Flow, Head, LogEntry, ScriptError, Severity, ffi, user_ini};
+use crate::{Failure, Flow, Head, Interruption, LogEntry, ScriptError, Severity, ffi, user_ini};
 
 pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
     write: Some(write),
@@ -19,6 +19,7 @@ pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
     open_script: Some(open_script),
     time_limit: Some(time_limit),
     error: Some(error),
+    interruption: Some(interruption),
     command_line: false,
     hide_environment: false,
 };
@@ -167,6 +168,14 @@ unsafe extern "C" fn open_script(path: *const c_char, allowed: bool) -> c_int {
 
 extern "C" fn time_limit(seconds: ffi::zend_long) {
     host().time_limit(seconds.try_into().unwrap_or(0));
+}
+
+extern "C" fn interruption() -> ffi::ox_interruption {
+    match host().take_interruption() {
+        None => ffi::OX_CONTINUE,
+        Some(Interruption::Timeout) => ffi::OX_TIMEOUT,
+        Some(Interruption::Cancelled) => ffi::OX_CANCELLED,
+    }
 }
 
 fn error_kind(kind: c_int) -> (&'static str, Severity) {

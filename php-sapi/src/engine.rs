@@ -129,26 +129,8 @@ impl Engine {
     }
 }
 
-/// Makes the script fail with PHP's own timeout error at its next step. Safe in a signal handler.
-pub fn raise_timeout() {
-    // SAFETY: it sets three flags, exactly as the engine's own handler does from any thread.
-    unsafe { ffi::ox_raise_timeout() }
-}
-
-/// As `raise_timeout`, with the fatal error `Request cancelled (shutdown)`.
-pub fn raise_cancellation() {
-    // SAFETY: it sets two flags.
-    unsafe { ffi::ox_raise_cancellation() }
-}
-
-/// Drops a cancellation that came too late for its request.
-pub fn forget_cancellation() {
-    // SAFETY: it clears a flag.
-    unsafe { ffi::ox_forget_cancellation() }
-}
-
-/// Whether a timeout or a cancellation still waits for the engine to act on it.
-pub fn interrupt_pending() -> bool {
-    // SAFETY: it reads two flags.
-    unsafe { ffi::ox_interrupt_pending() }
+/// Has the script ask for `Host::take_interruption` at its next step. Safe in a signal handler.
+pub fn request_attention() {
+    // SAFETY: it sets two flags, as the engine's own timeout handler does from any thread.
+    unsafe { ffi::ox_request_attention() }
 }

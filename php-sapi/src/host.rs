@@ -21,7 +21,20 @@ pub trait Host {
     /// The script may run this many seconds from now on. 0 lifts the limit.
     fn time_limit(&self, seconds: u64);
 
+    /// Why the script must end now, if it must. Asked after `request_attention`.
+    fn take_interruption(&self) -> Option<Interruption> {
+        None
+    }
+
     fn log(&self, entry: LogEntry);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interruption {
+    /// PHP's own fatal error for `max_execution_time`.
+    Timeout,
+    /// The fatal error `Request cancelled (shutdown)`.
+    Cancelled,
 }
 
 /// What becomes of the script after it has written or flushed.

@@ -22,9 +22,6 @@ mod ffi {
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }
 
-pub use engine::{
-    Bailout, Engine, Settings, forget_cancellation, interrupt_pending, raise_cancellation,
-    raise_timeout,
-};
-pub use host::{Failure, Flow, Head, Host, LogEntry, ScriptError, Severity};
+pub use engine::{Bailout, Engine, Settings, request_attention};
+pub use host::{Failure, Flow, Head, Host, Interruption, LogEntry, ScriptError, Severity};
 pub use request::{Outcome, RequestInfo, Variables, request_time};

@@ -11,7 +11,7 @@ use crate::Violation;
 use crate::frame::{Frame, HEADER_LEN, Header, Progress, Status};
 use crate::notice::Notice;
 use crate::os::{Bell, Handle, Listener, Segment, monotonic_nanos};
-use crate::queue::{Claimer, Ticket};
+use crate::queue::{Claimer, MAX_SLOTS, Ticket};
 use crate::ring::{Consumer, Layout, Producer};
 use crate::wake::{SleepFlag, published};
 
@@ -25,7 +25,7 @@ const RING: Layout = Layout {
     capacity: if cfg!(loom) { 32 } else { 256 * 1024 },
 };
 const SUPERVISOR_ASLEEP: usize = 16;
-/// The worker sleeps until there is a request. The stamp says since when.
+/// The worker sleeps until there is a request. The stamp is an [`Intake`].
 const WORKER_IDLE: usize = 24;
 /// The worker sleeps until there is ring space, a grant or body data.
 const WORKER_BLOCKED: usize = 25;
@@ -33,12 +33,27 @@ const WORKER_BLOCKED: usize = 25;
 const BODY_FILLED: usize = 26;
 /// The worker must take no further request.
 const RETIRE: usize = 27;
-/// The ticket, plus one, of a request that must end now.
-const CANCEL: usize = 28;
+/// Some request of this worker has been cancelled, as its feedback says.
+const ALERT: usize = 28;
 const DEADLINE: usize = 32;
 /// The ticket, plus one, of the running request.
 const RUNNING: usize = 33;
-const WORDS: usize = 34;
+/// The PHP heap's size at the end of the last request.
+const MEMORY: usize = 34;
+const WORDS: usize = 35;
+
+/// Whether a worker that goes to sleep would take a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Intake {
+    Idle,
+    /// Beside this many that are parked.
+    Beside(usize),
+    Closed,
+}
+
+/// Stamps above this are the time since which a worker has been idle. Those up to it rank the
+/// workers that hold requests, so that the idle are woken first and then the least loaded.
+const LOADED: u64 = MAX_SLOTS as u64 + 1;
 
 /// What a worker needs to open its end: the memory, its own bell and the supervisor's.
 pub type Handles = [Handle; 3];
@@ -145,23 +160,42 @@ impl Receiver {
         time(self.remote.memory(), DEADLINE)
     }
 
+    /// The request to which `deadline` belongs. The worker's other requests are parked.
+    pub fn running(&self) -> Option<Ticket> {
+        let word = self.remote.memory().word(RUNNING).load(Relaxed);
+        word.checked_sub(1).map(Ticket)
+    }
+
+    /// Since when the worker has had no request at all.
     pub fn idle_since(&self) -> Option<u64> {
-        time(self.remote.memory(), WORKER_IDLE)
+        time(self.remote.memory(), WORKER_IDLE).filter(|&stamp| stamp > LOADED)
+    }
+
+    /// Whether the worker sleeps, and would wake up for a request.
+    pub fn accepts_requests(&self) -> bool {
+        self.remote.flag(WORKER_IDLE).stamp() != 0
+    }
+
+    /// A resident worker's PHP heap at the end of its last request; 0 before any.
+    pub fn memory(&self) -> u64 {
+        self.remote.memory().word(MEMORY).load(Relaxed)
     }
 
     /// Has the worker exit once it has no request.
     pub fn retire(&self) {
-        self.remote.memory().word(RETIRE).store(1, Relaxed);
-        published();
-        self.remote.wake(WORKER_IDLE);
+        self.raise(RETIRE);
     }
 
-    /// Marks a request for the worker's next interrupt.
-    pub fn cancel(&self, ticket: Ticket) {
-        self.remote
-            .memory()
-            .word(CANCEL)
-            .store(ticket.0 + 1, Relaxed);
+    /// Has the worker look for requests whose feedback says that they are cancelled. One that
+    /// runs a script needs an interrupt as well.
+    pub fn alert(&self) {
+        self.raise(ALERT);
+    }
+
+    fn raise(&self, word: usize) {
+        // Pairs with the acquire in `Sender::take_alert`.
+        self.remote.memory().word(word).store(1, Release);
+        self.remote.0.1.ring();
     }
 }
 
@@ -188,33 +222,9 @@ pub fn wake_idle<'a>(workers: impl Iterator<Item = &'a Receiver> + Clone, count:
     }
 }
 
-/// The reasons for a worker to interrupt its script. Every method is safe in a signal handler.
-pub struct Alarms(Arc<Segment>);
-
-impl Alarms {
-    pub fn deadline(&self) -> Option<u64> {
-        time(&self.0, DEADLINE)
-    }
-
-    pub fn set_deadline(&self, nanos: Option<u64>) {
-        self.0.word(DEADLINE).store(nanos.unwrap_or(0), Relaxed);
-    }
-
-    /// Whether the running request has been cancelled. It says so only once.
-    pub fn take_cancellation(&self) -> bool {
-        let running = self.0.word(RUNNING).load(Relaxed);
-        running != 0
-            && self
-                .0
-                .word(CANCEL)
-                .compare_exchange(running, 0, Relaxed, Relaxed)
-                .is_ok()
-    }
-}
-
 /// A worker's end.
 pub struct Sender {
-    memory: Arc<Segment>,
+    memory: Segment,
     ring: Producer,
     listener: Listener,
     supervisor: Bell,
@@ -224,15 +234,51 @@ impl Sender {
     pub fn open([memory, bell, supervisor]: Handles) -> io::Result<Self> {
         let memory = Segment::open(memory, WORDS, RING.capacity + BODY_WINDOW, true)?;
         Ok(Self {
-            memory: Arc::new(memory),
+            memory,
             ring: Producer::new(RING),
             listener: Listener::open(bell)?,
             supervisor: Bell::open(supervisor),
         })
     }
 
-    pub fn alarms(&self) -> Alarms {
-        Alarms(self.memory.clone())
+    /// For a wait of the caller's own in `doze`. It must be watched for edges, and never read.
+    #[cfg(not(loom))]
+    pub fn bell(&self) -> std::os::fd::BorrowedFd<'_> {
+        self.listener.bell()
+    }
+
+    /// Tells the supervisor which request runs, and when its time is up.
+    pub fn set_running(&self, ticket: Option<Ticket>, deadline: Option<u64>) {
+        (self.memory.word(RUNNING)).store(ticket.map_or(0, |ticket| ticket.0 + 1), Relaxed);
+        (self.memory.word(DEADLINE)).store(deadline.unwrap_or(0), Relaxed);
+    }
+
+    pub fn set_memory(&self, bytes: u64) {
+        self.memory.word(MEMORY).store(bytes, Relaxed);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.memory.word(RETIRE).load(Relaxed) != 0
+    }
+
+    /// Whether `Receiver::alert` has been called since the last time.
+    pub fn take_alert(&self) -> bool {
+        let alert = self.memory.word(ALERT);
+        alert.load(Relaxed) != 0 && alert.swap(0, Acquire) != 0
+    }
+
+    /// Takes the oldest request on offer for `worker`, if there is one.
+    pub fn take_request(
+        &self,
+        queue: &mut Claimer,
+        worker: usize,
+        into: &mut Vec<u8>,
+    ) -> Option<Ticket> {
+        let ticket = queue.take(worker, into)?;
+        if queue.must_report_pickup() {
+            self.wake_supervisor();
+        }
+        Some(ticket)
     }
 
     /// Takes the next request for `worker`, sleeping while there is none. `None` once retired.
@@ -242,32 +288,44 @@ impl Sender {
         worker: usize,
         into: &mut Vec<u8>,
     ) -> Option<Ticket> {
-        let retired = || self.memory.word(RETIRE).load(Relaxed) != 0;
-        while !retired() {
-            if let Some(ticket) = queue.take(worker, into) {
-                self.memory.word(RUNNING).store(ticket.0 + 1, Relaxed);
-                if queue.must_report_pickup() {
-                    self.wake_supervisor();
-                }
+        while !self.is_retired() {
+            if let Some(ticket) = self.take_request(queue, worker, into) {
                 return Some(ticket);
             }
-            // Only peek while the flag is up. Taking a request now would let the supervisor spend
-            // a wake-up on this busy worker, and leave the next request waiting behind it.
-            let flag = SleepFlag(self.memory.word(WORKER_IDLE));
-            flag.raise(monotonic_nanos());
-            if !queue.peek() && !retired() {
-                self.listener.wait();
-            }
-            flag.lower();
-            // Orders lowering the flag before the next look at the queue.
-            published();
+            self.doze(queue, Intake::Idle, None, || self.listener.wait());
         }
         None
     }
 
-    /// From now on, a cancellation of the last request is ignored.
-    pub fn end_request(&self) {
-        self.memory.word(RUNNING).store(0, Relaxed);
+    /// Calls `sleep`, unless a request is on offer or `unblocked` says yes. The bell rings when
+    /// either may have changed. A worker with an open intake must try to take a request next.
+    pub fn doze(
+        &self,
+        queue: &mut Claimer,
+        intake: Intake,
+        unblocked: Option<&dyn Fn(&Claimer) -> bool>,
+        sleep: impl FnOnce(),
+    ) {
+        let [idle, blocked] =
+            [WORKER_IDLE, WORKER_BLOCKED].map(|word| SleepFlag(self.memory.word(word)));
+        match intake {
+            Intake::Idle => idle.raise(monotonic_nanos().max(LOADED + 1)),
+            Intake::Beside(parked) => idle.raise(LOADED.saturating_sub(parked as u64).max(1)),
+            Intake::Closed => {}
+        }
+        if unblocked.is_some() {
+            blocked.raise(1);
+        }
+        // Only peek while the flag is up. Taking a request now would let the supervisor spend
+        // a wake-up on this busy worker, and leave the next request waiting behind it.
+        let offered = intake != Intake::Closed && queue.peek();
+        if !offered && !unblocked.is_some_and(|unblocked| unblocked(queue)) {
+            sleep();
+        }
+        idle.lower();
+        blocked.lower();
+        // Orders lowering the flag before the next look at the queue.
+        published();
     }
 
     /// Sleeps until `ready`, which is asked again after each `Remote::unblock` and each signal.

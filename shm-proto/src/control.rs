@@ -31,13 +31,30 @@ pub struct Boot {
     pub superglobals: bool,
     /// Output beyond this is streamed to the client, with or without a flush.
     pub response_buffer_bytes: u64,
+    /// Present in worker mode.
+    pub resident: Option<Resident>,
+}
+
+/// How workers keep an application in memory.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Resident {
+    /// The bootstrap, named as in a [`crate::request::Head`].
+    pub script_name: String,
+    pub script_filename: OsString,
+    pub script_real_path: OsString,
+    pub max_concurrency: usize,
+    /// 0 means no limit.
+    pub max_memory_bytes: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
     /// Carries the worker's channel handles.
     Spawn {
+        /// Unique among the living workers of a generation. It is recorded in their claims.
         worker: usize,
+        /// The id that users see. A replacement shares it with the worker that is leaving.
+        slot: usize,
         /// Before it is ready, it takes the engine's locks once, to show that no dead worker holds one.
         check_locks: bool,
     },
@@ -45,7 +62,7 @@ pub enum Command {
     Diagnose {
         worker: usize,
     },
-    /// Makes the worker check its alarms. Signals go through the parent, which alone knows
+    /// Makes the worker check its running request for a timeout or a cancellation. Signals go through the parent, which alone knows
     /// that the process id has not been reused.
     Interrupt {
         worker: usize,

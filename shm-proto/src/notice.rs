@@ -9,12 +9,34 @@ const MAX_TEXT: usize = 16 * 1024;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
-    /// The worker is about to take requests.
+    /// The worker is about to take requests. A resident one has finished its bootstrap.
     Ready {
         pid: u32,
     },
     Log(LogLine),
     Opcache(OpcacheState),
+    /// A resident worker takes no more requests, and exits when those in flight have ended.
+    Recycling {
+        reason: RecycleReason,
+        memory_bytes: u64,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RecycleReason {
+    Scheduled,
+    MaxMemory,
+    Error,
+}
+
+impl RecycleReason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scheduled => "scheduled",
+            Self::MaxMemory => "max_memory",
+            Self::Error => "error",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

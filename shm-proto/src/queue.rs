@@ -37,12 +37,13 @@ const ORDER: usize = 8;
 /// In a feedback word, beside the granted total.
 const CLIENT_GONE: u64 = 1 << 63;
 const NEEDLESS: u64 = 1 << 62;
+const CANCELLED: u64 = 1 << 61;
 
 /// Each slot has a claim word and, beside it, the time of its last pickup.
 const CLAIM_WORDS: usize = 2;
 
 /// Names one request: its sequence number and its slot.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Ticket(pub(crate) u64);
 
 impl Ticket {
@@ -75,6 +76,8 @@ pub struct Feedback {
     pub client_gone: bool,
     /// The script need not start.
     pub needless: bool,
+    /// The script must end now, because its worker is being shut down.
+    pub cancelled: bool,
 }
 
 /// What another process needs to open the queue, beside the slot count.
@@ -245,7 +248,8 @@ impl Publisher {
     pub fn set_feedback(&self, ticket: Ticket, feedback: Feedback) {
         let word = feedback.granted
             | (u64::from(feedback.client_gone) * CLIENT_GONE)
-            | (u64::from(feedback.needless) * NEEDLESS);
+            | (u64::from(feedback.needless) * NEEDLESS)
+            | (u64::from(feedback.cancelled) * CANCELLED);
         let index = self.memory.feedback_word(ticket);
         self.memory.requests.word(index).store(word, Release);
     }
@@ -308,7 +312,8 @@ impl Claimer {
         let index = self.memory.feedback_word(ticket);
         let word = self.memory.requests.word(index).load(Acquire);
         Feedback {
-            granted: word & !(CLIENT_GONE | NEEDLESS),
+            granted: word & !(CLIENT_GONE | NEEDLESS | CANCELLED),
+            cancelled: word & CANCELLED != 0,
             needless: word & NEEDLESS != 0,
             client_gone: word & CLIENT_GONE != 0,
         }

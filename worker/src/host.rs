@@ -4,11 +4,10 @@ use std::cell::RefCell;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use php_sapi::{Failure, Flow, Head, Host, LogEntry, Severity, Variables};
+use php_sapi::{Failure, Flow, Head, Host, Interruption, LogEntry, Severity, Variables};
 use shm_proto::control::{Event, Socket};
 use shm_proto::notice::{Level, LogLine, Notice, PhpError, log_text};
 
-use crate::interrupts;
 use crate::request::Exchange;
 
 pub(crate) enum Role {
@@ -129,7 +128,11 @@ impl Host for Server {
     }
 
     fn time_limit(&self, seconds: u64) {
-        interrupts::restart_time_limit(seconds);
+        with_exchange(|exchange| exchange.restart_time_limit(seconds));
+    }
+
+    fn take_interruption(&self) -> Option<Interruption> {
+        with_exchange(Exchange::take_interruption).flatten()
     }
 
     fn log(&self, entry: LogEntry) {

@@ -13,11 +13,13 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{ForkResult, Pid, dup2_stdin, fork, getpid, getppid};
 use php_sapi::Engine;
+use shm_proto::channel::Sender;
 use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation, Socket, reap_child};
 use shm_proto::notice::Level;
 use shm_proto::queue::Claimer;
 
 use crate::host::{self, Role};
+use crate::request::Exchange;
 use crate::{api, interrupts, php_binary, serve};
 
 pub(crate) fn main() -> ExitCode {
@@ -50,20 +52,18 @@ fn run() -> Result<()> {
     }));
 
     match fork_workers(&engine)? {
-        Some(new) => serve::run(
-            engine,
-            boot,
-            queue,
-            new.id,
-            exactly(new.channel)?,
-            new.check_locks,
-        ),
+        Some(new) => {
+            let sender = Sender::open(exactly(new.channel)?)?;
+            let exchange = Exchange::new(boot, new.id, new.slot, queue, sender);
+            serve::run(engine, exchange, new.check_locks)
+        }
         None => Ok(()),
     }
 }
 
 struct NewWorker {
     id: usize,
+    slot: usize,
     channel: Vec<OwnedFd>,
     check_locks: bool,
 }
@@ -113,6 +113,7 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
             }
             Command::Spawn {
                 worker,
+                slot,
                 check_locks,
             } => {
                 // SAFETY: the prototype has one thread, so the child inherits no lock that is held.
@@ -124,6 +125,7 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
                         SigSet::empty().thread_set_mask()?;
                         return Ok(Some(NewWorker {
                             id: worker,
+                            slot,
                             channel,
                             check_locks,
                         }));

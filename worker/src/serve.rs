@@ -4,34 +4,21 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 use php_sapi::{Engine, Outcome, RequestInfo};
-use shm_proto::channel::{Handles, Sender};
-use shm_proto::control::Boot;
 use shm_proto::frame::open_failure_status;
 use shm_proto::notice::{Level, Notice, log_text};
-use shm_proto::queue::Claimer;
 use shm_proto::request::Request;
 
 use crate::host::{self, Role, with_exchange};
+use crate::opcache;
 use crate::request::{Exchange, visible_cookies};
-use crate::{interrupts, opcache};
 
-pub(crate) fn run(
-    mut engine: Engine,
-    boot: Boot,
-    queue: Claimer,
-    id: usize,
-    channel: Handles,
-    check_locks: bool,
-) -> Result<()> {
-    let sender = Sender::open(channel)?;
-    interrupts::watch(sender.alarms());
-    let exchange = Exchange::new(boot.clone(), id, queue, sender);
+pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> Result<()> {
+    let boot = exchange.boot.clone();
     host::assume(Role::Worker(Box::new(exchange)));
 
     host::notice_forks();
     if check_locks {
         engine.pass_through_shared_locks();
-        interrupts::restart_time_limit(0);
     }
     with_exchange(|exchange| {
         exchange.notify(&Notice::Ready {

@@ -1,5 +1,5 @@
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -35,7 +35,7 @@ impl AsRawFd for Bell {
 
 pub(crate) struct Listener {
     epoll: Epoll,
-    _bell: OwnedFd,
+    bell: OwnedFd,
 }
 
 impl Listener {
@@ -43,7 +43,11 @@ impl Listener {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let edges = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
         epoll.add(&bell, EpollEvent::new(edges, 0))?;
-        Ok(Self { epoll, _bell: bell })
+        Ok(Self { epoll, bell })
+    }
+
+    pub(crate) fn bell(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
     }
 
     /// Returns once the bell has rung since the last call, or a signal has arrived.

@@ -212,10 +212,10 @@ impl Generation {
             return;
         }
         if overdue || unwinding || matches!(self.phase, Phase::Draining { shutdown: true, .. }) {
-            for (worker, ticket) in flights.cancel(self.id, overdue || unwinding) {
+            for worker in flights.cancel(self.id, overdue || unwinding) {
                 self.workers
                     .iter_mut()
-                    .for_each(|workers| workers.cancel(worker, ticket));
+                    .for_each(|workers| workers.alert(worker));
             }
         }
         if overdue {

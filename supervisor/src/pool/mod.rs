@@ -106,6 +106,7 @@ impl Pool {
                 document_root: Default::default(),
                 superglobals: variables.superglobals_enabled,
                 response_buffer_bytes: variables.response_buffer_bytes,
+                resident: None,
             },
             generations: Mutex::default(),
             flights: Mutex::new(Flights::new(Admission::new(

@@ -7,7 +7,6 @@ use shm_proto::channel::{Receiver, wake_idle};
 use shm_proto::control::Command;
 use shm_proto::frame::Frame;
 use shm_proto::notice::Notice;
-use shm_proto::queue::Ticket;
 
 use super::dispatcher::Turn;
 use super::notices::{self, OpcacheLog};
@@ -117,9 +116,9 @@ impl Workers {
         self.command(Command::Kill { worker: id });
     }
 
-    pub(super) fn cancel(&mut self, id: usize, ticket: Ticket) {
+    pub(super) fn alert(&mut self, id: usize) {
         if let Some(Some(worker)) = self.seats.get(id) {
-            worker.channel.cancel(ticket);
+            worker.channel.alert();
             self.command(Command::Interrupt { worker: id });
         }
     }
@@ -204,6 +203,7 @@ impl Workers {
                     }
                     Notice::Log(line) => notices::log(&line, Some(id)),
                     Notice::Opcache(state) => self.opcache.observe(state, turn.now),
+                    Notice::Recycling { .. } => worker.state = State::Retiring,
                 },
             }
         }
@@ -282,6 +282,7 @@ impl Workers {
         self.prototype.send(
             Command::Spawn {
                 worker: id,
+                slot: id,
                 check_locks,
             },
             handles.into(),

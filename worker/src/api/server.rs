@@ -56,7 +56,9 @@ fn sleep(seconds: f64) {
     let total = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
     let start = std::time::Instant::now();
     while let Some(left) = total.checked_sub(start.elapsed())
-        && !php_sapi::interrupt_pending()
+        && with_exchange(|exchange| exchange.interruption())
+            .flatten()
+            .is_none()
     {
         let left = left.min(Duration::from_secs(3600)).into();
         let _ = nix::poll::ppoll(&mut [], Some(left), None);

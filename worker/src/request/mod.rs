@@ -7,9 +7,10 @@ mod variables;
 
 use std::rc::Rc;
 
-use php_sapi::{Failure, Flow, Head, Variables};
+use php_sapi::{Failure, Flow, Head, Interruption, Variables};
 use shm_proto::channel::Sender;
 use shm_proto::control::Boot;
+use shm_proto::monotonic_nanos;
 use shm_proto::notice::Notice;
 use shm_proto::queue::{Claimer, Ticket};
 use shm_proto::request::Request;
@@ -23,10 +24,25 @@ pub(crate) use variables::{visible_cookies, visible_headers};
 struct Link {
     queue: Claimer,
     sender: Sender,
+    deadline: Option<u64>,
+    cancelled: bool,
+}
+
+impl Link {
+    fn interruption(&self, ticket: Ticket) -> Option<Interruption> {
+        if !self.cancelled && self.queue.feedback(ticket).cancelled {
+            return Some(Interruption::Cancelled);
+        }
+        (self
+            .deadline
+            .filter(|&deadline| deadline <= monotonic_nanos()))
+        .map(|_| Interruption::Timeout)
+    }
 }
 
 pub(crate) struct Exchange {
     pub(crate) boot: Boot,
+    seat: usize,
     pub(crate) worker_id: usize,
     link: Link,
     /// Shared with the request loop, which reads it while the engine calls back here.
@@ -37,12 +53,24 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub(crate) fn new(boot: Boot, worker_id: usize, queue: Claimer, sender: Sender) -> Self {
+    pub(crate) fn new(
+        boot: Boot,
+        seat: usize,
+        worker_id: usize,
+        queue: Claimer,
+        sender: Sender,
+    ) -> Self {
         Self {
             response: Response::new(boot.response_buffer_bytes),
             boot,
+            seat,
             worker_id,
-            link: Link { queue, sender },
+            link: Link {
+                queue,
+                sender,
+                deadline: None,
+                cancelled: false,
+            },
             encoded: Rc::default(),
             ticket: None,
             body: Body::default(),
@@ -52,9 +80,9 @@ impl Exchange {
     /// Waits for the next request that is worth running, and returns it encoded. `None` once retired.
     pub(crate) fn begin_next(&mut self) -> Option<Rc<Vec<u8>>> {
         loop {
-            let Link { queue, sender } = &mut self.link;
-            let ticket =
-                sender.next_request(queue, self.worker_id, Rc::make_mut(&mut self.encoded))?;
+            self.link.cancelled = false;
+            let Link { queue, sender, .. } = &mut self.link;
+            let ticket = sender.next_request(queue, self.seat, Rc::make_mut(&mut self.encoded))?;
             self.ticket = Some(ticket);
             self.body = Body::default();
             self.response.reset();
@@ -72,10 +100,29 @@ impl Exchange {
         }
         if let Some(ticket) = self.ticket.take() {
             self.response.end(&mut self.link, ticket);
-            // In this order, so that no late signal can cancel the next request.
-            self.link.sender.end_request();
-            php_sapi::forget_cancellation();
         }
+    }
+
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
+        self.ticket
+    }
+
+    pub(crate) fn restart_time_limit(&mut self, seconds: u64) {
+        let from_now = || monotonic_nanos().saturating_add(seconds.saturating_mul(1_000_000_000));
+        self.link.deadline = (self.ticket().is_some() && seconds > 0).then(from_now);
+        self.link
+            .sender
+            .set_running(self.ticket, self.link.deadline);
+    }
+
+    pub(crate) fn interruption(&self) -> Option<Interruption> {
+        self.link.interruption(self.ticket?)
+    }
+
+    pub(crate) fn take_interruption(&mut self) -> Option<Interruption> {
+        let interruption = self.interruption();
+        self.link.cancelled |= interruption == Some(Interruption::Cancelled);
+        interruption
     }
 
     pub(crate) fn request(&self) -> Request<'_> {

@@ -134,7 +134,7 @@ impl Response {
         let last = !matches!(progress, Progress::More | Progress::Flush);
         let may_send =
             |spent| last || spent < WINDOW || spent < link.queue.feedback(ticket).granted + WINDOW;
-        (link.sender).block_until(|| may_send(state.spent) || php_sapi::interrupt_pending());
+        (link.sender).block_until(|| may_send(state.spent) || link.interruption(ticket).is_some());
         if may_send(state.spent) {
             let status = match state.failure {
                 Some(Failure::Timeout) => Status::TimedOut,

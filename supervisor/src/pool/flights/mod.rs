@@ -54,8 +54,6 @@ struct Flight {
     endless: bool,
     /// Whether it has been counted as cancelled.
     cancelled: bool,
-    /// Whether its worker has been told to end it for a shutdown.
-    interrupted: bool,
 }
 
 /// Stays harmless after its flight has ended and the key has been reused.

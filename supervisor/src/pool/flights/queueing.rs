@@ -49,7 +49,6 @@ impl Flights {
             spent: 0,
             endless: false,
             cancelled: false,
-            interrupted: false,
         });
         let id = FlightId { key, serial };
         match stage {

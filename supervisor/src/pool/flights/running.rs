@@ -1,5 +1,6 @@
 //! A request once a worker has it: its output, its client's departure, and the ways it is cut short.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use shm_proto::Violation;
@@ -175,6 +176,7 @@ impl Flights {
                 granted: UNLIMITED,
                 client_gone,
                 needless,
+                ..*feedback
             }
         });
     }
@@ -207,37 +209,35 @@ impl Flights {
         }
     }
 
-    /// Cancels the generation's event streams, or all of its requests. Returns those whose
-    /// workers must now be interrupted.
-    pub(in crate::pool) fn cancel(
-        &mut self,
-        generation: u64,
-        everything: bool,
-    ) -> Vec<(usize, Ticket)> {
+    /// Cancels the generation's event streams, or all of its requests. Returns the workers
+    /// that must now be alerted.
+    pub(in crate::pool) fn cancel(&mut self, generation: u64, everything: bool) -> BTreeSet<usize> {
         if everything {
             self.refuse_where(Refusal::ShuttingDown, |flight| {
                 flight.generation == generation
             });
             self.notice_pickups(now());
         }
-        let mut to_interrupt = Vec::new();
+        let mut to_alert = BTreeSet::new();
         for key in self
             .keys_where(|flight| flight.generation == generation && (everything || flight.endless))
         {
             let flight = &mut self.flights[key];
-            let Stage::Running { worker, ticket, .. } = flight.stage else {
+            let Stage::Running { worker, .. } = flight.stage else {
                 continue;
             };
-            if !std::mem::replace(&mut flight.interrupted, true) {
+            if !flight.feedback.cancelled {
                 flight.count_cancellation(Cancellation::Shutdown);
-                to_interrupt.push((worker, ticket));
+                let endless = flight.endless;
+                self.change_feedback(key, |feedback| feedback.cancelled = true);
+                to_alert.insert(worker);
                 // An event stream ends cleanly with its script. A download must not look whole.
-                if !flight.endless {
+                if !endless {
                     self.cut_off(key, Failure::ShuttingDown);
                 }
             }
         }
-        to_interrupt
+        to_alert
     }
 
     pub(super) fn lose(&mut self, key: usize) {
