@@ -7,10 +7,10 @@
 //! something, so callbacks return a status, and calls that may bail out go through `catch_bailout`.
 
 mod callbacks;
-pub mod coerce;
 pub mod command_line;
 mod diagnosis;
 mod engine;
+pub mod extension;
 mod host;
 pub mod opcache;
 pub mod output;

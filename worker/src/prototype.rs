@@ -41,7 +41,7 @@ fn run() -> Result<()> {
     let queue = Claimer::open(exactly(handles)?, boot.queue_slots)?;
 
     interrupts::install_signal_handlers()?;
-    // SAFETY: ext-php-rs keeps the module entry in a static, and gives it a start-up function.
+    // SAFETY: the module entry is never freed, and has a start-up function.
     let engine = unsafe { Engine::start(&host::Server, api::extension(), php_binary()?) }
         .map_err(|_| anyhow!("PHP could not start; check php.ini and opcache.preload"))?;
     let settings = engine.settings();

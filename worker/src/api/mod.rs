@@ -1,28 +1,32 @@
-//! The `oxphp_sapi` extension: the functions that the server adds to PHP.
+//! The `oxphp_sapi` extension: the functions and classes that the server adds to PHP.
+//!
+//! `php_sapi::extension` says how to declare them. Each also belongs in `docs/oxphp.stub.php`.
 
-mod arguments;
 mod request;
 mod response;
 mod server;
 
 use std::ffi::c_void;
 
-use ext_php_rs::prelude::*;
+use php_sapi::extension::{Declarations, Extension};
 
-#[php_module]
-fn module(module: ModuleBuilder) -> ModuleBuilder {
-    let module = module.name("oxphp_sapi");
-    [server::register, request::register, response::register]
-        .iter()
-        .fold(module, |module, register| register(module))
+fn declare(api: &Declarations) {
+    server::declare(api);
+    request::declare(api);
+    response::declare(api);
 }
 
 pub(crate) fn extension() -> *mut c_void {
-    get_module().cast()
+    let extension = Extension {
+        name: "oxphp_sapi",
+        version: shm_proto::VERSION,
+        declare,
+        request_shutdown: release_request_values,
+        after_request: || (),
+    };
+    extension.into_module_entry()
 }
 
-/// Continues a fatal error that was caught on its way out of the engine.
-fn or_bail_out<T>(result: Result<T, php_sapi::Bailout>) -> T {
-    // SAFETY: callers own nothing, and ext-php-rs guards its own frames around each function.
-    result.unwrap_or_else(|_| unsafe { ext_php_rs::zend::bailout() })
-}
+/// Drops the PHP values that the API keeps for the running request, which may run destructors.
+/// Outside a declared function, call it under `php_sapi::extension::contain`.
+pub(crate) fn release_request_values() {}

@@ -2,50 +2,23 @@
 
 use std::time::Duration;
 
-use ext_php_rs::boxed::ZBox;
-use ext_php_rs::prelude::*;
-use ext_php_rs::types::{ZendCallable, ZendHashTable};
+use php_sapi::extension::{Array, Call, Declarations, Result};
 use shm_proto::notice::Level;
 
-use super::arguments::{Float, Int};
 use crate::host::{self, with_exchange};
-
-#[php_function]
-fn oxphp_superglobals_enabled() -> bool {
-    host::superglobals_enabled()
-}
 
 fn worker_id() -> i64 {
     with_exchange(|exchange| exchange.worker_id as i64).unwrap_or(0)
 }
 
-#[php_function]
-fn oxphp_worker_id() -> i64 {
-    worker_id()
-}
-
-#[php_function]
-fn oxphp_server_info() -> PhpResult<ZBox<ZendHashTable>> {
-    let mut info = ZendHashTable::new();
-    info.insert("version", shm_proto::VERSION)?;
-    info.insert("worker_id", worker_id())?;
-    info.insert("request_time", php_sapi::request_time())?;
-    info.insert("worker_mode", false)?;
-    info.insert("runtime_hooks", ZendHashTable::new())?;
+fn server_info(_: &Call) -> Result<Array> {
+    let mut info = Array::new();
+    info.set("version", shm_proto::VERSION)?;
+    info.set("worker_id", worker_id())?;
+    info.set("request_time", php_sapi::request_time())?;
+    info.set("worker_mode", false)?;
+    info.set("runtime_hooks", Array::new())?;
     Ok(info)
-}
-
-#[php_function]
-fn oxphp_is_worker() -> bool {
-    false
-}
-
-#[php_function]
-fn oxphp_worker(handler: ZendCallable) -> bool {
-    drop(handler);
-    let message = "oxphp_worker() does nothing outside worker mode";
-    host::log(Level::Warn, message.into());
-    false
 }
 
 /// Unlike PHP's own sleeps, only the request's deadline cuts this one short.
@@ -65,23 +38,24 @@ fn sleep(seconds: f64) {
     }
 }
 
-#[php_function]
-fn oxphp_sleep(seconds: Float<1>) {
-    sleep(seconds.0);
-}
-
-#[php_function]
-fn oxphp_usleep(microseconds: Int<1>) {
-    sleep(microseconds.0 as f64 / 1e6);
-}
-
-pub(super) fn register(module: ModuleBuilder) -> ModuleBuilder {
-    module
-        .function(wrap_function!(oxphp_superglobals_enabled))
-        .function(wrap_function!(oxphp_worker_id))
-        .function(wrap_function!(oxphp_server_info))
-        .function(wrap_function!(oxphp_is_worker))
-        .function(wrap_function!(oxphp_worker))
-        .function(wrap_function!(oxphp_sleep))
-        .function(wrap_function!(oxphp_usleep))
+pub(super) fn declare(api: &Declarations) {
+    api.function("oxphp_superglobals_enabled(): bool", |_| {
+        Ok(host::superglobals_enabled())
+    });
+    api.function("oxphp_worker_id(): int", |_| Ok(worker_id()));
+    api.function("oxphp_server_info(): array", server_info);
+    api.function("oxphp_is_worker(): bool", |_| Ok(false));
+    api.function("oxphp_worker(callable $handler): bool", |_| {
+        let message = "oxphp_worker() does nothing outside worker mode";
+        host::log(Level::Warn, message.into());
+        Ok(false)
+    });
+    api.function("oxphp_sleep(float $seconds): void", |call| {
+        sleep(call.arg(0));
+        Ok(())
+    });
+    api.function("oxphp_usleep(int $microseconds): void", |call| {
+        sleep(call.arg::<i64>(0) as f64 / 1e6);
+        Ok(())
+    });
 }

@@ -57,7 +57,7 @@ fn run(words: impl Iterator<Item = OsString>) -> Result<u8> {
         no_ini_files: options.no_ini_files,
         hide_environment: options.no_superglobals,
     };
-    // SAFETY: ext-php-rs keeps the module entry in a static, and gives it a start-up function.
+    // SAFETY: the module entry is never freed, and has a start-up function.
     match unsafe { Interpreter::start(console, api::extension(), php_binary()?, setup) } {
         Ok(interpreter) => {
             let arguments: Vec<_> = arguments.into_iter().map(c_string).collect();

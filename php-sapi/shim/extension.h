@@ -1,0 +1,106 @@
+/* Calls, objects and values, for the functions and classes that Rust declares. Unless it says
+ * otherwise, each of these may bail out. */
+
+#include <php.h>
+
+enum { OX_MAX_PARAMETERS = 8 };
+
+enum {
+    OX_NULL = MAY_BE_NULL,
+    OX_FALSE = MAY_BE_FALSE,
+    OX_BOOL = MAY_BE_BOOL,
+    OX_INT = MAY_BE_LONG,
+    OX_FLOAT = MAY_BE_DOUBLE,
+    OX_STRING = MAY_BE_STRING,
+    OX_ARRAY = MAY_BE_ARRAY,
+    OX_OBJECT = MAY_BE_OBJECT,
+    OX_MIXED = MAY_BE_ANY,
+    OX_CALLABLE = MAY_BE_CALLABLE,
+    OX_ITERABLE = _ZEND_TYPE_ITERABLE_BIT,
+    OX_VOID = MAY_BE_VOID,
+    OX_NEVER = MAY_BE_NEVER,
+    OX_STATIC = MAY_BE_STATIC,
+};
+
+enum {
+    OX_PUBLIC = ZEND_ACC_PUBLIC,
+    OX_PROTECTED = ZEND_ACC_PROTECTED,
+    OX_PRIVATE = ZEND_ACC_PRIVATE,
+    OX_STATIC_METHOD = ZEND_ACC_STATIC,
+    OX_FINAL = ZEND_ACC_FINAL,
+    /* The same bit marks an abstract class. */
+    OX_ABSTRACT = ZEND_ACC_ABSTRACT,
+    OX_INTERFACE = ZEND_ACC_INTERFACE,
+};
+
+/* A literal, unless it names a class constant. */
+typedef struct {
+    zval literal;
+    zend_string *class_name;
+    zend_string *constant;
+} ox_default;
+
+/* The engine carries this along as the default of the return value, which nothing else reads. */
+typedef struct {
+    const void *body;
+    ox_default defaults[OX_MAX_PARAMETERS];
+} ox_function;
+
+typedef struct {
+    zval *arguments[OX_MAX_PARAMETERS];
+    uint32_t count;
+    zval *rest;
+    uint32_t rest_count;
+    /* Undefined outside an instance method. */
+    zval this_;
+    zend_class_entry *called_class;
+} ox_call;
+
+/* Room for the box that holds an object's Rust state. Zeroed means none. */
+typedef struct {
+    void *words[2];
+} ox_state;
+
+/* None of these bails out. They return false to have the shim do it. */
+typedef struct {
+    bool (*call)(const void *body, const ox_call *call, zval *result);
+    bool (*drop_state)(ox_state *state);
+    bool (*trace_state)(const ox_state *state, zend_get_gc_buffer *buffer);
+} ox_extension_hooks;
+
+/* Declaring, during module start-up only. */
+void ox_extension_startup(const ox_extension_hooks *hooks);
+void ox_dispatch(zend_execute_data *execute_data, zval *return_value);
+bool ox_declare_functions(const zend_function_entry *functions);
+zend_class_entry *ox_declare_class(const char *name, size_t len, uint32_t flags, bool with_state,
+                                   zend_class_entry *parent, const zend_function_entry *methods);
+void ox_implement(zend_class_entry *class_, zend_class_entry *interface);
+void ox_declare_constant(zend_class_entry *class_, const char *name, size_t len, zval *value);
+zend_string *ox_permanent_string(const char *data, size_t len);
+void ox_permanent_string_value(zval *out, const char *data, size_t len);
+
+/* These never bail out. */
+zend_class_entry *ox_find_class(const char *name, size_t len);
+ox_state *ox_state_of(const zval *value);
+bool ox_is_instance(const zval *value, const zend_class_entry *class_);
+void ox_empty_array(zval *out);
+zval *ox_array_find(const zval *array, const char *name, size_t len, zend_long index);
+bool ox_exception_pending(void);
+bool ox_take_exception(zval *out);
+
+void ox_release(zval *value);
+void ox_trace(zend_get_gc_buffer *buffer, zval *value);
+void ox_string(zval *out, const char *data, size_t len);
+void ox_instantiate(zval *out, zend_class_entry *class_);
+/* With a null `name` the key is `index`. A new slot holds null. */
+zval *ox_array_slot(zval *array, const char *name, size_t len, zend_long index);
+/* Returns null if the highest index is taken. */
+zval *ox_array_append(zval *array);
+void ox_array_remove(zval *array, const char *name, size_t len, zend_long index);
+
+void ox_call_value(zval *out, zval *callable, zval *arguments, uint32_t count);
+void ox_call_method(zval *out, zval *object, const char *name, size_t len, zval *arguments,
+                    uint32_t count);
+void ox_to_closure(zval *out, zval *callable);
+void ox_throw_new(zend_class_entry *class_, const char *message, size_t len);
+void ox_throw(zval *exception);

@@ -1,0 +1,144 @@
+#include "extension.h"
+
+#include <zend_closures.h>
+#include <zend_exceptions.h>
+#include <zend_interfaces.h>
+
+void ox_release(zval *value)
+{
+    zval_ptr_dtor(value);
+}
+
+void ox_trace(zend_get_gc_buffer *buffer, zval *value)
+{
+    zend_get_gc_buffer_add_zval(buffer, value);
+}
+
+void ox_string(zval *out, const char *data, size_t len)
+{
+    ZVAL_STRINGL_FAST(out, data, len);
+}
+
+void ox_instantiate(zval *out, zend_class_entry *class_)
+{
+    object_init_ex(out, class_);
+}
+
+bool ox_is_instance(const zval *value, const zend_class_entry *class_)
+{
+    return Z_TYPE_P(value) == IS_OBJECT && instanceof_function(Z_OBJCE_P(value), class_);
+}
+
+/* Arrays */
+
+void ox_empty_array(zval *out)
+{
+    ZVAL_EMPTY_ARRAY(out);
+}
+
+zval *ox_array_find(const zval *array, const char *name, size_t len, zend_long index)
+{
+    HashTable *table = Z_ARRVAL_P(array);
+    return name ? zend_symtable_str_find(table, name, len) : zend_hash_index_find(table, index);
+}
+
+zval *ox_array_slot(zval *array, const char *name, size_t len, zend_long index)
+{
+    SEPARATE_ARRAY(array);
+    if (!name) {
+        return zend_hash_index_lookup(Z_ARRVAL_P(array), index);
+    }
+    zval *slot = ox_array_find(array, name, len, 0);
+    return slot ? slot
+                : zend_symtable_str_update(Z_ARRVAL_P(array), name, len, &EG(uninitialized_zval));
+}
+
+zval *ox_array_append(zval *array)
+{
+    SEPARATE_ARRAY(array);
+    return zend_hash_next_index_insert(Z_ARRVAL_P(array), &EG(uninitialized_zval));
+}
+
+void ox_array_remove(zval *array, const char *name, size_t len, zend_long index)
+{
+    SEPARATE_ARRAY(array);
+    if (name) {
+        zend_symtable_str_del(Z_ARRVAL_P(array), name, len);
+    } else {
+        zend_hash_index_del(Z_ARRVAL_P(array), index);
+    }
+}
+
+/* Calls into PHP */
+
+static void settle(zval *result)
+{
+    if (Z_ISUNDEF_P(result)) {
+        ZVAL_NULL(result);
+    } else if (Z_ISREF_P(result)) {
+        zend_unwrap_reference(result);
+    }
+}
+
+void ox_call_value(zval *out, zval *callable, zval *arguments, uint32_t count)
+{
+    call_user_function(NULL, NULL, callable, out, count, arguments);
+    settle(out);
+}
+
+void ox_call_method(zval *out, zval *object, const char *name, size_t len, zval *arguments,
+                    uint32_t count)
+{
+    zend_class_entry *class_ = Z_OBJCE_P(object);
+    zend_function *method = zend_hash_str_find_ptr_lc(&class_->function_table, name, len);
+    if (!method || (method->common.fn_flags & ZEND_ACC_ABSTRACT)) {
+        zend_throw_error(NULL, "Call to undefined method %s::%.*s()", ZSTR_VAL(class_->name),
+                         (int) len, name);
+        return;
+    }
+    zend_object *this_ = method->common.fn_flags & ZEND_ACC_STATIC ? NULL : Z_OBJ_P(object);
+    zend_call_known_function(method, this_, class_, out, count, arguments, NULL);
+    settle(out);
+}
+
+void ox_to_closure(zval *out, zval *callable)
+{
+    zend_call_method_with_1_params(NULL, zend_ce_closure, NULL, "fromcallable", out, callable);
+    settle(out);
+}
+
+/* Exceptions */
+
+bool ox_exception_pending(void)
+{
+    return EG(exception) != NULL;
+}
+
+/* `exit` and the destruction of a fiber travel as exceptions too, and must go on. */
+bool ox_take_exception(zval *out)
+{
+    zend_object *exception = EG(exception);
+    if (!exception || !instanceof_function(exception->ce, zend_ce_throwable)) {
+        return false;
+    }
+    ZVAL_OBJ_COPY(out, exception);
+    zend_clear_exception();
+    return true;
+}
+
+void ox_throw_new(zend_class_entry *class_, const char *message, size_t len)
+{
+    zval exception, text;
+    if (object_init_ex(&exception, class_) == SUCCESS) {
+        ZVAL_STRINGL(&text, message, len);
+        zend_update_property_ex(class_, Z_OBJ(exception), ZSTR_KNOWN(ZEND_STR_MESSAGE), &text);
+        zval_ptr_dtor(&text);
+        zend_throw_exception_object(&exception);
+    }
+}
+
+void ox_throw(zval *exception)
+{
+    Z_ADDREF_P(exception);
+    zend_throw_exception_object(exception);
+}

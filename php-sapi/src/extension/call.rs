@@ -1,0 +1,74 @@
+//! One call of a declared function or method.
+
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+
+use super::{ERROR, FromValue, Result, State, Stop, Value, check, class, contain};
+use crate::ffi;
+
+pub(super) type Body = Box<dyn Fn(&Call) -> Result<Value>>;
+
+#[repr(transparent)]
+pub struct Call(ffi::ox_call);
+
+impl Call {
+    /// The argument at `index`, from 0, or its default. Panics if the signature promises no `T`.
+    pub fn arg<'a, T: FromValue<'a>>(&'a self, index: usize) -> T {
+        let argument = self.0.arguments[..self.0.count as usize][index];
+        // SAFETY: the call's frame keeps its arguments alive and unchanged.
+        T::from_value(unsafe { Value::borrow(argument) }).expect("the declared type")
+    }
+
+    /// The arguments of a variadic parameter.
+    pub fn rest(&self) -> &[Value] {
+        // SAFETY: as in `arg`. They lie side by side, and none is passed by reference.
+        unsafe { std::slice::from_raw_parts(self.0.rest.cast(), self.0.rest_count as usize) }
+    }
+
+    /// `$this`. Panics outside an instance method.
+    pub fn this(&self) -> &Value {
+        // SAFETY: the frame keeps the object alive.
+        let this = unsafe { Value::borrow(&self.0.this_) };
+        assert!(this.zval().is_object(), "an instance method");
+        this
+    }
+
+    /// The state of `$this`. Throws if a subclass has skipped the constructor.
+    pub fn state<T: State>(&self) -> Result<&T> {
+        (self.this().state()).ok_or_else(|| ERROR.throw("The object's constructor has not run"))
+    }
+
+    /// Gives `$this` its state. Throws the second time.
+    pub fn construct(&self, state: impl State) -> Result<()> {
+        self.this().set_state(state)
+    }
+
+    /// As `new static`, without running the constructor. Panics outside a method.
+    pub fn new_static(&self) -> Result<Value> {
+        assert!(!self.0.called_class.is_null(), "a method");
+        // SAFETY: a class outlives the calls of its methods.
+        unsafe { class::instantiate(self.0.called_class) }
+    }
+}
+
+pub(super) unsafe extern "C" fn run(
+    body: *const c_void,
+    call: *const ffi::ox_call,
+    result: *mut ffi::zval,
+) -> bool {
+    // SAFETY: `body` was leaked when it was declared, and `Call` is transparent.
+    let (body, call) = unsafe { (&*body.cast::<Body>(), &*call.cast::<Call>()) };
+    // Inside `contain`, so that a result which a fatal error has overtaken is not dropped.
+    let outcome = contain(|| {
+        let value = body(call)?;
+        check()?;
+        let value = ManuallyDrop::new(value);
+        // SAFETY: the engine passes a null zval, which takes over the value's count.
+        unsafe {
+            (*result).value = (*value.as_ptr()).value;
+            (*result).u1 = (*value.as_ptr()).u1;
+        }
+        Ok(())
+    });
+    matches!(outcome, Ok(Ok(()) | Err(Stop::Exception)))
+}

@@ -1,0 +1,227 @@
+//! The extension, and the declarations that it makes when the engine starts it.
+
+use std::cell::OnceCell;
+use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+
+use ext_php_rs::builders::ModuleBuilder;
+use ext_php_rs::zend::FunctionEntry;
+
+use super::call::{self, Body};
+use super::{Call, Class, IntoValue, Result, contain, signature, state};
+use crate::ffi;
+
+#[derive(Clone, Copy)]
+pub struct Extension {
+    pub name: &'static str,
+    pub version: &'static str,
+    pub declare: fn(&Declarations),
+    /// Runs after the script's destructors. It is the time to drop values kept outside objects.
+    pub request_shutdown: fn(),
+    /// Runs once those values are gone. Any that were kept since must be forgotten.
+    pub after_request: fn(),
+}
+
+thread_local! {
+    static EXTENSION: OnceCell<Extension> = const { OnceCell::new() };
+}
+
+fn extension() -> Extension {
+    EXTENSION.with(|extension| *extension.get().expect("the module entry has been made"))
+}
+
+impl Extension {
+    /// A `zend_module_entry` with a start-up function, valid for ever.
+    pub fn into_module_entry(self) -> *mut c_void {
+        assert!(
+            EXTENSION.with(|cell| cell.set(self)).is_ok(),
+            "one extension"
+        );
+        let module = ModuleBuilder::new(self.name, self.version)
+            .startup_function(startup)
+            .request_shutdown_function(request_shutdown)
+            .post_deactivate_function(after_request);
+        let parts: (_, _, _) = module.try_into().expect("a plain name and version");
+        std::ptr::from_mut(&mut Box::leak(Box::new(parts)).0).cast()
+    }
+}
+
+extern "C" fn startup(_type: c_int, _module: c_int) -> c_int {
+    let hooks = ffi::ox_extension_hooks {
+        call: Some(call::run),
+        drop_state: Some(state::drop_state),
+        trace_state: Some(state::trace_state),
+    };
+    // SAFETY: it copies the hooks.
+    unsafe { ffi::ox_extension_startup(&hooks) };
+    (extension().declare)(&Declarations(PhantomData));
+    0
+}
+
+extern "C" fn request_shutdown(_type: c_int, _module: c_int) -> c_int {
+    // The engine would go on to the next module after a bailout as well.
+    let _ = contain(extension().request_shutdown);
+    0
+}
+
+extern "C" fn after_request() -> c_int {
+    (extension().after_request)();
+    0
+}
+
+/// Exists only during module start-up, which is what makes declaring sound.
+pub struct Declarations(PhantomData<*const ()>);
+
+fn boxed<T: IntoValue>(body: impl Fn(&Call) -> Result<T> + 'static) -> Option<Body> {
+    Some(Box::new(move |call| body(call)?.into_value()))
+}
+
+/// The engine keeps a pointer to the list.
+fn terminated(entries: impl IntoIterator<Item = FunctionEntry>) -> *const ffi::zend_function_entry {
+    let entries: Vec<_> = entries.into_iter().chain([FunctionEntry::end()]).collect();
+    entries.leak().as_ptr().cast()
+}
+
+impl Declarations {
+    pub fn function<T: IntoValue>(
+        &self,
+        signature: &str,
+        body: impl Fn(&Call) -> Result<T> + 'static,
+    ) {
+        // SAFETY: `self` proves the time.
+        let declared = unsafe {
+            ffi::ox_declare_functions(terminated([signature::entry(signature, None, boxed(body))]))
+        };
+        assert!(declared, "{signature} is declared twice");
+    }
+
+    pub fn class(&self, class: &'static Class) -> ClassDraft<'_> {
+        ClassDraft {
+            api: self,
+            class,
+            flags: 0,
+            with_state: false,
+            parent: None,
+            interfaces: Vec::new(),
+            constants: Vec::new(),
+            methods: Vec::new(),
+        }
+    }
+
+    /// Its methods are `abstract_method`s, and its parents what it `implements`.
+    pub fn interface(&self, interface: &'static Class) -> ClassDraft<'_> {
+        self.class(interface).flag(ffi::OX_INTERFACE)
+    }
+}
+
+/// Parents and interfaces must have been declared before.
+#[must_use = "a draft does nothing until it is declared"]
+pub struct ClassDraft<'a> {
+    api: &'a Declarations,
+    class: &'static Class,
+    flags: u32,
+    with_state: bool,
+    parent: Option<&'static Class>,
+    interfaces: Vec<&'static Class>,
+    constants: Vec<(&'static str, &'static str)>,
+    methods: Vec<(String, Option<Body>)>,
+}
+
+impl ClassDraft<'_> {
+    fn flag(mut self, flag: u32) -> Self {
+        self.flags |= flag;
+        self
+    }
+
+    pub fn is_final(self) -> Self {
+        self.flag(ffi::OX_FINAL)
+    }
+
+    /// Implied by an abstract method.
+    pub fn is_abstract(self) -> Self {
+        self.flag(ffi::OX_ABSTRACT)
+    }
+
+    pub fn with_state(mut self) -> Self {
+        self.with_state = true;
+        self
+    }
+
+    pub fn extends(mut self, parent: &'static Class) -> Self {
+        self.parent = Some(parent);
+        self
+    }
+
+    pub fn implements(mut self, interface: &'static Class) -> Self {
+        self.interfaces.push(interface);
+        self
+    }
+
+    /// Declares `interface`, in the same namespace, with the public instance methods so far less
+    /// the magic ones, and implements it.
+    pub fn extract_interface(self, interface: &'static Class) -> Self {
+        (self.methods.iter().map(|(signature, _)| signature))
+            .filter(|signature| {
+                let head = signature.split('(').next().unwrap_or_default();
+                !head.contains(' ') && !head.starts_with("__")
+            })
+            .fold(self.api.interface(interface), |draft, signature| {
+                draft.abstract_method(signature)
+            })
+            .declare();
+        self.implements(interface)
+    }
+
+    /// `value` is a literal, as for a default.
+    pub fn constant(mut self, name: &'static str, value: &'static str) -> Self {
+        self.constants.push((name, value));
+        self
+    }
+
+    pub fn method<T: IntoValue>(
+        mut self,
+        signature: &str,
+        body: impl Fn(&Call) -> Result<T> + 'static,
+    ) -> Self {
+        self.methods.push((signature.into(), boxed(body)));
+        self
+    }
+
+    pub fn abstract_method(mut self, signature: &str) -> Self {
+        self.methods.push((signature.into(), None));
+        self
+    }
+
+    pub fn declare(self) {
+        let name = self.class.name;
+        let parent = self.parent.map_or(null_mut(), Class::entry);
+        // SAFETY: `self.api` proves the time. The engine copies names, and a literal holds no
+        // count. There is nothing to bail out to yet, so a fatal error ends the process.
+        unsafe {
+            let methods = (self.methods.into_iter())
+                .map(|(signature, body)| signature::entry(&signature, Some(name), body));
+            let (text, methods) = (name.as_ptr().cast(), terminated(methods));
+            let class = ffi::ox_declare_class(
+                text,
+                name.len(),
+                self.flags,
+                self.with_state,
+                parent,
+                methods,
+            );
+            for (name, value) in self.constants {
+                let mut value = signature::literal(value);
+                ffi::ox_declare_constant(
+                    class,
+                    name.as_ptr().cast(),
+                    name.len(),
+                    value.as_mut_ptr(),
+                );
+            }
+            for interface in self.interfaces {
+                ffi::ox_implement(class, interface.entry());
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Carries exceptions and fatal errors through Rust frames as ordinary errors.
+
+use std::cell::Cell;
+
+use super::Value;
+use crate::engine::{catch_bailout, host};
+use crate::{Bailout, ffi};
+
+/// Why a body cannot go on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// The engine holds an exception, or is unwinding for `exit`.
+    Exception,
+    Bailout,
+}
+
+pub type Result<T> = std::result::Result<T, Stop>;
+
+impl From<Bailout> for Stop {
+    fn from(_: Bailout) -> Self {
+        BAILING_OUT.set(true);
+        Self::Bailout
+    }
+}
+
+impl Stop {
+    /// As `catch (Throwable)`: takes the exception, and hands on `exit` and fatal errors.
+    pub fn catch(self) -> Result<Value> {
+        let mut taken = false;
+        if self == Self::Exception {
+            let taken_ptr = &raw mut taken;
+            // SAFETY: it writes the two targets, which outlive the call.
+            let exception =
+                unsafe { Value::made_by(|out| *taken_ptr = ffi::ox_take_exception(out)) }?;
+            if taken {
+                return Ok(exception);
+            }
+        }
+        Err(self)
+    }
+}
+
+thread_local! {
+    /// A bailout has been caught and not yet raised again. Nothing enters the engine meanwhile, so
+    /// no other fiber can see it.
+    static BAILING_OUT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Fails if a fatal error is on its way, which dropping a value cannot report.
+pub fn check() -> Result<()> {
+    match BAILING_OUT.get() {
+        true => Err(Stop::Bailout),
+        false => Ok(()),
+    }
+}
+
+/// Runs engine calls that may bail out, unless one already has.
+///
+/// # Safety
+/// As for `catch_bailout`, but for the thread, which is checked.
+pub(crate) unsafe fn guarded<T: Copy>(body: impl FnOnce() -> T + Copy) -> Result<T> {
+    host();
+    check()?;
+    let mut result = None;
+    let result_ptr = &raw mut result;
+    // SAFETY: the caller vouches for `body`, and `result` outlives the call.
+    let _ = unsafe { catch_bailout(|| *result_ptr = Some(body())) };
+    BAILING_OUT.set(result.is_none());
+    result.ok_or(Stop::Bailout)
+}
+
+/// Passes `value` on unless the engine holds an exception.
+pub(super) fn unless_thrown<T>(value: T) -> Result<T> {
+    // SAFETY: a plain read, after a `guarded` call on this thread.
+    match unsafe { ffi::ox_exception_pending() } {
+        true => Err(Stop::Exception),
+        false => Ok(value),
+    }
+}
+
+/// Runs code that uses values outside any declared function, and reports a fatal error in it.
+pub fn contain<T>(body: impl FnOnce() -> T) -> std::result::Result<T, Bailout> {
+    let outer = BAILING_OUT.replace(false);
+    let result = body();
+    match BAILING_OUT.replace(outer) {
+        true => Err(Bailout),
+        false => Ok(result),
+    }
+}

@@ -1,0 +1,177 @@
+//! A PHP value that Rust owns.
+
+use std::mem::ManuallyDrop;
+
+use ext_php_rs::types::Zval;
+
+use super::stop::unless_thrown;
+use super::{Array, Class, Result, Stop, TYPE_ERROR, guarded};
+use crate::ffi;
+
+/// A zval, and never a PHP reference. Dropping it may run a destructor.
+#[repr(transparent)]
+pub struct Value(ManuallyDrop<Zval>);
+
+impl Value {
+    pub const fn null() -> Self {
+        Self(ManuallyDrop::new(Zval::new()))
+    }
+
+    pub fn string(bytes: impl AsRef<[u8]>) -> Result<Self> {
+        let bytes = bytes.as_ref();
+        // SAFETY: it copies the slice.
+        unsafe { Self::made_by(|out| ffi::ox_string(out, bytes.as_ptr().cast(), bytes.len())) }
+    }
+
+    /// For what cannot bail out.
+    pub(super) fn scalar(set: impl FnOnce(&mut Zval)) -> Self {
+        let mut value = Self::null();
+        set(&mut value.0);
+        value
+    }
+
+    /// # Safety
+    /// As for `guarded`. `make` must leave its zval null or give it a value of its own.
+    pub(crate) unsafe fn made_by(make: impl FnOnce(*mut ffi::zval) + Copy) -> Result<Self> {
+        // After a bailout the zval may be half made, and is left alone.
+        let mut value = ManuallyDrop::new(Self::null());
+        let out = value.as_mut_ptr();
+        // SAFETY: the caller vouches for `make`.
+        unsafe { guarded(|| make(out)) }?;
+        Ok(ManuallyDrop::into_inner(value))
+    }
+
+    /// Looks through a reference.
+    ///
+    /// # Safety
+    /// The zval must be valid, and stay unchanged for `'a`.
+    pub(crate) unsafe fn borrow<'a>(zval: *const ffi::zval) -> &'a Self {
+        // SAFETY: both bindings describe the same struct, and `Self` is transparent.
+        unsafe { &*std::ptr::from_ref((*zval.cast::<Zval>()).dereference()).cast() }
+    }
+
+    /// For engine functions that only read, though their parameter is not `const`.
+    pub(crate) fn as_ptr(&self) -> *mut ffi::zval {
+        std::ptr::from_ref(self).cast_mut().cast()
+    }
+
+    pub(crate) fn as_mut_ptr(&mut self) -> *mut ffi::zval {
+        std::ptr::from_mut(self).cast()
+    }
+
+    pub(super) fn zval(&self) -> &Zval {
+        &self.0
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        self.0.bool()
+    }
+
+    pub fn as_int(&self) -> Option<i64> {
+        self.0.long()
+    }
+
+    pub fn as_float(&self) -> Option<f64> {
+        self.0.double()
+    }
+
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        self.0.zend_str().map(|text| text.as_bytes())
+    }
+
+    pub fn as_array(&self) -> Option<&Array> {
+        // SAFETY: `Array` is a transparent wrapper for a value that is an array.
+        (self.0.is_array()).then(|| unsafe { &*std::ptr::from_ref(self).cast() })
+    }
+
+    pub fn into_array(self) -> Option<Array> {
+        self.0.is_array().then(|| Array(self))
+    }
+
+    pub fn is_instance_of(&self, class: &Class) -> bool {
+        // SAFETY: it only reads.
+        unsafe { ffi::ox_is_instance(self.as_ptr(), class.entry()) }
+    }
+
+    /// Calls a callable. One that is kept for later should go through `to_closure`.
+    pub fn call(&self, arguments: &[Value]) -> Result<Value> {
+        let (first, count) = raw_parts(arguments);
+        // SAFETY: the engine copies the arguments, and throws if `self` is not callable.
+        unsafe { Self::made_by(|out| ffi::ox_call_value(out, self.as_ptr(), first, count)) }
+            .and_then(unless_thrown)
+    }
+
+    /// Calls a method whatever its visibility, or a subclass's override of it.
+    pub fn call_method(&self, name: &str, arguments: &[Value]) -> Result<Value> {
+        self.require_object()?;
+        let (first, count) = raw_parts(arguments);
+        let (object, text) = (self.as_ptr(), name.as_ptr().cast());
+        // SAFETY: `self` is an object, and the engine copies the arguments.
+        unsafe {
+            Self::made_by(|out| ffi::ox_call_method(out, object, text, name.len(), first, count))
+        }
+        .and_then(unless_thrown)
+    }
+
+    /// Resolves a callable in the caller's scope, so that a private method stays callable.
+    pub fn to_closure(&self) -> Result<Value> {
+        // SAFETY: the engine throws if `self` is not callable.
+        unsafe { Self::made_by(|out| ffi::ox_to_closure(out, self.as_ptr())) }
+            .and_then(unless_thrown)
+    }
+
+    /// Throws this object.
+    pub fn throw(&self) -> Stop {
+        // SAFETY: `self` is an object, and the engine checks that it is throwable.
+        (self.require_object())
+            .and_then(|()| unsafe { guarded(|| ffi::ox_throw(self.as_ptr())) })
+            .err()
+            .unwrap_or(Stop::Exception)
+    }
+
+    fn require_object(&self) -> Result<()> {
+        match self.0.is_object() {
+            true => Ok(()),
+            false => Err(TYPE_ERROR.throw("An object was expected")),
+        }
+    }
+}
+
+fn raw_parts(values: &[Value]) -> (*mut ffi::zval, u32) {
+    (values.as_ptr().cast_mut().cast(), values.len() as u32)
+}
+
+impl Default for Value {
+    fn default() -> Self {
+        Self::null()
+    }
+}
+
+impl Clone for Value {
+    fn clone(&self) -> Self {
+        Self(ManuallyDrop::new(self.0.shallow_clone()))
+    }
+}
+
+impl Drop for Value {
+    fn drop(&mut self) {
+        let zval = self.as_mut_ptr();
+        // SAFETY: a plain read.
+        if unsafe { (*zval).u1.v.type_flags } == 0 {
+            return;
+        }
+        // SAFETY: `self` owns one count. Freeing a string runs nothing; anything else stays on
+        // the heap after a fatal error, as the engine's own values do.
+        unsafe {
+            if self.0.is_string() {
+                ffi::ox_release(zval);
+            } else {
+                let _ = guarded(|| ffi::ox_release(zval));
+            }
+        }
+    }
+}
