@@ -3,11 +3,13 @@
 
 mod budget;
 mod shedding;
+mod stall;
 
 use std::time::Duration;
 
 pub use budget::{LOOK_INTERVAL, WaitBudget};
 pub use shedding::{SCAN_INTERVAL, Shedding};
+pub use stall::{Sample, StallWatch};
 
 /// Even with no waiting allowed, a request that got a slot must be answered some time.
 const FAIL_FAST_QUEUE_TIME: Duration = Duration::from_secs(60);
@@ -61,6 +63,7 @@ pub struct Admission {
     limits: Limits,
     pub budget: WaitBudget,
     pub shedding: Shedding,
+    pub stall: StallWatch,
     pub queued: usize,
     waiting: usize,
     waiting_bytes: u64,
@@ -72,6 +75,7 @@ impl Admission {
             limits,
             budget: WaitBudget::new(max_wait),
             shedding: Shedding::default(),
+            stall: StallWatch::default(),
             queued: 0,
             waiting: 0,
             waiting_bytes: 0,

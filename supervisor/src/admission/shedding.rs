@@ -30,6 +30,7 @@ struct Episode {
 
 #[derive(Default)]
 pub struct Shedding {
+    total: u64,
     since_scan: Refused,
     episode: Option<Episode>,
 }
@@ -38,7 +39,12 @@ impl Shedding {
     pub fn count(&mut self, reason: super::Refusal) {
         if let Some(count) = self.since_scan.get_mut(reason as usize) {
             *count += 1;
+            self.total += 1;
         }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
     }
 
     pub fn is_quiet(&self) -> bool {

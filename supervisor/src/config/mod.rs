@@ -32,10 +32,6 @@ impl Config {
     /// `None` if the report has any error, from now or earlier.
     pub fn resolve(mut variables: Variables, report: &mut Report) -> Option<Self> {
         replace_deprecated(&mut variables, report);
-        if variables.worker_mode_enabled == Some(true) {
-            let problem = "WORKER_MODE_ENABLED (or WORKER_FILE) asks for worker mode, which this version lacks";
-            report.errors.push(problem.into());
-        }
         if variables.header_timeout_seconds.is_zero() {
             report.warn("HEADER_TIMEOUT_SECONDS=\"0\" would refuse every request; using 5");
             variables.header_timeout_seconds = DEFAULT_HEADER_TIMEOUT;

@@ -67,6 +67,8 @@ variables! {
     queue_wait_timeout_ms: Duration = "1000", parse::milliseconds, Stop;
     queue_max_waiting_bytes: u64 = "0", parse::number_or::<{ 64 << 20 }>, Stop;
     queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
+    worker_max_memory_mib: u64 = "0", parse::count::<_, 0>, Stop;
+    worker_max_concurrency: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
     superglobals_enabled: bool = "true", parse::boolean, Stop;
     header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
     watch_paths: Vec<PathBuf>, parse::existing_paths, Stop;
@@ -119,6 +121,10 @@ variables! {
 impl Variables {
     pub fn from_environment(report: &mut Report) -> Self {
         Self::read(|name| std::env::var_os(name), report)
+    }
+
+    pub fn is_worker_mode(&self) -> bool {
+        self.worker_mode_enabled == Some(true)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The listener for probes and monitoring. It shares no limit with the public one.
 
+mod gauges;
 mod settings;
 
 use std::convert::Infallible;
@@ -21,12 +22,15 @@ use tokio::net::TcpListener;
 use crate::config::{Sizing, Variables};
 use crate::http::Handler;
 use crate::metrics::METRICS;
-use crate::pool::{Pool, Status, WorkerStatus};
+use crate::pool::{Health, Pool, WorkerStatus};
 use crate::server::listener;
 
 const TEXT: &str = "text/plain";
 const JSON: &str = "application/json";
 const EXPOSITION: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// How many of each worker's requests `/__workers` lists.
+const MAX_LISTED: usize = 1000;
 
 pub struct Internal {
     variables: Arc<Variables>,
@@ -100,21 +104,30 @@ impl Internal {
         } else if !matches!(*method, Method::GET | Method::HEAD) {
             return refusal(StatusCode::NOT_FOUND);
         }
-        let pool = || self.pool.as_ref().map(|pool| pool.status());
-        let has_workers = || pool().is_none_or(|pool| !pool.workers.is_empty());
+        let health = || {
+            self.pool
+                .as_ref()
+                .map_or(Health::FINE, |pool| pool.health())
+        };
         match path {
             "/health/liveness" | "/healthz" => (StatusCode::OK, TEXT, "liveness".into()),
             "/health/readiness" | "/readyz" => (
-                verdict(!self.draining.load(Relaxed) && has_workers()),
+                verdict(!self.draining.load(Relaxed) && health().is_fine()),
                 TEXT,
                 "readiness".into(),
             ),
-            "/health/startup" | "/startupz" => (verdict(has_workers()), TEXT, "startup".into()),
-            "/health" => {
-                let healthy = has_workers();
-                (verdict(healthy), JSON, self.health(healthy).to_string())
+            "/health/startup" | "/startupz" => {
+                (verdict(health().has_workers), TEXT, "startup".into())
             }
-            "/metrics" => (StatusCode::OK, EXPOSITION, self.metrics(pool())),
+            "/health" => {
+                let health = health();
+                (
+                    verdict(health.is_fine()),
+                    JSON,
+                    self.health(health).to_string(),
+                )
+            }
+            "/metrics" => (StatusCode::OK, EXPOSITION, self.metrics()),
             "/config" => (
                 StatusCode::OK,
                 JSON,
@@ -122,9 +135,8 @@ impl Internal {
                     .to_string(),
             ),
             "/__workers" => {
-                let workers: Value = pool()
-                    .iter()
-                    .flat_map(|pool| &pool.workers)
+                let workers: Value = (self.pool.iter())
+                    .flat_map(|pool| pool.status(MAX_LISTED).workers)
                     .map(describe)
                     .collect();
                 (StatusCode::OK, JSON, workers.to_string())
@@ -133,66 +145,29 @@ impl Internal {
         }
     }
 
-    fn health(&self, healthy: bool) -> Value {
+    fn health(&self, health: Health) -> Value {
         json!({
-            "status": if healthy { "ok" } else { "degraded" },
+            "status": if health.is_fine() { "ok" } else { "degraded" },
             "uptime_secs": self.started.elapsed().as_secs(),
             "total_requests": METRICS.requests_total.get(),
             "active_connections": METRICS.active_connections.get(),
-            "executor_healthy": healthy,
-            "pool_stalled": false,
+            "executor_healthy": health.has_workers,
+            "pool_stalled": health.stalled,
             "plugins": {},
         })
     }
 
-    /// Gauges about the pool are set here, so that the request path pays nothing for them.
-    fn metrics(&self, pool: Option<Status>) -> String {
+    fn metrics(&self) -> String {
         METRICS
             .uptime_seconds
             .set(self.started.elapsed().as_secs_f64());
         let mut families = Vec::new();
-        if let Some(Status {
-            queue,
-            unanswered,
-            workers,
-        }) = pool
-        {
-            let busy = workers
-                .iter()
-                .filter(|worker| !worker.requests.is_empty())
-                .count();
-            for (gauge, value) in [
-                (&METRICS.pending_requests, unanswered),
-                (&METRICS.workers_current, workers.len()),
-                (&METRICS.busy_workers, busy),
-                (&METRICS.workers_idle, workers.len() - busy),
-                (&METRICS.workers_min, self.sizing.min_workers),
-                (&METRICS.workers_max, self.sizing.max_workers),
-                (&METRICS.queue_depth, queue.depth),
-                (&METRICS.queue_capacity, queue.capacity),
-                (&METRICS.admission_slots_available, queue.slots_available()),
-                (
-                    &METRICS.admission_wait_budget_us,
-                    queue.budget.as_micros() as usize,
-                ),
-                (
-                    &METRICS.admission_wait_budget_ceiling_us,
-                    queue.ceiling.as_micros() as usize,
-                ),
-            ] {
-                gauge.set(value as i64);
-            }
-            METRICS.worker_request_age_seconds.reset();
-            for worker in &workers {
-                // During a reload two workers share an id.
-                let gauge = METRICS
-                    .worker_request_age_seconds
-                    .with_label_values(&[worker.id.to_string()]);
-                gauge.set(worker.requests.iter().fold(gauge.get(), |oldest, request| {
-                    oldest.max(request.age.as_secs_f64())
-                }));
-            }
+        if let Some(pool) = &self.pool {
+            gauges::set(&mut pool.status(0), &self.sizing);
             families = METRICS.with_a_queue.gather();
+            if self.variables.is_worker_mode() {
+                families.extend(METRICS.in_worker_mode.gather());
+            }
         }
         families.extend(METRICS.always.gather());
         prometheus::TextEncoder::new()
@@ -201,15 +176,16 @@ impl Internal {
     }
 }
 
-fn describe(worker: &WorkerStatus) -> Value {
+fn describe(worker: WorkerStatus) -> Value {
     let requests = (worker.requests.iter()).map(|request| {
         json!({ "request_id": request.id, "method": request.method, "path": request.path, "age_seconds": request.age.as_secs_f64() })
     });
     json!({
-        "slot": worker.id,
+        "slot": worker.slot,
         "pid": worker.pid,
         "generation": worker.generation,
         "memory_bytes": resident_bytes(worker.pid),
+        "requests_in_flight": worker.held,
         "requests": requests.collect::<Value>(),
     })
 }

@@ -41,7 +41,9 @@ pub(super) fn show(variables: &Variables, sizing: &Sizing, router: &Router) -> V
         "tls_min_version": if variables.tls_min_version == MinVersion::V13 { "1.3" } else { "1.2" },
         "tokio_workers": sizing.tokio_workers,
         "trusted_proxies": variables.trusted_proxies.is_some(),
-        "worker_mode_enabled": false,
+        "worker_max_concurrency": variables.worker_max_concurrency,
+        "worker_max_memory_mib": variables.worker_max_memory_mib,
+        "worker_mode_enabled": variables.is_worker_mode(),
         "zstd_level": levels[Coding::Zstd as usize],
     });
     for (key, value) in router.settings() {

@@ -71,6 +71,10 @@ impl Maker<'_> {
         self.add(|options| IntCounterVec::new(options, labels))
     }
 
+    fn gauges(&self, label: &str) -> GaugeVec {
+        self.add(|options| GaugeVec::new(options, &[label]))
+    }
+
     fn labelled(&self, label: &str, values: &'static [&'static str]) -> Labelled {
         Labelled {
             family: self.counters(&[label]),
@@ -116,6 +120,7 @@ const DURATION_BOUNDS: [u32; 12] = [
 const WAIT_BOUNDS: [u32; 13] = [
     50, 100, 250, 500, 1000, 2500, 5000, 10_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
 ];
+const HANDLER_BOUNDS: [u32; 9] = [100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000];
 
 metrics! {
     m;
@@ -158,8 +163,7 @@ metrics! {
         workers_max: IntGauge = m.gauge(), "The largest size of the pool.";
         workers_spawned_total: IntCounter = m.counter(), "Workers started.";
         workers_retired_total: IntCounter = m.counter(), "Workers ended for being idle.";
-        worker_request_age_seconds: GaugeVec = m.add(|options| GaugeVec::new(options, &["worker_id"])),
-            "How long each worker has had its request.";
+        worker_request_age_seconds: GaugeVec = m.gauges("worker_id"), "How long each worker has had its oldest request.";
         worker_long_running_total: IntCounterVec = m.counters(&["worker_id"]),
             "Scans, one a second, that found a request older than a minute.";
         worker_stuck_total: IntCounterVec = m.counters(&["worker_id", "kind"]), "The same, by what the worker was doing.";
@@ -170,6 +174,21 @@ metrics! {
         admission_slots_available: IntGauge = m.gauge(), "Free queue slots.";
         admission_wait_budget_us: IntGauge = m.gauge(), "Microseconds that a request arriving now may wait.";
         admission_wait_budget_ceiling_us: IntGauge = m.gauge(), "QUEUE_WAIT_TIMEOUT_MS in microseconds.";
+    }
+    in_worker_mode {
+        worker_mode_enabled: IntGauge = m.gauge(), "1, since this exists only in worker mode.";
+        pool_stalled: IntGauge = m.gauge(), "1 while idle workers have left requests waiting for over a minute.";
+        worker_requests_handled_total: IntCounter = m.counter(), "Requests that a handler has finished.";
+        worker_soft_resets_total: IntCounter = m.counter(), "Resets of request state between requests.";
+        worker_recycles_total: IntCounter = m.counter(), "Workers replaced by a recycle.";
+        worker_recycles_by_reason_total: Labelled = m.labelled("reason", &["scheduled", "max_memory", "error"]).with_zeros(),
+            "Recycles by cause.";
+        worker_memory_bytes: GaugeVec = m.gauges("worker"), "The PHP heap at the end of each worker's last request.";
+        worker_uptime_seconds: GaugeVec = m.gauges("worker"), "The age of each worker process.";
+        worker_requests_count: GaugeVec = m.gauges("worker"), "Requests that each worker process has finished.";
+        worker_request_fibers_active: GaugeVec = m.gauges("worker"), "Requests that each worker has in flight.";
+        worker_request_duration_us: Histogram = m.histogram(&HANDLER_BOUNDS),
+            "Microseconds from pickup to the end of the handler.";
     }
 }
 

@@ -72,7 +72,7 @@ pub fn submit(
 fn failure_status(failure: Failure) -> StatusCode {
     match failure {
         Failure::Overloaded => OVERLOADED,
-        Failure::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
+        Failure::ShuttingDown | Failure::NotBooted => StatusCode::SERVICE_UNAVAILABLE,
         Failure::NoWorker => StatusCode::INTERNAL_SERVER_ERROR,
         Failure::Stuck => StatusCode::GATEWAY_TIMEOUT,
     }

@@ -14,6 +14,8 @@ pub enum Failure {
     Overloaded,
     ShuttingDown,
     NoWorker,
+    /// No resident worker has got through its bootstrap.
+    NotBooted,
     /// The script is past its deadline, and does not react to the interrupt.
     Stuck,
 }

@@ -14,9 +14,9 @@ use tokio::time::{Instant, Sleep};
 use tokio_util::task::TaskTracker;
 
 use super::flights::Flights;
-use super::generation::Phase;
+use super::generation::{Generation, Phase};
 use super::{Pool, Rules, now};
-use crate::admission::{LOOK_INTERVAL, SCAN_INTERVAL};
+use crate::admission::{LOOK_INTERVAL, SCAN_INTERVAL, Sample};
 use crate::worker_executable::WorkerExecutable;
 
 /// How often deadlines and drains are checked. An idle pool keeps no clock running.
@@ -86,6 +86,21 @@ pub(super) async fn run(pool: Arc<Pool>, bell: AsyncFd<Bell>, executable: Worker
     .await
 }
 
+fn watch_for_stall(generations: &[Generation], flights: &mut Flights, now: Duration) {
+    // Those of a draining generation are idle for a good reason.
+    let serving = (generations.iter()).filter(|it| matches!(it.phase, Phase::Serving));
+    let workers = serving.filter_map(|generation| generation.workers.as_ref());
+    let sample = Sample {
+        queued: flights.admission.queued,
+        refused: flights.admission.shedding.total(),
+        finished: flights.finished(),
+        idle: workers.map(|workers| workers.idle(flights)).sum(),
+    };
+    if let Some(line) = flights.admission.stall.scan(now, sample) {
+        line.log(&flights.admission.state(), sample.idle);
+    }
+}
+
 impl Dispatcher {
     /// Does all that is due. Returns when something will be due without a wake-up.
     fn turn(&mut self, cx: &mut Context) -> Option<Duration> {
@@ -118,11 +133,15 @@ impl Dispatcher {
             generations.extract_if(.., |generation| matches!(generation.phase, Phase::Ended))
         {
             ended.end(turn);
+            pool.generation_ended.notify_one();
         }
 
         let mut flights = pool.flights.lock();
         let next_expiry = flights.expire(turn.now);
         flights.advance(turn.now);
+        if scan && pool.rules.resident {
+            watch_for_stall(&generations, &mut flights, turn.now);
+        }
         let in_flight = flights.len();
         let admission = &mut flights.admission;
         if self.look.is_due(turn.now) {
@@ -133,6 +152,7 @@ impl Dispatcher {
         }
         let calm = in_flight == 0
             && admission.shedding.is_quiet()
+            && admission.stall.is_quiet()
             && admission.budget.current() == admission.budget.ceiling();
         drop(flights);
 

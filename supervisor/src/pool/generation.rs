@@ -4,27 +4,31 @@ use std::sync::Weak;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation};
+use shm_proto::control::{Boot, EngineInfo, Event, Occupation};
 use shm_proto::queue::Handles;
 use tokio::sync::oneshot;
 
+use super::backoff::Backoff;
 use super::dispatcher::Turn;
 use super::notices;
 use super::prototype::Prototype;
-use super::workers::{Backoff, UNWIND_TIME, Workers};
+use super::workers::{UNWIND_TIME, Workers};
 use crate::metrics::METRICS;
 
-const LONG_RUNNING: Duration = Duration::from_secs(60);
-
 pub(super) enum Phase {
-    Booting(oneshot::Sender<Result<EngineInfo, String>>),
+    Booting {
+        waiter: oneshot::Sender<Result<EngineInfo, String>>,
+        /// If set, it goes into service by then even without a worker, and keeps trying.
+        serve_by: Option<Duration>,
+    },
     Serving,
     /// Finishing what it has. For a shutdown, event streams end at once.
     Draining {
         until: Duration,
         shutdown: bool,
     },
-    /// Its scripts have been cancelled, and are running their shutdown functions.
+    /// Any scripts have been cancelled, and are running their shutdown functions. Resident
+    /// workers run the code after their loop.
     Unwinding {
         until: Duration,
     },
@@ -68,7 +72,7 @@ impl Generation {
 
     /// Takes in what the prototype and the workers have sent.
     pub(super) fn collect(&mut self, turn: &Turn, cx: &mut Context) {
-        if self.workers.is_none() && turn.now >= self.backoff.until {
+        if self.workers.is_none() && turn.now >= self.backoff.until && self.needs_workers() {
             self.launch(turn);
         }
         let Some(workers) = &mut self.workers else {
@@ -92,26 +96,46 @@ impl Generation {
                         Occupation::NativeCall => "c_call",
                         Occupation::PhpCode => "cpu",
                     };
-                    METRICS
-                        .worker_stuck_total
-                        .with_label_values(&[&worker.to_string(), kind])
-                        .inc();
+                    if let Some(slot) = workers.slot_of(worker) {
+                        (METRICS.worker_stuck_total)
+                            .with_label_values(&[&slot.to_string(), kind])
+                            .inc();
+                    }
                 }
                 None => return self.on_failure(turn, None),
             }
         }
-        if let Phase::Booting(waiter) = &self.phase {
-            if workers.has_failed_to_start_one() || waiter.is_closed() {
-                self.on_failure(turn, Some("a worker could not start".into()));
-            } else if let Some(engine) = self
-                .engine
-                .clone()
-                .filter(|_| workers.is_at_rest(turn.rules.min_workers))
-                && let Phase::Booting(waiter) = std::mem::replace(&mut self.phase, Phase::Serving)
-            {
-                let _ = waiter.send(Ok(engine));
-            }
+        self.conclude_boot(turn);
+    }
+
+    fn conclude_boot(&mut self, turn: &Turn) {
+        let (Phase::Booting { waiter, serve_by }, Some(workers)) = (&self.phase, &self.workers)
+        else {
+            return;
+        };
+        let failed = workers.has_failed_to_start_one();
+        if waiter.is_closed() || (failed && serve_by.is_none()) {
+            let cause = match turn.rules.resident {
+                true => "the bootstrap in ENTRY_FILE did not reach its request loop",
+                false => "a worker could not start",
+            };
+            return self.on_failure(turn, Some(cause.into()));
         }
+        let done = workers.ready() >= turn.rules.min_workers
+            || serve_by.is_some_and(|moment| failed || turn.now >= moment);
+        if let Some(engine) = self.engine.as_ref().filter(|_| done)
+            && let Phase::Booting { waiter, .. } =
+                std::mem::replace(&mut self.phase, Phase::Serving)
+        {
+            turn.flights
+                .lock()
+                .set_available(self.id, workers.ready() > 0);
+            let _ = waiter.send(Ok(engine.clone()));
+        }
+    }
+
+    fn needs_workers(&self) -> bool {
+        !matches!(self.phase, Phase::Unwinding { .. } | Phase::Ended)
     }
 
     fn launch(&mut self, turn: &Turn) {
@@ -132,7 +156,7 @@ impl Generation {
         flights.set_available(self.id, self.engine.take().is_some());
         self.backoff.fail(turn.now);
         let waiter = match std::mem::replace(&mut self.phase, Phase::Ended) {
-            Phase::Booting(waiter) => Some(waiter),
+            Phase::Booting { waiter, .. } => Some(waiter),
             phase => {
                 self.phase = phase;
                 None
@@ -157,8 +181,9 @@ impl Generation {
 
     /// Wakes and starts the workers that its queue needs. Returns when to look again.
     pub(super) fn dispatch(&mut self, turn: &Turn, cx: &mut Context) -> Option<Duration> {
+        let needs_workers = self.needs_workers();
         let Some(workers) = &mut self.workers else {
-            return Some(self.backoff.until);
+            return needs_workers.then_some(self.backoff.until);
         };
         let (to_wake, backlog) = {
             let mut flights = turn.flights.lock();
@@ -168,6 +193,7 @@ impl Generation {
         let look_again = self
             .engine
             .as_ref()
+            .filter(|_| needs_workers)
             .and_then(|_| workers.staff(turn, backlog));
         workers.prototype.poll_flush(cx);
         look_again
@@ -183,8 +209,9 @@ impl Generation {
 
     pub(super) fn tick(&mut self, turn: &Turn) {
         if let Some(workers) = &mut self.workers {
-            workers.tick(turn);
-            if matches!(self.phase, Phase::Serving)
+            let serving = matches!(self.phase, Phase::Serving);
+            workers.tick(turn, serving);
+            if serving
                 && workers.has_met_an_orphaned_lock(turn.now)
                 && !std::mem::replace(&mut self.asked_for_replacement, true)
             {
@@ -198,52 +225,44 @@ impl Generation {
     }
 
     fn drain(&mut self, turn: &Turn) {
-        let (Phase::Draining { until, .. } | Phase::Unwinding { until }) = self.phase else {
-            return;
-        };
-        let mut flights = turn.flights.lock();
-        let (overdue, unwinding) = (
-            turn.now >= until,
-            matches!(self.phase, Phase::Unwinding { .. }),
-        );
-        let unused = unwinding || self.users.strong_count() == 0;
-        if (unused && !flights.has_any_of(self.id)) || (unwinding && overdue) {
-            self.phase = Phase::Ended;
-            return;
-        }
-        if overdue || unwinding || matches!(self.phase, Phase::Draining { shutdown: true, .. }) {
-            for worker in flights.cancel(self.id, overdue || unwinding) {
-                self.workers
-                    .iter_mut()
-                    .for_each(|workers| workers.alert(worker));
+        let until = match self.phase {
+            Phase::Draining { until, shutdown } => {
+                let done =
+                    self.users.strong_count() == 0 && !turn.flights.lock().has_any_of(self.id);
+                if !done && turn.now < until {
+                    if shutdown {
+                        self.cancel(turn, false);
+                    }
+                    return;
+                }
+                until.max(turn.now) + UNWIND_TIME
             }
+            Phase::Unwinding { until } => until,
+            _ => return,
+        };
+        self.cancel(turn, true);
+        let mut busy = turn.flights.lock().has_any_of(self.id);
+        if let Some(workers) = self.workers.as_mut().filter(|_| turn.rules.resident) {
+            workers.retire_all(turn);
+            busy |= workers.live() > 0;
         }
-        if overdue {
-            self.phase = Phase::Unwinding {
-                until: turn.now + UNWIND_TIME,
-            };
+        self.phase = match busy && turn.now < until {
+            true => Phase::Unwinding { until },
+            false => Phase::Ended,
+        };
+    }
+
+    fn cancel(&mut self, turn: &Turn, everything: bool) {
+        let seats = turn.flights.lock().cancel(self.id, everything);
+        if let Some(workers) = &mut self.workers {
+            seats.into_iter().for_each(|seat| workers.alert(seat));
         }
     }
 
     /// Once a second.
     pub(super) fn scan(&mut self, turn: &Turn) {
-        let (Some(workers), Some(engine)) = (&mut self.workers, &self.engine) else {
-            return;
-        };
-        let running = turn.flights.lock().running(self.id);
-        let patience = Duration::from_secs(engine.opcache_restart_patience);
-        workers
-            .opcache
-            .warn_if_overdue(patience, &running, turn.now);
-        for request in running.iter().filter(|request| request.age > LONG_RUNNING) {
-            let worker = request.worker;
-            METRICS
-                .worker_long_running_total
-                .with_label_values(&[worker.to_string()])
-                .inc();
-            workers
-                .prototype
-                .send(Command::Diagnose { worker }, Vec::new());
+        if let (Some(workers), Some(engine)) = (&mut self.workers, &self.engine) {
+            workers.scan(turn, Duration::from_secs(engine.opcache_restart_patience));
         }
     }
 

@@ -1,5 +1,6 @@
 //! The worker processes, and the way that requests take to them and back.
 
+mod backoff;
 mod call;
 mod dispatcher;
 mod flights;
@@ -16,7 +17,7 @@ use anyhow::{Context, Result, anyhow};
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use shm_proto::Bell;
-use shm_proto::control::{Boot, EngineInfo};
+use shm_proto::control::{Boot, EngineInfo, Resident};
 use shm_proto::queue::Publisher;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -25,13 +26,17 @@ use tokio_util::task::TaskTracker;
 
 use crate::admission::{Admission, Limits, QueueState};
 use crate::config::{Sizing, Variables};
+use crate::routing::Router;
 use crate::worker_executable::WorkerExecutable;
 use call::Recipient;
 pub use call::{Call, Delivery, Failure};
 use flights::Flights;
-pub use flights::{Running, Submission};
+pub use flights::Submission;
 use generation::{Generation, Phase};
-pub use workers::UNWIND_TIME;
+pub use workers::{UNWIND_TIME, WorkerStatus};
+
+/// How long the first bootstrap may keep the server from answering at all.
+const FIRST_BOOT_TIME: Duration = Duration::from_secs(5);
 
 /// The clock that the workers read too.
 fn now() -> Duration {
@@ -43,11 +48,15 @@ struct Rules {
     max_workers: usize,
     idle_time: Duration,
     drain_time: Duration,
+    resident: bool,
+    /// The most requests that one worker holds.
+    concurrency: usize,
+    max_memory_bytes: u64,
 }
 
 pub struct Pool {
     rules: Rules,
-    /// Every generation's settings, but for its root.
+    /// Every generation's settings, but for its root and its bootstrap.
     boot: Boot,
     /// Locked before `flights`, and hardly ever by anyone but the dispatcher.
     generations: Mutex<Vec<Generation>>,
@@ -57,6 +66,7 @@ pub struct Pool {
     /// Prototypes that have been told to end.
     endings: TaskTracker,
     replacement_needed: Notify,
+    generation_ended: Notify,
 }
 
 /// A booted generation. One that drains waits for this to be dropped, or for its time to run out.
@@ -67,16 +77,27 @@ pub struct Entrance {
     _in_use: Arc<()>,
 }
 
-pub struct WorkerStatus {
-    pub generation: u64,
-    pub id: usize,
-    pub pid: u32,
-    pub requests: Vec<Running>,
+#[derive(Clone, Copy)]
+pub struct Health {
+    pub has_workers: bool,
+    pub stalled: bool,
+}
+
+impl Health {
+    pub const FINE: Self = Self {
+        has_workers: true,
+        stalled: false,
+    };
+
+    pub fn is_fine(self) -> bool {
+        self.has_workers && !self.stalled
+    }
 }
 
 pub struct Status {
     pub queue: QueueState,
     pub unanswered: usize,
+    pub stalled: bool,
     pub workers: Vec<WorkerStatus>,
 }
 
@@ -92,16 +113,25 @@ impl Pool {
             max_waiting: sizing.queue_max_waiting,
             max_waiting_bytes: variables.queue_max_waiting_bytes,
         };
+        let resident = variables.is_worker_mode();
+        let concurrency = if resident {
+            variables.worker_max_concurrency
+        } else {
+            1
+        };
         let pool = Arc::new(Self {
             rules: Rules {
                 min_workers: sizing.min_workers,
                 max_workers: sizing.max_workers,
                 idle_time: variables.php_workers_idle_seconds,
                 drain_time: variables.drain_timeout_seconds,
+                resident,
+                concurrency,
+                max_memory_bytes: variables.worker_max_memory_mib << 20,
             },
             boot: Boot {
                 // A request keeps its memory from the queue until its last frame has been read.
-                queue_slots: (2 * (sizing.queue_capacity + sizing.max_workers))
+                queue_slots: (2 * (sizing.queue_capacity + sizing.max_workers * concurrency))
                     .min(shm_proto::queue::MAX_SLOTS),
                 document_root: Default::default(),
                 superglobals: variables.superglobals_enabled,
@@ -109,14 +139,15 @@ impl Pool {
                 resident: None,
             },
             generations: Mutex::default(),
-            flights: Mutex::new(Flights::new(Admission::new(
-                limits,
-                variables.queue_wait_timeout_ms,
-            ))),
+            flights: Mutex::new(Flights::new(
+                Admission::new(limits, variables.queue_wait_timeout_ms),
+                resident,
+            )),
             last_generation: AtomicU64::new(0),
             dispatcher: AtomicWaker::new(),
             endings: TaskTracker::new(),
             replacement_needed: Notify::new(),
+            generation_ended: Notify::new(),
         });
         // SAFETY: a bell owns its descriptor, and never changes it.
         let bell = unsafe { AsyncFd::register_with_interest(Bell::new()?, Interest::READABLE) }?;
@@ -124,10 +155,18 @@ impl Pool {
         Ok(pool)
     }
 
-    /// Starts a generation beside any others, and returns once its workers are ready.
-    pub async fn boot(self: &Arc<Self>, document_root: &std::path::Path) -> Result<Entrance> {
+    /// Starts a generation beside any others, and returns once its workers are ready. The first
+    /// has no other to fall back on, so it also returns if its bootstrap fails or is slow.
+    pub async fn boot(self: &Arc<Self>, router: &Router) -> Result<Entrance> {
         let boot = Boot {
-            document_root: document_root.into(),
+            document_root: router.document_root().into(),
+            resident: router.bootstrap().map(|script| Resident {
+                script_real_path: script.real_path().into(),
+                script_name: script.name,
+                script_filename: script.file.into(),
+                max_concurrency: self.rules.concurrency,
+                max_memory_bytes: self.rules.max_memory_bytes,
+            }),
             ..self.boot.clone()
         };
         let (queue, handles) =
@@ -137,7 +176,10 @@ impl Pool {
         self.flights.lock().open_lane(id, queue, boot.queue_slots);
         let generation = Generation::new(
             id,
-            Phase::Booting(waiter),
+            Phase::Booting {
+                waiter,
+                serve_by: (self.rules.resident && id == 1).then(|| now() + FIRST_BOOT_TIME),
+            },
             Arc::downgrade(&in_use),
             boot,
             handles,
@@ -175,7 +217,7 @@ impl Pool {
         for generation in generations.iter_mut() {
             generation.phase = match generation.phase {
                 _ if keep == Some(generation.id) => continue,
-                Phase::Booting(_) => Phase::Ended,
+                Phase::Booting { .. } => Phase::Ended,
                 Phase::Serving => Phase::Draining {
                     until: deadline,
                     shutdown,
@@ -189,6 +231,9 @@ impl Pool {
 
     /// Ends every PHP process, and waits until they have gone.
     pub async fn stop(&self) {
+        if self.rules.resident {
+            self.let_workers_exit().await;
+        }
         let generations = std::mem::take(&mut *self.generations.lock());
         for workers in generations
             .into_iter()
@@ -198,6 +243,20 @@ impl Pool {
         }
         self.endings.close();
         self.endings.wait().await;
+    }
+
+    /// Resident workers get what is left of the drain for the code after their loop.
+    async fn let_workers_exit(&self) {
+        self.drain_all_but(None);
+        for generation in self.generations.lock().iter_mut() {
+            if let Phase::Draining { until, .. } = generation.phase {
+                let until = until + UNWIND_TIME;
+                generation.phase = Phase::Unwinding { until };
+            }
+        }
+        while !self.generations.lock().is_empty() {
+            self.generation_ended.notified().await;
+        }
     }
 
     /// Returns when the engine's own shared memory is beyond use.
@@ -214,27 +273,26 @@ impl Pool {
         self.flights.lock().admission.budget.current()
     }
 
-    pub fn status(&self) -> Status {
-        let (generations, mut flights) = (self.generations.lock(), self.flights.lock());
-        let mut workers = Vec::new();
-        for generation in generations.iter() {
-            let mut running = flights.running(generation.id);
-            for (id, pid) in generation.workers.iter().flat_map(|workers| workers.live()) {
-                let requests = running
-                    .extract_if(.., |request| request.worker == id)
-                    .collect();
-                workers.push(WorkerStatus {
-                    generation: generation.id,
-                    id,
-                    pid,
-                    requests,
-                });
-            }
+    pub fn health(&self) -> Health {
+        let generations = self.generations.lock();
+        let booted = (generations.iter()).filter(|it| !matches!(it.phase, Phase::Booting { .. }));
+        Health {
+            has_workers: (booted.filter_map(|generation| generation.workers.as_ref()))
+                .any(|workers| workers.can_serve(self.rules.resident, now())),
+            stalled: self.flights.lock().admission.stall.is_stalled(),
         }
+    }
+
+    /// Describes up to `max_requests` requests of each worker.
+    pub fn status(&self, max_requests: usize) -> Status {
+        let (generations, mut flights) = (self.generations.lock(), self.flights.lock());
         Status {
+            workers: (generations.iter().filter_map(|it| it.workers.as_ref()))
+                .flat_map(|workers| workers.status(&mut flights, max_requests, now()))
+                .collect(),
             queue: flights.admission.state(),
             unanswered: flights.unanswered(),
-            workers,
+            stalled: flights.admission.stall.is_stalled(),
         }
     }
 }

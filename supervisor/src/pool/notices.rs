@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use shm_proto::notice::{Level, LogLine, OpcacheState, RestartReason};
 
-use super::flights::Running;
-
 pub(super) fn log(line: &LogLine, worker_id: Option<usize>) {
     let error = line.php_error.as_ref();
     macro_rules! at {
@@ -29,6 +27,14 @@ pub(super) fn log(line: &LogLine, worker_id: Option<usize>) {
     }
 }
 
+/// Where a generation's OPcache stands with restarts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Restart {
+    Never,
+    Pending,
+    Done,
+}
+
 /// Turns the workers' glimpses of OPcache into one pair of lines for each restart.
 #[derive(Default)]
 pub(super) struct OpcacheLog {
@@ -38,6 +44,14 @@ pub(super) struct OpcacheLog {
 }
 
 impl OpcacheLog {
+    pub(super) fn restart(&self) -> Restart {
+        match (self.pending_since, self.restarts) {
+            (Some(_), _) => Restart::Pending,
+            (None, [0, 0, 0]) => Restart::Never,
+            (None, _) => Restart::Done,
+        }
+    }
+
     pub(super) fn observe(&mut self, state: OpcacheState, now: Duration) {
         use RestartReason::{HashOverflow, OutOfMemory, Reset};
         for reason in [Reset, OutOfMemory, HashOverflow] {
@@ -67,19 +81,17 @@ impl OpcacheLog {
         })
     }
 
+    /// `holders` counts the workers that have used the cache for at least the given time.
     pub(super) fn warn_if_overdue(
         &mut self,
         patience: Duration,
-        running: &[Running],
         now: Duration,
+        holders: impl FnOnce(Duration) -> usize,
     ) {
         let Some(waited) = self.pending_since.map(|since| now - since) else {
             return;
         };
-        let holders = running
-            .iter()
-            .filter(|request| request.age >= waited)
-            .count();
+        let holders = holders(waited);
         if holders > 0
             && !patience.is_zero()
             && waited >= patience

@@ -53,12 +53,14 @@ struct Entry {
     name: String,
     file: PathBuf,
     resolved: Option<PathBuf>,
+    /// It is the bootstrap of worker mode, so its code is in memory and the file is not needed.
+    resident: bool,
 }
 
 enum Mode {
     /// Any script runs by its own URL.
     Traditional,
-    /// One script answers all but static files.
+    /// One script answers all but static files. Worker mode routes this way too.
     Framework(Entry),
     /// One page answers every path without an extension.
     Spa(Entry),
@@ -79,6 +81,18 @@ pub struct Router {
 impl Router {
     pub fn document_root(&self) -> &Path {
         self.root.path()
+    }
+
+    fn entry(&self) -> Option<&Entry> {
+        match &self.mode {
+            Mode::Traditional => None,
+            Mode::Framework(entry) | Mode::Spa(entry) | Mode::EntryOnly(entry) => Some(entry),
+        }
+    }
+
+    /// The script that each worker runs once, in worker mode.
+    pub fn bootstrap(&self) -> Option<Script> {
+        (self.entry().filter(|entry| entry.resident)).map(Entry::script)
     }
 
     pub fn route(&self, raw_path: &str) -> Routed {
@@ -297,7 +311,23 @@ impl Router {
 }
 
 impl Entry {
+    fn script(&self) -> Script {
+        Script {
+            name: self.name.clone(),
+            file: self.file.clone(),
+            resolved: self.resolved.clone(),
+            path_info: String::new(),
+            denied_by: None,
+        }
+    }
+
     fn route(&self, path_info: &str) -> Routed {
+        if self.resident {
+            return Ok(Route::Script(Script {
+                path_info: path_info.into(),
+                ..self.script()
+            }));
+        }
         let real = self.resolved.as_ref().unwrap_or(&self.file);
         let metadata = real.metadata().ok().filter(|metadata| metadata.is_file());
         let found = Found {

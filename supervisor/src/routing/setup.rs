@@ -19,10 +19,16 @@ const REMEMBERED_FILES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 impl Router {
     pub fn new(variables: &Variables, report: &mut Report) -> Option<Self> {
         let entry_file = variables.entry_file.as_deref();
+        let runs_entry = entry_file.is_some_and(|file| is_php(file.as_os_str().as_encoded_bytes()));
+        let resident = variables.is_worker_mode();
+        if resident && !runs_entry {
+            let problem = "WORKER_MODE_ENABLED needs an ENTRY_FILE that ends in .php";
+            report.errors.push(problem.into());
+        }
         let allow_paths = variables.symlink_allow_paths.as_deref().unwrap_or_default();
         let root = match &variables.document_root {
             Some(root) if root.to_str().map(parse::boolean) == Some(Ok(false)) => {
-                let router = report.check(entry_only(entry_file))?;
+                let router = report.check(entry_only(entry_file, resident))?;
                 let deny_file = router.root.path().join(FILE_NAME);
                 for (name, is_set) in [
                     ("SYMLINK_ALLOW_PATHS", !allow_paths.is_empty()),
@@ -51,8 +57,8 @@ impl Router {
             allowed,
             "to serve it, add its directory to SYMLINK_ALLOW_PATHS",
         );
-        let entry = entry_file.map(|file| report.check(Entry::resolve(root.path(), file)));
-        let runs_entry = entry_file.is_some_and(|file| is_php(file.as_os_str().as_encoded_bytes()));
+        let entry =
+            entry_file.map(|file| report.check(Entry::resolve(root.path(), file, resident)));
 
         let deny_file = DenyFile::load(&root.path().join(FILE_NAME), runs_entry, report);
         let mut php_deny_paths = variables.php_deny_paths.clone();
@@ -69,6 +75,13 @@ impl Router {
             "404"
         };
         let fallback = report.check(Fallback::resolve(written, &root, php_deny_paths.as_ref()))?;
+        if resident && matches!(fallback, Fallback::Script(_)) {
+            report.errors.push(format!(
+                "{}: deny rules cannot use the script in PHP_DENY_FALLBACK, because worker mode \
+                 runs only ENTRY_FILE; set a status, or use > rules",
+                root.path().join(FILE_NAME).display()
+            ));
+        }
 
         let mode = match entry {
             Some(entry) if runs_entry => Mode::Framework(entry?),
@@ -89,12 +102,7 @@ impl Router {
 
     /// What `/config` shows. The rules themselves would tell what there is to find.
     pub fn settings(&self) -> [(&str, Value); 4] {
-        let entry = match &self.mode {
-            Mode::Traditional => None,
-            Mode::Framework(entry) | Mode::Spa(entry) | Mode::EntryOnly(entry) => {
-                Some(entry.file.to_string_lossy())
-            }
-        };
+        let entry = self.entry().map(|entry| entry.file.to_string_lossy());
         let deny_file = self.deny_file.as_ref().map_or(json!({ "loaded": false }), |file| {
             let [deny, entry, allow] = file.counts();
             let fallback = match &self.fallback {
@@ -121,7 +129,7 @@ pub fn directory(variable: &str, path: &Path) -> Result<PathBuf, String> {
     }
 }
 
-fn entry_only(entry_file: Option<&Path>) -> Result<Router, String> {
+fn entry_only(entry_file: Option<&Path>, resident: bool) -> Result<Router, String> {
     let file = (entry_file.filter(|file| file.is_absolute()))
         .ok_or("ENTRY_FILE must be an absolute path when DOCUMENT_ROOT is false")?;
     let parent = file
@@ -129,7 +137,7 @@ fn entry_only(entry_file: Option<&Path>) -> Result<Router, String> {
         .and_then(|parent| parent.canonicalize().ok())
         .unwrap_or_default();
     Ok(Router {
-        mode: Mode::EntryOnly(Entry::resolve(&parent, file)?),
+        mode: Mode::EntryOnly(Entry::resolve(&parent, file, resident)?),
         root: Root::new(parent, Vec::new(), ""),
         deny_file: None,
         php_deny_paths: None,
@@ -140,7 +148,7 @@ fn entry_only(entry_file: Option<&Path>) -> Result<Router, String> {
 
 impl Entry {
     /// The operator named this file, so it may lie anywhere.
-    fn resolve(root: &Path, written: &Path) -> Result<Self, String> {
+    fn resolve(root: &Path, written: &Path, resident: bool) -> Result<Self, String> {
         let joined = root.join(written);
         let problem = |problem: &dyn std::fmt::Display| {
             format!(
@@ -163,6 +171,7 @@ impl Entry {
             name: format!("/{}", url_path.display()),
             resolved: (real != file).then_some(real),
             file,
+            resident,
         })
     }
 }

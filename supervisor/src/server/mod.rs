@@ -180,7 +180,7 @@ async fn serve(config: Config, mut inputs: Inputs, pool: Option<Arc<Pool>>) -> R
     let mut php_version = None;
     if let Some(pool) = &pool {
         let entrance = tokio::select! {
-            booted = pool.boot(site.router.document_root()) => booted?,
+            booted = pool.boot(&site.router) => booted?,
             () = inputs.stop.next() => return Ok(()),
         };
         php_version = Some(entrance.engine.php_version.clone());

@@ -91,7 +91,7 @@ impl Reloader {
             self.shared.handler.switch_to(site, None);
             return Ok(());
         };
-        let boot = tokio::time::timeout(BOOT_TIMEOUT, pool.boot(site.router.document_root()));
+        let boot = tokio::time::timeout(BOOT_TIMEOUT, pool.boot(&site.router));
         let entrance = boot.await.context("PHP did not finish starting")??;
         pool.drain_all_but(Some(&entrance));
         self.shared.handler.switch_to(site, Some(entrance));

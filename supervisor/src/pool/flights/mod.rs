@@ -2,6 +2,7 @@
 
 mod queueing;
 mod running;
+mod seats;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -13,7 +14,9 @@ use slab::Slab;
 use super::call::Recipient;
 use crate::admission::Admission;
 use crate::php::Upload;
-pub use running::Running;
+use seats::Load;
+pub use seats::Running;
+pub(super) use seats::Seat;
 
 pub struct Submission {
     pub encoded: Vec<u8>,
@@ -32,6 +35,8 @@ enum Stage {
     Running {
         ticket: Ticket,
         worker: usize,
+        /// Its index among the requests that the worker holds.
+        place: usize,
         since: Duration,
     },
 }
@@ -70,6 +75,8 @@ struct Lane {
     key_by_slot: Vec<usize>,
     /// In the queue's order. It may name flights that have ended.
     queued: VecDeque<FlightId>,
+    /// By seat.
+    loads: Vec<Load>,
     /// False while no worker can be started.
     available: bool,
 }
@@ -84,6 +91,8 @@ pub(super) struct Flights {
     next_expiry: Option<Duration>,
     next_serial: u64,
     starts: u64,
+    finished: u64,
+    resident: bool,
 }
 
 fn lane(lanes: &mut [Lane], generation: u64) -> Option<&mut Lane> {
@@ -97,7 +106,7 @@ fn find(flights: &mut Slab<Flight>, id: FlightId) -> Option<&mut Flight> {
 }
 
 impl Flights {
-    pub(super) fn new(admission: Admission) -> Self {
+    pub(super) fn new(admission: Admission, resident: bool) -> Self {
         Self {
             admission,
             lanes: Vec::new(),
@@ -106,6 +115,8 @@ impl Flights {
             next_expiry: None,
             next_serial: 0,
             starts: 0,
+            finished: 0,
+            resident,
         }
     }
 
@@ -116,6 +127,7 @@ impl Flights {
             queue,
             key_by_slot,
             queued,
+            loads: Vec::new(),
             available: true,
         });
     }
@@ -131,6 +143,14 @@ impl Flights {
         self.flights.len()
     }
 
+    pub(super) fn starts(&self) -> u64 {
+        self.starts
+    }
+
+    pub(super) fn finished(&self) -> u64 {
+        self.finished
+    }
+
     pub(super) fn unanswered(&self) -> usize {
         self.flights
             .iter()
@@ -138,31 +158,59 @@ impl Flights {
             .count()
     }
 
-    pub(super) fn has_any_of(&self, generation: u64) -> bool {
-        self.flights
-            .iter()
-            .any(|(_, flight)| flight.generation == generation)
+    pub(super) fn has_any_of(&mut self, generation: u64) -> bool {
+        (self.seats_of(generation)).any(|seat| self.held_by(seat) > 0)
+            || (self.unstarted()).any(|(_, flight)| flight.generation == generation)
     }
 
-    fn keys_where(&self, matches: impl Fn(&Flight) -> bool) -> Vec<usize> {
-        self.flights
-            .iter()
-            .filter(|(_, flight)| matches(flight))
-            .map(|(key, _)| key)
-            .collect()
+    /// The flights that no worker is known to have taken, with their keys.
+    fn unstarted(&self) -> impl Iterator<Item = (usize, &Flight)> {
+        let get = |id: &FlightId| {
+            let flight = self.flights.get(id.key)?;
+            (flight.serial == id.serial).then_some((id.key, flight))
+        };
+        let queued = self.lanes.iter().flat_map(move |lane| {
+            lane.queued.iter().filter_map(get).filter(|(_, flight)| {
+                flight.generation == lane.generation && matches!(flight.stage, Stage::Queued(_))
+            })
+        });
+        queued.chain(self.waiting.iter().filter_map(get))
+    }
+
+    fn unstarted_where(&self, matches: impl Fn(&Flight) -> bool) -> Vec<usize> {
+        let matching = self.unstarted().filter(|(_, flight)| matches(flight));
+        matching.map(|(key, _)| key).collect()
     }
 
     /// A queued flight must have been withdrawn first.
     fn remove(&mut self, key: usize) -> Flight {
         let flight = self.flights.remove(key);
-        match flight.stage {
-            Stage::Waiting => self.admission.stop_waiting(flight.request.body_len),
-            Stage::Queued(ticket) | Stage::Running { ticket, .. } => {
-                self.admission.queued -= usize::from(flight.stage == Stage::Queued(ticket));
-                if let Some(lane) = lane(&mut self.lanes, flight.generation) {
-                    lane.queue.release(ticket);
+        let lane = lane(&mut self.lanes, flight.generation);
+        match (flight.stage, lane) {
+            (Stage::Waiting, _) => self.admission.stop_waiting(flight.request.body_len),
+            (Stage::Queued(ticket), lane) => {
+                self.admission.queued -= 1;
+                lane.into_iter().for_each(|lane| lane.queue.release(ticket));
+            }
+            (
+                Stage::Running {
+                    ticket,
+                    worker,
+                    place,
+                    ..
+                },
+                Some(lane),
+            ) => {
+                lane.queue.release(ticket);
+                let held = &mut lane.loads[worker].held;
+                held.swap_remove(place);
+                if let Some(&moved) = held.get(place)
+                    && let Stage::Running { place: known, .. } = &mut self.flights[moved].stage
+                {
+                    *known = place;
                 }
             }
+            (Stage::Running { .. }, None) => {}
         }
         flight
     }

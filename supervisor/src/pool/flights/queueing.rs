@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use shm_proto::queue::{Claim, Feedback, Ticket};
 
-use super::{Flight, FlightId, Flights, Stage, Submission, find, lane};
+use super::{Flight, FlightId, Flights, Lane, Stage, Submission, find, lane};
 use crate::admission::Refusal;
 use crate::metrics::METRICS;
 use crate::pool::call::{Failure, Recipient};
@@ -103,14 +103,19 @@ impl Flights {
     pub(super) fn notice_pickups(&mut self, now: Duration) {
         for index in 0..self.lanes.len() {
             while let Some(&id) = self.lanes[index].queued.front() {
-                let queue = &self.lanes[index].queue;
+                let Lane {
+                    generation,
+                    queue,
+                    loads,
+                    ..
+                } = &mut self.lanes[index];
                 if let Some(flight) = find(&mut self.flights, id)
-                    && flight.generation == self.lanes[index].generation
+                    && flight.generation == *generation
                     && let Stage::Queued(ticket) = flight.stage
                 {
                     match queue.claim(ticket) {
                         Claim::Offered => break,
-                        Claim::TakenBy(worker) => {
+                        Claim::TakenBy(worker) if worker < loads.len() => {
                             let stated = Duration::from_nanos(queue.pickup_time(ticket));
                             let since = if stated < flight.arrived {
                                 now
@@ -120,11 +125,13 @@ impl Flights {
                             flight.stage = Stage::Running {
                                 ticket,
                                 worker,
+                                place: loads[worker].held.len(),
                                 since,
                             };
+                            loads[worker].held.push(id.key);
                             self.count_pickup(id.key, since);
                         }
-                        Claim::Void => self.lose(id.key),
+                        Claim::TakenBy(_) | Claim::Void => self.lose(id.key),
                     }
                 }
                 self.lanes[index].queued.pop_front();
@@ -157,6 +164,7 @@ impl Flights {
         self.admission.shedding.count(reason);
         match reason {
             Refusal::ShuttingDown => Failure::ShuttingDown,
+            Refusal::PoolUnavailable if self.resident => Failure::NotBooted,
             Refusal::PoolUnavailable => Failure::NoWorker,
             _ => Failure::Overloaded,
         }
@@ -164,7 +172,7 @@ impl Flights {
 
     /// Refuses each matching request that no worker has taken, or ever will now.
     pub(super) fn refuse_where(&mut self, reason: Refusal, matches: impl Fn(&Flight) -> bool) {
-        for key in self.keys_where(matches) {
+        for key in self.unstarted_where(matches) {
             let flight = &self.flights[key];
             let withdrawn = match flight.stage {
                 Stage::Waiting => true,
@@ -189,16 +197,14 @@ impl Flights {
         if self.next_expiry.is_some_and(|next| next <= now) {
             self.notice_pickups(now);
             self.refuse_where(Refusal::WaitTimeout, |flight| flight.deadline <= now);
-            let unstarted = (self.flights.iter())
-                .filter(|(_, flight)| !matches!(flight.stage, Stage::Running { .. }));
-            self.next_expiry = unstarted.map(|(_, flight)| flight.deadline).min();
+            self.next_expiry = self.unstarted().map(|(_, flight)| flight.deadline).min();
         }
         self.next_expiry
     }
 
     /// Moves the requests that no worker has taken to another generation of the same release.
     pub(in crate::pool) fn transfer(&mut self, from: u64, to: u64) {
-        let mut keys = self.keys_where(|flight| flight.generation == from);
+        let mut keys = self.unstarted_where(|flight| flight.generation == from);
         keys.sort_by_key(|&key| std::cmp::Reverse(self.flights[key].serial));
         for key in keys {
             let flight = &mut self.flights[key];
@@ -235,6 +241,13 @@ impl Flights {
     /// How many of the generation's workers to wake.
     pub(in crate::pool) fn announce(&mut self, generation: u64) -> usize {
         lane(&mut self.lanes, generation).map_or(0, |lane| lane.queue.announce())
+    }
+
+    /// For when a worker has gone that may have been woken for a request that it never took.
+    pub(in crate::pool) fn announce_again(&mut self, generation: u64) {
+        if let Some(lane) = lane(&mut self.lanes, generation) {
+            lane.queue.forget_announcements();
+        }
     }
 
     /// When the oldest request in the generation's queue arrived, and how many want a worker.

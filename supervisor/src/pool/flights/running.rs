@@ -1,15 +1,13 @@
 //! A request once a worker has it: its output, its client's departure, and the ways it is cut short.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use shm_proto::Violation;
 use shm_proto::channel::Remote;
 use shm_proto::frame::{Output, Progress, Status, WINDOW, cost};
 use shm_proto::queue::{Feedback, Ticket};
-use shm_proto::request::Request;
 
-use super::{Flight, FlightId, Flights, Stage, find, lane};
+use super::{Flight, FlightId, Flights, Running, Seat, Stage, find, lane};
 use crate::admission::Refusal;
 use crate::metrics::{Cancellation, METRICS};
 use crate::php::Upload;
@@ -19,59 +17,20 @@ use crate::pool::now;
 /// A grant that no response can use up.
 const UNLIMITED: u64 = 1 << 60;
 
-/// What operators see of a request in a worker.
-pub struct Running {
-    pub worker: usize,
-    pub age: Duration,
-    pub id: String,
-    pub method: String,
-    /// Without the query, which may hold secrets.
-    pub path: String,
-}
-
 impl Flight {
     fn count_cancellation(&mut self, cause: Cancellation) {
         if !std::mem::replace(&mut self.cancelled, true) {
             METRICS.cancelled(cause);
         }
     }
-
-    fn worker_in(&self, generation: u64) -> Option<usize> {
-        match self.stage {
-            Stage::Running { worker, .. } if self.generation == generation => Some(worker),
-            _ => None,
-        }
-    }
-
-    fn describe(&self, now: Duration) -> Option<Running> {
-        let Stage::Running { worker, since, .. } = self.stage else {
-            return None;
-        };
-        let head = Request::decode(&self.request.encoded).ok()?.head;
-        let path = head.target.split(|&byte| byte == b'?').next()?;
-        let [id, method, path] =
-            [head.id, head.method, path].map(|text| String::from_utf8_lossy(text).into_owned());
-        Some(Running {
-            worker,
-            age: now.saturating_sub(since),
-            id,
-            method,
-            path,
-        })
-    }
 }
 
 impl Flights {
     /// The key of the flight that a worker speaks of, provided that it took that request.
-    fn owned_by(
-        &mut self,
-        generation: u64,
-        worker: usize,
-        ticket: Ticket,
-    ) -> Result<usize, Violation> {
+    fn owned_by(&mut self, seat: Seat, ticket: Ticket) -> Result<usize, Violation> {
         const FOREIGN: Violation =
             Violation::Sequence("a frame names a request that is not the worker's");
-        let key = *lane(&mut self.lanes, generation)
+        let key = *lane(&mut self.lanes, seat.generation)
             .and_then(|lane| lane.key_by_slot.get(ticket.slot()))
             .ok_or(FOREIGN)?;
         if self
@@ -84,27 +43,37 @@ impl Flights {
         let flight = self
             .flights
             .get(key)
-            .filter(|flight| flight.worker_in(generation) == Some(worker));
+            .filter(|flight| flight.generation == seat.generation);
         match flight.ok_or(FOREIGN)?.stage {
-            Stage::Running { ticket: taken, .. } if taken == ticket => Ok(key),
+            Stage::Running {
+                ticket: taken,
+                worker,
+                ..
+            } if (taken, worker) == (ticket, seat.index) => Ok(key),
             _ => Err(FOREIGN),
         }
     }
 
     pub(in crate::pool) fn deliver(
         &mut self,
-        generation: u64,
-        worker: usize,
+        seat: Seat,
         remote: &Remote,
         output: Output,
+        now: Duration,
     ) -> Result<(), Violation> {
-        let key = self.owned_by(generation, worker, output.ticket)?;
+        let key = self.owned_by(seat, output.ticket)?;
         let flight = &mut self.flights[key];
         if output.status == Status::TimedOut {
             flight.count_cancellation(Cancellation::Timeout);
         }
         match output.progress {
-            Progress::Done | Progress::Broken => self.remove(key).recipient.send(Ok(output)),
+            Progress::Done | Progress::Broken => {
+                let mut flight = self.remove(key);
+                flight.recipient.send(Ok(output));
+                if self.resident {
+                    self.count_finished(seat, &flight, now);
+                }
+            }
             Progress::Answered => flight.recipient.send(Ok(output)),
             Progress::More | Progress::Flush => {
                 if flight.spent >= flight.feedback.granted + WINDOW {
@@ -118,13 +87,25 @@ impl Flights {
         Ok(())
     }
 
+    fn count_finished(&mut self, seat: Seat, flight: &Flight, now: Duration) {
+        self.finished += 1;
+        // No handler has run for a request that was needless.
+        if !flight.feedback.needless
+            && let Some(lane) = lane(&mut self.lanes, seat.generation)
+        {
+            lane.loads[seat.index].finished += 1;
+            METRICS.worker_requests_handled_total.inc();
+            METRICS.worker_soft_resets_total.inc();
+            (METRICS.worker_request_duration_us).observe(flight.age(now).as_micros() as f64);
+        }
+    }
+
     pub(in crate::pool) fn upload(
         &mut self,
-        generation: u64,
-        worker: usize,
+        seat: Seat,
         ticket: Ticket,
     ) -> Result<Upload, Violation> {
-        let key = self.owned_by(generation, worker, ticket)?;
+        let key = self.owned_by(seat, ticket)?;
         (self.flights[key].request.upload.clone()).ok_or(Violation::Sequence(
             "a body was asked for that does not exist",
         ))
@@ -187,57 +168,43 @@ impl Flights {
         self.change_feedback(key, |feedback| feedback.granted = UNLIMITED);
     }
 
-    /// Answers for a worker that is still alive, and still holds its request.
-    pub(in crate::pool) fn give_up_on(&mut self, generation: u64, worker: usize) {
-        for key in self.keys_where(|flight| {
-            flight.worker_in(generation) == Some(worker) && !flight.recipient.is_served()
-        }) {
-            if let Some(Running {
-                id, method, path, ..
-            }) = self.flights[key].describe(now())
-            {
-                tracing::warn!(
-                    worker_id = worker,
-                    request_id = id,
-                    method,
-                    path,
-                    "Request is stuck in a native call past its deadline"
-                );
-            }
-            self.flights[key].count_cancellation(Cancellation::Timeout);
-            self.cut_off(key, Failure::Stuck);
-        }
+    /// Answers for a script that does not come back. Returns it, if that was still necessary.
+    pub(in crate::pool) fn give_up_on(&mut self, seat: Seat, ticket: Ticket) -> Option<Running> {
+        let key = self.owned_by(seat, ticket).ok()?;
+        let flight = Some(&mut self.flights[key]).filter(|it| !it.recipient.is_served())?;
+        flight.count_cancellation(Cancellation::Timeout);
+        self.cut_off(key, Failure::Stuck);
+        self.flights[key].describe(now())
     }
 
-    /// Cancels the generation's event streams, or all of its requests. Returns the workers
-    /// that must now be alerted.
-    pub(in crate::pool) fn cancel(&mut self, generation: u64, everything: bool) -> BTreeSet<usize> {
+    /// Cancels the generation's event streams, or all of its requests. Returns the seats of the
+    /// workers that must now be alerted.
+    pub(in crate::pool) fn cancel(&mut self, generation: u64, everything: bool) -> Vec<usize> {
         if everything {
             self.refuse_where(Refusal::ShuttingDown, |flight| {
                 flight.generation == generation
             });
             self.notice_pickups(now());
         }
-        let mut to_alert = BTreeSet::new();
-        for key in self
-            .keys_where(|flight| flight.generation == generation && (everything || flight.endless))
-        {
-            let flight = &mut self.flights[key];
-            let Stage::Running { worker, .. } = flight.stage else {
-                continue;
-            };
-            if !flight.feedback.cancelled {
-                flight.count_cancellation(Cancellation::Shutdown);
-                let endless = flight.endless;
-                self.change_feedback(key, |feedback| feedback.cancelled = true);
-                to_alert.insert(worker);
-                // An event stream ends cleanly with its script. A download must not look whole.
-                if !endless {
-                    self.cut_off(key, Failure::ShuttingDown);
-                }
+        let seats = self.seats_of(generation);
+        let affected = seats.filter(|&seat| self.cancel_held(seat, everything));
+        affected.map(|seat| seat.index).collect()
+    }
+
+    /// The same for one worker. Returns whether it must be alerted.
+    pub(in crate::pool) fn cancel_held(&mut self, seat: Seat, everything: bool) -> bool {
+        let is_due = |flight: &Flight| !flight.feedback.cancelled && (everything || flight.endless);
+        let held = self.keys_held_by(seat).iter().copied();
+        let due: Vec<_> = held.filter(|&key| is_due(&self.flights[key])).collect();
+        for &key in &due {
+            self.flights[key].count_cancellation(Cancellation::Shutdown);
+            self.change_feedback(key, |feedback| feedback.cancelled = true);
+            // An event stream ends cleanly with its script. A download must not look whole.
+            if !self.flights[key].endless {
+                self.cut_off(key, Failure::ShuttingDown);
             }
         }
-        to_alert
+        !due.is_empty()
     }
 
     pub(super) fn lose(&mut self, key: usize) {
@@ -255,28 +222,11 @@ impl Flights {
         is_alive: impl Fn(usize) -> bool,
     ) {
         self.notice_pickups(now());
-        for key in self.keys_where(|flight| {
-            flight
-                .worker_in(generation)
-                .is_some_and(|worker| !is_alive(worker))
-        }) {
-            self.lose(key);
+        for seat in (self.seats_of(generation)).filter(|seat| !is_alive(seat.index)) {
+            while let Some(&key) = self.keys_held_by(seat).last() {
+                self.lose(key);
+            }
         }
-        // The dead worker may have been woken for a request that it never took.
-        if let Some(lane) = lane(&mut self.lanes, generation) {
-            lane.queue.forget_announcements();
-        }
-    }
-
-    pub(in crate::pool) fn running(&mut self, generation: u64) -> Vec<Running> {
-        let now = now();
-        self.notice_pickups(now);
-        let of_generation = self
-            .flights
-            .iter()
-            .filter(|(_, flight)| flight.generation == generation);
-        of_generation
-            .filter_map(|(_, flight)| flight.describe(now))
-            .collect()
+        self.announce_again(generation);
     }
 }

@@ -1,0 +1,177 @@
+//! The worker processes of one prototype.
+//!
+//! A worker has a seat, which is unique and names it in claims and commands, and a slot, which is
+//! the id that users see. A replacement shares the slot of a worker that is still leaving.
+
+mod leaving;
+mod reading;
+mod staffing;
+mod turnover;
+mod watching;
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use shm_proto::channel::{Receiver, wake_idle};
+use shm_proto::control::Command;
+
+use super::backoff::Backoff;
+use super::notices::OpcacheLog;
+use super::prototype::Prototype;
+use leaving::Departure;
+use turnover::{CacheUse, Turnover};
+pub use watching::{UNWIND_TIME, WorkerStatus};
+
+/// A worker that cannot get through the engine's locks in this time has met a dead worker's.
+const LOCK_CHECK_TIME: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Starting {
+        checks_locks: bool,
+    },
+    Ready,
+    /// It takes no more requests, and must have gone soon after `until`.
+    Leaving {
+        why: Departure,
+        until: Duration,
+    },
+    /// Killed, but not yet reaped. Its ring is no longer read.
+    Condemned,
+}
+
+struct Worker {
+    channel: Receiver,
+    state: State,
+    slot: usize,
+    born: Duration,
+    /// Known once it has been ready.
+    pid: Option<u32>,
+    cache: CacheUse,
+}
+
+impl Worker {
+    fn is_starting(&self) -> bool {
+        matches!(self.state, State::Starting { .. })
+    }
+
+    fn is_ready(&self) -> bool {
+        self.state == State::Ready
+    }
+
+    fn is_leaving(&self) -> bool {
+        matches!(self.state, State::Leaving { .. })
+    }
+
+    fn is_live(&self) -> bool {
+        self.is_ready() || self.is_leaving()
+    }
+}
+
+pub(super) struct Workers {
+    generation: u64,
+    pub(super) prototype: Prototype,
+    seats: Vec<Option<Worker>>,
+    /// Slots whose workers have died or been recycled, and which new ones fill first.
+    vacated: BTreeSet<usize>,
+    /// What the last worker of each slot had on its heap.
+    former_memory: HashMap<usize, u64>,
+    /// For workers that never become ready.
+    failed_starts: Backoff,
+    /// For workers that become ready, and leave without having taken a request.
+    futile_starts: Backoff,
+    /// When a worker last stopped serving, unless a start has failed since.
+    last_served: Option<Duration>,
+    /// A worker has been killed, perhaps inside APCu, and no new one has checked since.
+    suspect_locks: bool,
+    /// The pool's count of started requests at the last tick.
+    starts_seen: u64,
+    opcache: OpcacheLog,
+    turnover: Turnover,
+}
+
+impl Workers {
+    pub(super) fn new(generation: u64, prototype: Prototype) -> Self {
+        Self {
+            generation,
+            prototype,
+            seats: Vec::new(),
+            vacated: BTreeSet::new(),
+            former_memory: HashMap::new(),
+            failed_starts: Backoff::default(),
+            futile_starts: Backoff::default(),
+            last_served: None,
+            suspect_locks: false,
+            starts_seen: 0,
+            opcache: OpcacheLog::default(),
+            turnover: Turnover::default(),
+        }
+    }
+
+    fn iter(&self) -> impl DoubleEndedIterator<Item = (usize, &Worker)> + Clone {
+        self.seats
+            .iter()
+            .enumerate()
+            .filter_map(|(seat, worker)| Some((seat, worker.as_ref()?)))
+    }
+
+    fn count(&self, matches: impl Fn(&Worker) -> bool) -> usize {
+        self.iter().filter(|(_, worker)| matches(worker)).count()
+    }
+
+    fn seats_where(&self, matches: impl Fn(&Worker) -> bool) -> Vec<usize> {
+        let matching = self.iter().filter(|(_, worker)| matches(worker));
+        matching.map(|(seat, _)| seat).collect()
+    }
+
+    pub(super) fn slot_of(&self, seat: usize) -> Option<usize> {
+        Some(self.seats.get(seat)?.as_ref()?.slot)
+    }
+
+    pub(super) fn ready(&self) -> usize {
+        self.count(Worker::is_ready)
+    }
+
+    /// Those that have become ready, and have neither exited nor been killed.
+    pub(super) fn live(&self) -> usize {
+        self.count(Worker::is_live)
+    }
+
+    pub(super) fn has_failed_to_start_one(&self) -> bool {
+        self.failed_starts.has_failed()
+    }
+
+    pub(super) fn has_met_an_orphaned_lock(&self, now: Duration) -> bool {
+        let checking = State::Starting { checks_locks: true };
+        self.count(|worker| worker.state == checking && now >= worker.born + LOCK_CHECK_TIME) > 0
+    }
+
+    /// Whether only a request can give `tick` something to do.
+    pub(super) fn is_at_rest(&self, min_workers: usize) -> bool {
+        self.iter().count() == min_workers && self.ready() == min_workers && !self.owes_turnover()
+    }
+
+    fn command(&mut self, command: Command) {
+        self.prototype.send(command, Vec::new());
+    }
+
+    fn condemn(&mut self, seat: usize) {
+        if let Some(worker) = &mut self.seats[seat] {
+            worker.state = State::Condemned;
+        }
+        self.command(Command::Kill { worker: seat });
+    }
+
+    /// Has a worker act on the cancellation of some of its requests.
+    pub(super) fn alert(&mut self, seat: usize) {
+        if let Some(Some(worker)) = self.seats.get(seat) {
+            worker.channel.alert();
+            self.command(Command::Interrupt { worker: seat });
+        }
+    }
+
+    pub(super) fn wake(&self, count: usize) {
+        let ready = self.iter().filter(|(_, worker)| worker.is_ready());
+        wake_idle(ready.map(|(_, worker)| &worker.channel), count);
+    }
+}

@@ -1,0 +1,139 @@
+//! Deadlines, old requests, and what operators see of the workers.
+
+use std::time::Duration;
+
+use shm_proto::control::Command;
+
+use super::turnover::CacheUse;
+use super::{State, Worker, Workers};
+use crate::metrics::METRICS;
+use crate::pool::dispatcher::Turn;
+use crate::pool::flights::{Flights, Running};
+
+/// How long a script may take to react to an interrupt before the server goes on without it.
+pub const UNWIND_TIME: Duration = Duration::from_secs(2);
+
+const LONG_RUNNING: Duration = Duration::from_secs(60);
+
+/// How long probes stay green while the only resident worker is being replaced.
+const REPLACEMENT_TIME: Duration = Duration::from_secs(10);
+
+pub struct WorkerStatus {
+    pub generation: u64,
+    pub slot: usize,
+    pub pid: u32,
+    pub uptime: Duration,
+    /// The PHP heap after the slot's last request. Only resident workers report it.
+    pub heap_bytes: u64,
+    pub finished: u64,
+    pub held: usize,
+    /// The age of the oldest request that it holds, or zero.
+    pub oldest: Duration,
+    /// The oldest first, as many as were asked for.
+    pub requests: Vec<Running>,
+}
+
+impl Workers {
+    pub(in crate::pool) fn tick(&mut self, turn: &Turn, serving: bool) {
+        for seat in 0..self.seats.len() {
+            self.enforce_deadline(turn, seat);
+            self.hurry(turn, seat);
+        }
+        self.retire_idle(turn);
+        if turn.rules.resident && serving {
+            self.grow_if_crowded(turn);
+            self.turn_over(turn);
+        }
+    }
+
+    fn enforce_deadline(&mut self, turn: &Turn, seat: usize) {
+        let Some(worker) = (self.seats[seat].as_ref()).filter(|it| it.state != State::Condemned)
+        else {
+            return;
+        };
+        let (ticket, deadline) = (worker.channel.running(), worker.channel.deadline());
+        let Some(late) = deadline.and_then(|at| turn.now.checked_sub(Duration::from_nanos(at)))
+        else {
+            return;
+        };
+        // The second look is for a worker that has just gone on to another request.
+        if late >= UNWIND_TIME
+            && let Some(ticket) = ticket.filter(|_| ticket == worker.channel.running())
+            && let Some(stuck) = turn.flights.lock().give_up_on(self.seat(seat), ticket)
+        {
+            tracing::warn!(
+                worker_id = worker.slot,
+                request_id = stuck.id,
+                method = stuck.method,
+                path = stuck.path,
+                "Request is stuck in a native call past its deadline"
+            );
+            self.command(Command::Diagnose { worker: seat });
+        }
+        if late >= UNWIND_TIME + turn.rules.drain_time {
+            self.condemn(seat);
+        } else {
+            self.command(Command::Interrupt { worker: seat });
+        }
+    }
+
+    /// Once a second. `patience` is how long an OPcache restart may wait without a warning.
+    pub(in crate::pool) fn scan(&mut self, turn: &Turn, patience: Duration) {
+        let (flights, mut ages) = (turn.flights.lock(), Vec::new());
+        for seat in self.seats_where(Worker::is_live) {
+            let age = flights.oldest_held(self.seat(seat), turn.now);
+            if age > LONG_RUNNING
+                && let Some(slot) = self.slot_of(seat)
+            {
+                (METRICS.worker_long_running_total)
+                    .with_label_values(&[slot.to_string()])
+                    .inc();
+                self.command(Command::Diagnose { worker: seat });
+            }
+            ages.push(age);
+        }
+        let resident_holders = self.count(|worker| worker.cache == CacheUse::Holds);
+        self.opcache.warn_if_overdue(patience, turn.now, |waited| {
+            resident_holders.max(ages.iter().filter(|&&age| age >= waited).count())
+        });
+    }
+
+    /// Ready workers that hold no request.
+    pub(in crate::pool) fn idle(&self, flights: &Flights) -> usize {
+        let ready = self.iter().filter(|(_, worker)| worker.is_ready());
+        (ready.filter(|&(seat, _)| flights.held_by(self.seat(seat)) == 0)).count()
+    }
+
+    /// Whether a request can expect to be taken.
+    pub(in crate::pool) fn can_serve(&self, resident: bool, now: Duration) -> bool {
+        let between_workers = (self.last_served).is_some_and(|at| now < at + REPLACEMENT_TIME);
+        self.ready() > 0 || (resident && between_workers)
+    }
+
+    pub(in crate::pool) fn status(
+        &self,
+        flights: &mut Flights,
+        max_requests: usize,
+        now: Duration,
+    ) -> Vec<WorkerStatus> {
+        let live = self.iter().filter(|(_, worker)| worker.is_live());
+        live.map(|(seat, worker)| {
+            let seat = self.seat(seat);
+            WorkerStatus {
+                generation: self.generation,
+                slot: worker.slot,
+                pid: worker.pid.unwrap_or_default(),
+                uptime: now.saturating_sub(worker.born),
+                heap_bytes: match worker.channel.memory() {
+                    0 => self.former_memory.get(&worker.slot).copied().unwrap_or(0),
+                    bytes => bytes,
+                },
+                requests: flights.describe_held(seat, max_requests),
+                finished: flights.finished_by(seat),
+                held: flights.held_by(seat),
+                oldest: flights.oldest_held(seat, now),
+            }
+        })
+        .collect()
+    }
+}
