@@ -20,7 +20,7 @@ fn main() {
     let flags = || includes.split_whitespace().chain(["-D_GNU_SOURCE"]);
 
     cc::Build::new()
-        .file("shim/shim.c")
+        .files(["shim/shim.c", "shim/containment.c", "shim/resident.c"])
         .files(["shim/extension.c", "shim/values.c"])
         .flags(flags())
         .flag("-Wno-unused-parameter")
@@ -30,10 +30,10 @@ fn main() {
         .header("shim/shim.h")
         .header("shim/extension.h")
         .clang_args(flags())
-        .allowlist_function("ox_.*|sapi_.*|php_(ini|output)_.*")
-        .allowlist_function("php_(header|handle_auth_data|request_shutdown|parse_user_ini_file)")
-        .allowlist_function("zend_(hash_clean|eval_string_ex)|cfg_get_entry|php_module_shutdown")
-        .allowlist_var("(sapi|core|executor)_globals|sapi_module")
+        .allowlist_function("_?(ox|zend|php|sapi|zval|gc|cfg|instanceof)_.*")
+        .allowlist_var("ox_.*|[a-z]+_globals|sapi_module|module_registry|gc_collect_cycles")
+        .allowlist_var("(IS|TRACK_VARS)_.*")
+        .allowlist_type("php_ps_globals|zend_(filter_globals|auto_global|ini_entry)")
         .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION|ZEND_INI)_.*|PHP_VERSION(_ID)?")
         .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")
         .allowlist_var("PHP_DISPLAY_ERRORS_STDERR")

@@ -7,6 +7,7 @@
 
 static ox_hooks hooks;
 static volatile sig_atomic_t attention;
+static bool interrupting;
 static char *sapi_name;
 static zend_long opcache_restart_timeout;
 
@@ -18,30 +19,18 @@ static void (*next_error)(int, zend_string *, const uint32_t, zend_string *);
 
 /* Output */
 
-/* Unwinds as a destroyed fiber does: finally blocks run, and no catch block can intervene. */
-static void end_script(void)
-{
-    if (!EG(current_execute_data) || EG(exception)) {
-        return;
-    }
-    /* zend_user_exception_handler() would hand the engine's private exit object to the script. */
-    zval handler;
-    ZVAL_COPY_VALUE(&handler, &EG(user_exception_handler));
-    ZVAL_UNDEF(&EG(user_exception_handler));
-    zend_stack_push(&EG(user_exception_handlers), &handler);
-    zend_throw_graceful_exit();
-}
-
 static size_t write_output(const char *data, size_t len)
 {
     if (!hooks.write(data, len)) {
         return len;
     }
-    if (hooks.command_line || (EG(exception) && zend_is_graceful_exit(EG(exception)))) {
+    if (!hooks.command_line && !(EG(exception) && zend_is_graceful_exit(EG(exception)))) {
+        ox_unwind();
+    } else if (ox_containing) {
+        ox_abandon(false);
+    } else {
         /* As under `php`. Unlike an exception, its bailout also ends a loop inside passthru(). */
         php_handle_aborted_connection();
-    } else {
-        end_script();
     }
     return len;
 }
@@ -49,7 +38,7 @@ static size_t write_output(const char *data, size_t len)
 static void flush_output(void *context)
 {
     if (hooks.flush()) {
-        end_script();
+        ox_unwind();
     }
 }
 
@@ -106,10 +95,22 @@ static zend_result open_file(zend_file_handle *file)
     return SUCCESS;
 }
 
+/* Beneath the hooks of other extensions: SOAP's turns fatal errors into exceptions. */
 static void report_error(int type, zend_string *file, const uint32_t line, zend_string *message)
 {
-    hooks.error(type & E_ALL);
-    next_error(type, file, line, message);
+    bool interrupted = interrupting;
+    bool bails_out = (type & E_FATAL_ERRORS) && !(type & E_DONT_BAIL);
+    interrupting = false;
+    if (type & E_FATAL_ERRORS) {
+        hooks.fatal_error(bails_out && !interrupted, file ? ZSTR_VAL(file) : "", line, ZSTR_VAL(message));
+    }
+    if (!ox_containing || !bails_out) {
+        next_error(type, file, line, message);
+        return;
+    }
+    /* PHP's own bailout would mark every object in the process as destructed. */
+    next_error(type | E_DONT_BAIL, file, line, message);
+    ox_contain_fatal_error(interrupted);
 }
 
 /* Time limits. These two definitions take the place of the ones that libphp would bind to. */
@@ -140,19 +141,28 @@ void ox_request_attention(void)
     zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
 }
 
+void ox_check_interruption(void)
+{
+    switch (hooks.interruption()) {
+    case OX_TIMEOUT:
+        PG(connection_status) |= PHP_CONNECTION_TIMEOUT;
+        interrupting = true;
+        zend_timeout();
+    case OX_CANCELLED:
+        interrupting = true;
+        zend_error_noreturn(E_ERROR, "Request cancelled (shutdown)");
+    case OX_ABANDONED:
+        ox_abandon(true);
+    case OX_CONTINUE:
+        break;
+    }
+}
+
 static void interrupt(zend_execute_data *frame)
 {
     if (attention) {
         attention = false;
-        switch (hooks.interruption()) {
-        case OX_TIMEOUT:
-            PG(connection_status) |= PHP_CONNECTION_TIMEOUT;
-            zend_timeout();
-        case OX_CANCELLED:
-            zend_error_noreturn(E_ERROR, "Request cancelled (shutdown)");
-        case OX_CONTINUE:
-            break;
-        }
+        ox_check_interruption();
     }
     if (next_interrupt) {
         next_interrupt(frame);
@@ -209,11 +219,10 @@ static zend_result post_startup(void)
     sapi_module.name = sapi_name;
     next_open = zend_stream_open_function;
     zend_stream_open_function = open_file;
-    next_error = zend_error_cb;
-    zend_error_cb = report_error;
     next_interrupt = zend_interrupt_function;
     zend_interrupt_function = interrupt;
     disarm_forced_restart();
+    hooks.started();
     return next_post_startup ? next_post_startup() : SUCCESS;
 }
 
@@ -221,8 +230,11 @@ static zend_result module_startup(INIT_FUNC_ARGS)
 {
     /* Before 8.5, accel_find_sapi() leaves OPcache off under a name that it does not list.
      * PHP_SAPI is defined by now, and no script runs until post_startup() restores the name. */
+    ox_module = EG(current_module);
     sapi_name = sapi_module.name;
     sapi_module.name = "fpm-fcgi";
+    next_error = zend_error_cb;
+    zend_error_cb = report_error;
     next_post_startup = zend_post_startup_cb;
     zend_post_startup_cb = post_startup;
     return next_module_startup(INIT_FUNC_ARGS_PASSTHRU);

@@ -8,6 +8,8 @@
 #include <php_variables.h>
 #include <ext/standard/head.h>
 
+#include "resident.h"
+
 #if defined(ZTS) || PHP_VERSION_ID < 80200
 #error "oxphp needs a non-thread-safe build of PHP 8.2 or later"
 #endif
@@ -18,7 +20,7 @@ typedef struct {
     size_t value_len;
 } ox_variable;
 
-typedef enum { OX_CONTINUE, OX_TIMEOUT, OX_CANCELLED } ox_interruption;
+typedef enum { OX_CONTINUE, OX_TIMEOUT, OX_CANCELLED, OX_ABANDONED } ox_interruption;
 
 /* None of these bails out. Where the engine must, they return a status and the shim does it. */
 typedef struct {
@@ -31,10 +33,13 @@ typedef struct {
     int (*open_script)(const char *path, bool allowed);
     /* If null, the engine keeps its own timer. */
     void (*time_limit)(zend_long seconds);
-    void (*error)(int type);
+    /* `failure` is false for an uncaught exception and for an interruption. */
+    void (*fatal_error)(bool failure, const char *file, uint32_t line, const char *message);
+    /* The extensions are loaded, and nothing has been compiled. */
+    void (*started)(void);
     /* Asked at the script's next step after ox_request_attention(). */
     ox_interruption (*interruption)(void);
-    /* One script and no server. `open_script` and `error` are then never called. */
+    /* One script and no server. `open_script`, `fatal_error` and `started` are then never called. */
     bool command_line;
     bool hide_environment;
 } ox_hooks;
@@ -58,6 +63,9 @@ void ox_define_stream(const char *name, const char *url, const char *mode);
 
 /* Safe in a signal handler. */
 void ox_request_attention(void);
+
+/* Raises the error for a pending interruption now. */
+void ox_check_interruption(void);
 
 /* Runs PHP code in the current request. May bail out. */
 void ox_evaluate(const char *code);

@@ -10,7 +10,11 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use crate::engine::{global, host};
 use crate::request::{CURRENT, Current, VARIABLES};
-use crate::{Failure, Flow, Head, Interruption, LogEntry, ScriptError, Severity, ffi, user_ini};
+use crate::wrap::Wrapping;
+use crate::{
+    Failure, FatalError, Flow, Head, Interruption, LogEntry, ScriptError, Severity, ffi, state,
+    user_ini,
+};
 
 pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
     write: Some(write),
@@ -18,7 +22,8 @@ pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
     variable: Some(variable),
     open_script: Some(open_script),
     time_limit: Some(time_limit),
-    error: Some(error),
+    fatal_error: Some(fatal_error),
+    started: Some(started),
     interruption: Some(interruption),
     command_line: false,
     hide_environment: false,
@@ -68,7 +73,8 @@ fn must_end(flow: Flow) -> bool {
     // SAFETY: plain accesses on the engine's thread.
     unsafe {
         global!(core_globals.connection_status) |= ffi::PHP_CONNECTION_ABORTED as i16;
-        let in_shutdown = global!(executor_globals.flags) & ffi::EG_FLAGS_IN_SHUTDOWN as u8 != 0;
+        let in_shutdown = current.in_shutdown
+            || global!(executor_globals.flags) & ffi::EG_FLAGS_IN_SHUTDOWN as u8 != 0;
         let due = (unheard_flushes == 2 && !in_shutdown) || unheard_flushes.is_multiple_of(ENDLESS);
         due && !global!(core_globals.ignore_user_abort)
     }
@@ -167,7 +173,14 @@ unsafe extern "C" fn open_script(path: *const c_char, allowed: bool) -> c_int {
 }
 
 extern "C" fn time_limit(seconds: ffi::zend_long) {
-    host().time_limit(seconds.try_into().unwrap_or(0));
+    // Restoring `max_execution_time` for another request is no new limit.
+    if !state::is_switching() {
+        host().time_limit(seconds.try_into().unwrap_or(0));
+    }
+}
+
+extern "C" fn started() {
+    host().started(&Wrapping::new());
 }
 
 extern "C" fn interruption() -> ffi::ox_interruption {
@@ -175,6 +188,7 @@ extern "C" fn interruption() -> ffi::ox_interruption {
         None => ffi::OX_CONTINUE,
         Some(Interruption::Timeout) => ffi::OX_TIMEOUT,
         Some(Interruption::Cancelled) => ffi::OX_CANCELLED,
+        Some(Interruption::Abandoned) => ffi::OX_ABANDONED,
     }
 }
 
@@ -194,11 +208,25 @@ fn error_kind(kind: c_int) -> (&'static str, Severity) {
     }
 }
 
-/// Sees each error that no script handler took, before PHP displays or logs it.
-extern "C" fn error(kind: c_int) {
-    if !in_request() || error_kind(kind).1 != Severity::Error {
+/// Sees each fatal error before PHP displays or logs it.
+unsafe extern "C" fn fatal_error(
+    failure: bool,
+    file: *const c_char,
+    line: u32,
+    message: *const c_char,
+) {
+    // SAFETY: the shim passes C strings.
+    let [file, message] = [file, message].map(|text| unsafe { CStr::from_ptr(text) }.to_bytes());
+    let error = FatalError {
+        failure,
+        file,
+        line,
+        message,
+    };
+    if !in_request() {
         return;
     }
+    host().fatal_error(error);
     // SAFETY: plain accesses on the engine's thread.
     unsafe {
         if global!(core_globals.connection_status) & ffi::PHP_CONNECTION_TIMEOUT as i16 != 0 {

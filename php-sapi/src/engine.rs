@@ -108,12 +108,6 @@ impl Engine {
         })
     }
 
-    /// What the last script passed to `exit`, or 255 after a fatal error.
-    pub fn exit_status(&self) -> i32 {
-        // SAFETY: `self` proves that this is the started engine's thread.
-        unsafe { global!(executor_globals.exit_status) }
-    }
-
     pub fn settings(&self) -> Settings {
         let version = CStr::from_bytes_with_nul(ffi::PHP_VERSION).map(CStr::to_str);
         // SAFETY: `self` proves that this is the started engine's thread.
@@ -133,4 +127,11 @@ impl Engine {
 pub fn request_attention() {
     // SAFETY: it sets two flags, as the engine's own timeout handler does from any thread.
     unsafe { ffi::ox_request_attention() }
+}
+
+/// What the last script passed to `exit`, or 255 after a fatal error.
+pub fn exit_status() -> i32 {
+    host();
+    // SAFETY: `host` checked the thread.
+    unsafe { global!(executor_globals.exit_status) }
 }

@@ -1,7 +1,12 @@
 use crate::Variables;
+use crate::wrap::Wrapping;
 
-/// The server, as the engine sees it. No method may call back into the engine.
+/// The server, as the engine sees it. No method may call back into the engine, but `write` and
+/// `flush` may park their fiber.
 pub trait Host {
+    /// The extensions are loaded, and no script has been compiled yet.
+    fn started(&self, _functions: &Wrapping) {}
+
     /// Fills `into`, except at the end of the body.
     fn read_body(&self, into: &mut [u8]) -> usize;
 
@@ -14,6 +19,8 @@ pub trait Host {
     fn write(&self, data: &[u8]) -> Flow;
 
     fn flush(&self) -> Flow;
+
+    fn fatal_error(&self, _error: FatalError) {}
 
     /// The script is about to end with a fatal error.
     fn failed(&self, failure: Failure);
@@ -35,6 +42,16 @@ pub enum Interruption {
     Timeout,
     /// The fatal error `Request cancelled (shutdown)`.
     Cancelled,
+    /// As a fatal error, but with nothing to report: another coroutine has had one.
+    Abandoned,
+}
+
+pub struct FatalError<'a> {
+    /// False for an uncaught exception and for an [`Interruption`].
+    pub failure: bool,
+    pub file: &'a [u8],
+    pub line: u32,
+    pub message: &'a [u8],
 }
 
 /// What becomes of the script after it has written or flushed.

@@ -11,17 +11,26 @@ pub mod command_line;
 mod diagnosis;
 mod engine;
 pub mod extension;
+pub mod fiber;
+pub mod guard;
 mod host;
+pub mod memory;
 pub mod opcache;
 pub mod output;
 mod request;
+pub mod resident;
+pub mod state;
+mod table;
 mod user_ini;
+pub mod wrap;
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod ffi {
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }
 
-pub use engine::{Bailout, Engine, Settings, request_attention};
-pub use host::{Failure, Flow, Head, Host, Interruption, LogEntry, ScriptError, Severity};
+pub use engine::{Bailout, Engine, Settings, exit_status, request_attention};
+pub use host::{
+    Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, ScriptError, Severity,
+};
 pub use request::{Outcome, RequestInfo, Variables, request_time};

@@ -10,6 +10,7 @@ use crate::engine::{catch_bailout, global, host};
 use crate::{Engine, ffi};
 
 /// What the engine needs to know before it asks the host for anything.
+#[derive(Default)]
 pub struct RequestInfo<'a> {
     pub method: &'a [u8],
     pub query: &'a [u8],
@@ -53,7 +54,7 @@ impl Variables {
         (self.entries).push((name_start, value_start, value_start + value.len()));
     }
 
-    /// The pointers stay valid until the next request starts.
+    /// The pointers stay valid until another request runs.
     pub(crate) fn get(&mut self, index: usize) -> Option<ffi::ox_variable> {
         if !std::mem::replace(&mut self.filled, true) {
             host().variables(self);
@@ -67,7 +68,7 @@ impl Variables {
         })
     }
 
-    fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.text.clear();
         self.entries.clear();
         self.filled = false;
@@ -90,15 +91,21 @@ pub(crate) struct Current {
     pub(crate) open_error: Option<Errno>,
     /// Writes and flushes since the client was found gone.
     pub(crate) unheard_flushes: u32,
+    /// False for a request of a resident worker, which the engine does not know as one.
+    pub(crate) fresh_engine: bool,
+    /// Such a request has reached its shutdown functions.
+    pub(crate) in_shutdown: bool,
 }
 
 impl Current {
-    const NONE: Self = Self {
+    pub(crate) const NONE: Self = Self {
         cookies: null_mut(),
         document_root: null_mut(),
         server_name: null_mut(),
         open_error: None,
         unheard_flushes: 0,
+        fresh_engine: false,
+        in_shutdown: false,
     };
 }
 
@@ -112,71 +119,98 @@ pub(crate) fn directory_of(file: &[u8]) -> &[u8] {
     &file[..slash.map_or(0, |slash| slash + 1)]
 }
 
+/// C strings of the request that `announce` has told the engine about.
+#[derive(Clone, Copy)]
+pub(crate) struct Announced {
+    pub(crate) authorization: *const c_char,
+    directory: *const c_char,
+    script_real_path: *const c_char,
+}
+
+/// Tells the engine which request is about to start.
+///
+/// # Safety
+/// Call it on the engine's thread, with no request in its globals. `strings` must stay untouched
+/// until the request has ended.
+pub(crate) unsafe fn announce(
+    request: &RequestInfo,
+    strings: &mut Vec<u8>,
+    fresh_engine: bool,
+) -> Announced {
+    VARIABLES.with_borrow_mut(Variables::clear);
+    strings.clear();
+    let offsets = [
+        request.method,
+        request.query,
+        request.script_name,
+        request.script_filename,
+        request.script_real_path,
+        directory_of(request.script_filename),
+        request.document_root,
+        request.server_name,
+        request.content_type,
+        request.cookies,
+        request.authorization,
+    ]
+    .map(|value| append_c_string(strings, value));
+    let strings = strings.as_mut_ptr().cast::<c_char>();
+    let [
+        method,
+        query,
+        script_name,
+        script_filename,
+        script_real_path,
+        directory,
+        document_root,
+        server_name,
+        content_type,
+        cookies,
+        authorization,
+    ] = offsets.map(|offset| strings.wrapping_add(offset));
+    CURRENT.set(Current {
+        cookies,
+        document_root,
+        server_name,
+        fresh_engine,
+        ..Current::NONE
+    });
+    // SAFETY: plain writes on the engine's thread, of pointers that the caller keeps valid.
+    unsafe {
+        let info = &mut global!(sapi_globals.request_info);
+        info.request_method = method;
+        info.query_string = query;
+        info.request_uri = script_name;
+        info.path_translated = script_filename;
+        info.content_type = content_type;
+        info.content_length = request.content_length.try_into().unwrap_or(i64::MAX);
+        global!(sapi_globals.sapi_headers.http_response_code) = 200;
+        // The engine only asks whether this is null.
+        global!(sapi_globals.server_context) = NonNull::dangling().as_ptr();
+    }
+    Announced {
+        authorization,
+        directory,
+        script_real_path,
+    }
+}
+
 impl Engine {
     /// Runs one request. `before_script` is called inside it, once its input has been parsed.
-    pub fn run(&mut self, request: &RequestInfo, before_script: impl FnOnce(&Self)) -> Outcome {
-        VARIABLES.with_borrow_mut(Variables::clear);
-        self.strings.clear();
-        let offsets = [
-            request.method,
-            request.query,
-            request.script_name,
-            request.script_filename,
-            request.script_real_path,
-            directory_of(request.script_filename),
-            request.document_root,
-            request.server_name,
-            request.content_type,
-            request.cookies,
-            request.authorization,
-        ]
-        .map(|value| append_c_string(&mut self.strings, value));
-        let strings = self.strings.as_mut_ptr().cast::<c_char>();
-        let [
-            method,
-            query,
-            script_name,
-            script_filename,
-            script_real_path,
-            directory,
-            document_root,
-            server_name,
-            content_type,
-            cookies,
-            authorization,
-        ] = offsets.map(|offset| strings.wrapping_add(offset));
-        CURRENT.set(Current {
-            cookies,
-            document_root,
-            server_name,
-            ..Current::NONE
-        });
-
+    pub fn run(&mut self, request: &RequestInfo, before_script: impl FnOnce()) -> Outcome {
         // SAFETY: `&mut self` proves that this is the engine's thread and that no request runs.
-        // The pointers are to C strings in `self.strings`, which stays untouched until the engine
-        // has been made to forget them below.
+        // `self.strings` stays untouched until the engine has been made to forget them below.
         unsafe {
-            let info = &mut global!(sapi_globals.request_info);
-            info.request_method = method;
-            info.query_string = query;
-            info.request_uri = script_name;
-            info.path_translated = script_filename;
-            info.content_type = content_type;
-            info.content_length = request.content_length.try_into().unwrap_or(i64::MAX);
-            global!(sapi_globals.sapi_headers.http_response_code) = 200;
-            // The engine only asks whether this is null.
-            global!(sapi_globals.server_context) = NonNull::dangling().as_ptr();
+            let texts = announce(request, &mut self.strings, true);
             // If this fails the directory is gone, and opening the script will fail as well.
-            let _ = nix::unistd::chdir(CStr::from_ptr(directory));
+            let _ = nix::unistd::chdir(CStr::from_ptr(texts.directory));
 
-            let started = catch_bailout(|| _ = ffi::php_handle_auth_data(authorization)).is_ok()
-                && ffi::ox_request_startup();
-            if !started {
+            let authorize = || _ = ffi::php_handle_auth_data(texts.authorization);
+            if catch_bailout(authorize).is_err() || !ffi::ox_request_startup() {
                 return Outcome::StartupFailed;
             }
-            before_script(self);
+            before_script();
             // A bailout has already been reported to the script's log and to the host.
-            let _ = catch_bailout(|| ffi::ox_execute(script_real_path));
+            let _ = catch_bailout(|| ffi::ox_execute(texts.script_real_path));
             let _ = catch_bailout(|| ffi::php_request_shutdown(null_mut()));
 
             global!(sapi_globals.server_context) = null_mut();

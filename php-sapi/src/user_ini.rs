@@ -22,7 +22,7 @@ thread_local! {
 
 pub(crate) extern "C" fn activate() -> c_int {
     // A fatal error here has been reported, and the script still runs under php.ini's settings.
-    c_int::from(in_request() && apply().is_err())
+    c_int::from(in_request() && CURRENT.get().fresh_engine && apply().is_err())
 }
 
 fn apply() -> Result<(), Bailout> {

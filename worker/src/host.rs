@@ -1,14 +1,20 @@
 //! This process's state, and the engine's view of it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::Write;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use php_sapi::{Failure, Flow, Head, Host, Interruption, LogEntry, Severity, Variables};
-use shm_proto::control::{Event, Socket};
+use php_sapi::wrap::Wrapping;
+use php_sapi::{
+    Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, Severity, Variables,
+};
+use shm_proto::control::{Boot, Event, Socket};
 use shm_proto::notice::{Level, LogLine, Notice, PhpError, log_text};
 
-use crate::request::Exchange;
+use crate::request::{Exchange, Starved};
+use crate::resident;
+use crate::scheduler::{self, Outcome, Wait};
 
 pub(crate) enum Role {
     Starting,
@@ -34,6 +40,19 @@ pub(crate) fn notice_forks() {
     }
     // SAFETY: the handler only sets an atomic flag.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+/// A process that a script has forked ends with that script.
+pub(crate) fn exit_if_forked_by_script() {
+    if is_forked_by_script() {
+        exit_at_once(php_sapi::exit_status());
+    }
+}
+
+pub(crate) fn exit_at_once(code: i32) -> ! {
+    // SAFETY: it ends the process. Exit handlers would act on a half-started request, or on state
+    // that belongs to the parent.
+    unsafe { libc::_exit(code) }
 }
 
 pub(crate) fn is_forked_by_script() -> bool {
@@ -63,6 +82,17 @@ pub(crate) fn with_exchange<T>(action: impl FnOnce(&mut Exchange) -> T) -> Optio
         Role::Worker(exchange) if !is_forked_by_script() => Some(action(exchange)),
         _ => None,
     })
+}
+
+static BOOT: OnceLock<Boot> = OnceLock::new();
+
+pub(crate) fn set_boot(boot: Boot) -> &'static Boot {
+    BOOT.get_or_init(|| boot)
+}
+
+/// `None` on the command line.
+pub(crate) fn boot() -> Option<&'static Boot> {
+    BOOT.get()
 }
 
 pub(crate) fn is_script() -> bool {
@@ -100,7 +130,44 @@ fn send_log(mut line: LogLine) {
 
 pub(crate) struct Server;
 
+thread_local! {
+    static STREAM_FLUSH: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the next flush as a call of our own API, whose wait lets other requests in.
+pub(crate) fn announce_stream_flush(announced: bool) {
+    STREAM_FLUSH.set(announced);
+}
+
+/// Repeats `send`, with a wait for the client whenever that lags too far behind.
+fn send_when_granted(
+    admits: bool,
+    mut send: impl FnMut(&mut Exchange) -> Result<Flow, Starved>,
+) -> Flow {
+    loop {
+        let starved = match with_exchange(&mut send) {
+            None => return Flow::Continue,
+            Some(Ok(flow)) => return flow,
+            Some(Err(starved)) => starved,
+        };
+        let wait = Wait {
+            grant: Some(starved),
+            admits,
+            ..Wait::default()
+        };
+        let granted = || with_exchange(|exchange| exchange.is_granted(starved)) != Some(false);
+        if scheduler::wait_until(wait, granted) != Outcome::Done {
+            with_exchange(Exchange::break_response);
+        }
+    }
+}
+
 impl Host for Server {
+    fn started(&self, functions: &Wrapping) {
+        scheduler::install(functions);
+        resident::install(functions);
+    }
+
     fn read_body(&self, into: &mut [u8]) -> usize {
         with_exchange(|exchange| exchange.read_body(into)).unwrap_or(0)
     }
@@ -115,12 +182,16 @@ impl Host for Server {
         }
     }
 
-    fn write(&self, data: &[u8]) -> Flow {
-        with_exchange(|exchange| exchange.write(data)).unwrap_or(Flow::Continue)
+    fn write(&self, mut data: &[u8]) -> Flow {
+        send_when_granted(false, |exchange| exchange.write(&mut data))
     }
 
     fn flush(&self) -> Flow {
-        with_exchange(Exchange::flush).unwrap_or(Flow::Continue)
+        send_when_granted(STREAM_FLUSH.take(), Exchange::flush)
+    }
+
+    fn fatal_error(&self, error: FatalError) {
+        resident::note_fatal_error(&error);
     }
 
     fn failed(&self, failure: Failure) {
@@ -132,7 +203,7 @@ impl Host for Server {
     }
 
     fn take_interruption(&self) -> Option<Interruption> {
-        with_exchange(Exchange::take_interruption).flatten()
+        scheduler::take_interruption()
     }
 
     fn log(&self, entry: LogEntry) {

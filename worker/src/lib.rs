@@ -2,11 +2,15 @@
 //! or a single process for a command-line script.
 
 mod api;
+mod hooks;
 mod host;
+mod interpose;
 mod interrupts;
 mod opcache;
 mod prototype;
 mod request;
+mod resident;
+mod scheduler;
 mod script;
 mod serve;
 

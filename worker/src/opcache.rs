@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use php_sapi::Engine;
 use shm_proto::notice::{Notice, OpcacheState, RestartReason};
 
 use crate::host::with_exchange;
@@ -17,12 +16,12 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn sample(&mut self, engine: &Engine) {
+    pub(crate) fn sample(&mut self) {
         if self.last_look.is_some_and(|at| at.elapsed() < INTERVAL) {
             return;
         }
         self.last_look = Some(Instant::now());
-        let Some(status) = engine.opcache_status() else {
+        let Some(status) = php_sapi::opcache::status() else {
             return;
         };
         let state = OpcacheState {

@@ -38,6 +38,7 @@ fn run() -> Result<()> {
     dup2_stdin(File::open("/dev/null")?)?;
     let (boot, handles) = (control.receive::<Boot>()?).context("the supervisor has gone")?;
     host::assume(Role::Prototype(control));
+    let boot = host::set_boot(boot);
     let queue = Claimer::open(exactly(handles)?, boot.queue_slots)?;
 
     interrupts::install_signal_handlers()?;

@@ -3,8 +3,10 @@
 //! `php_sapi::extension` says how to declare them. Each also belongs in `docs/oxphp.stub.php`.
 
 mod request;
+mod resident;
 mod response;
 mod server;
+mod sleep;
 
 use std::ffi::c_void;
 
@@ -14,6 +16,8 @@ fn declare(api: &Declarations) {
     server::declare(api);
     request::declare(api);
     response::declare(api);
+    resident::declare(api);
+    sleep::declare(api);
 }
 
 pub(crate) fn extension() -> *mut c_void {

@@ -3,7 +3,7 @@
 use php_sapi::extension::{Call, Declarations, Result};
 use php_sapi::output;
 
-use crate::host::{is_script, with_exchange};
+use crate::host::{announce_stream_flush, is_script, with_exchange};
 use crate::request::{Exchange, is_event_stream};
 
 fn is_answered() -> bool {
@@ -23,7 +23,10 @@ fn stream_flush(_: &Call) -> Result<bool> {
     if is_answered() {
         return Ok(false);
     }
-    output::flush_all()?;
+    announce_stream_flush(true);
+    let flushed = output::flush_all();
+    announce_stream_flush(false);
+    flushed?;
     Ok(true)
 }
 

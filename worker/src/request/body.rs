@@ -14,6 +14,11 @@ pub(super) struct Body {
 }
 
 impl Body {
+    /// The window serves all of a worker's requests.
+    pub(super) fn forget_window(&mut self) {
+        self.window = 0..0;
+    }
+
     pub(super) fn read(
         &mut self,
         request: &Request,

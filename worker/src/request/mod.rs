@@ -1,14 +1,15 @@
-//! The worker's side of the request that it is running.
+//! The worker's side of its requests.
 
 mod body;
 mod head;
 mod response;
 mod variables;
 
+use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
 use php_sapi::{Failure, Flow, Head, Interruption, Variables};
-use shm_proto::channel::Sender;
+use shm_proto::channel::{Intake, Sender};
 use shm_proto::control::Boot;
 use shm_proto::monotonic_nanos;
 use shm_proto::notice::Notice;
@@ -18,151 +19,260 @@ use shm_proto::request::Request;
 use body::Body;
 pub(crate) use head::{is_event_stream, title_case};
 use response::Response;
-pub(crate) use variables::{visible_cookies, visible_headers};
+pub(crate) use response::Starved;
+pub(crate) use variables::{visible_headers, with_info};
 
 /// The way to the supervisor.
 struct Link {
     queue: Claimer,
     sender: Sender,
-    deadline: Option<u64>,
-    cancelled: bool,
+    /// Output beyond this is streamed to the client, with or without a flush.
+    streaming_threshold: u64,
 }
 
-impl Link {
-    fn interruption(&self, ticket: Ticket) -> Option<Interruption> {
-        if !self.cancelled && self.queue.feedback(ticket).cancelled {
-            return Some(Interruption::Cancelled);
-        }
-        (self
-            .deadline
-            .filter(|&deadline| deadline <= monotonic_nanos()))
-        .map(|_| Interruption::Timeout)
-    }
+/// Memory that one request hands on to the next.
+#[derive(Default)]
+struct Buffers {
+    /// Shared with the request's code, which reads it while the engine calls back here.
+    encoded: Rc<Vec<u8>>,
+    response: Response,
+}
+
+/// A request that this worker has taken and not yet ended.
+pub(crate) struct InFlight {
+    ticket: Ticket,
+    buffers: Buffers,
+    body: Body,
+    deadline: Option<u64>,
+    cancellation_raised: bool,
+    /// What went wrong, if it is something that counts against a resident worker.
+    pub(crate) failure: Option<String>,
 }
 
 pub(crate) struct Exchange {
-    pub(crate) boot: Boot,
+    pub(crate) boot: &'static Boot,
+    /// What the queue knows this worker by.
     seat: usize,
     pub(crate) worker_id: usize,
+    pub(crate) requests_taken: u64,
     link: Link,
-    /// Shared with the request loop, which reads it while the engine calls back here.
-    encoded: Rc<Vec<u8>>,
-    ticket: Option<Ticket>,
-    body: Body,
-    response: Response,
+    /// The request whose code runs. Any others are with the scheduler.
+    pub(crate) running: Option<InFlight>,
+    spare: Buffers,
 }
 
 impl Exchange {
     pub(crate) fn new(
-        boot: Boot,
+        boot: &'static Boot,
         seat: usize,
         worker_id: usize,
         queue: Claimer,
         sender: Sender,
     ) -> Self {
         Self {
-            response: Response::new(boot.response_buffer_bytes),
             boot,
             seat,
             worker_id,
+            requests_taken: 0,
             link: Link {
                 queue,
                 sender,
-                deadline: None,
-                cancelled: false,
+                streaming_threshold: boot.response_buffer_bytes,
             },
-            encoded: Rc::default(),
-            ticket: None,
-            body: Body::default(),
+            running: None,
+            spare: Buffers::default(),
         }
     }
 
-    /// Waits for the next request that is worth running, and returns it encoded. `None` once retired.
+    pub(crate) fn report_ready(&mut self) {
+        self.notify(&Notice::Ready {
+            pid: std::process::id(),
+        });
+    }
+
+    /// Waits for the next request and makes it the running one. `None` once retired.
     pub(crate) fn begin_next(&mut self) -> Option<Rc<Vec<u8>>> {
+        self.running = self.take_by(Sender::next_request);
+        self.encoded()
+    }
+
+    /// The next request, if one is on offer.
+    pub(crate) fn take_offered(&mut self) -> Option<InFlight> {
+        self.take_by(Sender::take_request)
+    }
+
+    /// Skips requests that are no longer worth running.
+    fn take_by(
+        &mut self,
+        take: impl Fn(&Sender, &mut Claimer, usize, &mut Vec<u8>) -> Option<Ticket>,
+    ) -> Option<InFlight> {
         loop {
-            self.link.cancelled = false;
             let Link { queue, sender, .. } = &mut self.link;
-            let ticket = sender.next_request(queue, self.seat, Rc::make_mut(&mut self.encoded))?;
-            self.ticket = Some(ticket);
-            self.body = Body::default();
-            self.response.reset();
-            if !queue.feedback(ticket).needless {
-                return Some(self.encoded.clone());
+            let encoded = Rc::make_mut(&mut self.spare.encoded);
+            let ticket = take(sender, queue, self.seat, encoded)?;
+            self.spare.response.reset();
+            if queue.feedback(ticket).needless {
+                self.spare.response.end(&mut self.link, ticket);
+                continue;
             }
-            self.end(None);
+            self.requests_taken += 1;
+            return Some(InFlight {
+                ticket,
+                buffers: std::mem::take(&mut self.spare),
+                body: Body::default(),
+                deadline: None,
+                cancellation_raised: false,
+                failure: None,
+            });
         }
     }
 
-    /// Ends the request. A `refusal` is the status that replaces the script's response.
-    pub(crate) fn end(&mut self, refusal: Option<u16>) {
-        if let Some(status) = refusal {
-            self.response.refuse(status);
+    /// Makes `request` the running one, and returns the one that was.
+    pub(crate) fn switch_to(&mut self, mut request: Option<InFlight>) -> Option<InFlight> {
+        if let Some(request) = &mut request {
+            request.body.forget_window();
+            // The supervisor must not take the time that it spent parked for a hang.
+            request.deadline = (request.deadline).map(|deadline| deadline.max(monotonic_nanos()));
         }
-        if let Some(ticket) = self.ticket.take() {
-            self.response.end(&mut self.link, ticket);
+        let previous = std::mem::replace(&mut self.running, request);
+        self.publish_running();
+        previous
+    }
+
+    fn publish_running(&self) {
+        (self.link.sender).set_running(self.ticket(), self.deadline());
+    }
+
+    /// Ends the running request. A `refusal` is the status that replaces the script's response.
+    pub(crate) fn end(&mut self, refusal: Option<u16>) {
+        if let Some(mut request) = self.switch_to(None) {
+            let response = &mut request.buffers.response;
+            if let Some(status) = refusal {
+                response.refuse(status);
+            }
+            response.end(&mut self.link, request.ticket);
+            self.spare = request.buffers;
         }
     }
 
     pub(crate) fn ticket(&self) -> Option<Ticket> {
-        self.ticket
+        self.running.as_ref().map(|request| request.ticket)
+    }
+
+    pub(crate) fn deadline(&self) -> Option<u64> {
+        self.running.as_ref()?.deadline
     }
 
     pub(crate) fn restart_time_limit(&mut self, seconds: u64) {
         let from_now = || monotonic_nanos().saturating_add(seconds.saturating_mul(1_000_000_000));
-        self.link.deadline = (self.ticket().is_some() && seconds > 0).then(from_now);
-        self.link
-            .sender
-            .set_running(self.ticket, self.link.deadline);
+        if let Some(request) = &mut self.running {
+            request.deadline = (seconds > 0).then(from_now);
+            self.publish_running();
+        }
     }
 
+    /// Why the running request must end now.
     pub(crate) fn interruption(&self) -> Option<Interruption> {
-        self.link.interruption(self.ticket?)
+        let request = self.running.as_ref()?;
+        if !request.cancellation_raised && self.link.queue.feedback(request.ticket).cancelled {
+            return Some(Interruption::Cancelled);
+        }
+        (request.deadline? <= monotonic_nanos()).then_some(Interruption::Timeout)
     }
 
     pub(crate) fn take_interruption(&mut self) -> Option<Interruption> {
-        let interruption = self.interruption();
-        self.link.cancelled |= interruption == Some(Interruption::Cancelled);
-        interruption
+        let interruption = self.interruption()?;
+        self.running.as_mut()?.cancellation_raised |= interruption == Interruption::Cancelled;
+        Some(interruption)
     }
 
+    pub(crate) fn encoded(&self) -> Option<Rc<Vec<u8>>> {
+        Some(self.running.as_ref()?.buffers.encoded.clone())
+    }
+
+    /// An empty one if none runs.
     pub(crate) fn request(&self) -> Request<'_> {
-        Request::decode(&self.encoded).unwrap_or_default()
+        (self.running.as_ref())
+            .and_then(|request| Request::decode(&request.buffers.encoded).ok())
+            .unwrap_or_default()
     }
 
     pub(crate) fn request_id(&self) -> Option<String> {
-        (self.ticket).map(|_| String::from_utf8_lossy(self.request().head.id).into_owned())
+        (self.ticket()).map(|_| String::from_utf8_lossy(self.request().head.id).into_owned())
     }
 
     pub(crate) fn notify(&mut self, notice: &Notice) {
         self.link.sender.send_notice(notice);
     }
 
+    pub(crate) fn channel(&self) -> &Sender {
+        &self.link.sender
+    }
+
+    pub(crate) fn bell(&self) -> BorrowedFd<'_> {
+        self.link.sender.bell()
+    }
+
+    /// Calls `sleep` so that the bell rings for a request, or for a grant to one of `starved`.
+    pub(crate) fn doze(&mut self, intake: Intake, starved: &[Starved], sleep: impl FnOnce()) {
+        let granted = |queue: &Claimer| starved.iter().any(|starved| starved.is_granted(queue));
+        let unblocked = (!starved.is_empty()).then_some(&granted as &dyn Fn(&Claimer) -> bool);
+        (self.link.sender).doze(&mut self.link.queue, intake, unblocked, sleep);
+    }
+
+    pub(crate) fn is_granted(&self, starved: Starved) -> bool {
+        starved.is_granted(&self.link.queue)
+    }
+
     pub(crate) fn variables(&self, variables: &mut Variables) {
-        if self.boot.superglobals {
-            variables::list(&self.request(), &self.boot, variables);
+        match (&self.running, &self.boot.resident) {
+            (Some(_), _) if self.boot.superglobals => {
+                variables::list(&self.request(), self.boot, variables);
+            }
+            (None, Some(resident)) => variables::list_for_bootstrap(self.boot, resident, variables),
+            _ => {}
         }
     }
 
     pub(crate) fn read_body(&mut self, into: &mut [u8]) -> usize {
-        let request = Request::decode(&self.encoded).unwrap_or_default();
-        let sender = &mut self.link.sender;
-        (self.ticket).map_or(0, |ticket| self.body.read(&request, sender, ticket, into))
+        self.running.as_mut().map_or(0, |running| {
+            let request = Request::decode(&running.buffers.encoded).unwrap_or_default();
+            (running.body).read(&request, &mut self.link.sender, running.ticket, into)
+        })
+    }
+
+    fn respond<T>(
+        &mut self,
+        step: impl FnOnce(&mut Response, &mut Link, Ticket) -> T,
+    ) -> Option<T> {
+        let request = self.running.as_mut()?;
+        Some(step(
+            &mut request.buffers.response,
+            &mut self.link,
+            request.ticket,
+        ))
     }
 
     pub(crate) fn set_head(&mut self, head: Head) -> Result<(), String> {
-        self.response.set_head(head)
+        (self.respond(|response, _, _| response.set_head(head))).unwrap_or(Ok(()))
     }
 
     pub(crate) fn fail(&mut self, failure: Failure) {
-        self.response.fail(failure);
+        self.respond(|response, _, _| response.fail(failure));
     }
 
-    pub(crate) fn write(&mut self, data: &[u8]) -> Flow {
-        self.respond(|response, link, ticket| response.write(link, ticket, data))
+    /// For a script that was interrupted while its output waited for the client.
+    pub(crate) fn break_response(&mut self) {
+        self.respond(|response, _, _| response.break_off());
     }
 
-    pub(crate) fn flush(&mut self) -> Flow {
-        self.respond(Response::flush)
+    pub(crate) fn write(&mut self, data: &mut &[u8]) -> Result<Flow, Starved> {
+        (self.respond(|response, link, ticket| response.write(link, ticket, data)))
+            .unwrap_or(Ok(Flow::Continue))
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<Flow, Starved> {
+        self.respond(Response::flush).unwrap_or(Ok(Flow::Continue))
     }
 
     /// Completes the response while the script goes on.
@@ -170,16 +280,12 @@ impl Exchange {
         self.respond(Response::answer);
     }
 
-    fn respond(&mut self, step: impl FnOnce(&mut Response, &mut Link, Ticket) -> Flow) -> Flow {
-        let (response, link) = (&mut self.response, &mut self.link);
-        (self.ticket).map_or(Flow::Continue, |ticket| step(response, link, ticket))
-    }
-
+    /// Also true if no request runs.
     pub(crate) fn is_answered(&self) -> bool {
-        self.response.is_answered()
+        (self.running.as_ref()).is_none_or(|request| request.buffers.response.is_answered())
     }
 
     pub(crate) fn has_flushed(&self) -> bool {
-        self.response.has_flushed()
+        (self.running.as_ref()).is_some_and(|request| request.buffers.response.has_flushed())
     }
 }

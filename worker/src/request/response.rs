@@ -1,8 +1,8 @@
-//! Gathers the script's output into frames, and holds the script back when its client lags.
+//! Gathers the script's output into frames, and says when its client lags too far behind.
 
 use php_sapi::{Failure, Flow, Head};
 use shm_proto::frame::{MAX_CHUNK, Progress, Status, WINDOW, cost};
-use shm_proto::queue::Ticket;
+use shm_proto::queue::{Claimer, Ticket};
 
 use super::{Link, head};
 
@@ -27,24 +27,28 @@ struct State {
     flushed: bool,
 }
 
+/// A response has used up its window, and can send more only after a grant.
+#[derive(Clone, Copy)]
+pub(crate) struct Starved {
+    ticket: Ticket,
+    spent: u64,
+}
+
+impl Starved {
+    pub(crate) fn is_granted(self, queue: &Claimer) -> bool {
+        self.spent < WINDOW || self.spent < queue.feedback(self.ticket).granted + WINDOW
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Response {
     state: State,
     /// Both stay here until the next frame.
     head: Vec<u8>,
     body: Vec<u8>,
-    streaming_threshold: u64,
 }
 
 impl Response {
-    pub(super) fn new(streaming_threshold: u64) -> Self {
-        Self {
-            state: State::default(),
-            head: Vec::new(),
-            body: Vec::new(),
-            streaming_threshold,
-        }
-    }
-
     pub(super) fn reset(&mut self) {
         self.state = State::default();
     }
@@ -79,43 +83,62 @@ impl Response {
         (self.state.stage, self.state.status) = (Stage::Broken, status);
     }
 
-    pub(super) fn write(&mut self, link: &mut Link, ticket: Ticket, mut data: &[u8]) -> Flow {
+    pub(super) fn break_off(&mut self) {
+        self.refuse(self.state.status);
+    }
+
+    fn check_window(&self, link: &Link, ticket: Ticket) -> Result<(), Starved> {
+        let starved = Starved {
+            ticket,
+            spent: self.state.spent,
+        };
+        starved.is_granted(&link.queue).then_some(()).ok_or(starved)
+    }
+
+    /// Advances `data` past what it has taken.
+    pub(super) fn write(
+        &mut self,
+        link: &mut Link,
+        ticket: Ticket,
+        data: &mut &[u8],
+    ) -> Result<Flow, Starved> {
         let mut flow = Flow::Continue;
         while self.state.stage == Stage::Open {
             let Some((piece, rest)) = data.split_at_checked(MAX_CHUNK - self.body.len()) else {
                 self.body.extend_from_slice(data);
                 break;
             };
+            self.check_window(link, ticket)?;
             self.send(link, ticket, Progress::More, piece);
-            data = rest;
+            *data = rest;
             // A response that is still being buffered runs to its end, whoever listens.
-            if self.state.flushed || self.state.sent_bytes >= self.streaming_threshold {
+            if self.state.flushed || self.state.sent_bytes >= link.streaming_threshold {
                 flow = client_flow(link, ticket);
             }
         }
-        flow
+        Ok(flow)
     }
 
-    pub(super) fn flush(&mut self, link: &mut Link, ticket: Ticket) -> Flow {
+    pub(super) fn flush(&mut self, link: &mut Link, ticket: Ticket) -> Result<Flow, Starved> {
         match self.state.stage {
             Stage::Open if !self.body.is_empty() || !self.state.flushed => {
+                self.check_window(link, ticket)?;
                 self.state.flushed = true;
                 self.send(link, ticket, Progress::Flush, b"");
             }
             Stage::Open | Stage::NoHead => {}
-            Stage::Answered | Stage::Broken => return Flow::Continue,
+            Stage::Answered | Stage::Broken => return Ok(Flow::Continue),
         }
-        client_flow(link, ticket)
+        Ok(client_flow(link, ticket))
     }
 
-    pub(super) fn answer(&mut self, link: &mut Link, ticket: Ticket) -> Flow {
+    pub(super) fn answer(&mut self, link: &mut Link, ticket: Ticket) {
         if self.state.stage == Stage::Open {
             self.send(link, ticket, Progress::Answered, b"");
         }
         if self.state.stage != Stage::Broken {
             self.state.stage = Stage::Answered;
         }
-        Flow::Continue
     }
 
     pub(super) fn end(&mut self, link: &mut Link, ticket: Ticket) {
@@ -126,27 +149,19 @@ impl Response {
         self.send(link, ticket, progress, b"");
     }
 
-    /// Sends what is held, followed by `more`.
+    /// Sends what is held, followed by `more`. The last chunk may overdraw the window: waiting for
+    /// it would only keep the worker busy.
     fn send(&mut self, link: &mut Link, ticket: Ticket, progress: Progress, more: &[u8]) {
         let state = &mut self.state;
         let len = self.body.len() + more.len();
-        // The last chunk may overdraw the window: waiting for it would only keep the worker busy.
-        let last = !matches!(progress, Progress::More | Progress::Flush);
-        let may_send =
-            |spent| last || spent < WINDOW || spent < link.queue.feedback(ticket).granted + WINDOW;
-        (link.sender).block_until(|| may_send(state.spent) || link.interruption(ticket).is_some());
-        if may_send(state.spent) {
-            let status = match state.failure {
-                Some(Failure::Timeout) => Status::TimedOut,
-                Some(Failure::Fatal) if state.status == 200 => Status::Code(500),
-                _ => Status::Code(state.status),
-            };
-            (link.sender).send_output(ticket, progress, status, &self.head, [&self.body, more]);
-            state.sent_bytes += len as u64;
-            state.spent += cost(len);
-        } else {
-            state.stage = Stage::Broken;
-        }
+        let status = match state.failure {
+            Some(Failure::Timeout) => Status::TimedOut,
+            Some(Failure::Fatal) if state.status == 200 => Status::Code(500),
+            _ => Status::Code(state.status),
+        };
+        (link.sender).send_output(ticket, progress, status, &self.head, [&self.body, more]);
+        state.sent_bytes += len as u64;
+        state.spent += cost(len);
         self.head.clear();
         self.body.clear();
     }

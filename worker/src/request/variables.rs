@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
 
-use php_sapi::Variables;
-use shm_proto::control::Boot;
+use php_sapi::{RequestInfo, Variables};
+use shm_proto::control::{Boot, Resident};
 use shm_proto::request::Request;
 
 const SERVER_SOFTWARE: &str = concat!("OxPHP/", env!("CARGO_PKG_VERSION"));
@@ -25,6 +25,29 @@ pub(crate) fn visible_cookies(header: &[u8]) -> Cow<'_, [u8]> {
     kept.join(&b"; "[..]).into()
 }
 
+/// Shows `action` what the engine needs to know at the start of the request.
+pub(crate) fn with_info<T>(
+    request: &Request,
+    boot: &Boot,
+    action: impl FnOnce(&RequestInfo) -> T,
+) -> T {
+    let header = |name| request.headers.get(name).unwrap_or_default();
+    let if_superglobals = |value| if boot.superglobals { value } else { &[][..] };
+    action(&RequestInfo {
+        method: request.head.method,
+        query: if_superglobals(request.query()),
+        script_name: request.head.script_name,
+        script_filename: request.head.script_filename,
+        script_real_path: request.head.script_real_path,
+        document_root: boot.document_root.as_bytes(),
+        server_name: request.head.server_name,
+        content_type: header(b"content-type"),
+        content_length: request.head.body_len,
+        cookies: &visible_cookies(header(b"cookie")),
+        authorization: if_superglobals(header(b"authorization")),
+    })
+}
+
 /// Leaves out a name such as `x_role`, which PHP could not tell from `x-role`.
 pub(crate) fn visible_headers<'a>(
     request: &Request<'a>,
@@ -36,6 +59,22 @@ pub(crate) fn visible_headers<'a>(
                 .filter(|(_, kept)| !kept.is_empty() || value.is_empty()),
             _ => Some((name, value.into())),
         })
+}
+
+/// What a bootstrap sees. Worker scripts made for FrankenPHP look for the last one.
+pub(super) fn list_for_bootstrap(boot: &Boot, resident: &Resident, variables: &mut Variables) {
+    let name = resident.script_name.as_bytes();
+    for (key, value) in [
+        ("SCRIPT_FILENAME", resident.script_filename.as_bytes()),
+        ("SCRIPT_NAME", name),
+        ("PHP_SELF", name),
+        ("REQUEST_URI", b"/"),
+        ("DOCUMENT_ROOT", boot.document_root.as_bytes()),
+        ("SERVER_SOFTWARE", SERVER_SOFTWARE.as_bytes()),
+        ("FRANKENPHP_WORKER", b"1"),
+    ] {
+        variables.add(key.bytes(), value);
+    }
 }
 
 pub(super) fn list(request: &Request, boot: &Boot, variables: &mut Variables) {

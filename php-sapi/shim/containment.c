@@ -1,0 +1,338 @@
+/* Lets the engine survive a fatal error, after which stock PHP only shuts down. */
+
+#include "shim.h"
+
+#include <zend_closures.h>
+#include <zend_exceptions.h>
+#include <zend_generators.h>
+#include <zend_observer.h>
+
+zend_module_entry *ox_module;
+bool ox_containing;
+bool ox_curl_damaged;
+
+/* Some builds put an out-of-memory error off until the next opcode, and then unwind for it. */
+bool ox_out_of_memory(void)
+{
+#ifdef ZEND_HAS_OOM
+    return ZEND_HAS_OOM();
+#else
+    return false;
+#endif
+}
+
+/* Without this, a property whose __get() was cut short would never be looked up that way again. */
+static void release_magic_guard(zend_execute_data *frame)
+{
+    if (Z_TYPE(frame->This) != IS_OBJECT || ZEND_CALL_NUM_ARGS(frame) == 0) {
+        return;
+    }
+    zend_class_entry *class = Z_OBJCE(frame->This);
+    zval *name = ZEND_CALL_ARG(frame, 1);
+    /* In the order of their guard bits. */
+    zend_function *methods[] = {class->__get, class->__set, class->__unset, class->__isset};
+    for (int bit = 0; bit < 4 && Z_TYPE_P(name) == IS_STRING; bit++) {
+        if (frame->func == methods[bit]) {
+            *zend_get_property_guard(Z_OBJ(frame->This), Z_STR_P(name)) &= ~(1u << bit);
+        }
+    }
+}
+
+static void release_callee(zend_execute_data *call)
+{
+    if (ZEND_CALL_INFO(call) & ZEND_CALL_RELEASE_THIS) {
+        OBJ_RELEASE(Z_OBJ(call->This));
+    } else if (ZEND_CALL_INFO(call) & ZEND_CALL_CLOSURE) {
+        OBJ_RELEASE(ZEND_CLOSURE_OBJECT(call->func));
+    }
+}
+
+/* What an opcode had half done is leaked, since there is no telling what it has freed already. */
+static void release_temporaries(zend_execute_data *frame)
+{
+    zend_op_array *code = &frame->func->op_array;
+    zend_execute_data *pending = frame->call;
+    uint8_t opcode = frame->opline->opcode;
+    if (opcode == ZEND_HANDLE_EXCEPTION || opcode == ZEND_ROPE_INIT || opcode == ZEND_ROPE_ADD ||
+        opcode == ZEND_FREE || opcode == ZEND_FE_FREE) {
+        return;
+    }
+    frame->call = NULL;
+    zend_cleanup_unfinished_execution(frame, frame->opline - code->opcodes, 0);
+    for (; pending; pending = pending->prev_execute_data) {
+        release_callee(pending);
+    }
+}
+
+/* An included file has borrowed the variables of the code that included it. */
+static void return_variables(zend_execute_data *frame)
+{
+    zend_detach_symbol_table(frame);
+    zend_execute_data *includer = frame->prev_execute_data;
+    while (includer && !(includer->func && ZEND_USER_CODE(includer->func->type))) {
+        includer = includer->prev_execute_data;
+    }
+    if (includer && (ZEND_CALL_INFO(includer) & ZEND_CALL_HAS_SYMBOL_TABLE) &&
+        includer->symbol_table == frame->symbol_table) {
+        zend_attach_symbol_table(includer);
+    }
+}
+
+/* Follows zend_leave_helper. */
+static void release_user_frame(zend_execute_data *frame)
+{
+    uint32_t info = ZEND_CALL_INFO(frame);
+    if (info & ZEND_CALL_GENERATOR) {
+        zend_generator *generator = (zend_generator *) frame->return_value;
+        generator->flags &= ~(ZEND_GENERATOR_CURRENTLY_RUNNING | ZEND_GENERATOR_IN_FIBER);
+        GC_ADDREF(&generator->std);
+        zend_generator_close(generator, true);
+        OBJ_RELEASE(&generator->std);
+        return;
+    }
+    if (info & ZEND_CALL_CODE) {
+        return_variables(frame);
+        return;
+    }
+    release_magic_guard(frame);
+    zend_free_compiled_variables(frame);
+    if (info & ZEND_CALL_HAS_SYMBOL_TABLE) {
+        zend_clean_and_cache_symbol_table(frame->symbol_table);
+    }
+    if (info & ZEND_CALL_HAS_EXTRA_NAMED_PARAMS) {
+        zend_free_extra_named_params(frame->extra_named_params);
+    }
+    zend_vm_stack_free_extra_args_ex(info, frame);
+    release_callee(frame);
+}
+
+/* Stands in for the VM, so that a destructor or a generator's finally block does nothing. */
+static void skip_code(zend_execute_data *frame)
+{
+    EG(current_execute_data) = frame->prev_execute_data;
+    if (!(ZEND_CALL_INFO(frame) & ZEND_CALL_GENERATOR)) {
+        /* The caller would release $this once more. */
+        ZEND_DEL_CALL_FLAG(frame, ZEND_CALL_RELEASE_THIS);
+        if (frame->return_value) {
+            ZVAL_NULL(frame->return_value);
+        }
+    }
+    release_user_frame(frame);
+}
+
+static void release_internal_frame(zend_execute_data *frame, bool calls_back)
+{
+    zend_string *name = frame->func->common.function_name;
+    zend_object *object = Z_TYPE(frame->This) == IS_OBJECT ? Z_OBJ(frame->This) : NULL;
+    if (!name) {
+        return; /* The bottom of a fiber. */
+    }
+    bool in_curl = calls_back && strncmp(ZSTR_VAL(name), "curl_", 5) == 0;
+    ox_curl_damaged |= in_curl;
+    /* Our own functions catch the bailout, and go on using their arguments for a moment. */
+    bool ours = frame->func->internal_function.module == ox_module;
+    if (calls_back && !in_curl && !ours && !(object && object->ce == zend_ce_fiber)) {
+        zend_vm_stack_free_args(frame);
+        release_callee(frame);
+    } else if (object) {
+        /* It may be half changed, or be a fiber whose stack is still in use, so it is leaked. */
+        GC_ADDREF(object);
+    }
+}
+
+/* Frees what the running code holds, such as files and their locks, and runs no destructor. */
+static void release_frames(bool between_opcodes)
+{
+    if (zend_execute_ex == skip_code) {
+        return; /* A second error, raised while releasing. */
+    }
+    if (ZEND_OBSERVER_ENABLED) {
+        zend_observer_fcall_end_all();
+    }
+    void (*execute)(zend_execute_data *) = zend_execute_ex;
+    zend_execute_ex = skip_code;
+    zend_fiber_switch_block();
+    zend_execute_data *innermost = EG(current_execute_data);
+    zend_try {
+        for (zend_execute_data *frame = innermost, *caller; frame; frame = caller) {
+            caller = frame->prev_execute_data;
+            EG(current_execute_data) = EG(active_fiber) ? EG(active_fiber)->stack_bottom : NULL;
+            if (!frame->func) {
+                continue;
+            } else if (!ZEND_USER_CODE(frame->func->type)) {
+                release_internal_frame(frame, frame != innermost);
+                continue;
+            }
+            /* Inside an opcode, the frame's position may be out of date. */
+            if (frame != innermost || between_opcodes) {
+                release_temporaries(frame);
+            }
+            release_user_frame(frame);
+        }
+    } zend_end_try();
+    zend_execute_ex = execute;
+}
+
+void ox_abandon(bool between_opcodes)
+{
+    if (ox_containing) {
+        zend_clear_exception();
+        release_frames(between_opcodes);
+    }
+    zend_bailout();
+}
+
+void ox_contain_fatal_error(bool between_opcodes)
+{
+#ifdef ZEND_HAS_OOM
+    if (EG(delayed_oom).state == ZEND_OOM_STATE_HANDLING) {
+        return;
+    }
+#endif
+    ox_abandon(between_opcodes);
+}
+
+void ox_unwind(void)
+{
+    if (!EG(current_execute_data) || EG(exception)) {
+        return;
+    }
+    if (!ox_containing) {
+        /* zend_user_exception_handler() would hand the engine's private exit object to the script. */
+        zval handler;
+        ZVAL_COPY_VALUE(&handler, &EG(user_exception_handler));
+        ZVAL_UNDEF(&EG(user_exception_handler));
+        zend_stack_push(&EG(user_exception_handlers), &handler);
+    }
+    zend_throw_graceful_exit();
+}
+
+static void discard_table(HashTable **table)
+{
+    if (*table) {
+        zend_hash_destroy(*table);
+        FREE_HASHTABLE(*table);
+        *table = NULL;
+    }
+}
+
+/* No fiber parks while it compiles or autoloads, so all of this belongs to the one that failed. */
+static void reset_compiler(size_t open_files)
+{
+    zend_restore_compiled_filename(NULL);
+    CG(loop_var_stack).top = CG(delayed_oplines_stack).top = CG(short_circuiting_opnums).top = 0;
+    CG(memoized_exprs) = NULL;
+    CG(current_linking_class) = NULL;
+    discard_table(&CG(delayed_variance_obligations));
+    discard_table(&CG(delayed_autoloads));
+    discard_table(&CG(unlinked_uses));
+    while (CG(open_files).count > open_files) {
+        zend_llist_remove_tail(&CG(open_files));
+    }
+    if (EG(in_autoload)) {
+        zend_hash_clean(EG(in_autoload));
+    }
+    EG(record_errors) = false;
+    zend_free_recorded_errors();
+    EG(filename_override) = NULL;
+    EG(lineno_override) = -1;
+}
+
+static ox_ending report_exception(void)
+{
+    if (!EG(exception)) {
+        return OX_RETURNED;
+    }
+    bool exited = zend_is_unwind_exit(EG(exception)) || zend_is_graceful_exit(EG(exception));
+    zend_exception_error(EG(exception), E_ERROR);
+    zend_clear_exception();
+    return exited ? OX_EXITED : OX_THREW;
+}
+
+ox_ending ox_guard(void (*body)(void *), void *data)
+{
+    zend_execute_data *frame = EG(current_execute_data);
+    zend_vm_stack page = EG(vm_stack);
+    zval *top = EG(vm_stack_top);
+    zend_fiber *fiber = EG(active_fiber);
+    int error_reporting = EG(error_reporting);
+    size_t open_files = CG(open_files).count;
+    bool blocked = zend_fiber_switch_blocked();
+    bool was_unclean = CG(unclean_shutdown);
+
+    volatile ox_ending ending = OX_BAILED_OUT;
+    zend_try {
+        body(data);
+#ifdef ZEND_HAS_OOM
+        zend_handle_delayed_oom();
+#endif
+        ending = report_exception();
+    } zend_end_try();
+    /* Engine functions such as php_call_shutdown_functions() swallow a bailout. */
+    if (ending != OX_BAILED_OUT && CG(unclean_shutdown) == was_unclean && !ox_out_of_memory()) {
+        return ending;
+    }
+
+    EG(current_execute_data) = frame;
+    EG(active_fiber) = fiber;
+    while (EG(vm_stack) != page) {
+        zend_vm_stack full = EG(vm_stack);
+        EG(vm_stack) = full->prev;
+        efree(full);
+    }
+    EG(vm_stack_top) = top;
+    EG(vm_stack_end) = page->end;
+    while (zend_fiber_switch_blocked()) {
+        zend_fiber_switch_unblock();
+    }
+    if (blocked) {
+        zend_fiber_switch_block();
+    }
+    if (ox_containing) {
+#ifdef ZEND_HAS_OOM
+        EG(delayed_oom).state = ZEND_OOM_STATE_NONE;
+#endif
+        CG(unclean_shutdown) = false;
+#ifdef EG_FLAGS_FATAL_ERROR
+        EG(flags) &= ~EG_FLAGS_FATAL_ERROR;
+#endif
+        EG(exception) = EG(prev_exception) = NULL;
+        EG(error_reporting) = error_reporting;
+        EG(error_handling) = EH_NORMAL;
+        EG(fake_scope) = NULL;
+        EG(jit_trace_num) = 0;
+        if (OG(running)) {
+            OG(running)->flags |= PHP_OUTPUT_HANDLER_DISABLED;
+            OG(running) = NULL;
+        }
+        PG(in_error_log) = PG(in_user_include) = false;
+        BG(serialize_lock) = BG(serialize).level = BG(unserialize).level = 0;
+        gc_protect(false);
+        reset_compiler(open_files);
+    }
+    return OX_BAILED_OUT;
+}
+
+void ox_invoke(zval *callable, zval *arguments, uint32_t count)
+{
+    zval result;
+    call_user_function(NULL, NULL, callable, &result, count, arguments);
+    zval_ptr_dtor(&result);
+}
+
+/* zend_user_exception_handler() expects no frame below it, and would lose the handler's own exception. */
+void ox_call_exception_handler(void)
+{
+    zend_object *exception = EG(exception);
+    if (!exception || Z_ISUNDEF(EG(user_exception_handler)) || zend_is_unwind_exit(exception) ||
+        zend_is_graceful_exit(exception)) {
+        return;
+    }
+    zval handler, argument;
+    ZVAL_COPY(&handler, &EG(user_exception_handler));
+    ZVAL_OBJ(&argument, exception);
+    EG(exception) = NULL;
+    ox_invoke(&handler, &argument, 1);
+    zval_ptr_dtor(&argument);
+    zval_ptr_dtor(&handler);
+}

@@ -1,0 +1,170 @@
+/* The engine's macros and inline functions, for fibers and for per-request state. */
+
+#include "shim.h"
+
+#include <ext/random/php_random.h>
+#include <zend_exceptions.h>
+#include <zend_smart_str.h>
+
+static void (*run_fiber)(zend_fiber *);
+static zend_function fiber_bottom = {ZEND_INTERNAL_FUNCTION};
+
+/* Sets up a VM stack as zend_fiber_execute() does. */
+static ZEND_STACK_ALIGNED void start_fiber(zend_fiber_transfer *transfer)
+{
+    zend_fiber *fiber = zend_fiber_from_context(EG(current_fiber_context));
+    EG(active_fiber) = fiber;
+    EG(bailout) = NULL;
+    EG(jit_trace_num) = 0;
+    EG(vm_stack) = fiber->vm_stack;
+    EG(vm_stack_top) = fiber->vm_stack->top + ZEND_CALL_FRAME_SLOT;
+    EG(vm_stack_end) = fiber->vm_stack->end;
+    EG(vm_stack_page_size) = ZEND_FIBER_VM_STACK_SIZE;
+#ifdef ZEND_CHECK_STACK_LIMIT
+    EG(stack_base) = zend_fiber_stack_base(fiber->context.stack);
+    EG(stack_limit) = zend_fiber_stack_limit(fiber->context.stack);
+#endif
+    fiber->execute_data = fiber->stack_bottom = (zend_execute_data *) fiber->vm_stack->top;
+    *fiber->stack_bottom = (zend_execute_data){.func = &fiber_bottom};
+    EG(current_execute_data) = fiber->stack_bottom;
+
+    run_fiber(fiber);
+
+    zend_vm_stack_destroy();
+    fiber->vm_stack = NULL;
+    fiber->execute_data = fiber->stack_bottom = NULL;
+    transfer->context = fiber->caller;
+    fiber->caller = NULL;
+}
+
+zend_fiber *ox_new_fiber(void (*run)(zend_fiber *))
+{
+    run_fiber = run;
+    zend_fiber *fiber = (zend_fiber *) zend_ce_fiber->create_object(zend_ce_fiber);
+    /* The engine would resume a suspended fiber to unwind it. */
+    GC_ADD_FLAGS(&fiber->std, IS_OBJ_DESTRUCTOR_CALLED);
+    zend_vm_stack stack = zend_vm_stack_new_page(ZEND_FIBER_VM_STACK_SIZE, NULL);
+    zend_fiber_init_context(&fiber->context, zend_ce_fiber, start_fiber, EG(fiber_stack_size));
+    if (!fiber->context.stack) {
+        efree(stack);
+        OBJ_RELEASE(&fiber->std);
+        return NULL;
+    }
+    fiber->vm_stack = stack;
+    fiber->previous = &fiber->context;
+    return fiber;
+}
+
+bool ox_fiber_is_referenced(zend_fiber *fiber)
+{
+    return GC_REFCOUNT(&fiber->std) > 1 || (GC_FLAGS(&fiber->std) & IS_OBJ_WEAKLY_REFERENCED);
+}
+
+void ox_release_object(zend_object *object)
+{
+    OBJ_RELEASE(object);
+}
+
+/* The part of php_request_startup() that follows sapi_activate(). */
+void ox_start_output(void)
+{
+    if (PG(expose_php) && !SG(headers_sent)) {
+        sapi_add_header(SAPI_PHP_VERSION_HEADER, sizeof(SAPI_PHP_VERSION_HEADER) - 1, 1);
+    }
+    if (PG(output_handler) && PG(output_handler)[0]) {
+        zval name;
+        ZVAL_STRING(&name, PG(output_handler));
+        php_output_start_user(&name, 0, PHP_OUTPUT_HANDLER_STDFLAGS);
+        zval_ptr_dtor(&name);
+    } else if (PG(output_buffering)) {
+        size_t chunk = PG(output_buffering) > 1 ? PG(output_buffering) : 0;
+        php_output_start_user(NULL, chunk, PHP_OUTPUT_HANDLER_STDFLAGS);
+    } else if (PG(implicit_flush)) {
+        php_output_set_implicit_flush(1);
+    }
+}
+
+/* A php://input handle that the application keeps would point at the freed body, and read the
+ * next request's. Such handles are younger than the body, and their data starts with its address. */
+void ox_close_request_body(void)
+{
+    php_stream *body = SG(request_info).request_body;
+    zend_resource *resource;
+    if (!body) {
+        return;
+    }
+    ZEND_HASH_REVERSE_FOREACH_PTR(&EG(regular_list), resource) {
+        if (resource == body->res) {
+            break;
+        }
+        php_stream *stream = resource->ptr;
+        if (resource->type == php_file_le_stream() && strcmp(stream->ops->label, "Input") == 0 &&
+            *(php_stream **) stream->abstract == body) {
+            zend_list_close(resource);
+        }
+    } ZEND_HASH_FOREACH_END();
+    SG(request_info).request_body = NULL;
+    php_stream_close(body);
+}
+
+void ox_call_builtin(const char *name, zval *argument, zval *result)
+{
+    zend_function *function = zend_hash_str_find_ptr(CG(function_table), name, strlen(name));
+    ZVAL_NULL(result);
+    if (!function || function->type != ZEND_INTERNAL_FUNCTION) {
+        return;
+    }
+    zend_execute_data *call =
+        zend_vm_stack_push_call_frame(ZEND_CALL_TOP_FUNCTION, function, argument != NULL, NULL);
+    if (argument) {
+        ZVAL_COPY(ZEND_CALL_ARG(call, 1), argument);
+    }
+    call->prev_execute_data = EG(current_execute_data);
+    EG(current_execute_data) = call;
+    function->internal_function.handler(call, result);
+    EG(current_execute_data) = call->prev_execute_data;
+    zend_vm_stack_free_args(call);
+    zend_vm_stack_free_call_frame(call);
+}
+
+void ox_add_ref(zval *value)
+{
+    Z_TRY_ADDREF_P(value);
+}
+
+void ox_set_string(zval *value, const char *text, size_t len)
+{
+    ZVAL_STRINGL_FAST(value, text, len);
+}
+
+zend_string *ox_copy_string(zend_string *string)
+{
+    return string ? zend_string_copy(string) : NULL;
+}
+
+void ox_release_string(zend_string *string)
+{
+    if (string) {
+        zend_string_release(string);
+    }
+}
+
+void ox_free_url_rewriter(url_adapt_state_ex_t *state)
+{
+    smart_str *texts[] = {&state->tag,    &state->arg,      &state->val,     &state->buf,
+                          &state->result, &state->form_app, &state->url_app, &state->attr_val};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
+        smart_str_free(texts[i]);
+    }
+}
+
+void *ox_mt_rand_state(size_t *size, bool **seeded)
+{
+    *size = sizeof(php_random_status_state_mt19937);
+    *seeded = &RANDOM_G(mt19937_seeded);
+#if PHP_VERSION_ID >= 80400
+    return &RANDOM_G(mt19937);
+#else
+    return RANDOM_G(mt19937)->state;
+#endif
+}

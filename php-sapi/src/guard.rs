@@ -1,0 +1,80 @@
+//! Running PHP code so that nothing it does escapes: no exception, no `exit` and no fatal error.
+
+use std::ffi::c_void;
+
+use crate::engine::{catch_bailout, host};
+use crate::ffi;
+
+/// How guarded code ended, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ending {
+    Returned,
+    /// By `exit`, or by [`unwind`].
+    Exited,
+    /// With an exception, which has been reported as uncaught.
+    Threw,
+    /// With a fatal error. Unless that was [`contain`]ed, the PHP request must now end.
+    BailedOut,
+}
+
+/// # Safety
+/// As for `catch_bailout`.
+pub(crate) unsafe fn guard<F: FnOnce() + Copy>(mut body: F) -> Ending {
+    unsafe extern "C" fn call<F: FnOnce() + Copy>(body: *mut c_void) {
+        // SAFETY: this is the pointer passed below, and its target outlives the call.
+        unsafe { (*body.cast::<F>())() }
+    }
+    // SAFETY: the caller guarantees that a jump out of `body` skips no destructor.
+    match unsafe { ffi::ox_guard(Some(call::<F>), (&raw mut body).cast()) } {
+        ffi::OX_RETURNED => Ending::Returned,
+        ffi::OX_EXITED => Ending::Exited,
+        ffi::OX_THREW => Ending::Threw,
+        _ => Ending::BailedOut,
+    }
+}
+
+/// Runs code of the server's that uses PHP values.
+pub fn run(body: impl FnOnce()) -> Ending {
+    host();
+    let mut body = Some(body);
+    let body = &raw mut body;
+    // SAFETY: `host` checked the thread. Safe code catches each bailout where it is raised, so none
+    // crosses `body`. It is raised again here, when nothing is owned any more.
+    unsafe {
+        guard(|| {
+            if crate::extension::contain(|| (*body).take().map(|body| body())).is_err() {
+                ffi::_zend_bailout(c"oxphp".as_ptr(), 0);
+            }
+        })
+    }
+}
+
+/// Sets whether the engine lives on after a fatal error, and returns the previous setting. While
+/// it does, all PHP code must run under a guard.
+pub fn contain(on: bool) -> bool {
+    host();
+    // SAFETY: `host` checked the thread.
+    unsafe { std::ptr::replace(&raw mut ffi::ox_containing, on) }
+}
+
+/// Has the running built-in function end its script. `finally` blocks run, and `catch` blocks do not.
+pub fn unwind() {
+    host();
+    // SAFETY: `host` checked the thread. Only running out of memory could bail out.
+    let _ = unsafe { catch_bailout(|| ffi::ox_unwind()) };
+}
+
+/// Raises the error for a pending interruption, where no PHP code runs that would notice it.
+pub fn check_interruption() -> Ending {
+    host();
+    // SAFETY: `host` checked the thread, and the closure owns nothing.
+    unsafe { guard(|| ffi::ox_check_interruption()) }
+}
+
+/// Whether a contained fatal error has struck inside a cURL callback since the last call. That
+/// leaves the handle unusable.
+pub fn take_curl_damage() -> bool {
+    host();
+    // SAFETY: `host` checked the thread.
+    unsafe { std::ptr::replace(&raw mut ffi::ox_curl_damaged, false) }
+}

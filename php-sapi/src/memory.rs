@@ -1,0 +1,43 @@
+//! The PHP heap.
+
+use crate::engine::host;
+use crate::guard::guard;
+use crate::{ffi, fiber, state};
+
+/// As `memory_get_usage()`.
+pub fn usage() -> usize {
+    host();
+    // SAFETY: `host` checked the thread, and the call only reads.
+    unsafe { ffi::zend_memory_usage(false) }
+}
+
+/// How many values the cycle collector would start from.
+pub fn possible_cycles() -> u32 {
+    host();
+    let mut status = ffi::zend_gc_status::default();
+    // SAFETY: `host` checked the thread, and `status` is writable.
+    unsafe {
+        ffi::zend_gc_get_status(&mut status);
+        status.num_roots * u32::from(ffi::gc_enabled())
+    }
+}
+
+/// Runs destructors, so the engine must not be blank.
+pub fn collect_cycles() {
+    host();
+    // SAFETY: `host` checked the thread, and the closure owns nothing.
+    fiber::without_switching(|| unsafe { guard(|| _ = ffi::gc_collect_cycles.map(|run| run())) });
+}
+
+/// Returns unused memory to the system.
+pub fn trim() {
+    host();
+    // SAFETY: `host` checked the thread, and the call cannot bail out.
+    unsafe { ffi::zend_mm_gc(ffi::zend_mm_get_heap()) };
+}
+
+/// False if more than `memory_limit` is in use, so that the limit cannot be enforced.
+pub fn enforce_limit() -> bool {
+    host();
+    state::enforce_memory_limit()
+}

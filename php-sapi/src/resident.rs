@@ -1,0 +1,187 @@
+//! A request inside an engine that outlives it: the parts of PHP's request start-up and shutdown
+//! that do not touch the application's classes, objects and connections.
+
+use std::cell::{Cell, OnceCell};
+
+use crate::engine::{global, host};
+use crate::extension::Value;
+use crate::guard::{Ending, guard};
+use crate::request::{CURRENT, Current, announce};
+use crate::state::{self, ErrorHandlers, Extension, Part, Session, Superglobals};
+use crate::{RequestInfo, ffi, fiber};
+
+/// Those that keep state for one request, all of which is among the state's fields.
+fn extensions() -> impl Iterator<Item = Extension> {
+    thread_local! {
+        static FOUND: OnceCell<[Option<Extension>; 3]> = const { OnceCell::new() };
+    }
+    let find = || ["session", "filter", "zlib"].map(Extension::find);
+    FOUND
+        .with(|found| *found.get_or_init(find))
+        .into_iter()
+        .flatten()
+}
+
+/// A request whose state is in the engine, or has been taken out of it for a while. Its methods
+/// must be called while it is in, and return the worst ending so far.
+pub struct Request {
+    /// The engine points into this.
+    strings: Vec<u8>,
+    ending: Ending,
+    _this_thread_only: std::marker::PhantomData<*const ()>,
+}
+
+thread_local! {
+    static SPARE_STRINGS: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+impl Request {
+    /// Reads the request's input. If that fails, the handler is not called.
+    ///
+    /// # Safety
+    /// The engine must be blank and contain fatal errors.
+    pub unsafe fn begin(info: &RequestInfo) -> Self {
+        host();
+        let mut request = Self {
+            strings: SPARE_STRINGS.take(),
+            ending: Ending::Returned,
+            _this_thread_only: std::marker::PhantomData,
+        };
+        // SAFETY: `host` checked the thread, and `strings` lives until `end`. The steps follow
+        // php_request_startup(), and own nothing.
+        unsafe {
+            let authorization = announce(info, &mut request.strings, false).authorization;
+            global!(executor_globals.error_reporting) = state::baseline_error_reporting();
+            host().time_limit(global!(executor_globals.timeout_seconds).max(0) as u64);
+            state::enforce_memory_limit();
+            ffi::php_output_activate();
+            fiber::without_switching(|| {
+                request.step(|| {
+                    global!(core_globals.during_request_startup) = true;
+                    ffi::php_clear_stat_cache(false, std::ptr::null(), 0);
+                    Session::install_save_handler();
+                    ffi::php_handle_auth_data(authorization);
+                    ffi::sapi_activate();
+                    ffi::ox_start_output();
+                    Superglobals::build();
+                    extensions().for_each(|extension| extension.begin_request());
+                });
+                // Last, since a warning about the input is not for the application's handler.
+                request.step(|| ErrorHandlers::install());
+            });
+            global!(core_globals.during_request_startup) = false;
+        }
+        request
+    }
+
+    /// After a fatal error, what is left of the request runs without parking.
+    ///
+    /// # Safety
+    /// As for `guard`.
+    unsafe fn step(&mut self, body: impl FnOnce() + Copy) -> Ending {
+        // SAFETY: as the caller guarantees.
+        let run = || unsafe { guard(body) };
+        self.note(match self.ending {
+            Ending::BailedOut => fiber::without_switching(run),
+            _ => run(),
+        })
+    }
+
+    /// Adds the ending of other code that ran for this request.
+    pub fn note(&mut self, ending: Ending) -> Ending {
+        self.ending = self.ending.max(ending);
+        self.ending
+    }
+
+    pub fn handle(&mut self, handler: &Value) -> Ending {
+        if self.ending != Ending::Returned {
+            return self.ending;
+        }
+        // SAFETY: `self` cannot leave the engine's thread, and the closure owns nothing.
+        unsafe {
+            self.step(|| {
+                ffi::ox_invoke(handler.as_ptr(), std::ptr::null_mut(), 0);
+                ffi::ox_call_exception_handler();
+            })
+        }
+    }
+
+    pub fn run_shutdown_functions(&mut self) -> Ending {
+        CURRENT.set(Current {
+            in_shutdown: true,
+            ..CURRENT.get()
+        });
+        // SAFETY: `self` cannot leave the engine's thread, and the closure owns nothing.
+        unsafe {
+            if global!(basic_globals.user_shutdown_function_names).is_null() {
+                return self.ending;
+            }
+            self.step(|| ffi::php_call_shutdown_functions());
+            self.step(|| ffi::php_free_shutdown_functions())
+        }
+    }
+
+    /// Closes the output buffers, and has the headers sent.
+    pub fn complete_response(&mut self) -> Ending {
+        // SAFETY: `self` cannot leave the engine's thread, and the closure owns nothing.
+        unsafe {
+            self.step(|| {
+                ffi::php_output_end_all();
+                ffi::php_header();
+            })
+        }
+    }
+
+    /// Writes the session and leaves the engine blank. With `keep_input`, the superglobals are
+    /// kept for [`show_last_input`].
+    ///
+    /// # Safety
+    /// No PHP code may run until the engine is filled again.
+    pub unsafe fn end(mut self, keep_input: bool) -> Ending {
+        // SAFETY: `self` cannot leave the engine's thread. The steps follow
+        // php_request_shutdown(), and own nothing.
+        unsafe {
+            self.step(|| extensions().for_each(|extension| extension.end_request()));
+            // One that was cut short may have left a temporary handler behind.
+            if self.ending != Ending::BailedOut {
+                self.step(|| ErrorHandlers::commit());
+            }
+            let release_values = || {
+                Superglobals::release(keep_input);
+                state::release(&raw mut global!(sapi_globals.callback_func));
+                ffi::php_free_shutdown_functions();
+                ErrorHandlers::release();
+                ffi::ox_close_request_body();
+                ffi::php_output_deactivate();
+            };
+            // Each attempt gets past the destructor that failed in the last.
+            for _ in 0..MAX_FAILED_DESTRUCTORS {
+                let ending = fiber::without_switching(|| guard(release_values));
+                self.note(ending);
+                if ending != Ending::BailedOut {
+                    break;
+                }
+            }
+            state::reset();
+        }
+        SPARE_STRINGS.set(self.strings);
+        self.ending
+    }
+}
+
+const MAX_FAILED_DESTRUCTORS: usize = 16;
+
+/// Gives the bootstrap's code the superglobals that the last request kept.
+///
+/// # Safety
+/// The bootstrap's state must be in the engine.
+pub unsafe fn show_last_input() {
+    host();
+    // SAFETY: `host` checked the thread, and the closure owns nothing.
+    unsafe { guard(|| Superglobals::show_kept()) };
+}
+
+/// Whether a request has turned OPcache off since the last call. That lasts as long as the process.
+pub fn take_opcache_disabled() -> bool {
+    state::take_opcache_disabled()
+}

@@ -1,0 +1,212 @@
+//! ini values that differ from the baseline. The engine keeps the list of them itself.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+
+use super::Part;
+use crate::engine::global;
+use crate::wrap::Wrapping;
+use crate::{ffi, table};
+
+type Entry = *mut ffi::zend_ini_entry;
+type OnModify = unsafe extern "C" fn(
+    Entry,
+    *mut ffi::zend_string,
+    *mut c_void,
+    *mut c_void,
+    *mut c_void,
+    c_int,
+) -> c_int;
+
+thread_local! {
+    /// How many requests that are not running have each `memory_limit`.
+    static PARKED_LIMITS: RefCell<BTreeMap<usize, usize>> = const { RefCell::new(BTreeMap::new()) };
+    static SET_MEMORY_LIMIT: Cell<Option<OnModify>> = const { Cell::new(None) };
+    static OPCACHE_DISABLED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a request has turned OPcache off, which lasts as long as the process.
+pub(crate) fn take_opcache_disabled() -> bool {
+    OPCACHE_DISABLED.take()
+}
+
+pub(super) unsafe fn any_changed() -> bool {
+    // SAFETY: the callers are on the engine's thread.
+    unsafe { global!(executor_globals.modified_ini_directives).as_ref() }
+        .is_some_and(|changed| changed.nNumOfElements > 0)
+}
+
+/// Takes each matching entry off the engine's list of changes, and passes it on.
+unsafe fn unlist(matches: impl Fn(&[u8]) -> bool, mut action: impl FnMut(Entry)) {
+    // SAFETY: the callers are on the engine's thread. The list does not own its entries.
+    unsafe {
+        while any_changed()
+            && let changed = global!(executor_globals.modified_ini_directives)
+            && let Some(entry) = table::pointers::<ffi::zend_ini_entry>(changed)
+                .find(|&entry| matches(table::bytes((*entry).name)))
+        {
+            ffi::zend_hash_del(changed, (*entry).name);
+            (*entry).modified = 0;
+            action(entry);
+        }
+    }
+}
+
+/// Makes the current values of these entries the baseline.
+pub(super) unsafe fn commit_where(matches: impl Fn(&[u8]) -> bool) {
+    // SAFETY: the callers are on the engine's thread. Nothing points into a value that is not current.
+    unsafe {
+        unlist(matches, |entry| {
+            if (*entry).orig_value != (*entry).value {
+                ffi::ox_release_string((*entry).orig_value);
+            }
+        });
+    }
+}
+
+/// Sets a value that has been accepted before, and returns the one that it replaces.
+unsafe fn exchange(entry: Entry, value: *mut ffi::zend_string) -> *mut ffi::zend_string {
+    // SAFETY: the callers are on the engine's thread, under a guard.
+    unsafe {
+        let entry = &mut *entry;
+        let old = std::mem::replace(&mut entry.value, value);
+        let name = table::bytes(entry.name);
+        OPCACHE_DISABLED.set(OPCACHE_DISABLED.get() || name == b"opcache.enable");
+        // That one refuses "user", and what it would set travels with the session's fields.
+        if let Some(on_modify) = entry.on_modify.filter(|_| name != b"session.save_handler") {
+            // At this stage, handlers neither refuse nor act on a value.
+            let stage = ffi::ZEND_INI_STAGE_DEACTIVATE as c_int;
+            on_modify(
+                entry,
+                value,
+                entry.mh_arg1,
+                entry.mh_arg2,
+                entry.mh_arg3,
+                stage,
+            );
+        }
+        old
+    }
+}
+
+/// All requests share one heap, which enforces the highest limit among them.
+pub(crate) fn enforce_memory_limit() -> bool {
+    let parked = PARKED_LIMITS.with_borrow(|limits| limits.keys().next_back().copied());
+    // SAFETY: a plain read, and a call that cannot bail out.
+    unsafe {
+        let own = global!(core_globals.memory_limit) as usize;
+        ffi::zend_set_memory_limit(own.max(parked.unwrap_or(0))) == 0
+    }
+}
+
+unsafe extern "C" fn set_memory_limit(
+    entry: Entry,
+    value: *mut ffi::zend_string,
+    first: *mut c_void,
+    second: *mut c_void,
+    third: *mut c_void,
+    stage: c_int,
+) -> c_int {
+    let original = SET_MEMORY_LIMIT.get().expect("`watch` has set it");
+    // SAFETY: these are the arguments that the engine has for it.
+    let result = unsafe { original(entry, value, first, second, third, stage) };
+    enforce_memory_limit();
+    result
+}
+
+struct Change {
+    entry: Entry,
+    /// A reference of our own.
+    value: *mut ffi::zend_string,
+}
+
+#[derive(Default)]
+pub(super) struct Ini {
+    changes: Vec<Change>,
+    /// `None` for the bootstrap, whose limit is the baseline.
+    memory_limit: Option<usize>,
+}
+
+thread_local! {
+    static COMMITTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Returns the entry to its baseline, and hands over the reference to the value that it had.
+unsafe fn roll_back(entry: Entry) -> *mut ffi::zend_string {
+    // SAFETY: the callers are on the engine's thread, under a guard.
+    unsafe {
+        let baseline = (*entry).orig_value;
+        (*entry).modifiable = (*entry).orig_modifiable;
+        match exchange(entry, baseline) {
+            // The engine holds one reference for both, also after a change that was refused.
+            same if same == baseline => ffi::ox_copy_string(same),
+            changed => changed,
+        }
+    }
+}
+
+impl Part for Ini {
+    fn watch(_: &Wrapping) {
+        // SAFETY: a `Wrapping` proves that this is the engine's thread, with its entries registered.
+        unsafe {
+            let entries = global!(executor_globals.ini_directives);
+            let entry: Entry = table::find(entries, "memory_limit").expect("PHP defines it");
+            SET_MEMORY_LIMIT.set((*entry).on_modify.replace(set_memory_limit));
+        }
+    }
+
+    unsafe fn commit() {
+        COMMITTED.set(true);
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe { commit_where(|_| true) }
+    }
+
+    unsafe fn take(&mut self) {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe {
+            if !COMMITTED.take() {
+                let limit =
+                    *(self.memory_limit).insert(global!(core_globals.memory_limit) as usize);
+                PARKED_LIMITS.with_borrow_mut(|limits| *limits.entry(limit).or_default() += 1);
+            }
+            unlist(
+                |_| true,
+                |entry| {
+                    let value = roll_back(entry);
+                    self.changes.push(Change { entry, value });
+                },
+            );
+        }
+    }
+
+    unsafe fn put(&mut self) {
+        // SAFETY: the caller keeps the rule of `Part`. The list exists, since it held these entries.
+        unsafe {
+            for &Change { entry, value } in &self.changes {
+                let mut listed = ffi::zval::default();
+                (listed.value.ptr, listed.u1.type_info) = (entry.cast(), ffi::IS_PTR);
+                let changed = global!(executor_globals.modified_ini_directives);
+                ffi::zend_hash_add(changed, (*entry).name, &mut listed);
+                (*entry).modified = 1;
+                (*entry).orig_modifiable = (*entry).modifiable;
+                (*entry).orig_value = (*entry).value;
+                if exchange(entry, value) == value {
+                    ffi::ox_release_string(value);
+                }
+            }
+        }
+        if let Some(limit) = self.memory_limit {
+            PARKED_LIMITS.with_borrow_mut(|limits| {
+                limits.entry(limit).and_modify(|count| *count -= 1);
+                limits.retain(|_, count| *count > 0);
+            });
+        }
+        enforce_memory_limit();
+    }
+
+    unsafe fn reset() {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe { unlist(|_| true, |entry| ffi::ox_release_string(roll_back(entry))) }
+    }
+}

@@ -1,0 +1,237 @@
+//! The engine state that belongs to one request of a resident worker. The list is in `parts!` below.
+//!
+//! The engine's globals hold the state of one request, or of the bootstrap, or are *blank*. No PHP
+//! code runs while they are blank. A request that nothing overlaps is never moved.
+//!
+//! Some state has a *baseline*, which the bootstrap leaves and every request starts from.
+
+mod environment;
+mod error_handlers;
+mod fields;
+mod ini;
+mod session;
+mod settings;
+mod superglobals;
+
+use std::cell::Cell;
+
+use crate::engine::{global, host};
+use crate::guard::{Ending, guard};
+use crate::request::{VARIABLES, Variables};
+use crate::wrap::Wrapping;
+use crate::{ffi, fiber, table};
+pub(crate) use ini::{enforce_memory_limit, take_opcache_disabled};
+pub(crate) use {error_handlers::ErrorHandlers, session::Session, superglobals::Superglobals};
+
+/// # Safety
+/// Every method must run on the engine's thread, under a guard.
+pub(crate) trait Part: Default {
+    /// During start-up, for parts that must notice changes.
+    fn watch(_functions: &Wrapping) {}
+
+    /// Makes what the bootstrap has changed the baseline. `take` follows.
+    unsafe fn commit() {}
+
+    /// Moves the running request's value out, and leaves the engine's blank.
+    unsafe fn take(&mut self);
+
+    /// The reverse of `take`.
+    unsafe fn put(&mut self);
+
+    /// Drops the value of a request that has ended, and leaves the engine's blank. What may run
+    /// PHP code when it is released must be gone by now.
+    unsafe fn reset();
+}
+
+/// Parts are taken and reset in this order, and put back in the reverse.
+macro_rules! parts {
+    ($($name:ident: $part:ty,)+) => {
+        #[derive(Default)]
+        struct Parts {
+            $($name: $part,)+
+        }
+
+        impl Parts {
+            const STEPS: &[Steps] = &[$(Steps {
+                watch: <$part>::watch,
+                commit: <$part>::commit,
+                // SAFETY: the callers of these steps keep the rule of `Part`.
+                take: |parts| unsafe { parts.$name.take() },
+                // SAFETY: as above.
+                put: |parts| unsafe { parts.$name.put() },
+                reset: <$part>::reset,
+            },)+];
+        }
+    };
+}
+
+parts! {
+    superglobals: Superglobals,
+    session: Session,
+    error_handlers: ErrorHandlers,
+    // SAPI, headers, output, last error, shutdown functions, filter input and more.
+    fields: fields::Fields,
+    // Working directory, umask, locale, time zone and more. Setting an ini value may reset these.
+    settings: settings::Settings,
+    ini: ini::Ini,
+    environment: environment::Environment,
+    baseline_settings: settings::Baseline,
+}
+
+struct Steps {
+    watch: fn(&Wrapping),
+    commit: unsafe fn(),
+    take: unsafe fn(&mut Parts),
+    put: unsafe fn(&mut Parts),
+    reset: unsafe fn(),
+}
+
+thread_local! {
+    static SWITCHING: Cell<bool> = const { Cell::new(false) };
+    static DAMAGED: Cell<bool> = const { Cell::new(false) };
+    static BASELINE_ERROR_REPORTING: Cell<i32> = const { Cell::new(0) };
+}
+
+pub(crate) fn is_switching() -> bool {
+    SWITCHING.get()
+}
+
+/// Whether a fatal error has struck in the middle of a switch or a reset, since the last call.
+pub fn take_damaged() -> bool {
+    DAMAGED.take()
+}
+
+/// Runs the steps, each of them even if an earlier one fails.
+fn run<'a>(steps: impl Iterator<Item = &'a Steps> + Clone, step: impl Fn(&Steps) + Copy) {
+    host();
+    SWITCHING.set(true);
+    let (next, steps) = (&Cell::new(0), &steps);
+    let remaining = || {
+        for steps in steps.clone().skip(next.get()) {
+            next.set(next.get() + 1);
+            step(steps);
+        }
+    };
+    // SAFETY: `host` checked the thread. A step that is cut short leaks at worst.
+    while fiber::without_switching(|| unsafe { guard(remaining) }) != Ending::Returned {
+        DAMAGED.set(true);
+    }
+    SWITCHING.set(false);
+}
+
+/// Call it during the start-up of a resident worker's engine.
+pub fn watch(functions: &Wrapping) {
+    (Parts::STEPS.iter()).for_each(|steps| (steps.watch)(functions));
+}
+
+/// The state of a request that is not running. It must be put back, or its memory leaks.
+#[must_use]
+pub struct State(Box<Parts>);
+
+impl State {
+    /// Leaves the engine blank.
+    ///
+    /// # Safety
+    /// The engine must not be blank, and no PHP code may run until it is filled again.
+    pub unsafe fn take() -> Self {
+        let mut parts = Box::<Parts>::default();
+        let target = &raw mut *parts;
+        // SAFETY: `run` provides the thread and the guard.
+        run(Parts::STEPS.iter(), |steps| unsafe {
+            (steps.take)(&mut *target)
+        });
+        Self(parts)
+    }
+
+    /// As `take`, for the bootstrap's state, whose changes stay as the baseline.
+    ///
+    /// # Safety
+    /// As for `take`.
+    pub unsafe fn take_as_baseline() -> Self {
+        // SAFETY: `run` provides the thread and the guard, and the caller the rest.
+        unsafe {
+            run(Parts::STEPS.iter(), |steps| (steps.commit)());
+            BASELINE_ERROR_REPORTING.set(global!(executor_globals.error_reporting));
+            Self::take()
+        }
+    }
+
+    /// The host must already show this request as the running one.
+    ///
+    /// # Safety
+    /// The engine must be blank.
+    pub unsafe fn put(mut self) {
+        VARIABLES.with_borrow_mut(Variables::clear);
+        let source = &raw mut *self.0;
+        // SAFETY: `run` provides the thread and the guard.
+        run(Parts::STEPS.iter().rev(), |steps| unsafe {
+            (steps.put)(&mut *source)
+        });
+    }
+}
+
+/// # Safety
+/// As for [`State::take`].
+pub(crate) unsafe fn reset() {
+    // SAFETY: `run` provides the thread and the guard.
+    run(Parts::STEPS.iter(), |steps| unsafe { (steps.reset)() });
+}
+
+pub(crate) fn baseline_error_reporting() -> i32 {
+    BASELINE_ERROR_REPORTING.get()
+}
+
+/// A loaded extension, whether it is built in or shared.
+#[derive(Clone, Copy)]
+pub(crate) struct Extension(&'static ffi::zend_module_entry);
+
+impl Extension {
+    pub(crate) fn find(name: &str) -> Option<Self> {
+        host();
+        // SAFETY: `host` checked the thread. Extensions are never unloaded.
+        unsafe { table::find(&raw const ffi::module_registry, name).map(|entry| Self(&*entry)) }
+    }
+
+    /// `None` unless the extension's globals have the size of `T`.
+    fn globals<T>(self) -> Option<*mut T> {
+        (self.0.globals_size == size_of::<T>()).then_some(self.0.globals_ptr.cast())
+    }
+
+    /// # Safety
+    /// Call it under a guard, and in turn with `end_request`.
+    pub(crate) unsafe fn begin_request(self) {
+        // SAFETY: as the caller guarantees.
+        (self.0.request_startup_func).map(|hook| unsafe { hook(1, self.0.module_number) });
+    }
+
+    /// # Safety
+    /// As for `begin_request`.
+    pub(crate) unsafe fn end_request(self) {
+        // SAFETY: as the caller guarantees.
+        (self.0.request_shutdown_func).map(|hook| unsafe { hook(1, self.0.module_number) });
+    }
+}
+
+/// Another reference to the same value.
+///
+/// # Safety
+/// `value` must be valid, and this the engine's thread.
+unsafe fn share(mut value: ffi::zval) -> ffi::zval {
+    // SAFETY: as the caller guarantees.
+    unsafe { ffi::ox_add_ref(&mut value) };
+    value
+}
+
+/// Leaves `slot` undefined before any destructor runs.
+///
+/// # Safety
+/// `slot` must be valid, and this the engine's thread. It may bail out.
+pub(crate) unsafe fn release(slot: *mut ffi::zval) {
+    // SAFETY: as the caller guarantees.
+    unsafe { ffi::zval_ptr_dtor(&mut slot.replace(Default::default())) }
+}
+
+fn kind(value: &ffi::zval) -> u32 {
+    // SAFETY: every view of this union is plain bytes.
+    unsafe { value.u1.v.type_.into() }
+}

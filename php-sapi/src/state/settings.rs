@@ -1,0 +1,253 @@
+//! Process-wide settings that a function changes. They are read and written back only for a
+//! request that has called that function.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, CString};
+use std::path::PathBuf;
+use std::ptr::null_mut;
+
+use super::{Part, ini, kind, release};
+use crate::engine::global;
+use crate::ffi;
+use crate::wrap::{Call, Wrapping};
+
+enum Setting {
+    /// A PHP function that returns the value, and one that takes it.
+    Functions(&'static CStr, &'static CStr),
+    Directory,
+    Locale,
+    /// Its baseline is to be unseeded: a request's seed must not make another's numbers predictable.
+    MtRand,
+}
+
+/// With the functions that change each. Those marked follow ini values as well.
+const SETTINGS: &[(Setting, &[&str], FollowsIni)] = {
+    use Setting::{Directory, Functions, Locale, MtRand};
+    macro_rules! accessor {
+        ($name:literal) => {
+            match CStr::from_bytes_with_nul(concat!($name, "\0").as_bytes()) {
+                Ok(name) => Functions(name, name),
+                Err(_) => unreachable!(),
+            }
+        };
+    }
+    const ZONE: Setting = Functions(c"date_default_timezone_get", c"date_default_timezone_set");
+    &[
+        (Directory, &["chdir"], false),
+        (Locale, &["setlocale"], false),
+        (MtRand, &["mt_srand", "srand"], false),
+        (ZONE, &["date_default_timezone_set"], true),
+        (accessor!("umask"), &["umask"], false),
+        (
+            accessor!("mb_internal_encoding"),
+            &["mb_internal_encoding"],
+            false,
+        ),
+        (
+            accessor!("mb_regex_encoding"),
+            &["mb_regex_encoding"],
+            false,
+        ),
+        (accessor!("mb_http_output"), &["mb_http_output"], false),
+        (accessor!("mb_detect_order"), &["mb_detect_order"], false),
+        (
+            accessor!("mb_substitute_character"),
+            &["mb_substitute_character"],
+            false,
+        ),
+        (
+            accessor!("libxml_use_internal_errors"),
+            &["libxml_use_internal_errors"],
+            false,
+        ),
+    ]
+};
+
+type FollowsIni = bool;
+
+/// It holds references, which `discard` releases.
+enum Value {
+    Php(ffi::zval),
+    Directory(PathBuf),
+    /// libc's, and PHP's copy of `LC_CTYPE`.
+    Locale(CString, *mut ffi::zend_string),
+    MtRand(Option<Vec<u8>>),
+}
+
+thread_local! {
+    static BASELINE: RefCell<Vec<Value>> = const { RefCell::new(Vec::new()) };
+    /// A bit for each of `SETTINGS` that may differ from the baseline.
+    static CHANGED: Cell<u32> = const { Cell::new(0) };
+}
+
+fn mt_rand<'a>() -> (&'a mut [u8], &'a mut bool) {
+    let (mut size, mut seeded) = (0, null_mut());
+    // SAFETY: both are globals of the engine, which the callers use at once, on its thread.
+    unsafe {
+        let state = ffi::ox_mt_rand_state(&mut size, &mut seeded);
+        (
+            std::slice::from_raw_parts_mut(state.cast(), size),
+            &mut *seeded,
+        )
+    }
+}
+
+impl Setting {
+    unsafe fn read(&self) -> Value {
+        // SAFETY: the callers keep the rule of `Part`.
+        unsafe {
+            match self {
+                Self::Functions(getter, _) => {
+                    let mut value = ffi::zval::default();
+                    ffi::ox_call_builtin(getter.as_ptr(), null_mut(), &mut value);
+                    Value::Php(value)
+                }
+                Self::Directory => Value::Directory(std::env::current_dir().unwrap_or_default()),
+                Self::Locale => Value::Locale(
+                    CStr::from_ptr(libc::setlocale(libc::LC_ALL, std::ptr::null())).into(),
+                    ffi::ox_copy_string(global!(basic_globals.ctype_string)),
+                ),
+                Self::MtRand => Value::MtRand(Some(mt_rand().0.to_vec())),
+            }
+        }
+    }
+
+    unsafe fn write(&self, value: &Value) {
+        // SAFETY: the callers keep the rule of `Part`.
+        unsafe {
+            match (self, value) {
+                (Self::Functions(_, setter), &Value::Php(mut value)) => {
+                    let mut result = ffi::zval::default();
+                    if kind(&value) != ffi::IS_NULL {
+                        ffi::ox_call_builtin(setter.as_ptr(), &mut value, &mut result);
+                    }
+                    release(&mut result);
+                }
+                (_, Value::Directory(path)) => _ = std::env::set_current_dir(path),
+                (_, Value::Locale(name, ctype)) => {
+                    libc::setlocale(libc::LC_ALL, name.as_ptr());
+                    ffi::zend_update_current_locale();
+                    ffi::ox_release_string(global!(basic_globals.ctype_string));
+                    global!(basic_globals.ctype_string) = ffi::ox_copy_string(*ctype);
+                }
+                (_, Value::MtRand(saved)) => {
+                    let (state, seeded) = mt_rand();
+                    *seeded = saved.is_some();
+                    saved.iter().for_each(|saved| state.copy_from_slice(saved));
+                }
+                (_, Value::Php(_)) => {}
+            }
+        }
+    }
+}
+
+unsafe fn discard(value: Value) {
+    // SAFETY: the callers keep the rule of `Part`. None of these values holds an object.
+    unsafe {
+        match value {
+            Value::Php(mut value) => release(&mut value),
+            Value::Locale(_, ctype) => ffi::ox_release_string(ctype),
+            Value::Directory(_) | Value::MtRand(_) => {}
+        }
+    }
+}
+
+fn changed() -> impl Iterator<Item = (usize, &'static Setting)> {
+    let mask = CHANGED.get();
+    (SETTINGS.iter().enumerate())
+        .take_while(move |(index, _)| mask >> index != 0)
+        .filter(move |(index, _)| mask & 1 << index != 0)
+        .map(|(index, (setting, ..))| (index, setting))
+}
+
+/// Call it while the request's ini values are still in place.
+unsafe fn notice_ini_changes() {
+    // SAFETY: the callers keep the rule of `Part`.
+    if unsafe { ini::any_changed() } {
+        let following = (SETTINGS.iter().enumerate()).filter(|(_, (.., follows))| *follows);
+        CHANGED.set(following.fold(CHANGED.get(), |mask, (index, _)| mask | 1 << index));
+    }
+}
+
+/// The request's own values. [`Baseline`] finishes what `take` and `reset` begin here.
+#[derive(Default)]
+pub(super) struct Settings(Vec<(usize, Value)>);
+
+impl Part for Settings {
+    fn watch(functions: &Wrapping) {
+        for (index, (_, setters, _)) in SETTINGS.iter().enumerate() {
+            let note = &*Box::leak(Box::new(move |call: &Call| {
+                CHANGED.set(CHANGED.get() | u32::from(call.argument_count() > 0) << index);
+                call.proceed()
+            }));
+            (setters.iter()).for_each(|setter| _ = functions.wrap(setter, note));
+        }
+    }
+
+    unsafe fn commit() {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe {
+            notice_ini_changes();
+            let first = BASELINE.with_borrow(Vec::is_empty);
+            if first {
+                CHANGED.set((1 << SETTINGS.len()) - 1);
+            }
+            for (index, setting) in changed() {
+                let value = match setting {
+                    Setting::MtRand => Value::MtRand(None),
+                    _ => setting.read(),
+                };
+                BASELINE.with_borrow_mut(|baseline| match first {
+                    true => baseline.push(value),
+                    false => discard(std::mem::replace(&mut baseline[index], value)),
+                });
+            }
+            CHANGED.set(0);
+        }
+    }
+
+    unsafe fn take(&mut self) {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe {
+            notice_ini_changes();
+            (self.0).extend(changed().map(|(index, setting)| (index, setting.read())));
+        }
+    }
+
+    unsafe fn put(&mut self) {
+        while let Some((index, value)) = self.0.pop() {
+            // SAFETY: the caller keeps the rule of `Part`.
+            unsafe {
+                SETTINGS[index].0.write(&value);
+                discard(value);
+            }
+            CHANGED.set(CHANGED.get() | 1 << index);
+        }
+    }
+
+    unsafe fn reset() {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe { notice_ini_changes() }
+    }
+}
+
+/// Writes the baseline back, once the ini values have been rolled back.
+#[derive(Default)]
+pub(super) struct Baseline;
+
+impl Part for Baseline {
+    unsafe fn take(&mut self) {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe { Self::reset() }
+    }
+
+    unsafe fn put(&mut self) {}
+
+    unsafe fn reset() {
+        for (index, setting) in changed() {
+            // SAFETY: the caller keeps the rule of `Part`. Only `commit` changes the baseline.
+            unsafe { setting.write(&(&*BASELINE.with(RefCell::as_ptr))[index]) };
+        }
+        CHANGED.set(0);
+    }
+}

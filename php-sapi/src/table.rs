@@ -1,0 +1,38 @@
+//! Reading the engine's own hash tables of pointers, which have string keys.
+
+use crate::ffi;
+
+/// # Safety
+/// `table` must be valid, and hold pointers.
+pub(crate) unsafe fn find<T>(table: *const ffi::HashTable, key: &str) -> Option<*mut T> {
+    // SAFETY: as the caller guarantees.
+    unsafe {
+        let value = ffi::zend_hash_str_find(table, key.as_ptr().cast(), key.len());
+        value.as_ref().map(|value| value.value.ptr.cast())
+    }
+}
+
+/// # Safety
+/// `table` must be valid and not packed, and stay unchanged during the iteration.
+pub(crate) unsafe fn buckets(table: *const ffi::HashTable) -> impl Iterator<Item = ffi::Bucket> {
+    // SAFETY: as the caller guarantees; the first `nNumUsed` buckets are initialised.
+    unsafe {
+        (0..(*table).nNumUsed as usize)
+            .map(move |index| *(*table).__bindgen_anon_1.arData.add(index))
+            .filter(|bucket| u32::from(bucket.val.u1.v.type_) != ffi::IS_UNDEF)
+    }
+}
+
+/// # Safety
+/// As for `buckets` and `find`.
+pub(crate) unsafe fn pointers<T>(table: *const ffi::HashTable) -> impl Iterator<Item = *mut T> {
+    // SAFETY: as the caller guarantees.
+    unsafe { buckets(table).map(|bucket| bucket.val.value.ptr.cast()) }
+}
+
+/// # Safety
+/// `string` must stay valid for `'a`.
+pub(crate) unsafe fn bytes<'a>(string: *const ffi::zend_string) -> &'a [u8] {
+    // SAFETY: a string holds `len` bytes from `val` on.
+    unsafe { std::slice::from_raw_parts((&raw const (*string).val).cast(), (*string).len) }
+}

@@ -1,0 +1,42 @@
+//! The means to stand in for functions of libc.
+//!
+//! A function that this executable defines and exports takes the place of libc's in PHP and in
+//! every library. libc's calls to itself bypass it. The root `build.rs` lists what is exported.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+/// Evaluates to libc's own function of this name and type. The first use looks it up, which is not
+/// safe in a signal handler.
+macro_rules! original {
+    ($name:ident: fn($($argument:ty),*) -> $result:ty) => {{
+        use ::std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+        static ADDRESS: AtomicPtr<::std::ffi::c_void> = AtomicPtr::new(::std::ptr::null_mut());
+        if ADDRESS.load(Relaxed).is_null() {
+            let name = concat!(stringify!($name), "\0");
+            ADDRESS.store($crate::interpose::next_definition(name), Relaxed);
+        }
+        // SAFETY: the address is that of the named function, whose type the caller states.
+        unsafe {
+            ::std::mem::transmute::<*mut ::std::ffi::c_void, unsafe extern "C" fn($($argument),*) -> $result>(
+                ADDRESS.load(Relaxed),
+            )
+        }
+    }};
+}
+pub(crate) use original;
+
+pub(crate) fn next_definition(name: &str) -> *mut c_void {
+    let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("the macro adds the NUL");
+    // SAFETY: the name is a C string.
+    let address = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+    assert!(!address.is_null(), "libc lacks {name:?}");
+    address
+}
+
+/// PHP loads extensions with `RTLD_DEEPBIND`, which would bind them past our definitions.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void {
+    let dlopen = original!(dlopen: fn(*const c_char, c_int) -> *mut c_void);
+    // SAFETY: the caller's arguments, less a flag that only orders the search for symbols.
+    unsafe { dlopen(path, flags & !libc::RTLD_DEEPBIND) }
+}

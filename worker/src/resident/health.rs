@@ -1,0 +1,124 @@
+//! Decides when this process must make way for a new one.
+
+use std::cell::Cell;
+
+use php_sapi::guard::{self, Ending};
+use php_sapi::{fiber, memory, resident, state};
+use shm_proto::notice::{Level, Notice, RecycleReason};
+
+use super::settings;
+use crate::host::{self, with_exchange};
+use crate::scheduler::Driver;
+
+const MAX_FAILURES: u8 = 3;
+
+/// How much of the heap may be lost to requests that were cut short.
+const MAX_LEAKED_BYTES: usize = 4 << 20;
+
+/// An idle worker collects cycles from here on, well before PHP would do so inside a request.
+const IDLE_COLLECTION_ROOTS: u32 = 2000;
+
+thread_local! {
+    static EXIT: Cell<Option<RecycleReason>> = const { Cell::new(None) };
+    static ANNOUNCED: Cell<bool> = const { Cell::new(false) };
+    static FAILURES: Cell<u8> = const { Cell::new(0) };
+    static CUT_SHORT: Cell<bool> = const { Cell::new(false) };
+    static HEAP_WHEN_IDLE: Cell<Option<usize>> = const { Cell::new(None) };
+    static LEAKED_BYTES: Cell<usize> = const { Cell::new(0) };
+}
+
+pub(crate) fn exit_reason() -> Option<RecycleReason> {
+    EXIT.get()
+}
+
+/// Does nothing outside worker mode.
+pub(crate) fn schedule_exit() {
+    if settings().is_some() {
+        request_exit(RecycleReason::Scheduled);
+    }
+}
+
+pub(super) fn request_exit(reason: RecycleReason) {
+    EXIT.set(EXIT.get().or(Some(reason)));
+}
+
+fn exit_because(problem: &str) {
+    if EXIT.get().is_none() {
+        host::log(Level::Warn, format!("Recycling the worker: {problem}"));
+        schedule_exit();
+    }
+}
+
+/// Tells the supervisor of a pending exit, once. Returns whether there is one.
+pub(super) fn announce_exit() -> bool {
+    if let Some(reason) = EXIT.get().filter(|_| !ANNOUNCED.replace(true)) {
+        let memory_bytes = memory::usage() as u64;
+        with_exchange(|exchange| {
+            exchange.notify(&Notice::Recycling {
+                reason,
+                memory_bytes,
+            })
+        });
+    }
+    EXIT.get().is_some()
+}
+
+pub(super) fn count_success() {
+    FAILURES.set(0);
+}
+
+pub(super) fn count_failure(cause: &str) {
+    let count = FAILURES.get().saturating_add(1);
+    FAILURES.set(count);
+    let message = format!("Request failed, {count} in a row: {cause}");
+    host::log(Level::Warn, message);
+    if count >= MAX_FAILURES {
+        request_exit(RecycleReason::Error);
+    }
+}
+
+pub(super) fn check_after_request(ending: Ending) {
+    let usage = memory::usage() as u64;
+    with_exchange(|exchange| exchange.channel().set_memory(usage));
+    if settings().is_some_and(|settings| (1..usage).contains(&settings.max_memory_bytes)) {
+        request_exit(RecycleReason::MaxMemory);
+    }
+    if state::take_damaged() || resident::take_opcache_disabled() {
+        schedule_exit();
+    }
+    if ending == Ending::BailedOut {
+        CUT_SHORT.set(true);
+        if guard::take_curl_damage() {
+            exit_because("a request was ended inside a cURL callback");
+        }
+    }
+}
+
+/// Call it when the last request in flight has ended.
+pub(super) fn check_between_requests(driver: &Driver) {
+    let cut_short = CUT_SHORT.take();
+    if cut_short || !memory::enforce_limit() {
+        driver.outside_requests(memory::collect_cycles);
+        memory::trim();
+        if !memory::enforce_limit() {
+            exit_because("more than memory_limit stays in use");
+        }
+    }
+    let heap = memory::usage().saturating_sub(fiber::spare_bytes());
+    // The first requests load code, so their growth says nothing.
+    if let Some(before) = HEAP_WHEN_IDLE.replace(Some(heap)).filter(|_| cut_short) {
+        LEAKED_BYTES.set(LEAKED_BYTES.get() + heap.saturating_sub(before));
+        if LEAKED_BYTES.get() > MAX_LEAKED_BYTES {
+            exit_because("requests that were cut short have left memory behind");
+        }
+    }
+}
+
+/// Uses a moment with no request. Returns whether there was anything to do.
+pub(super) fn tidy_up(driver: &Driver) -> bool {
+    let before = memory::possible_cycles();
+    if before >= IDLE_COLLECTION_ROOTS {
+        driver.outside_requests(memory::collect_cycles);
+    }
+    before >= IDLE_COLLECTION_ROOTS && memory::possible_cycles() < before
+}

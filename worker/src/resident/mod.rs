@@ -1,0 +1,82 @@
+//! Worker mode: the application boots once, and its handler then runs for each request.
+
+mod health;
+mod request;
+mod serving;
+
+use std::os::unix::ffi::OsStrExt;
+
+use php_sapi::wrap::Wrapping;
+use php_sapi::{Engine, FatalError, Outcome, RequestInfo};
+use shm_proto::control::{Boot, Resident};
+use shm_proto::notice::{Level, RecycleReason, log_text};
+
+use crate::host::{self, with_exchange};
+pub(crate) use health::{exit_reason, schedule_exit};
+pub(crate) use serving::{serve, serve_one};
+
+thread_local! {
+    static BOOTSTRAP_ERROR: std::cell::Cell<Option<String>> = const { std::cell::Cell::new(None) };
+}
+
+/// `None` outside worker mode.
+pub(crate) fn settings() -> Option<&'static Resident> {
+    host::boot()?.resident.as_ref()
+}
+
+pub(crate) fn is_enabled() -> bool {
+    settings().is_some()
+}
+
+pub(crate) fn install(functions: &Wrapping) {
+    if is_enabled() {
+        php_sapi::state::watch(functions);
+    }
+}
+
+/// Counts against this process when the running request ends.
+pub(crate) fn note_failure(cause: String) {
+    with_exchange(|exchange| {
+        (exchange.running.as_mut()).map(|request| _ = request.failure.get_or_insert(cause))
+    });
+}
+
+pub(crate) fn note_fatal_error(error: &FatalError) {
+    let [message, file] = [error.message, error.file].map(log_text);
+    let cause = format!("{message} in {file} on line {}", error.line);
+    if !serving::has_begun() {
+        BOOTSTRAP_ERROR.set(Some(cause));
+    } else if error.failure {
+        note_failure(cause);
+    }
+}
+
+/// Runs the entry file, which serves requests until this process must end.
+pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident) {
+    let info = RequestInfo {
+        method: b"GET",
+        script_name: settings.script_name.as_bytes(),
+        script_filename: settings.script_filename.as_bytes(),
+        script_real_path: settings.script_real_path.as_bytes(),
+        document_root: boot.document_root.as_bytes(),
+        ..RequestInfo::default()
+    };
+    let outcome = engine.run(&info, || ());
+    host::exit_if_forked_by_script();
+    if serving::has_begun() {
+        // A script that loops by itself leaves the loop to be replaced.
+        if with_exchange(|exchange| exchange.channel().is_retired()) == Some(false) {
+            health::request_exit(RecycleReason::Scheduled);
+            health::announce_exit();
+        }
+        with_exchange(|exchange| exchange.end(None));
+        return;
+    }
+    let cause = match (outcome, BOOTSTRAP_ERROR.take()) {
+        (Outcome::ScriptUnavailable(error), _) => format!("cannot be opened: {error}"),
+        (_, Some(error)) => format!("failed: {error}"),
+        _ => "ended without calling oxphp_worker()".into(),
+    };
+    let file = log_text(info.script_filename);
+    host::log(Level::Error, format!("The bootstrap {file} {cause}"));
+}

@@ -1,0 +1,38 @@
+//! One request of a resident worker, on its fiber.
+
+use php_sapi::extension::Value;
+use php_sapi::guard::{self, Ending};
+use php_sapi::resident::Request;
+
+use super::{health, serving};
+use crate::api;
+use crate::host::{self, with_exchange};
+use crate::request::with_info;
+
+/// Leaves the last frame to the caller. With `keep_input`, the superglobals outlive the request.
+pub(super) fn run(handler: &Value, keep_input: bool) {
+    let (boot, encoded) = with_exchange(|exchange| (exchange.boot, exchange.encoded()))
+        .expect("only a worker takes requests");
+    let encoded = encoded.unwrap_or_default();
+    let decoded = shm_proto::request::Request::decode(&encoded).unwrap_or_default();
+    // SAFETY: a request's task starts with the engine blank, inside the loop, which contains errors.
+    let mut request = with_info(&decoded, boot, |info| unsafe { Request::begin(info) });
+    drop(encoded);
+    request.note(guard::run(serving::sample_opcache));
+
+    request.handle(handler);
+    request.run_shutdown_functions();
+    request.complete_response();
+    host::exit_if_forked_by_script();
+    request.note(guard::run(api::release_request_values));
+    // SAFETY: the task ends without running more PHP code.
+    let ending = unsafe { request.end(keep_input) };
+
+    let failure = with_exchange(|exchange| exchange.running.as_mut()?.failure.take()).flatten();
+    match (failure, ending) {
+        (Some(cause), _) => health::count_failure(&cause),
+        (None, Ending::Returned | Ending::Exited) => health::count_success(),
+        (None, Ending::Threw | Ending::BailedOut) => {}
+    }
+    health::check_after_request(ending);
+}

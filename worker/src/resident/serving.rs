@@ -1,0 +1,153 @@
+//! The request loop.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use php_sapi::extension::{ERROR, Result, Value};
+use php_sapi::fiber::{self, Fiber};
+use php_sapi::guard;
+use shm_proto::channel::Intake;
+
+use super::{health, request, settings};
+use crate::host::with_exchange;
+use crate::opcache;
+use crate::request::{Exchange, InFlight};
+use crate::scheduler::Driver;
+
+thread_local! {
+    static BEGUN: Cell<bool> = const { Cell::new(false) };
+    static IN_FLIGHT: Cell<usize> = const { Cell::new(0) };
+    static OPCACHE: RefCell<opcache::Watch> = RefCell::default();
+    /// A request that has been answered, and ends when the script asks for the next.
+    static HELD: Cell<Option<InFlight>> = const { Cell::new(None) };
+}
+
+/// Whether the bootstrap has entered the loop.
+pub(super) fn has_begun() -> bool {
+    BEGUN.get()
+}
+
+pub(super) fn sample_opcache() {
+    let mut watch = OPCACHE.take();
+    watch.sample();
+    OPCACHE.set(watch);
+}
+
+/// Serves requests until this process must end.
+pub(crate) fn serve(handler: &Value) -> Result<()> {
+    let limit = settings().map_or(1, |settings| settings.max_concurrency);
+    Loop::enter(handler, false)?.run(limit);
+    fiber::free_spare();
+    Ok(())
+}
+
+/// Serves one request. The script then goes on with that request's input, until its next call.
+/// Returns false if this process must end instead.
+pub(crate) fn serve_one(handler: &Value) -> Result<bool> {
+    Loop::enter(handler, true)?.run(1);
+    let Some(request) = HELD.take() else {
+        return Ok(false);
+    };
+    with_exchange(|exchange| exchange.switch_to(Some(request)));
+    // SAFETY: the loop has put the bootstrap's state back.
+    unsafe { php_sapi::resident::show_last_input() };
+    Ok(true)
+}
+
+struct Loop {
+    driver: Driver,
+    handler: Rc<Value>,
+    only_one: bool,
+}
+
+impl Loop {
+    fn enter(handler: &Value, only_one: bool) -> Result<Self> {
+        let handler = Rc::new(handler.to_closure()?);
+        let driver = Driver::new().ok_or_else(|| {
+            ERROR.throw("Requests can be served only from the bootstrap's own code")
+        })?;
+        with_exchange(|exchange| exchange.end(None));
+        if !BEGUN.replace(true) {
+            sample_opcache();
+            with_exchange(Exchange::report_ready);
+        }
+        Ok(Self {
+            driver,
+            handler,
+            only_one,
+        })
+    }
+
+    fn run(self, limit: usize) {
+        let contained = guard::contain(true);
+        let mut served = false;
+        let mut busy = false;
+        loop {
+            let in_flight = IN_FLIGHT.get();
+            if in_flight == 0 && std::mem::take(&mut busy) {
+                health::check_between_requests(&self.driver);
+            }
+            if fiber::has_ended() {
+                self.driver.outside_requests(fiber::release_ended);
+            }
+            let retired = with_exchange(|exchange| exchange.channel().is_retired()) != Some(false);
+            let closed = health::announce_exit() || retired || (served && self.only_one);
+            let intake = match in_flight {
+                0 if closed => break,
+                _ if closed || in_flight >= limit || !self.driver.admits() => Intake::Closed,
+                0 => Intake::Idle,
+                parked => Intake::Beside(parked),
+            };
+            let started = intake != Intake::Closed && self.start_next();
+            (served, busy) = (served || started, busy || started);
+            if self.driver.run_ready() || started {
+                self.driver.poll_if_due();
+            } else if intake != Intake::Idle || !health::tidy_up(&self.driver) {
+                self.driver.sleep(intake);
+            }
+        }
+        // The handler may be the last reference to objects, which need the bootstrap's state.
+        drop(self.driver);
+        guard::contain(contained);
+    }
+
+    /// Returns whether there was a request.
+    fn start_next(&self) -> bool {
+        let Some(taken) = with_exchange(Exchange::take_offered).flatten() else {
+            return false;
+        };
+        let Some(fiber) = self.fiber() else {
+            let running = with_exchange(|exchange| exchange.switch_to(Some(taken))).flatten();
+            health::count_failure("fiber would not start");
+            with_exchange(|exchange| {
+                exchange.end(Some(500));
+                exchange.switch_to(running);
+            });
+            return true;
+        };
+        let (handler, hold) = (self.handler.clone(), self.only_one);
+        IN_FLIGHT.set(IN_FLIGHT.get() + 1);
+        self.driver.start_request(fiber, taken, move || {
+            request::run(&handler, hold);
+            IN_FLIGHT.set(IN_FLIGHT.get() - 1);
+            with_exchange(|exchange| match hold {
+                true => {
+                    exchange.answer();
+                    HELD.set(exchange.switch_to(None));
+                }
+                false => exchange.end(None),
+            });
+        });
+        true
+    }
+
+    fn fiber(&self) -> Option<Fiber> {
+        let mut fiber = Fiber::spare();
+        if fiber.is_none() {
+            // A failure is reported through PHP, and must not show in another request's output.
+            self.driver
+                .outside_requests(|| guard::run(|| fiber = Fiber::new().ok()));
+        }
+        fiber
+    }
+}

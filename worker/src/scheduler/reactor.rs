@@ -1,0 +1,139 @@
+//! The one place where the process sleeps: on its bell, its timers and its descriptors.
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use rustc_hash::FxHashMap;
+
+use super::TaskId;
+
+/// An event that only ends the sleep. Any other carries its descriptor.
+const WAKE_UP: u64 = u64::MAX;
+
+pub(super) struct Reactor {
+    epoll: Epoll,
+    /// Finer than epoll's milliseconds.
+    timer: TimerFd,
+    /// It only ever moves earlier. Ringing too soon costs one turn; moving it costs each turn.
+    armed_for: Option<u64>,
+    pub(super) timers: BTreeSet<(u64, TaskId)>,
+    watchers: FxHashMap<RawFd, Vec<(TaskId, EpollFlags)>>,
+    watcher_count: usize,
+    events: Vec<EpollEvent>,
+}
+
+impl Reactor {
+    pub(super) fn new(bell: Option<BorrowedFd>) -> nix::Result<Self> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
+        for source in bell.into_iter().chain([timer.as_fd()]) {
+            let edges = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
+            epoll.add(source, EpollEvent::new(edges, WAKE_UP))?;
+        }
+        Ok(Self {
+            epoll,
+            timer,
+            armed_for: None,
+            timers: BTreeSet::new(),
+            watchers: FxHashMap::default(),
+            watcher_count: 0,
+            events: vec![EpollEvent::empty(); 256],
+        })
+    }
+
+    pub(super) fn is_watching(&self) -> bool {
+        self.watcher_count > 0
+    }
+
+    /// Fails for what epoll cannot watch, such as a regular file, which is always ready.
+    pub(super) fn watch(&mut self, fd: RawFd, task: TaskId, events: EpollFlags) -> nix::Result<()> {
+        let watchers = self.watchers.entry(fd).or_default();
+        watchers.push((task, events));
+        self.watcher_count += 1;
+        arm(&self.epoll, fd, watchers)
+    }
+
+    /// The kernel's registration stays, and causes at most one idle turn.
+    pub(super) fn unwatch(&mut self, fd: RawFd, task: TaskId) {
+        if let Some(watchers) = self.watchers.get_mut(&fd) {
+            self.watcher_count -= watchers.extract_if(.., |(id, _)| *id == task).count();
+        }
+    }
+
+    /// Those that watch a descriptor which is about to be closed, and so to leave epoll unnoticed.
+    pub(super) fn watchers_of(&self, fd: RawFd) -> impl Iterator<Item = TaskId> {
+        (self.watchers.get(&fd).into_iter().flatten()).map(|&(task, _)| task)
+    }
+
+    /// Reports the tasks whose descriptor is ready. With `sleep`, it first waits for one, for the
+    /// next timer, the bell or a signal.
+    pub(super) fn poll(&mut self, sleep: bool, mut wake: impl FnMut(TaskId, RawFd, EpollFlags)) {
+        if sleep
+            && let Some(&(next, _)) = self.timers.first()
+            && self.armed_for.is_none_or(|armed| next < armed)
+        {
+            let at = Expiration::OneShot(Duration::from_nanos(next.min(i64::MAX as u64)).into());
+            (self.timer.set(at, TimerSetTimeFlags::TFD_TIMER_ABSTIME))
+                .expect("the timer takes any time");
+            self.armed_for = Some(next);
+        }
+        let timeout = match sleep {
+            true => EpollTimeout::NONE,
+            false => EpollTimeout::ZERO,
+        };
+        let count = match self.epoll.wait(&mut self.events, timeout) {
+            Err(Errno::EINTR) => 0,
+            result => result.expect("a script has closed the scheduler's descriptor"),
+        };
+        for event in self.events[..count]
+            .iter()
+            .filter(|event| event.data() != WAKE_UP)
+        {
+            let fd = event.data() as RawFd;
+            let Some(watchers) = self.watchers.get_mut(&fd) else {
+                continue;
+            };
+            let always = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
+            let concerned =
+                |(_, wanted): &mut (_, EpollFlags)| event.events().intersects(*wanted | always);
+            for (task, _) in watchers.extract_if(.., concerned) {
+                self.watcher_count -= 1;
+                wake(task, fd, event.events());
+            }
+            if !watchers.is_empty() {
+                let _ = arm(&self.epoll, fd, watchers);
+            }
+        }
+    }
+
+    /// Reports the tasks whose time has come.
+    pub(super) fn expire(&mut self, now: u64, mut wake: impl FnMut(TaskId)) {
+        self.armed_for.take_if(|armed| *armed <= now);
+        while self.timers.first().is_some_and(|&(at, _)| at <= now) {
+            self.timers
+                .pop_first()
+                .into_iter()
+                .for_each(|(_, task)| wake(task));
+        }
+    }
+
+    pub(super) fn has_timers(&self) -> bool {
+        !self.timers.is_empty() || self.armed_for.is_some()
+    }
+}
+
+/// One system call for a descriptor that has been watched before.
+fn arm(epoll: &Epoll, fd: RawFd, watchers: &[(TaskId, EpollFlags)]) -> nix::Result<()> {
+    let events = (watchers.iter()).fold(EpollFlags::EPOLLONESHOT, |all, (_, events)| all | *events);
+    let mut event = EpollEvent::new(events, fd as u64);
+    // SAFETY: the number only goes to the kernel, which refuses one that is not open.
+    let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+    match epoll.modify(fd, &mut event) {
+        Err(Errno::ENOENT) => epoll.add(fd, event),
+        result => result,
+    }
+}

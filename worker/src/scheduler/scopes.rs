@@ -1,0 +1,56 @@
+//! Which request's state is in the engine. It is moved only when another request's code must run.
+
+use std::cell::{Cell, RefCell};
+
+use php_sapi::state::State;
+use rustc_hash::FxHashMap;
+
+use super::TaskId;
+use crate::host::with_exchange;
+use crate::request::InFlight;
+
+thread_local! {
+    /// A scope is named after its root task. `None` while the engine is blank.
+    static LOADED: Cell<Option<TaskId>> = const { Cell::new(Some(TaskId::OUTER)) };
+    static STORED: RefCell<FxHashMap<TaskId, (State, Option<InFlight>)>> = RefCell::default();
+}
+
+/// Leaves the engine blank, and no request running.
+fn unload() {
+    let Some(scope) = LOADED.take() else { return };
+    // SAFETY: the engine holds that scope's state. Each caller fills it again, or returns to the
+    // scheduler, which runs no PHP code without loading a scope.
+    let state = unsafe {
+        match scope {
+            TaskId::OUTER => State::take_as_baseline(),
+            _ => State::take(),
+        }
+    };
+    let request = with_exchange(|exchange| exchange.switch_to(None)).flatten();
+    STORED.with_borrow_mut(|stored| stored.insert(scope, (state, request)));
+}
+
+pub(super) fn load(scope: TaskId) {
+    if LOADED.get() == Some(scope) {
+        return;
+    }
+    unload();
+    let stored = STORED.with_borrow_mut(|stored| stored.remove(&scope));
+    let (state, request) = stored.expect("a scope lasts as long as its tasks");
+    with_exchange(|exchange| exchange.switch_to(request));
+    // SAFETY: `unload` has left the engine blank.
+    unsafe { state.put() };
+    LOADED.set(Some(scope));
+}
+
+/// The scope's root task must fill the engine first of all.
+pub(super) fn open(scope: TaskId, request: InFlight) {
+    unload();
+    with_exchange(|exchange| exchange.switch_to(Some(request)));
+    LOADED.set(Some(scope));
+}
+
+/// The scope's root task has left the engine blank.
+pub(super) fn close() {
+    LOADED.set(None);
+}
