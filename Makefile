@@ -5,6 +5,8 @@ TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nght
 	nginx-light openssl php-apcu php-curl php-fpm php-gd php-intl php-laravel-framework \
 	php-mbstring php-mysql php-sqlite3 php-symfony-framework-bundle php-symfony-twig-bundle \
 	php-symfony-yaml php-xml prometheus systemd wordpress wordpress-theme-twentytwentythree
+TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle php-memcached php-pgsql php-redis \
+	postgresql redis-server
 BENCH_PACKAGES := apache2-bin wrk
 
 # Port 0 picks a free one. The server logs the URL.

@@ -28,7 +28,9 @@ pub use client::{
 pub use command::{program, run};
 pub use load::Load;
 pub use nix::sys::signal::Signal;
-pub use peers::{MariaDb, Peer, PeerOptions, Prometheus};
+pub use peers::{
+    Dns, Hold, MariaDb, Memcached, Peer, PeerOptions, Postgres, Prometheus, Redis, Relay, SlowHttp,
+};
 pub use process::Process;
 pub use serde_json::{Value, json};
 pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};

@@ -1,19 +1,31 @@
-//! The servers we compare with, the database that WordPress needs, and Prometheus. All run from
-//! Debian's packages on private configuration and touch nothing outside a temporary directory.
+//! The servers we compare with, the services that scripts talk to, and Prometheus. Those from
+//! Debian's packages run on private configuration and touch nothing outside a temporary directory.
 
 mod apache;
+mod caches;
+mod dns;
+mod hold;
 mod mariadb;
 mod nginx_fpm;
+mod postgres;
 mod prometheus;
+mod relay;
 mod service;
+mod slow_http;
 
 use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 use std::sync::LazyLock;
 
+pub use caches::{Memcached, Redis};
+pub use dns::Dns;
+pub use hold::Hold;
 pub use mariadb::MariaDb;
+pub use postgres::Postgres;
 pub use prometheus::Prometheus;
+pub use relay::Relay;
 use service::Services;
+pub use slow_http::SlowHttp;
 
 use crate::{Certificate, Endpoint, Process, Protocol, Site, program, run};
 

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::command::SYSTEM_PATH;
 use crate::process::Daemon;
-use crate::site::{hand_to_server_user, temp_dir};
+use crate::site::{SERVER_USER, hand_to_server_user, is_root, temp_dir};
 use crate::{Process, program, wait_until};
 
 /// Daemons that share a directory and a log. They stop, in the order started, before it goes.
@@ -53,9 +53,28 @@ impl Services {
     /// A command for [`Self::start`].
     #[track_caller]
     pub fn command(&self, name: &str) -> Command {
+        self.through_setpriv(&[], &program(name))
+    }
+
+    /// As [`Self::command`], for a program that must not run as root.
+    pub fn unprivileged(&self, path: &Path) -> Command {
+        let account = [
+            "--reuid",
+            SERVER_USER,
+            "--regid",
+            SERVER_USER,
+            "--clear-groups",
+        ];
+        self.through_setpriv(if is_root() { &account } else { &[] }, path)
+    }
+
+    fn through_setpriv(&self, options: &[&str], path: &Path) -> Command {
         // Some of them leave our process group, and would survive Ctrl-C.
         let mut command = Command::new(program("setpriv"));
-        command.args(["--pdeathsig", "TERM"]).arg(program(name));
+        command
+            .args(options)
+            .args(["--pdeathsig", "TERM"])
+            .arg(path);
         command
             .env_clear()
             .env("PATH", SYSTEM_PATH)
