@@ -21,7 +21,7 @@ fn main() {
 
     cc::Build::new()
         .files(["shim/shim.c", "shim/containment.c", "shim/resident.c"])
-        .files(["shim/extension.c", "shim/values.c"])
+        .files(["shim/extension.c", "shim/input.c", "shim/values.c"])
         .flags(flags())
         .flag("-Wno-unused-parameter")
         .compile("shim");
@@ -29,6 +29,7 @@ fn main() {
     bindgen::builder()
         .header("shim/shim.h")
         .header("shim/extension.h")
+        .header("shim/input.h")
         .clang_args(flags())
         .allowlist_function("_?(ox|zend|php|sapi|zval|gc|cfg|instanceof)_.*")
         .allowlist_var("ox_.*|[a-z]+_globals|sapi_module|module_registry|gc_collect_cycles")

@@ -14,6 +14,7 @@ pub mod extension;
 pub mod fiber;
 pub mod guard;
 mod host;
+pub mod input;
 pub mod memory;
 pub mod opcache;
 pub mod output;

@@ -114,9 +114,10 @@ impl Array {
     /// Returns the old value as `set` does.
     pub fn remove<'k>(&mut self, key: impl Into<Key<'k>>) -> Result<Value> {
         let key = key.into();
-        let Some(old) = self.get(key).cloned() else {
+        if self.get(key).is_none() {
             return Ok(Value::null());
-        };
+        }
+        let old = self.set(key, ())?;
         let (array, (name, len, index)) = (self.0.as_mut_ptr(), key.raw_parts());
         // SAFETY: the shim unshares the array first.
         unsafe { guarded(|| ffi::ox_array_remove(array, name, len, index)) }?;
@@ -134,7 +135,10 @@ impl Slot<'_> {
         let other = unsafe { &mut *value.as_mut_ptr() };
         std::mem::swap(&mut self.0.value, &mut other.value);
         std::mem::swap(&mut self.0.u1, &mut other.u1);
-        // SAFETY: the old element may be a reference, which `value` keeps alive for the copy.
+        if !value.zval().is_reference() {
+            return value;
+        }
+        // SAFETY: `value` keeps the reference alive for the copy.
         unsafe { Value::borrow(value.as_ptr()) }.clone()
     }
 

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use ext_php_rs::types::Zval;
 
 use super::stop::unless_thrown;
-use super::{Array, Class, Result, Stop, TYPE_ERROR, guarded};
+use super::{Array, Class, Key, Result, Stop, TYPE_ERROR, guarded};
 use crate::ffi;
 
 /// A zval, and never a PHP reference. Dropping it may run a destructor.
@@ -86,6 +86,12 @@ impl Value {
     pub fn as_array(&self) -> Option<&Array> {
         // SAFETY: `Array` is a transparent wrapper for a value that is an array.
         (self.0.is_array()).then(|| unsafe { &*std::ptr::from_ref(self).cast() })
+    }
+
+    /// For the keys that `Array::iter` gives. Anything but an integer or a string is `""`.
+    pub fn as_key(&self) -> Key<'_> {
+        let name = || Key::Name(self.as_bytes().unwrap_or_default());
+        self.as_int().map_or_else(name, Key::Index)
     }
 
     pub fn into_array(self) -> Option<Array> {

@@ -14,7 +14,8 @@ fn evaluate(expression: &str) -> Value {
 
 #[test]
 fn sapi_and_extension_have_their_own_names() {
-    let names = "[PHP_SAPI, php_sapi_name(), extension_loaded('oxphp_sapi'),
+    let names =
+        "[PHP_SAPI, php_sapi_name(), in_array('oxphp_sleep', get_extension_funcs('oxphp_sapi')),
         $_SERVER['SERVER_SOFTWARE'], $_SERVER['GATEWAY_INTERFACE']]";
     let software = concat!("OxPHP/", env!("CARGO_PKG_VERSION"));
     assert_eq!(
@@ -28,37 +29,6 @@ fn cli_server_is_nowhere_to_be_seen() {
     let server = running("phpinfo(); print_r(get_defined_constants());").start();
     let page = server.get("/test.php").assert_contains("PHP_SAPI");
     assert!(!page.text().contains("cli-server"));
-}
-
-#[test]
-fn functions_have_their_documented_signatures() {
-    let listed = evaluate(
-        r#"array_map(function ($name) {
-            $function = new ReflectionFunction($name);
-            $parameters = array_map(fn ($p) => "{$p->getType()} \$$p->name", $function->getParameters());
-            return "$name(" . implode(', ', $parameters) . "): {$function->getReturnType()}";
-        }, get_extension_funcs('oxphp_sapi'))"#,
-    );
-    let missing: Vec<_> = [
-        "oxphp_superglobals_enabled(): bool",
-        "oxphp_request_id(): string",
-        "oxphp_worker_id(): int",
-        "oxphp_server_info(): array",
-        "oxphp_finish_request(): bool",
-        "oxphp_is_worker(): bool",
-        "oxphp_worker(callable $handler): bool",
-        "oxphp_is_streaming(): bool",
-        "oxphp_stream_flush(): bool",
-        "oxphp_sleep(float $seconds): void",
-        "oxphp_usleep(int $microseconds): void",
-        "fastcgi_finish_request(): bool",
-        "getallheaders(): array",
-        "apache_request_headers(): array",
-    ]
-    .into_iter()
-    .filter(|signature| !listed.as_array().unwrap().contains(&json!(signature)))
-    .collect();
-    assert!(missing.is_empty(), "{missing:#?} are not in {listed:#}");
 }
 
 #[test]

@@ -2,5 +2,8 @@
 
 mod functions;
 mod opcache;
+mod request_input;
+mod request_object;
 mod streaming;
+mod stub;
 mod superglobals;

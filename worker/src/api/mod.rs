@@ -2,6 +2,7 @@
 //!
 //! `php_sapi::extension` says how to declare them. Each also belongs in `docs/oxphp.stub.php`.
 
+mod http;
 mod request;
 mod resident;
 mod response;
@@ -18,6 +19,7 @@ fn declare(api: &Declarations) {
     response::declare(api);
     resident::declare(api);
     sleep::declare(api);
+    http::declare(api);
 }
 
 pub(crate) fn extension() -> *mut c_void {
@@ -26,11 +28,13 @@ pub(crate) fn extension() -> *mut c_void {
         version: shm_proto::VERSION,
         declare,
         request_shutdown: release_request_values,
-        after_request: || (),
+        after_request: http::forget_values,
     };
     extension.into_module_entry()
 }
 
 /// Drops the PHP values that the API keeps for the running request, which may run destructors.
 /// Outside a declared function, call it under `php_sapi::extension::contain`.
-pub(crate) fn release_request_values() {}
+pub(crate) fn release_request_values() {
+    http::release_values();
+}

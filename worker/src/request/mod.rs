@@ -20,7 +20,7 @@ use body::Body;
 pub(crate) use head::{is_event_stream, title_case};
 use response::Response;
 pub(crate) use response::Starved;
-pub(crate) use variables::{visible_headers, with_info};
+pub(crate) use variables::{visible_headers, visible_value, with_info};
 
 /// The way to the supervisor.
 struct Link {

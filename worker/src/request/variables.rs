@@ -54,11 +54,17 @@ pub(crate) fn visible_headers<'a>(
 ) -> impl Iterator<Item = (&'a [u8], Cow<'a, [u8]>)> {
     (request.headers.iter())
         .filter(|(name, _)| !name.iter().any(|byte| matches!(byte, b'_' | b'.')))
-        .filter_map(|(name, value)| match name {
-            b"cookie" => Some((name, visible_cookies(value)))
-                .filter(|(_, kept)| !kept.is_empty() || value.is_empty()),
-            _ => Some((name, value.into())),
-        })
+        .filter_map(|(name, value)| Some((name, visible_value(name, value)?)))
+}
+
+/// `None` for a `Cookie` header that held only the server's own cookies.
+pub(crate) fn visible_value<'a>(name: &[u8], value: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+    match name {
+        b"cookie" => {
+            Some(visible_cookies(value)).filter(|kept| !kept.is_empty() || value.is_empty())
+        }
+        _ => Some(value.into()),
+    }
 }
 
 /// What a bootstrap sees. Worker scripts made for FrankenPHP look for the last one.

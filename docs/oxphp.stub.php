@@ -1,0 +1,273 @@
+<?php
+
+/**
+ * What oxphp adds to PHP, for editors and static analysers. Never include this file: the server
+ * declares all of it.
+ */
+
+declare(strict_types=1);
+
+namespace {
+    /**
+     * A new view of the running request.
+     *
+     * @throws OxPHP\Http\Exception\NoActiveRequestException
+     */
+    function oxphp_http_request(): OxPHP\Http\Request {}
+
+    /** The value of SUPERGLOBALS_ENABLED. */
+    function oxphp_superglobals_enabled(): bool {}
+
+    /** The response's X-Request-ID. */
+    function oxphp_request_id(): string {}
+
+    /** This worker's place in the pool, from 0. */
+    function oxphp_worker_id(): int {}
+
+    /**
+     * @return array{version: string, worker_id: int, request_time: float, worker_mode: bool,
+     *     runtime_hooks: list<string>}
+     */
+    function oxphp_server_info(): array {}
+
+    /** Completes the response and lets the script go on. False the second time. */
+    function oxphp_finish_request(): bool {}
+
+    /** The same as oxphp_finish_request(). */
+    function fastcgi_finish_request(): bool {}
+
+    /** Whether output has been flushed, or its type is text/event-stream. */
+    function oxphp_is_streaming(): bool {}
+
+    /** Sends the headers and every output buffer. False once the response is complete. */
+    function oxphp_stream_flush(): bool {}
+
+    /** Whether worker mode is on. */
+    function oxphp_is_worker(): bool {}
+
+    /**
+     * Runs the handler for each request, and returns true when the process should end. Outside
+     * worker mode it logs a warning and returns false.
+     *
+     * @param callable(): mixed $handler
+     */
+    function oxphp_worker(callable $handler): bool {}
+
+    /** In worker mode, other requests run meanwhile. */
+    function oxphp_sleep(float $seconds): void {}
+
+    /** In worker mode, other requests run meanwhile. */
+    function oxphp_usleep(int $microseconds): void {}
+
+    /** @return array<string, string> */
+    function getallheaders(): array {}
+
+    /** @return array<string, string> */
+    function apache_request_headers(): array {}
+}
+
+namespace OxPHP\Http {
+    interface RequestInterface
+    {
+        /** In upper case. */
+        public function method(): string;
+
+        /** Ignores case. */
+        public function isMethod(string $method): bool;
+
+        /** As sent, without the query. */
+        public function path(): string;
+
+        /** Scheme, host, port unless it is the default, path and query. */
+        public function fullUri(): string;
+
+        /** @return 'http'|'https' */
+        public function scheme(): string;
+
+        public function isSecure(): bool;
+
+        /** Without the port. Empty if the request names no host. */
+        public function host(): string;
+
+        public function port(): int;
+
+        /** As sent, without the question mark. */
+        public function queryString(): ?string;
+
+        /** Such as HTTP/1.1 or HTTP/2. */
+        public function httpProtocol(): string;
+
+        /** Such as 1.1 or 2. */
+        public function httpProtocolVersion(): string;
+
+        /** Every query parameter, or one. Brackets nest as in $_GET. */
+        public function query(?string $key = null, mixed $default = null): mixed;
+
+        /** A form or JSON body, or one of its fields. */
+        public function payload(?string $key = null, mixed $default = null): mixed;
+
+        /** The name ignores case. Repeated lines are joined. */
+        public function header(string $name, ?string $default = null): ?string;
+
+        public function hasHeader(string $name): bool;
+
+        /** @return array<string, string> by lower-case name */
+        public function headers(): array;
+
+        public function cookie(string $name, ?string $default = null): ?string;
+
+        /** @return array<array-key, string> */
+        public function cookies(): array;
+
+        /** What php://input holds. */
+        public function body(): string;
+
+        public function contentType(): ?string;
+
+        /** The first file of a field. */
+        public function file(string $name): ?UploadedFileInterface;
+
+        /** @return list<UploadedFileInterface> every file, or those of one field */
+        public function files(?string $name = null): array;
+
+        /** The client's address, as in REMOTE_ADDR. */
+        public function ip(): string;
+
+        /** @return ($asFloat is true ? float : int) Unix time */
+        public function startTime(bool $asFloat = false): int|float;
+
+        /** One store per request, which ends with it. */
+        public function attributes(): AttributesInterface;
+
+        /** Null before session_start(). */
+        public function session(): ?SessionInterface;
+    }
+
+    interface AttributesInterface
+    {
+        public function get(string $key, mixed $default = null): mixed;
+
+        public function set(string $key, mixed $value): void;
+
+        /** True also for a null value. */
+        public function has(string $key): bool;
+
+        public function remove(string $key): void;
+
+        /** @return array<array-key, mixed> */
+        public function all(): array;
+    }
+
+    /** A live, read-only view of $_SESSION. */
+    interface SessionInterface
+    {
+        public function id(): string;
+
+        public function name(): string;
+
+        public function get(string $key, mixed $default = null): mixed;
+
+        /** True also for a null value. */
+        public function has(string $key): bool;
+
+        /** @return array<array-key, mixed> */
+        public function all(): array;
+    }
+
+    interface UploadedFileInterface
+    {
+        /** The file name that the client claims. */
+        public function name(): string;
+
+        /** The media type that the client claims. */
+        public function clientType(): string;
+
+        /** The media type by the file's first bytes, or application/octet-stream. */
+        public function type(): string;
+
+        /** In bytes. */
+        public function size(): int;
+
+        public function tmpPath(): string;
+
+        /** One of the UPLOAD_ERR_ constants. */
+        public function error(): int;
+
+        /** Whether the error is UPLOAD_ERR_OK. */
+        public function isValid(): bool;
+
+        /** False for an invalid upload or a failed move. */
+        public function moveTo(string $destination): bool;
+    }
+
+    final class Request implements RequestInterface
+    {
+        public function method(): string {}
+        public function isMethod(string $method): bool {}
+        public function path(): string {}
+        public function fullUri(): string {}
+        public function scheme(): string {}
+        public function isSecure(): bool {}
+        public function host(): string {}
+        public function port(): int {}
+        public function queryString(): ?string {}
+        public function httpProtocol(): string {}
+        public function httpProtocolVersion(): string {}
+        public function query(?string $key = null, mixed $default = null): mixed {}
+        public function payload(?string $key = null, mixed $default = null): mixed {}
+        public function header(string $name, ?string $default = null): ?string {}
+        public function hasHeader(string $name): bool {}
+        public function headers(): array {}
+        public function cookie(string $name, ?string $default = null): ?string {}
+        public function cookies(): array {}
+        public function body(): string {}
+        public function contentType(): ?string {}
+        public function file(string $name): ?UploadedFileInterface {}
+        public function files(?string $name = null): array {}
+        public function ip(): string {}
+        public function startTime(bool $asFloat = false): int|float {}
+        public function attributes(): AttributesInterface {}
+        public function session(): ?SessionInterface {}
+    }
+
+    final class Attributes implements AttributesInterface
+    {
+        public function get(string $key, mixed $default = null): mixed {}
+        public function set(string $key, mixed $value): void {}
+        public function has(string $key): bool {}
+        public function remove(string $key): void {}
+        public function all(): array {}
+    }
+
+    final class Session implements SessionInterface
+    {
+        public function id(): string {}
+        public function name(): string {}
+        public function get(string $key, mixed $default = null): mixed {}
+        public function has(string $key): bool {}
+        public function all(): array {}
+    }
+
+    final class UploadedFile implements UploadedFileInterface
+    {
+        public function name(): string {}
+        public function clientType(): string {}
+        public function type(): string {}
+        public function size(): int {}
+        public function tmpPath(): string {}
+        public function error(): int {}
+        public function isValid(): bool {}
+        public function moveTo(string $destination): bool {}
+    }
+}
+
+namespace OxPHP\Http\Exception {
+    /** No request is running, or not the one that the object belongs to. */
+    class NoActiveRequestException extends \RuntimeException {}
+
+    /** The caller is an async task. */
+    class AsyncContextException extends NoActiveRequestException {}
+
+    /** The caller is in worker mode, outside the handler. */
+    class WorkerIdleException extends NoActiveRequestException {}
+}

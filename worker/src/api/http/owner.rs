@@ -1,0 +1,63 @@
+//! Ties an object to the request that made it, so that no other request can read through it.
+
+use php_sapi::extension::{Class, Declarations, RUNTIME_EXCEPTION, Result, State};
+use shm_proto::queue::Ticket;
+use shm_proto::request::Request;
+
+use crate::host::with_exchange;
+
+static NO_ACTIVE_REQUEST: Class = Class::named(r"OxPHP\Http\Exception\NoActiveRequestException");
+static ASYNC_CONTEXT: Class = Class::named(r"OxPHP\Http\Exception\AsyncContextException");
+static WORKER_IDLE: Class = Class::named(r"OxPHP\Http\Exception\WorkerIdleException");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Owner(Ticket);
+
+impl State for Owner {}
+
+impl Owner {
+    pub(super) fn running() -> Option<Self> {
+        with_exchange(|exchange| exchange.ticket())
+            .flatten()
+            .map(Self)
+    }
+
+    pub(super) fn require_running() -> Result<Self> {
+        Self::running().ok_or_else(|| {
+            match with_exchange(|exchange| exchange.boot.resident.is_some()) {
+                Some(true) => WORKER_IDLE.throw("No HTTP request is running outside the handler"),
+                _ => NO_ACTIVE_REQUEST.throw("No HTTP request is running"),
+            }
+        })
+    }
+
+    /// Throws unless this is the running request.
+    pub(super) fn check(self) -> Result<Self> {
+        self.while_running(|| Some(self))
+    }
+
+    /// `read` must keep out of the engine, which may call back into the host.
+    pub(super) fn read<T>(self, read: impl FnOnce(&Request) -> T) -> Result<T> {
+        self.while_running(|| with_exchange(|exchange| read(&exchange.request())))
+    }
+
+    fn while_running<T>(self, action: impl FnOnce() -> Option<T>) -> Result<T> {
+        let message = "This object belongs to a request that is not running";
+        (Self::running() == Some(self))
+            .then(action)
+            .flatten()
+            .ok_or_else(|| NO_ACTIVE_REQUEST.throw(message))
+    }
+}
+
+pub(super) fn declare(api: &Declarations) {
+    api.class(&NO_ACTIVE_REQUEST)
+        .extends(&RUNTIME_EXCEPTION)
+        .declare();
+    api.class(&ASYNC_CONTEXT)
+        .extends(&NO_ACTIVE_REQUEST)
+        .declare();
+    api.class(&WORKER_IDLE)
+        .extends(&NO_ACTIVE_REQUEST)
+        .declare();
+}
