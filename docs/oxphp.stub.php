@@ -53,6 +53,13 @@ namespace {
      */
     function oxphp_worker(callable $handler): bool {}
 
+    /**
+     * Serves one request, or returns false when the process should end. Exists only in worker mode.
+     *
+     * @param callable(): mixed $handler
+     */
+    function frankenphp_handle_request(callable $handler): bool {}
+
     /** In worker mode, other requests run meanwhile. */
     function oxphp_sleep(float $seconds): void {}
 
@@ -270,4 +277,56 @@ namespace OxPHP\Http\Exception {
 
     /** The caller is in worker mode, outside the handler. */
     class WorkerIdleException extends NoActiveRequestException {}
+}
+
+namespace OxPHP\Server {
+    /** This process. Every value is read when it is asked for. */
+    final class Worker
+    {
+        public static function current(): self {}
+
+        public static function isWorkerMode(): bool {}
+
+        /** The same as oxphp_worker_id(). */
+        public function id(): int {}
+
+        /** When this process started, in Unix time. */
+        public function startTime(): float {}
+
+        /** The requests that this process has taken, the running one included. */
+        public function requestCount(): int {}
+
+        /** The same as memory_get_usage(). */
+        public function memoryUsage(): int {}
+
+        /** The resident size of this process, in bytes. */
+        public function rss(): int {}
+
+        /** WORKER_MAX_MEMORY_MIB in bytes. 0 means no limit. */
+        public function maxMemoryBytes(): int {}
+
+        /** Has this process replaced once its requests have ended. Only in worker mode. */
+        public function scheduleExit(): void {}
+
+        public function isExitScheduled(): bool {}
+
+        /** @return 'scheduled'|'max_memory'|'error'|null */
+        public function exitReason(): ?string {}
+
+        /**
+         * The same loop as oxphp_worker().
+         *
+         * @param callable(): mixed $h
+         * @throws Exception\InvalidServeContextException outside worker mode
+         */
+        public function serve(callable $h): void {}
+
+        /** @throws \Error always */
+        public function __clone(): void {}
+    }
+}
+
+namespace OxPHP\Server\Exception {
+    /** Worker mode is off. */
+    class InvalidServeContextException extends \RuntimeException {}
 }

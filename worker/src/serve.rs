@@ -15,6 +15,7 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
     let boot = exchange.boot;
     host::assume(Role::Worker(Box::new(exchange)));
     host::notice_forks();
+    crate::api::note_process_start();
     if check_locks {
         engine.pass_through_shared_locks();
     }

@@ -7,3 +7,4 @@ mod request_object;
 mod streaming;
 mod stub;
 mod superglobals;
+mod worker_class;

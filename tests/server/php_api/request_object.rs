@@ -214,6 +214,7 @@ fn destructors_and_late_handlers_may_use_the_attributes() {
         reply([$before, $store->all()]);
         $yes = fn () => true;
         session_set_save_handler($yes, $yes, fn () => '', function () {
+            mark('saved', oxphp_http_request()->attributes()->get('kept'));
             oxphp_http_request()->attributes()->set('late', [str_repeat('x', 100)]);
             return true;
         }, $yes, $yes);
@@ -222,6 +223,7 @@ fn destructors_and_late_handlers_may_use_the_attributes() {
     for _ in 0..3 {
         let expected = json!([[], {"kept": "k", "x": 1, "seen": "k"}]);
         assert_eq!(server.get("/test.php").json(), expected);
+        assert_eq!(server.site().wait_for_mark("saved"), "k");
     }
 }
 

@@ -13,8 +13,12 @@ fn lines(json: &str) -> BTreeSet<String> {
 
 #[test]
 fn stub_and_extension_declare_the_same() {
-    let server = Server::builder().fixture("reflection").start();
+    let builder = Server::builder().fixture("reflection");
+    let classic = lines(&builder.start().get("/describe.php").text());
+    let server = builder.worker_for_scripts("").start();
     let real = lines(&server.get("/describe.php").text());
+    let only_resident = ["frankenphp_handle_request(callable $handler): bool".into()];
+    assert_eq!(&real ^ &classic, only_resident.into());
     let describe = server.site().root().join("describe.php");
     let stub = lines(&run(Command::new(program("php"))
         .arg("-n")

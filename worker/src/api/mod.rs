@@ -8,10 +8,13 @@ mod resident;
 mod response;
 mod server;
 mod sleep;
+mod worker;
 
 use std::ffi::c_void;
 
 use php_sapi::extension::{Declarations, Extension};
+
+pub(crate) use worker::note_process_start;
 
 fn declare(api: &Declarations) {
     server::declare(api);
@@ -20,21 +23,25 @@ fn declare(api: &Declarations) {
     resident::declare(api);
     sleep::declare(api);
     http::declare(api);
+    worker::declare(api);
 }
 
 pub(crate) fn extension() -> *mut c_void {
+    note_process_start();
     let extension = Extension {
         name: "oxphp_sapi",
         version: shm_proto::VERSION,
         declare,
-        request_shutdown: release_request_values,
-        after_request: http::forget_values,
+        after_request: || {
+            http::forget_values();
+            worker::forget_instance();
+        },
     };
     extension.into_module_entry()
 }
 
 /// Drops the PHP values that the API keeps for the running request, which may run destructors.
-/// Outside a declared function, call it under `php_sapi::extension::contain`.
+/// Classic mode needs no such step, since they go with the heap.
 pub(crate) fn release_request_values() {
     http::release_values();
 }

@@ -4,7 +4,7 @@ use php_sapi::extension::{Array, Call, Declarations, Result};
 
 use crate::host::{self, with_exchange};
 
-fn worker_id() -> i64 {
+pub(super) fn worker_id() -> i64 {
     with_exchange(|exchange| exchange.worker_id as i64).unwrap_or(0)
 }
 

@@ -45,6 +45,7 @@ pub(crate) struct InFlight {
     body: Body,
     deadline: Option<u64>,
     cancellation_raised: bool,
+    pub(crate) values_released: bool,
     /// What went wrong, if it is something that counts against a resident worker.
     pub(crate) failure: Option<String>,
 }
@@ -122,6 +123,7 @@ impl Exchange {
                 body: Body::default(),
                 deadline: None,
                 cancellation_raised: false,
+                values_released: false,
                 failure: None,
             });
         }

@@ -23,11 +23,9 @@ impl Owner {
     }
 
     pub(super) fn require_running() -> Result<Self> {
-        Self::running().ok_or_else(|| {
-            match with_exchange(|exchange| exchange.boot.resident.is_some()) {
-                Some(true) => WORKER_IDLE.throw("No HTTP request is running outside the handler"),
-                _ => NO_ACTIVE_REQUEST.throw("No HTTP request is running"),
-            }
+        Self::running().ok_or_else(|| match crate::resident::is_enabled() {
+            true => WORKER_IDLE.throw("No HTTP request is running outside the handler"),
+            false => NO_ACTIVE_REQUEST.throw("No HTTP request is running"),
         })
     }
 

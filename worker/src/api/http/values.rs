@@ -8,6 +8,7 @@ use php_sapi::extension::{Array, Result};
 
 use super::owner::Owner;
 use super::uploads::Form;
+use crate::host::with_exchange;
 
 #[derive(Default)]
 pub(super) struct Values {
@@ -20,25 +21,33 @@ thread_local! {
 }
 
 impl Values {
-    /// Throws unless `owner` is running.
+    /// Throws unless `owner` is running. After the release they are empty and keep nothing, since
+    /// nobody would release them again.
     pub(super) fn of(owner: Owner) -> Result<Rc<Self>> {
         owner.check()?;
-        Ok(VALUES.with_borrow_mut(|all| all.entry(owner).or_default().clone()))
+        let released = with_exchange(|exchange| Some(exchange.running.as_ref()?.values_released));
+        Ok(match released.flatten() {
+            Some(false) => VALUES.with_borrow_mut(|all| all.entry(owner).or_default().clone()),
+            _ => Rc::default(),
+        })
     }
 }
 
 pub(in crate::api) fn release_values() {
-    let take = |all: &mut HashMap<_, _>| match all.is_empty() {
+    with_exchange(|exchange| {
+        exchange
+            .running
+            .as_mut()
+            .map(|request| request.values_released = true)
+    });
+    let values = VALUES.with_borrow_mut(|all| match all.is_empty() {
         true => None,
         false => all.remove(&Owner::running()?),
-    };
-    // A destructor may set another attribute.
-    while let Some(values) = VALUES.with_borrow_mut(take) {
-        drop(values);
-    }
+    });
+    drop(values);
 }
 
-/// For what was stored after the release, as by a session handler: PHP has freed it by now.
+/// For the end of the engine's request. Until then a session handler may still use the values.
 pub(in crate::api) fn forget_values() {
     VALUES.with_borrow_mut(|all| {
         for values in all.drain().filter_map(|(_, values)| Rc::into_inner(values)) {

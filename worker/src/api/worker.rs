@@ -1,0 +1,102 @@
+//! `OxPHP\Server\Worker`: this process.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use nix::unistd::{SysconfVar, sysconf};
+use php_sapi::extension::{
+    Call, Class, Declarations, ERROR, RUNTIME_EXCEPTION, Result, State, Value,
+};
+
+use super::server::worker_id;
+use crate::host::with_exchange;
+use crate::resident;
+
+static WORKER: Class = Class::named(r"OxPHP\Server\Worker");
+static INVALID_SERVE_CONTEXT: Class =
+    Class::named(r"OxPHP\Server\Exception\InvalidServeContextException");
+
+thread_local! {
+    static START_TIME: Cell<f64> = const { Cell::new(0.0) };
+    /// Never dropped: it goes with PHP's heap.
+    static INSTANCE: Cell<Option<ManuallyDrop<Value>>> = const { Cell::new(None) };
+}
+
+struct Process;
+impl State for Process {}
+
+pub(crate) fn note_process_start() {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH);
+    START_TIME.set(now.unwrap_or_default().as_secs_f64());
+}
+
+pub(super) fn forget_instance() {
+    INSTANCE.set(None);
+}
+
+fn current(_: &Call) -> Result<Value> {
+    let instance = match INSTANCE.take() {
+        Some(instance) => instance,
+        None => ManuallyDrop::new(WORKER.instance(Process)?),
+    };
+    let copy = Value::clone(&instance);
+    INSTANCE.set(Some(instance));
+    Ok(copy)
+}
+
+fn resident_bytes() -> Option<i64> {
+    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: i64 = sizes.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * sysconf(SysconfVar::PAGE_SIZE).ok()??)
+}
+
+fn serve(call: &Call) -> Result<()> {
+    if !resident::is_enabled() {
+        return Err(
+            INVALID_SERVE_CONTEXT.throw("serve() needs worker mode; set WORKER_MODE_ENABLED=true")
+        );
+    }
+    resident::serve(call.arg(0))
+}
+
+pub(super) fn declare(api: &Declarations) {
+    api.class(&INVALID_SERVE_CONTEXT)
+        .extends(&RUNTIME_EXCEPTION)
+        .declare();
+    (api.class(&WORKER).is_final().with_state())
+        .method("static current(): self", current)
+        .method(
+            "static isWorkerMode(): bool",
+            |_| Ok(resident::is_enabled()),
+        )
+        .method("id(): int", |_| Ok(worker_id()))
+        .method("startTime(): float", |_| Ok(START_TIME.get()))
+        .method("requestCount(): int", |_| {
+            Ok(with_exchange(|exchange| exchange.requests_taken as i64).unwrap_or(0))
+        })
+        .method("memoryUsage(): int", |_| {
+            Ok(php_sapi::memory::usage() as i64)
+        })
+        .method("rss(): int", |_| {
+            resident_bytes().ok_or_else(|| RUNTIME_EXCEPTION.throw("Cannot read /proc/self/statm"))
+        })
+        .method("maxMemoryBytes(): int", |_| {
+            Ok(resident::settings().map_or(0, |settings| settings.max_memory_bytes as i64))
+        })
+        .method("scheduleExit(): void", |_| {
+            resident::schedule_exit();
+            Ok(())
+        })
+        .method("isExitScheduled(): bool", |_| {
+            Ok(resident::exit_reason().is_some())
+        })
+        .method("exitReason(): ?string", |_| {
+            Ok(resident::exit_reason().map(|reason| reason.name()))
+        })
+        .method("serve(callable $h): void", serve)
+        .method("__clone(): void", |_| {
+            Err::<(), _>(ERROR.throw(r"Cloning OxPHP\Server\Worker is not allowed"))
+        })
+        .declare();
+}
