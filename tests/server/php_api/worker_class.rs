@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use test_support::{Endpoint, Server, Value, json};
 
 use super::request_object::on_the_command_line;
-use crate::scenes::{pool, running};
+use crate::scenes::{pool, preloading, running};
 
 /// Leaves in `$seen` what holds in every mode, and what the mode decides.
 const OBSERVE: &str = r"$worker = OxPHP\Server\Worker::current();
@@ -183,4 +183,23 @@ fn nothing_is_kept_of_a_request_even_if_it_is_stored_after_its_end() {
     for _ in 0..3 {
         assert_eq!(server.get("/").text(), "0");
     }
+}
+
+#[test]
+fn a_preload_script_has_no_request_and_leaves_no_worker_object_behind() {
+    let preload = format!(
+        r"<?php {THROWN} OxPHP\Server\Worker::current();
+        file_put_contents(__DIR__ . '/signals/thrown.mark', thrown('oxphp_http_request'));"
+    );
+    let code = r"$other = new stdClass(); $worker = OxPHP\Server\Worker::current();
+        reply([$worker::class, $worker->requestCount()]);";
+    let server = preloading(running(code), &preload).start();
+    assert_eq!(
+        server.get("/test.php").json(),
+        json!([r"OxPHP\Server\Worker", 1])
+    );
+    assert_eq!(
+        server.site().wait_for_mark("thrown"),
+        "NoActiveRequestException"
+    );
 }
