@@ -324,9 +324,119 @@ namespace OxPHP\Server {
         /** @throws \Error always */
         public function __clone(): void {}
     }
+
+    /** Listeners for the events AppInitialized, workerStart and workerStop. */
+    final class ServerEventHook
+    {
+        /**
+         * @param callable(Worker, int): mixed $callback
+         * @throws \LogicException if the event has passed
+         */
+        public static function addEvent(string $event, callable $callback): void {}
+
+        /** @param array<string, callable(Worker, int): mixed> $events */
+        public static function addEvents(array $events): void {}
+    }
 }
 
 namespace OxPHP\Server\Exception {
     /** Worker mode is off. */
     class InvalidServeContextException extends \RuntimeException {}
+}
+
+namespace OxPHP {
+    /** The same as Coroutine::create(). */
+    function go(callable $fn, mixed ...$args): int {}
+
+    final class Coroutine
+    {
+        /** Starts a child of the caller, runs it up to its first wait, and returns its id. */
+        public static function create(callable $fn, mixed ...$args): int {}
+
+        /** Lets other coroutines run meanwhile. */
+        public static function sleep(float $seconds): bool {}
+
+        /** -1 outside a coroutine. */
+        public static function id(): int {}
+
+        /** The same as id(). */
+        public static function getCid(): int {}
+
+        public static function isCoroutine(): bool {}
+
+        /** The parent's id: -1 for a root, false for an unknown coroutine. */
+        public static function getPcid(int $cid = 0): int|false {}
+
+        /** Null for an unknown coroutine. */
+        public static function getContext(int $cid = 0): ?Coroutine\Context {}
+
+        /** The root of the coroutine's tree. With no ancestor, its own id or false. */
+        public static function getTopId(?int $cid = null, bool $unableToFindReturnSelfId = true): int|false {}
+    }
+}
+
+namespace OxPHP\Coroutine {
+    /**
+     * One coroutine's store, released when it ends. The id 0 names the running coroutine.
+     *
+     * @extends \ArrayObject<string, mixed>
+     */
+    final class Context extends \ArrayObject
+    {
+        /** @throws \ValueError for an unknown coroutine */
+        public static function set(string $key, mixed $value, int $id = 0): void {}
+
+        public static function get(string $key, mixed $default = null, int $id = 0): mixed {}
+
+        public static function has(string $key, int $id = 0): bool {}
+
+        public static function remove(string $key, int $id = 0): void {}
+
+        /**
+         * Copies another store, or some of its keys, in place of this one's contents or over them.
+         *
+         * @param list<string> $keys
+         */
+        public static function copy(int $fromCoroutineId, array $keys = [], bool $merge = false): void {}
+
+        public static function all(int $id = 0): ?Context {}
+
+        /** One value per key for the whole tree, made by the first caller. */
+        public static function singleton(string $key, callable $factory): mixed {}
+    }
+
+    /**
+     * A bounded queue between the coroutines of one process. Only a positive timeout is a limit.
+     *
+     * @property-read int $capacity
+     * @property-read int $errCode 0, or -1 after a timeout, or -2 after a call that found it closed
+     */
+    final class Channel
+    {
+        public function __construct(int $capacity = 1) {}
+
+        /** Waits while it is full. False on a timeout, or if it is closed. */
+        public function push(mixed $data, float $timeout = -1.0): bool {}
+
+        /** Waits while it is empty. False on a timeout, or if it is closed and drained. */
+        public function pop(float $timeout = -1.0): mixed {}
+
+        public function close(): bool {}
+
+        public function length(): int {}
+
+        public function isEmpty(): bool {}
+
+        public function isFull(): bool {}
+
+        /** @return array{consumer_num: int, producer_num: int, queue_num: int} */
+        public function stats(): array {}
+
+        public function __get(string $name): int {}
+
+        public function __isset(string $name): bool {}
+
+        /** @throws \Error always */
+        public function __set(string $name, mixed $value): void {}
+    }
 }

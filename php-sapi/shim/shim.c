@@ -216,25 +216,29 @@ bool ox_opcache_status(const char *const *keys, zend_long *values, size_t count)
 /* Runs before OPcache's own post-start-up step, so before preloading, and beneath its wrappers. */
 static zend_result post_startup(void)
 {
-    sapi_module.name = sapi_name;
-    next_open = zend_stream_open_function;
-    zend_stream_open_function = open_file;
+    if (!hooks.command_line) {
+        sapi_module.name = sapi_name;
+        next_open = zend_stream_open_function;
+        zend_stream_open_function = open_file;
+        disarm_forced_restart();
+    }
     next_interrupt = zend_interrupt_function;
     zend_interrupt_function = interrupt;
-    disarm_forced_restart();
     hooks.started();
     return next_post_startup ? next_post_startup() : SUCCESS;
 }
 
 static zend_result module_startup(INIT_FUNC_ARGS)
 {
-    /* Before 8.5, accel_find_sapi() leaves OPcache off under a name that it does not list.
-     * PHP_SAPI is defined by now, and no script runs until post_startup() restores the name. */
     ox_module = EG(current_module);
-    sapi_name = sapi_module.name;
-    sapi_module.name = "fpm-fcgi";
-    next_error = zend_error_cb;
-    zend_error_cb = report_error;
+    if (!hooks.command_line) {
+        /* Before 8.5, accel_find_sapi() leaves OPcache off under a name that it does not list.
+         * PHP_SAPI is defined by now, and no script runs until post_startup() restores the name. */
+        sapi_name = sapi_module.name;
+        sapi_module.name = "fpm-fcgi";
+        next_error = zend_error_cb;
+        zend_error_cb = report_error;
+    }
     next_post_startup = zend_post_startup_cb;
     zend_post_startup_cb = post_startup;
     return next_module_startup(INIT_FUNC_ARGS_PASSTHRU);
@@ -247,10 +251,8 @@ bool ox_startup(sapi_module_struct *sapi, zend_module_entry *module, const ox_ho
     sapi->flush = flush_output;
     sapi->register_server_variables = register_variables;
     sapi->sapi_error = zend_error;
-    if (!hooks.command_line) {
-        next_module_startup = module->module_startup_func;
-        module->module_startup_func = module_startup;
-    }
+    next_module_startup = module->module_startup_func;
+    module->module_startup_func = module_startup;
 #ifdef ZEND_SIGNALS
     zend_signal_startup();
     /* Otherwise each request re-installs seven handlers for signals that we do not use. */
@@ -294,7 +296,7 @@ void ox_evaluate(const char *code)
     zend_eval_string(code, NULL, "oxphp");
 }
 
-void ox_execute(const char *path)
+bool ox_execute(const char *path)
 {
     zend_file_handle file;
     zend_stream_init_filename(&file, path);
@@ -304,11 +306,12 @@ void ox_execute(const char *path)
         zend_unset_timeout();
     }
     EG(exit_status) = 0;
-    php_execute_script(&file);
+    bool returned = php_execute_script(&file);
     zend_destroy_file_handle(&file);
+    return returned;
 }
 
-void ox_execute_descriptor(int fd, const char *name)
+bool ox_execute_descriptor(int fd, const char *name)
 {
     FILE *stream = fdopen(fd, "rb");
     if (!stream) {
@@ -318,8 +321,9 @@ void ox_execute_descriptor(int fd, const char *name)
     zend_stream_init_fp(&file, stream, name);
     file.primary_script = 1;
     CG(skip_shebang) = true;
-    php_execute_script(&file);
+    bool returned = php_execute_script(&file);
     zend_destroy_file_handle(&file);
+    return returned;
 }
 
 void ox_define_stream(const char *name, const char *url, const char *mode)

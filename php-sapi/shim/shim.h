@@ -39,7 +39,7 @@ typedef struct {
     void (*started)(void);
     /* Asked at the script's next step after ox_request_attention(). */
     ox_interruption (*interruption)(void);
-    /* One script and no server. `open_script`, `fatal_error` and `started` are then never called. */
+    /* One script and no server. `open_script` and `fatal_error` are then never called. */
     bool command_line;
     bool hide_environment;
 } ox_hooks;
@@ -53,10 +53,12 @@ bool ox_try(void (*body)(void *), void *data);
 void ox_drain_output_buffers(void);
 
 bool ox_request_startup(void);
-void ox_execute(const char *path);
+
+/* Both return whether the script ran to its end. */
+bool ox_execute(const char *path);
 
 /* Runs the script that `fd` reads, less its #! line, and closes `fd`. May bail out. */
-void ox_execute_descriptor(int fd, const char *name);
+bool ox_execute_descriptor(int fd, const char *name);
 
 /* Defines a constant such as STDIN for this request. May bail out. */
 void ox_define_stream(const char *name, const char *url, const char *mode);

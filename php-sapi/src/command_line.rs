@@ -6,6 +6,7 @@ use std::ptr::{NonNull, null_mut};
 use std::slice;
 
 use crate::engine::{catch_bailout, global, host};
+use crate::request::run_script;
 use crate::{Engine, Flow, Host, callbacks, ffi};
 
 /// PHP's exit code after a fatal error.
@@ -118,14 +119,14 @@ impl Interpreter {
                     ffi::ox_define_stream(constant.as_ptr(), url.as_ptr(), c"wb".as_ptr());
                 }
             });
-            let _ = match program {
+            match program {
                 Program::File(file) => {
                     let fd = file.into_raw_fd();
-                    catch_bailout(|| ffi::ox_execute_descriptor(fd, name.as_ptr()))
+                    run_script(|| ffi::ox_execute_descriptor(fd, name.as_ptr()))
                 }
-                Program::Code(code) => catch_bailout(|| {
+                Program::Code(code) => run_script(|| {
                     let origin = c"Command line code".as_ptr();
-                    ffi::zend_eval_string_ex(code.as_ptr(), null_mut(), origin, true);
+                    ffi::zend_eval_string_ex(code.as_ptr(), null_mut(), origin, true) == 0
                 }),
             };
             let _ = catch_bailout(|| ffi::php_request_shutdown(null_mut()));

@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 
-use crate::engine::{catch_bailout, host};
+use crate::engine::{catch_bailout, global, host};
+use crate::extension::{Stop, guarded};
 use crate::ffi;
 
 /// How guarded code ended, from best to worst.
@@ -57,11 +58,31 @@ pub fn contain(on: bool) -> bool {
     unsafe { std::ptr::replace(&raw mut ffi::ox_containing, on) }
 }
 
+pub fn is_containing() -> bool {
+    host();
+    // SAFETY: `host` checked the thread.
+    unsafe { ffi::ox_containing }
+}
+
 /// Has the running built-in function end its script. `finally` blocks run, and `catch` blocks do not.
 pub fn unwind() {
     host();
     // SAFETY: `host` checked the thread. Only running out of memory could bail out.
     let _ = unsafe { catch_bailout(|| ffi::ox_unwind()) };
+}
+
+/// Ends a declared function whose wait has been interrupted, with the exception or the fatal error
+/// that goes with that.
+pub fn interrupt_function() -> Stop {
+    // SAFETY: the closure owns nothing.
+    let raised = unsafe {
+        guarded(|| {
+            if global!(executor_globals.exception).is_null() {
+                ffi::ox_check_interruption();
+            }
+        })
+    };
+    raised.err().unwrap_or(Stop::Exception)
 }
 
 /// Raises the error for a pending interruption, where no PHP code runs that would notice it.

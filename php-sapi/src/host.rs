@@ -1,4 +1,5 @@
 use crate::Variables;
+use crate::guard::Ending;
 use crate::wrap::Wrapping;
 
 /// The server, as the engine sees it. No method may call back into the engine, but `write` and
@@ -6,6 +7,9 @@ use crate::wrap::Wrapping;
 pub trait Host {
     /// The extensions are loaded, and no script has been compiled yet.
     fn started(&self, _functions: &Wrapping) {}
+
+    /// Before the shutdown functions. This one may run PHP code, under a guard.
+    fn script_ended(&self, _ending: Ending) {}
 
     /// Fills `into`, except at the end of the body.
     fn read_body(&self, into: &mut [u8]) -> usize;

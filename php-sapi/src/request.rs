@@ -7,6 +7,7 @@ use std::ptr::{NonNull, null_mut};
 use nix::errno::Errno;
 
 use crate::engine::{catch_bailout, global, host};
+use crate::guard::Ending;
 use crate::{Engine, ffi};
 
 /// What the engine needs to know before it asks the host for anything.
@@ -194,6 +195,25 @@ pub(crate) unsafe fn announce(
     }
 }
 
+/// `execute` returns whether the script ran to its end. A fatal error has been reported by then.
+///
+/// # Safety
+/// As for `catch_bailout`.
+pub(crate) unsafe fn run_script(execute: impl FnOnce() -> bool + Copy) {
+    let mut returned = false;
+    let target = &raw mut returned;
+    // SAFETY: as the caller guarantees.
+    let bailed_out = unsafe {
+        let _ = catch_bailout(|| *target = execute());
+        global!(compiler_globals.unclean_shutdown) || ffi::ox_out_of_memory()
+    };
+    host().script_ended(match returned {
+        _ if bailed_out => Ending::BailedOut,
+        true => Ending::Returned,
+        false => Ending::Exited,
+    });
+}
+
 impl Engine {
     /// Runs one request. `before_script` is called inside it, once its input has been parsed.
     pub fn run(&mut self, request: &RequestInfo, before_script: impl FnOnce()) -> Outcome {
@@ -209,8 +229,7 @@ impl Engine {
                 return Outcome::StartupFailed;
             }
             before_script();
-            // A bailout has already been reported to the script's log and to the host.
-            let _ = catch_bailout(|| ffi::ox_execute(texts.script_real_path));
+            run_script(|| ffi::ox_execute(texts.script_real_path));
             let _ = catch_bailout(|| ffi::php_request_shutdown(null_mut()));
 
             global!(sapi_globals.server_context) = null_mut();

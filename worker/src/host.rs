@@ -5,6 +5,7 @@ use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use php_sapi::guard::Ending;
 use php_sapi::wrap::Wrapping;
 use php_sapi::{
     Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, Severity, Variables,
@@ -13,8 +14,8 @@ use shm_proto::control::{Boot, Event, Socket};
 use shm_proto::notice::{Level, LogLine, Notice, PhpError, log_text};
 
 use crate::request::{Exchange, Starved};
-use crate::resident;
 use crate::scheduler::{self, Outcome, Wait};
+use crate::{coroutine, resident};
 
 pub(crate) enum Role {
     Starting,
@@ -162,10 +163,19 @@ fn send_when_granted(
     }
 }
 
+/// Also for the command line.
+pub(crate) fn wrap_functions(functions: &Wrapping) {
+    scheduler::install(functions);
+    resident::install(functions);
+}
+
 impl Host for Server {
     fn started(&self, functions: &Wrapping) {
-        scheduler::install(functions);
-        resident::install(functions);
+        wrap_functions(functions);
+    }
+
+    fn script_ended(&self, ending: Ending) {
+        coroutine::end_script(ending);
     }
 
     fn read_body(&self, into: &mut [u8]) -> usize {
@@ -191,6 +201,7 @@ impl Host for Server {
     }
 
     fn fatal_error(&self, error: FatalError) {
+        coroutine::note_fatal_error(&error);
         resident::note_fatal_error(&error);
     }
 

@@ -2,6 +2,7 @@
 //! or a single process for a command-line script.
 
 mod api;
+mod coroutine;
 mod hooks;
 mod host;
 mod interpose;

@@ -10,6 +10,7 @@ use crate::ffi;
 
 pub static EXCEPTION: Class = Class::named("Exception");
 pub static RUNTIME_EXCEPTION: Class = Class::named("RuntimeException");
+pub static LOGIC_EXCEPTION: Class = Class::named("LogicException");
 pub static ERROR: Class = Class::named("Error");
 pub static TYPE_ERROR: Class = Class::named("TypeError");
 pub static VALUE_ERROR: Class = Class::named("ValueError");
@@ -41,10 +42,15 @@ impl Class {
         entry
     }
 
+    /// A new object. No constructor runs.
+    pub fn instantiate(&self) -> Result<Value> {
+        // SAFETY: the entry is a class.
+        unsafe { instantiate(self.entry()) }
+    }
+
     /// A new object with that state. No constructor runs.
     pub fn instance(&self, state: impl State) -> Result<Value> {
-        // SAFETY: the entry is a class.
-        let object = unsafe { instantiate(self.entry()) }?;
+        let object = self.instantiate()?;
         object.set_state(state)?;
         Ok(object)
     }

@@ -17,6 +17,8 @@ pub struct Extension {
     pub name: &'static str,
     pub version: &'static str,
     pub declare: fn(&Declarations),
+    /// Runs after the script's destructors, while PHP code can still run.
+    pub request_shutdown: fn(),
     /// Runs when the engine's request has ended. Values kept outside objects are gone by then, and
     /// must be forgotten.
     pub after_request: fn(),
@@ -39,6 +41,7 @@ impl Extension {
         );
         let module = ModuleBuilder::new(self.name, self.version)
             .startup_function(startup)
+            .request_shutdown_function(request_shutdown)
             .post_deactivate_function(after_request);
         let parts: (_, _, _) = module.try_into().expect("a plain name and version");
         std::ptr::from_mut(&mut Box::leak(Box::new(parts)).0).cast()
@@ -54,6 +57,12 @@ extern "C" fn startup(_type: c_int, _module: c_int) -> c_int {
     // SAFETY: it copies the hooks.
     unsafe { ffi::ox_extension_startup(&hooks) };
     (extension().declare)(&Declarations(PhantomData));
+    0
+}
+
+extern "C" fn request_shutdown(_type: c_int, _module: c_int) -> c_int {
+    // The engine would go on to the next module after a bailout as well.
+    let _ = super::contain(extension().request_shutdown);
     0
 }
 

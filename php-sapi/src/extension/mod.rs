@@ -67,7 +67,9 @@ mod value;
 
 pub use array::{Array, Key, Slot};
 pub use call::Call;
-pub use class::{Class, ERROR, EXCEPTION, RUNTIME_EXCEPTION, TYPE_ERROR, VALUE_ERROR};
+pub use class::{
+    Class, ERROR, EXCEPTION, LOGIC_EXCEPTION, RUNTIME_EXCEPTION, TYPE_ERROR, VALUE_ERROR,
+};
 pub use convert::{FromValue, IntoValue};
 pub use declare::{ClassDraft, Declarations, Extension};
 pub use state::{State, Tracer};

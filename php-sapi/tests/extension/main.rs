@@ -126,6 +126,7 @@ fn declared_functions_and_classes_behave_like_built_in_ones() {
         name: "acme",
         version: "1",
         declare,
+        request_shutdown: || (),
         after_request: || (),
     };
     let setup = Setup {

@@ -24,6 +24,7 @@ fn declare(api: &Declarations) {
     sleep::declare(api);
     http::declare(api);
     worker::declare(api);
+    crate::coroutine::declare(api);
 }
 
 pub(crate) fn extension() -> *mut c_void {
@@ -32,7 +33,9 @@ pub(crate) fn extension() -> *mut c_void {
         name: "oxphp_sapi",
         version: shm_proto::VERSION,
         declare,
+        request_shutdown: crate::coroutine::shut_down,
         after_request: || {
+            crate::coroutine::forget_values();
             http::forget_values();
             worker::forget_instance();
         },

@@ -2,7 +2,7 @@
 
 use php_sapi::extension::Declarations;
 
-use crate::scheduler::{self, after};
+use crate::scheduler::sleep;
 
 pub(super) fn declare(api: &Declarations) {
     api.function("oxphp_sleep(float $seconds): void", |call| {
@@ -13,10 +13,4 @@ pub(super) fn declare(api: &Declarations) {
         sleep(call.arg::<i64>(0) as f64 / 1e6);
         Ok(())
     });
-}
-
-pub(super) fn sleep(seconds: f64) {
-    if seconds > 0.0 {
-        scheduler::sleep_until(after(seconds));
-    }
 }

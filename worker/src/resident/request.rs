@@ -6,8 +6,9 @@ use php_sapi::resident::Request;
 
 use super::{health, serving};
 use crate::api;
+use crate::coroutine::Tree;
 use crate::host::{self, with_exchange};
-use crate::request::with_info;
+use crate::request::{Exchange, with_info};
 
 /// Leaves the last frame to the caller. With `keep_input`, the superglobals outlive the request.
 pub(super) fn run(handler: &Value, keep_input: bool) {
@@ -20,14 +21,20 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     drop(encoded);
     request.note(guard::run(serving::sample_opcache));
 
-    request.handle(handler);
-    request.run_shutdown_functions();
-    request.complete_response();
+    let tree = Tree::of_running_request();
+    tree.after(request.handle(handler));
+    tree.after(request.run_shutdown_functions());
+    tree.after(request.complete_response());
     host::exit_if_forked_by_script();
+    if tree.has_children() {
+        with_exchange(Exchange::answer);
+    }
+    request.note(tree.finish());
     request.note(guard::run(api::release_request_values));
     // SAFETY: the task ends without running more PHP code.
     let ending = unsafe { request.end(keep_input) };
 
+    crate::scheduler::end_turn();
     let failure = with_exchange(|exchange| exchange.running.as_mut()?.failure.take()).flatten();
     match (failure, ending) {
         (Some(cause), _) => health::count_failure(&cause),

@@ -9,10 +9,11 @@ use php_sapi::guard;
 use shm_proto::channel::Intake;
 
 use super::{health, request, settings};
+use crate::coroutine::events;
 use crate::host::with_exchange;
 use crate::opcache;
 use crate::request::{Exchange, InFlight};
-use crate::scheduler::Driver;
+use crate::scheduler::{self, Driver, TaskId};
 
 thread_local! {
     static BEGUN: Cell<bool> = const { Cell::new(false) };
@@ -37,8 +38,7 @@ pub(super) fn sample_opcache() {
 pub(crate) fn serve(handler: &Value) -> Result<()> {
     let limit = settings().map_or(1, |settings| settings.max_concurrency);
     Loop::enter(handler, false)?.run(limit);
-    fiber::free_spare();
-    Ok(())
+    events::stop()
 }
 
 /// Serves one request. The script then goes on with that request's input, until its next call.
@@ -46,7 +46,7 @@ pub(crate) fn serve(handler: &Value) -> Result<()> {
 pub(crate) fn serve_one(handler: &Value) -> Result<bool> {
     Loop::enter(handler, true)?.run(1);
     let Some(request) = HELD.take() else {
-        return Ok(false);
+        return events::stop().map(|()| false);
     };
     with_exchange(|exchange| exchange.switch_to(Some(request)));
     // SAFETY: the loop has put the bootstrap's state back.
@@ -63,6 +63,9 @@ struct Loop {
 impl Loop {
     fn enter(handler: &Value, only_one: bool) -> Result<Self> {
         let handler = Rc::new(handler.to_closure()?);
+        if !BEGUN.get() && scheduler::current() == TaskId::OUTER {
+            events::start()?;
+        }
         let driver = Driver::new().ok_or_else(|| {
             ERROR.throw("Requests can be served only from the bootstrap's own code")
         })?;

@@ -6,28 +6,37 @@
 //!
 //! A wake-up is only a hint. The task then checks for itself what it was waiting for.
 
+mod driver;
+mod family;
+mod line;
 mod reactor;
 mod scopes;
+mod stalls;
 mod waiting;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::os::fd::RawFd;
 
-use php_sapi::Interruption;
-use php_sapi::fiber::{self, Fiber, Parked};
+use php_sapi::fiber::{self, Parked};
 use php_sapi::wrap::Wrapping;
 use rustc_hash::FxHashMap;
 use shm_proto::channel::Intake;
 use shm_proto::monotonic_nanos;
 
 use crate::host::with_exchange;
-use crate::request::{Exchange, InFlight, Starved};
+use crate::request::Starved;
+pub(crate) use driver::Driver;
+pub(crate) use family::{
+    Doom, all_tasks, doom, force_to_end, lineage, seal, spawn, take_interruption, was_doomed,
+};
+pub(crate) use line::Line;
 use reactor::Reactor;
-pub(crate) use waiting::{Outcome, Wait, after, can_park, sleep_until, wait_until};
-
-/// While there is always something to run, descriptors and timers are still checked this often.
-const POLL_INTERVAL_NANOS: u64 = 100_000;
+pub(crate) use stalls::end_turn;
+use waiting::Prospect;
+pub(crate) use waiting::{
+    Outcome, Wait, after, can_park, join, outlast, require, sleep, wait_until,
+};
 
 /// A task that tries `Fiber::suspend()` this often without parking in between is ended.
 const MAX_REFUSED_SUSPENSIONS: u32 = 1000;
@@ -42,6 +51,14 @@ impl TaskId {
 
 struct Task {
     scope: TaskId,
+    /// The outer task for a root.
+    parent: TaskId,
+    root: TaskId,
+    doom: Option<Doom>,
+    was_doomed: bool,
+    sealed: bool,
+    /// What its wait, if any, depends on.
+    prospect: Prospect,
     /// `None` while it runs, and for the outer task.
     fiber: Option<Parked>,
     /// It has not been woken since it began to wait.
@@ -52,9 +69,15 @@ struct Task {
 }
 
 impl Task {
-    fn new(scope: TaskId) -> Self {
+    fn root(id: TaskId, scope: TaskId) -> Self {
         Self {
             scope,
+            parent: TaskId::OUTER,
+            root: id,
+            doom: None,
+            was_doomed: false,
+            sealed: false,
+            prospect: Prospect::Outside,
             fiber: None,
             asleep: false,
             refused_suspensions: 0,
@@ -85,6 +108,11 @@ struct Scheduler {
     starved: (Vec<TaskId>, Vec<Starved>),
     /// Waits that must let no further request in.
     exclusive_waits: usize,
+    /// Waits that time or something outside this process can end.
+    outside_waits: usize,
+    /// Scopes in which one task waits in the middle of its output, with that task and with those
+    /// that were ready meanwhile.
+    frozen: FxHashMap<TaskId, (TaskId, Vec<TaskId>)>,
     last_poll: u64,
 }
 
@@ -93,8 +121,8 @@ thread_local! {
     static SCHEDULER: RefCell<Option<Scheduler>> = const { RefCell::new(None) };
     static CURRENT: Cell<TaskId> = const { Cell::new(TaskId::OUTER) };
     static LAST_ID: Cell<i64> = const { Cell::new(0) };
-    /// The outer task is running the others.
-    static DRIVING: Cell<bool> = const { Cell::new(false) };
+    /// Not counting the outer one. It can be read while the scheduler is borrowed.
+    static TASK_COUNT: Cell<usize> = const { Cell::new(0) };
 }
 
 fn with<T>(action: impl FnOnce(&mut Scheduler) -> T) -> T {
@@ -105,7 +133,7 @@ impl Scheduler {
     #[cold]
     fn new() -> Self {
         let reactor = with_exchange(|exchange| Reactor::new(Some(exchange.bell())));
-        let outer = (TaskId::OUTER, Task::new(TaskId::OUTER));
+        let outer = (TaskId::OUTER, Task::root(TaskId::OUTER, TaskId::OUTER));
         Self {
             tasks: Tasks {
                 all: FxHashMap::from_iter([outer]),
@@ -115,6 +143,8 @@ impl Scheduler {
                 .expect("the scheduler needs two descriptors"),
             starved: Default::default(),
             exclusive_waits: 0,
+            outside_waits: 0,
+            frozen: FxHashMap::default(),
             last_poll: 0,
         }
     }
@@ -190,8 +220,12 @@ pub(crate) fn current() -> TaskId {
 
 /// Whether there is a task beside the outer one. False on any thread but the engine's.
 pub(crate) fn has_tasks() -> bool {
-    let any = |scheduler: &Scheduler| scheduler.tasks.all.len() > 1;
-    SCHEDULER.with_borrow(|scheduler| scheduler.as_ref().is_some_and(any))
+    TASK_COUNT.get() > 0
+}
+
+/// Whether anything has waited or been started in this process.
+pub(crate) fn has_started() -> bool {
+    SCHEDULER.with_borrow(Option::is_some)
 }
 
 /// Has a task check its condition again. Does nothing for one that has ended.
@@ -199,104 +233,29 @@ pub(crate) fn wake(id: TaskId) {
     with(|scheduler| _ = scheduler.tasks.wake(id));
 }
 
-pub(crate) fn take_interruption() -> Option<Interruption> {
-    with_exchange(Exchange::take_interruption).flatten()
-}
-
 /// Runs a task until it parks or ends. Its scope is loaded.
 fn switch_to(id: TaskId, run: impl FnOnce() -> Option<Parked>) {
     let caller = CURRENT.replace(id);
+    stalls::start_turn();
     let parked = run();
     CURRENT.set(caller);
     with(|scheduler| match scheduler.tasks.all.get_mut(&id) {
         Some(task) if parked.is_some() => task.fiber = parked,
-        _ => _ = scheduler.tasks.all.remove(&id),
+        _ => {
+            scheduler.tasks.all.remove(&id);
+            TASK_COUNT.set(TASK_COUNT.get() - 1);
+        }
     });
 }
 
-fn next_id() -> TaskId {
+/// Lists a task, which must be switched to next.
+fn add(task: impl FnOnce(TaskId, &Task) -> Task) -> TaskId {
     LAST_ID.set(LAST_ID.get() + 1);
-    TaskId(LAST_ID.get())
-}
-
-/// Proof that the outer task is running the others. Its own state is back once this is dropped.
-pub(crate) struct Driver(());
-
-impl Driver {
-    /// `None` inside a task, and where no switch is possible.
-    pub(crate) fn new() -> Option<Self> {
-        (current() == TaskId::OUTER && can_park()).then(|| {
-            DRIVING.set(true);
-            Self(())
-        })
-    }
-
-    /// Whether every wait so far lets a further request in.
-    pub(crate) fn admits(&self) -> bool {
-        with(|scheduler| scheduler.exclusive_waits == 0)
-    }
-
-    /// Runs `job` as the root of a new scope, up to its first wait. It finds the engine blank, and
-    /// must leave it so.
-    pub(crate) fn start_request(
-        &self,
-        fiber: Fiber,
-        request: InFlight,
-        job: impl FnOnce() + 'static,
-    ) {
-        let id = next_id();
-        with(|scheduler| scheduler.tasks.all.insert(id, Task::new(id)));
-        scopes::open(id, request);
-        switch_to(id, || {
-            fiber.start(|| {
-                job();
-                scopes::close();
-            })
-        });
-    }
-
-    /// Runs the tasks that are ready now, and returns whether there were any.
-    pub(crate) fn run_ready(&self) -> bool {
-        let count = with(|scheduler| scheduler.tasks.ready.len());
-        for _ in 0..count {
-            let next = with(|scheduler| {
-                let id = scheduler.tasks.ready.pop_front()?;
-                let task = scheduler.tasks.all.get_mut(&id)?;
-                Some((id, task.scope, task.fiber.take()?))
-            });
-            if let Some((id, scope, fiber)) = next {
-                scopes::load(scope);
-                switch_to(id, || fiber.resume());
-            }
-        }
-        count > 0
-    }
-
-    /// Between two stretches of work. It costs next to nothing while no task waits.
-    pub(crate) fn poll_if_due(&self) {
-        with(|scheduler| {
-            let waits = scheduler.tasks.all.len() > 1;
-            if waits && monotonic_nanos() >= scheduler.last_poll + POLL_INTERVAL_NANOS {
-                scheduler.poll(None);
-            }
-        });
-    }
-
-    /// Sleeps until a task may be ready, or a request is on offer for this intake.
-    pub(crate) fn sleep(&self, intake: Intake) {
-        with(|scheduler| scheduler.poll(Some(intake)));
-    }
-
-    /// Runs PHP code between requests, with the outer task's state.
-    pub(crate) fn outside_requests<T>(&self, action: impl FnOnce() -> T) -> T {
-        scopes::load(TaskId::OUTER);
-        action()
-    }
-}
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        scopes::load(TaskId::OUTER);
-        DRIVING.set(false);
-    }
+    TASK_COUNT.set(TASK_COUNT.get() + 1);
+    let id = TaskId(LAST_ID.get());
+    with(|scheduler| {
+        let task = task(id, scheduler.current());
+        scheduler.tasks.all.insert(id, task);
+    });
+    id
 }

@@ -7,7 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use php_sapi::{Failure, Flow, Head, Host, LogEntry, Variables};
+use php_sapi::guard::Ending;
+use php_sapi::wrap::Wrapping;
+use php_sapi::{Failure, Flow, Head, Host, Interruption, LogEntry, Variables};
+
+use crate::{coroutine, host, scheduler};
 
 pub(super) struct Console {
     pub(super) script_name: OsString,
@@ -16,6 +20,18 @@ pub(super) struct Console {
 }
 
 impl Host for Console {
+    fn started(&self, functions: &Wrapping) {
+        host::wrap_functions(functions);
+    }
+
+    fn script_ended(&self, ending: Ending) {
+        coroutine::end_script(ending);
+    }
+
+    fn take_interruption(&self) -> Option<Interruption> {
+        scheduler::take_interruption()
+    }
+
     fn read_body(&self, _into: &mut [u8]) -> usize {
         0
     }

@@ -1,0 +1,108 @@
+//! How the outer task runs the others.
+
+use std::cell::Cell;
+
+use php_sapi::fiber::Fiber;
+use shm_proto::channel::Intake;
+use shm_proto::monotonic_nanos;
+
+use super::{Task, TaskId, add, can_park, current, scopes, switch_to, with};
+use crate::request::InFlight;
+
+/// While there is always something to run, descriptors and timers are still checked this often.
+const POLL_INTERVAL_NANOS: u64 = 100_000;
+
+thread_local! {
+    static DRIVING: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) fn is_driving() -> bool {
+    DRIVING.get()
+}
+
+/// Proof that the outer task is running the others. Its own state is back once this is dropped.
+pub(crate) struct Driver(());
+
+impl Driver {
+    /// `None` inside a task, and where no switch is possible.
+    pub(crate) fn new() -> Option<Self> {
+        (current() == TaskId::OUTER && can_park()).then(|| {
+            DRIVING.set(true);
+            Self(())
+        })
+    }
+
+    /// Whether every wait so far lets a further request in.
+    pub(crate) fn admits(&self) -> bool {
+        with(|scheduler| scheduler.exclusive_waits == 0)
+    }
+
+    /// Runs `job` as the root of a new scope, up to its first wait. It finds the engine blank, and
+    /// must leave it so.
+    pub(crate) fn start_request(
+        &self,
+        fiber: Fiber,
+        request: InFlight,
+        job: impl FnOnce() + 'static,
+    ) {
+        let id = add(|id, _| Task::root(id, id));
+        scopes::open(id, request);
+        switch_to(id, || {
+            fiber.start(|| {
+                job();
+                scopes::close();
+            })
+        });
+    }
+
+    /// Runs the tasks that are ready now, and returns whether there were any.
+    pub(crate) fn run_ready(&self) -> bool {
+        let count = with(|scheduler| scheduler.tasks.ready.len());
+        for _ in 0..count {
+            let next = with(|scheduler| {
+                let id = scheduler.tasks.ready.pop_front()?;
+                let task = scheduler.tasks.all.get_mut(&id)?;
+                if let Some((writer, deferred)) = scheduler.frozen.get_mut(&task.scope)
+                    && *writer != id
+                {
+                    deferred.push(id);
+                    return None;
+                }
+                Some((id, task.scope, task.fiber.take()?))
+            });
+            if let Some((id, scope, fiber)) = next {
+                scopes::load(scope);
+                switch_to(id, || fiber.resume());
+            }
+        }
+        count > 0
+    }
+
+    /// Between two stretches of work. It costs next to nothing while no task waits.
+    pub(crate) fn poll_if_due(&self) {
+        with(|scheduler| {
+            let waits = scheduler.tasks.all.len() > 1;
+            if waits && monotonic_nanos() >= scheduler.last_poll + POLL_INTERVAL_NANOS {
+                scheduler.poll(None);
+            }
+        });
+    }
+
+    /// Sleeps until a task may be ready, or a request is on offer for this intake.
+    pub(crate) fn sleep(&self, intake: Intake) {
+        with(|scheduler| scheduler.poll(Some(intake)));
+    }
+
+    /// Runs PHP code between requests, with the outer task's state.
+    pub(crate) fn outside_requests<T>(&self, action: impl FnOnce() -> T) -> T {
+        scopes::load(TaskId::OUTER);
+        action()
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        scopes::load(TaskId::OUTER);
+        DRIVING.set(false);
+    }
+}
