@@ -4,7 +4,7 @@ BUILD_PACKAGES := build-essential libclang-dev libphp-embed php-cli php-dev php-
 TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nghttp2-client \
 	nginx-light openssl php-apcu php-curl php-fpm php-gd php-intl php-laravel-framework \
 	php-mbstring php-mysql php-sqlite3 php-symfony-framework-bundle php-symfony-twig-bundle \
-	php-symfony-yaml php-xml prometheus systemd wordpress wordpress-theme-twentytwentythree
+	php-symfony-yaml php-xml prometheus strace systemd wordpress wordpress-theme-twentytwentythree
 TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle php-memcached php-pgsql php-redis \
 	postgresql redis-server
 BENCH_PACKAGES := apache2-bin wrk

@@ -97,8 +97,10 @@ mod tests {
         idle: 1,
     };
 
-    /// Scans once a second. Returns the lines, and the first and last second of the stall.
-    fn run(sample: impl Fn(u64) -> Sample) -> (Vec<(u64, Line)>, Option<(u64, u64)>) {
+    /// The lines with their seconds, and the first and last second of the stall.
+    type Outcome = (Vec<(u64, Line)>, Option<(u64, u64)>);
+
+    fn run(sample: impl Fn(u64) -> Sample) -> Outcome {
         let (mut watch, mut lines, mut stalled) = (StallWatch::default(), Vec::new(), Vec::new());
         for second in 0..300 {
             let line = watch.scan(Duration::from_secs(second), sample(second));

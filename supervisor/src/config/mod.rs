@@ -2,6 +2,7 @@
 
 mod check;
 mod cpus;
+mod kernel;
 mod memory;
 pub mod parse;
 mod report;
@@ -32,6 +33,7 @@ impl Config {
     /// `None` if the report has any error, from now or earlier.
     pub fn resolve(mut variables: Variables, report: &mut Report) -> Option<Self> {
         replace_deprecated(&mut variables, report);
+        report.check(kernel::probe());
         if variables.header_timeout_seconds.is_zero() {
             report.warn("HEADER_TIMEOUT_SECONDS=\"0\" would refuse every request; using 5");
             variables.header_timeout_seconds = DEFAULT_HEADER_TIMEOUT;

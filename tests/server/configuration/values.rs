@@ -10,6 +10,8 @@ pub const REFUSED: &[(&str, &[&str])] = &[
     ("DOCUMENT_ROOT", &["no-such-root", "lib/helpers.php"]),
     ("ENTRY_FILE", &["no-such-entry.php"]),
     ("WORKER_MODE_ENABLED", &["perhaps"]),
+    ("WORKER_MAX_MEMORY_MIB", &["64M"]),
+    ("WORKER_MAX_CONCURRENCY", &["many", "0"]),
     (
         "MAX_CONNECTIONS",
         &["many", "-7", "1.5", "0x10", "99999999999999999999999"],

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
-use test_support::{Log, Server, Site, run};
+use test_support::{Log, Server, Site, program, run};
 
 use crate::privileges::Installation;
 use crate::scenes::preloading;
@@ -30,6 +30,19 @@ fn assert_one_error_names(log: &Log, words: &[&str]) {
     let line = log.expect("ERROR", words[0]);
     for word in words {
         assert!(line.contains(word), "no `{word}` in {}", line.raw);
+    }
+}
+
+#[test]
+fn blocked_openat2_is_named_with_its_usual_causes() {
+    for error in ["ENOSYS", "EPERM"] {
+        let log = (Server::builder().executable(program("strace")))
+            .arg("--output=/dev/null")
+            .arg(&format!("--inject=openat2:error={error}"))
+            .arg(env!("CARGO_BIN_EXE_oxphp"))
+            .fail_to_start();
+        let line = log.expect("ERROR", "openat2");
+        assert!(line.contains(error) && line.contains("Linux 5.6"), "{log}");
     }
 }
 
