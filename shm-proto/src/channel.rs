@@ -98,8 +98,27 @@ impl Remote {
     /// Answers a `ReadBody` with up to [`BODY_WINDOW`] bytes. No bytes mean failure.
     pub fn fill_body_window(&self, data: &[u8]) {
         self.memory().write(RING.capacity, data);
+        self.publish_body_window(data.len());
+    }
+
+    /// The same with one copy less, unless the page cache lacks some of that part of the file.
+    #[cfg(not(loom))]
+    pub fn fill_body_window_if_cached(
+        &self,
+        file: &std::fs::File,
+        offset: u64,
+        len: usize,
+    ) -> bool {
+        let filled = (self.memory()).write_from_page_cache(RING.capacity, len, file, offset);
+        if filled {
+            self.publish_body_window(len);
+        }
+        filled
+    }
+
+    fn publish_body_window(&self, len: usize) {
         // Pairs with the acquire in `Sender::fetch_body`.
-        (self.memory().word(BODY_FILLED)).store(data.len() as u64 + 1, Release);
+        (self.memory().word(BODY_FILLED)).store(len as u64 + 1, Release);
         self.unblock();
     }
 }

@@ -1,10 +1,11 @@
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapOptions, MmapRaw};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::libc::{RWF_NOWAIT, iovec, preadv2};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 /// Shared memory laid out as atomic words followed by plain bytes.
@@ -69,6 +70,23 @@ impl Segment {
         let target = self.span(offset, data.len());
         // SAFETY: `span` checked the bounds, and no reference to these bytes exists.
         unsafe { target.copy_from_nonoverlapping(data.as_ptr(), data.len()) }
+    }
+
+    /// Never waits for the disk. Returns whether all `len` bytes from `position` on were there.
+    pub(crate) fn write_from_page_cache(
+        &self,
+        offset: usize,
+        len: usize,
+        file: &File,
+        position: u64,
+    ) -> bool {
+        let target = iovec {
+            iov_base: self.span(offset, len).cast(),
+            iov_len: len,
+        };
+        // SAFETY: `span` checked the bounds, and no reference to these bytes exists.
+        let count = unsafe { preadv2(file.as_raw_fd(), &target, 1, position as i64, RWF_NOWAIT) };
+        count == len as isize
     }
 
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) {

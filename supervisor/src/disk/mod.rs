@@ -1,14 +1,17 @@
 //! File reads and writes that never make the event loop wait for the disk.
 
+mod spool;
+
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
+
+pub use spool::{Spool, SpoolWriter};
 
 pub async fn off_loop<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
@@ -45,30 +48,6 @@ pub async fn read(file: &Arc<File>, offset: u64, len: usize) -> io::Result<Bytes
         Ok(data.into())
     })
     .await
-}
-
-/// An unlinked file that grows at its end.
-pub struct Spool {
-    pub file: Arc<File>,
-    pub len: u64,
-}
-
-impl Spool {
-    pub async fn create(directory: &Path) -> io::Result<Self> {
-        let directory = directory.to_owned();
-        let file = off_loop(|| tempfile::tempfile_in(directory)).await?;
-        Ok(Self {
-            file: Arc::new(file),
-            len: 0,
-        })
-    }
-
-    pub async fn append(&mut self, data: Bytes) -> io::Result<()> {
-        let (file, offset, len) = (self.file.clone(), self.len, data.len() as u64);
-        off_loop(move || file.write_all_at(&data, offset)).await?;
-        self.len += len;
-        Ok(())
-    }
 }
 
 /// A number of bytes that all requests share.

@@ -159,7 +159,7 @@ impl Relay {
             return Ok(self.pop_chunk());
         };
         let len = (spool.len - *sent).min(MAX_CHUNK as u64);
-        let chunk = (disk::read(&spool.file, *sent, len as usize).await)
+        let chunk = (disk::read(spool.file(), *sent, len as usize).await)
             .inspect_err(|error| tracing::error!(%error, "Cannot read a spooled response"))?;
         *sent += len;
         if *sent == spool.len {

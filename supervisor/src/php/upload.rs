@@ -1,6 +1,5 @@
 //! Takes in a request's whole body before PHP starts, so that a slow sender holds no worker.
 
-use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use shm_proto::channel::{BODY_WINDOW, Remote};
 use shm_proto::request::MAX_INLINE_BODY;
 
 use super::Buffers;
-use crate::disk::{self, Lease, Spool};
+use crate::disk::{self, Lease, Spool, SpoolWriter};
 use crate::http::{CLIENT_CLOSED, STALL_TIMEOUT};
 use crate::metrics::METRICS;
 
@@ -27,7 +26,7 @@ pub enum Received {
 #[derive(Clone)]
 pub enum Upload {
     Memory(Arc<(Vec<u8>, Option<Lease>)>),
-    Disk(Arc<File>, u64),
+    Disk(Arc<Spool>),
 }
 
 impl Received {
@@ -35,7 +34,7 @@ impl Received {
         match self {
             Self::Inline(bytes) => bytes.len() as u64,
             Self::Large(Upload::Memory(held)) => held.0.len() as u64,
-            Self::Large(Upload::Disk(_, len)) => *len,
+            Self::Large(Upload::Disk(spool)) => spool.len,
         }
     }
 
@@ -74,7 +73,12 @@ async fn receive_frames(
     let announced = body.size_hint().lower();
     let (mut held, mut total) = (Vec::new(), 0);
     let mut lease = None;
-    let mut spool: Option<Spool> = None;
+    let mut spool: Option<SpoolWriter> = None;
+    let cannot_store = |error: io::Error| {
+        let directory = buffers.directory.display();
+        tracing::error!(%error, %directory, "Cannot store a request body in TMPDIR");
+        StatusCode::INTERNAL_SERVER_ERROR
+    };
     while let Some(frame) = (tokio::time::timeout(STALL_TIMEOUT, body.frame()).await)
         .map_err(|_| StatusCode::REQUEST_TIMEOUT)?
     {
@@ -99,22 +103,20 @@ async fn receive_frames(
         let spooled = async {
             let spool = match &mut spool {
                 Some(spool) => spool,
-                None => spool.insert(Spool::create(&buffers.directory).await?),
+                None => spool.insert(SpoolWriter::new(Spool::create(&buffers.directory).await?)),
             };
             if !held.is_empty() {
-                spool.append(std::mem::take(&mut held).into()).await?;
+                spool.push(std::mem::take(&mut held).into()).await?;
                 lease = None;
             }
-            spool.append(data).await
+            spool.push(data).await
         };
-        spooled.await.map_err(|error: io::Error| {
-            let directory = buffers.directory.display();
-            tracing::error!(%error, %directory, "Cannot store a request body in TMPDIR");
-            StatusCode::INTERNAL_SERVER_ERROR
-        })?;
+        spooled.await.map_err(cannot_store)?;
     }
     Ok(match spool {
-        Some(spool) => Received::Large(Upload::Disk(spool.file, spool.len)),
+        Some(spool) => Received::Large(Upload::Disk(Arc::new(
+            spool.finish().await.map_err(cannot_store)?,
+        ))),
         None if held.len() <= MAX_INLINE_BODY => Received::Inline(held),
         None => Received::Large(Upload::Memory(Arc::new((held, lease)))),
     })
@@ -138,10 +140,13 @@ impl Upload {
                 let rest = held.0.get(offset as usize..).unwrap_or_default();
                 worker.fill_body_window(&rest[..window(held.0.len() as u64)]);
             }
-            Self::Disk(file, len) => {
-                let len = window(len);
+            Self::Disk(spool) => {
+                let len = window(spool.len);
                 tokio::spawn(async move {
-                    let data = (disk::read(&file, offset, len).await).inspect_err(
+                    if worker.fill_body_window_if_cached(spool.file(), offset, len) {
+                        return;
+                    }
+                    let data = (disk::read(spool.file(), offset, len).await).inspect_err(
                         |error| tracing::error!(%error, "Cannot read a stored request body"),
                     );
                     worker.fill_body_window(&data.unwrap_or_default());
