@@ -30,18 +30,28 @@ pub(super) fn add(headers: &mut HeaderMap, framing: Framing) {
     const fn value(text: &'static str) -> HeaderValue {
         HeaderValue::from_static(text)
     }
-    headers
-        .entry(X_CONTENT_TYPE_OPTIONS)
-        .or_insert(const { value("nosniff") });
+    // Going over a response's few names once costs less than looking up three.
+    let [mut has_sniffing, mut has_option, mut has_policy] = [false; 3];
+    for name in headers.keys() {
+        has_sniffing |= name == X_CONTENT_TYPE_OPTIONS;
+        has_option |= name == X_FRAME_OPTIONS;
+        has_policy |= name == CONTENT_SECURITY_POLICY;
+    }
+    if !has_sniffing {
+        headers.insert(X_CONTENT_TYPE_OPTIONS, const { value("nosniff") });
+    }
     let (option, policy) = match framing {
         Framing::SameOrigin => const { (value("SAMEORIGIN"), value("frame-ancestors 'self'")) },
         Framing::Deny => const { (value("DENY"), value("frame-ancestors 'none'")) },
         Framing::Off => return,
     };
-    let mut policies = headers.get_all(CONTENT_SECURITY_POLICY).into_iter();
-    if !headers.contains_key(X_FRAME_OPTIONS) && !policies.any(has_frame_ancestors) {
-        headers.insert(X_FRAME_OPTIONS, option);
-        headers.entry(CONTENT_SECURITY_POLICY).or_insert(policy);
+    let policies = || headers.get_all(CONTENT_SECURITY_POLICY).into_iter();
+    if has_option || (has_policy && policies().any(has_frame_ancestors)) {
+        return;
+    }
+    headers.insert(X_FRAME_OPTIONS, option);
+    if !has_policy {
+        headers.insert(CONTENT_SECURITY_POLICY, policy);
     }
 }
 

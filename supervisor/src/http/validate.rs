@@ -18,8 +18,11 @@ pub(super) fn split_host(text: &str) -> Option<(&str, Option<u16>)> {
             address.len() + 2
         }
         None => {
-            let name = text.split(':').next()?;
-            is_registered_name(name.as_bytes()).then_some(name.len())?
+            let len = text
+                .bytes()
+                .position(|byte| byte == b':')
+                .unwrap_or(text.len());
+            is_registered_name(&text.as_bytes()[..len]).then_some(len)?
         }
     };
     let (name, port) = text.split_at(name_len);
@@ -38,7 +41,8 @@ fn is_registered_name(name: &[u8]) -> bool {
     !name.is_empty()
         && name.iter().enumerate().all(|(at, byte)| match byte {
             b'%' => escapes(at),
-            _ => byte.is_ascii_alphanumeric() || b"-._~!$&'()*+,;=".contains(byte),
+            b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-' | b'A'..=b'Z' => true,
+            _ => b"_~!$&'()*+,;=".contains(byte),
         })
 }
 

@@ -45,18 +45,19 @@ pub(super) fn request(request: &Request, script: &Script, body: &Received) -> Ve
 
 fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap, body_len: u64) {
     let mut announced_body = false;
-    for name in headers.keys() {
+    // The lines of one name come together.
+    let mut lines = headers.iter().peekable();
+    while let Some((name, first)) = lines.next() {
+        let mut others = std::iter::from_fn(|| Some(lines.next_if(|line| line.0 == name)?.1));
         announced_body |= name == CONTENT_LENGTH || name == TRANSFER_ENCODING;
         if name == CONTENT_LENGTH {
             continue;
         }
-        let lines = if name == CONTENT_TYPE { 1 } else { usize::MAX };
         put(out, name.as_ref());
         put_with(out, |out| {
-            for (index, value) in headers.get_all(name).iter().take(lines).enumerate() {
-                if index > 0 {
-                    out.extend_from_slice(if name == COOKIE { b"; " } else { b", " });
-                }
+            out.extend_from_slice(first.as_bytes());
+            for value in others.by_ref().filter(|_| name != CONTENT_TYPE) {
+                out.extend_from_slice(if name == COOKIE { b"; " } else { b", " });
                 out.extend_from_slice(value.as_bytes());
             }
         });

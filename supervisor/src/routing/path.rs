@@ -1,15 +1,26 @@
 //! A request's path, decoded and made safe to look up.
 
+use std::borrow::Cow;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 pub const WELL_KNOWN: &str = "/.well-known/";
 
 /// Starts with `/`, has no empty segment and no dot segment, and keeps a trailing slash.
-pub struct CleanPath(String);
+pub struct CleanPath<'a>(Cow<'a, str>);
 
-impl CleanPath {
+/// Whether there is nothing to decode, drop or refuse, as in nearly every request.
+fn is_clean(raw: &[u8]) -> bool {
+    raw.first() == Some(&b'/')
+        && !(raw.windows(2)).any(|pair| matches!(pair, [b'/', b'/' | b'.'] | [_, b'%' | 0]))
+}
+
+impl<'a> CleanPath<'a> {
     /// `None` for what must never be served: dot paths, NUL and invalid UTF-8.
-    pub fn parse(raw: &str) -> Option<Self> {
+    pub fn parse(raw: &'a str) -> Option<Self> {
+        if is_clean(raw.as_bytes()) {
+            return Some(Self(raw.into()));
+        }
         let decoded = percent_decode_str(raw).decode_utf8().ok()?;
         let mut path = String::with_capacity(decoded.len() + 1);
         for segment in decoded.split('/').filter(|segment| !segment.is_empty()) {
@@ -25,7 +36,7 @@ impl CleanPath {
         if path.is_empty() || decoded.ends_with('/') {
             path.push('/');
         }
-        Some(Self(path))
+        Some(Self(path.into()))
     }
 
     pub fn as_str(&self) -> &str {
@@ -37,19 +48,13 @@ impl CleanPath {
     }
 
     pub fn has_extension(&self) -> bool {
-        self.0
-            .rsplit('/')
-            .next()
-            .is_some_and(|name| name.contains('.'))
+        self.0.bytes().rfind(|byte| matches!(byte, b'/' | b'.')) == Some(b'.')
     }
 
     /// Each way to read the path as a `.php` script and its `PATH_INFO`, leftmost first.
     pub fn script_splits(&self) -> impl Iterator<Item = (&str, &str)> {
-        let ends = self
-            .0
-            .match_indices('/')
-            .map(|(at, _)| at)
-            .chain([self.0.len()]);
+        let ends = (1..=self.0.len())
+            .filter(|&end| matches!(self.0.as_bytes().get(end), Some(b'/') | None));
         ends.map(|end| self.0.split_at(end))
             .filter(|(script, _)| is_php(script))
     }

@@ -1,5 +1,6 @@
 //! Looks paths up below a directory, and keeps symbolic links from leading out of it.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -78,9 +79,8 @@ impl Root {
     /// Nothing is remembered, so a deploy or an upload shows at once. A path without links costs
     /// one `lstat` per segment, and a missing one costs one in all.
     pub fn look_up(&self, relative: &str) -> Result<Lookup, Escapes> {
-        let mut path =
-            std::ffi::OsString::with_capacity(self.path.as_os_str().len() + relative.len());
-        if self.path.parent().is_some() {
+        let mut path = OsString::with_capacity(self.path.as_os_str().len() + relative.len());
+        if self.path.as_os_str() != "/" {
             path.push(&self.path);
         }
         path.push(relative);
@@ -88,8 +88,10 @@ impl Root {
         let Ok(mut metadata) = fs::symlink_metadata(&path) else {
             return Ok(Lookup::Missing);
         };
-        let depth = relative.bytes().filter(|&byte| byte == b'/').count();
-        let mut parents = path.ancestors().take(depth).skip(1);
+        let whole = path.as_os_str().as_bytes();
+        let mut parents = (whole.len() - relative.len() + 1..whole.len())
+            .filter(|&end| whole[end] == b'/')
+            .map(|end| Path::new(OsStr::from_bytes(&whole[..end])));
         let mut resolved = None;
         if metadata.is_symlink() || (metadata.is_file() && parents.any(Path::is_symlink)) {
             let real = path

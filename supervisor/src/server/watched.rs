@@ -19,6 +19,8 @@ use crate::metrics::{METRICS, Observation};
 /// An HTTP/2 PING, which says nothing about the client taking its responses.
 const PING_LEN: usize = 17;
 
+const SMALL_WRITE: usize = 4096;
+
 pub(super) struct WatchedBody {
     pub(super) body: Body,
     pub(super) turn: Turn,
@@ -54,11 +56,26 @@ impl hyper::body::Body for WatchedBody {
 
 pub(super) trait Transport: AsyncRead + AsyncWrite + Unpin + Send + 'static {
     fn socket(&self) -> &TcpStream;
+
+    fn poll_send(&mut self, cx: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        Pin::new(self).poll_write_vectored(cx, data)
+    }
 }
 
 impl Transport for TcpStream {
     fn socket(&self) -> &TcpStream {
         self
+    }
+
+    /// `send` skips the file layer that `writev` goes through, which is worth a short copy.
+    fn poll_send(&mut self, cx: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        match data {
+            [whole] => Pin::new(self).poll_write(cx, whole),
+            [head, body] if head.len() + body.len() <= SMALL_WRITE => {
+                Pin::new(self).poll_write(cx, &[&**head, &**body].concat())
+            }
+            _ => Pin::new(self).poll_write_vectored(cx, data),
+        }
     }
 }
 
@@ -148,7 +165,7 @@ impl<Io: Transport> AsyncWrite for WatchedIo<Io> {
         cx: &mut Context,
         data: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let result = Pin::new(&mut self.io).poll_write_vectored(cx, data);
+        let result = self.io.poll_send(cx, data);
         self.note_write(&result);
         result
     }
