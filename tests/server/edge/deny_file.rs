@@ -170,8 +170,8 @@ fn entry_rules_send_existing_files_to_the_entry_script() {
 }
 
 #[test]
-fn a_file_saved_on_windows_works_and_is_logged() {
-    let rules = "\u{feff}a.txt\r\n\r\n# note\r\n*.log \r\n!keep.log\r\n";
+fn a_file_with_any_line_ends_works_and_is_logged() {
+    let rules = "\u{feff}a.txt\r\n\r\n# note\r*.log \r\n!keep.log\r\n";
     let server = with_rules(rules, &["a.txt", "keep.log"])
         .env("LOG_LEVEL", "debug")
         .start();

@@ -43,8 +43,10 @@ impl DenyFile {
         let name = path.display();
         let text = report.check(read(path).map_err(|error| format!("{name}: {error}")))?;
         let mut rules = Vec::new();
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-            let rule = match Rule::parse(line.trim_end_matches('\r')) {
+        // Read as one line, a file with old Mac line ends would deny nothing.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        for (line, number) in text.split(['\n', '\r']).zip(1..) {
+            let rule = match Rule::parse(line) {
                 Ok(Some(rule)) if rule.action == Action::Entry && !has_entry_script => {
                     Err("a > rule needs an ENTRY_FILE that ends in .php".into())
                 }
