@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use http::header::{CONNECTION, CONTENT_LENGTH, LOCATION};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Version};
+use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 
 use super::accel_redirect::{self, X_ACCEL_REDIRECT};
@@ -100,7 +102,7 @@ impl Handler {
         peer: &Peer,
         submitted: &AtomicBool,
     ) -> Option<(Response, Observation)> {
-        let (mut head, body) = request.into_parts();
+        let (mut head, mut body) = request.into_parts();
         let mut arrival = Arrival {
             id: self.request_ids.assign(&head.headers),
             peer,
@@ -122,8 +124,13 @@ impl Handler {
         {
             _ if peer.surplus => Err(OVERLOADED),
             Some(refusal) => Ok((refusal, Origin::Server)),
-            None => self.answer(&mut head, body, &mut arrival).await,
+            None => self.answer(&mut head, &mut body, &mut arrival).await,
         };
+        if head.version == Version::HTTP_2 && !body.is_end_stream() {
+            tokio::spawn(discard(body));
+        } else {
+            drop(body);
+        }
         let (mut response, origin) = match answer {
             Err(CLIENT_CLOSED) => return None,
             answer => answer.unwrap_or_else(|status| (plain(status), Origin::Server)),
@@ -169,7 +176,12 @@ impl Handler {
         }
     }
 
-    async fn answer(&self, head: &mut Parts, body: Incoming, arrival: &mut Arrival<'_>) -> Sourced {
+    async fn answer(
+        &self,
+        head: &mut Parts,
+        body: &mut Incoming,
+        arrival: &mut Arrival<'_>,
+    ) -> Sourced {
         validate::check(head)?;
         let limit = self.body_limit(&head.method, &arrival.release);
         // Before the body is touched, so that no `100 Continue` invites it.
@@ -192,7 +204,7 @@ impl Handler {
     async fn run(
         &self,
         head: &Parts,
-        body: Incoming,
+        body: &mut Incoming,
         limit: u64,
         mut script: Script,
         arrival: &mut Arrival<'_>,
@@ -235,6 +247,12 @@ impl Handler {
             _ => Ok((response, Origin::Script)),
         }
     }
+}
+
+/// Dropping an unread HTTP/2 body resets its stream, at which some clients drop the answer too.
+async fn discard(mut body: Incoming) {
+    let reading = async { while let Some(Ok(_)) = body.frame().await {} };
+    let _ = tokio::time::timeout(Duration::from_secs(1), reading).await;
 }
 
 fn redirect(mut location: String, query: Option<&str>) -> Answer {

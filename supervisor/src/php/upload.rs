@@ -54,7 +54,7 @@ impl Received {
 }
 
 pub async fn receive(
-    body: Incoming,
+    body: &mut Incoming,
     limit: u64,
     buffers: &Buffers,
 ) -> Result<Received, StatusCode> {
@@ -66,7 +66,7 @@ pub async fn receive(
 }
 
 async fn receive_frames(
-    mut body: Incoming,
+    body: &mut Incoming,
     limit: u64,
     buffers: &Buffers,
 ) -> Result<Received, StatusCode> {
