@@ -94,6 +94,33 @@ groups:
           summary: A request has held a worker of {{ $labels.instance }} for {{ $value | humanizeDuration }}
           description: /__workers shows its path. Drop this rule if the application serves long streams.
 
+      - alert: OxphpPoolStalled
+        expr: oxphp_pool_stalled == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: Idle workers of {{ $labels.instance }} take no requests
+          description: Requests have waited for over a minute while none finished. A reload starts new workers.
+
+      - alert: OxphpWorkersFailing
+        expr: increase(oxphp_worker_recycles_by_reason_total{reason="error"}[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Workers of {{ $labels.instance }} are recycled after repeated fatal errors
+          description: The log has each error with its file and line.
+
+      - alert: OxphpMemoryRecycling
+        expr: >-
+          sum without (reason) (rate(oxphp_worker_recycles_by_reason_total{reason="max_memory"}[10m]))
+          / rate(oxphp_worker_requests_handled_total[10m]) > 0.01
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Workers of {{ $labels.instance }} reach their memory limit within 100 requests
+          description: The application leaks quickly, or WORKER_MAX_MEMORY_MIB is too close to its size after boot.
+
       - alert: OxphpReloadFailed
         expr: increase(oxphp_reloads_total{result="failed"}[15m]) > 0
         labels:

@@ -4,6 +4,8 @@ use crate::engine::{catch_bailout, host};
 use crate::ffi;
 
 pub struct Status {
+    /// For this request. One that starts while a restart is pending runs uncached.
+    pub enabled: bool,
     pub restart_pending: bool,
     /// Out of memory or of keys.
     pub full: bool,
@@ -17,6 +19,7 @@ pub struct Status {
 pub fn status() -> Option<Status> {
     host();
     let keys = [
+        c"opcache_enabled",
         c"restart_pending",
         c"cache_full",
         c"num_cached_keys",
@@ -26,7 +29,7 @@ pub fn status() -> Option<Status> {
         c"hash_restarts",
     ]
     .map(std::ffi::CStr::as_ptr);
-    let (mut values, mut known) = ([0; 7], false);
+    let (mut values, mut known) = ([0; 8], false);
     let (values_ptr, known_ptr) = (values.as_mut_ptr(), &raw mut known);
     if crate::callbacks::in_request() {
         // SAFETY: `host` checked the thread, a request is running, and
@@ -37,8 +40,18 @@ pub fn status() -> Option<Status> {
         // SAFETY: `read` owns nothing.
         unsafe { catch_bailout(read) }.ok()?;
     }
-    let [pending, full, used_keys, max_keys, manual, oom, hash] = values.map(|n| n as u64);
+    let [
+        enabled,
+        pending,
+        full,
+        used_keys,
+        max_keys,
+        manual,
+        oom,
+        hash,
+    ] = values.map(|n| n as u64);
     known.then_some(Status {
+        enabled: enabled != 0,
         restart_pending: pending != 0,
         full: full != 0,
         out_of_keys: used_keys >= max_keys,

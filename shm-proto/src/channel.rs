@@ -31,8 +31,9 @@ const WORKER_IDLE: usize = 24;
 const WORKER_BLOCKED: usize = 25;
 /// 0 while a `ReadBody` is unanswered, then the byte count plus one.
 const BODY_FILLED: usize = 26;
-/// The worker must take no further request.
+/// The worker must take no further request. `RECYCLED` says that another takes its place.
 const RETIRE: usize = 27;
+const RECYCLED: u64 = 2;
 /// Some request of this worker has been cancelled, as its feedback says.
 const ALERT: usize = 28;
 const DEADLINE: usize = 32;
@@ -202,18 +203,23 @@ impl Receiver {
 
     /// Has the worker exit once it has no request.
     pub fn retire(&self) {
-        self.raise(RETIRE);
+        self.raise(RETIRE, 1);
+    }
+
+    /// As `retire`, for a worker that is being replaced.
+    pub fn recycle(&self) {
+        self.raise(RETIRE, RECYCLED);
     }
 
     /// Has the worker look for requests whose feedback says that they are cancelled. One that
     /// runs a script needs an interrupt as well.
     pub fn alert(&self) {
-        self.raise(ALERT);
+        self.raise(ALERT, 1);
     }
 
-    fn raise(&self, word: usize) {
+    fn raise(&self, word: usize, value: u64) {
         // Pairs with the acquire in `Sender::take_alert`.
-        self.remote.memory().word(word).store(1, Release);
+        self.remote.memory().word(word).store(value, Release);
         self.remote.0.1.ring();
     }
 }
@@ -278,6 +284,10 @@ impl Sender {
 
     pub fn is_retired(&self) -> bool {
         self.memory.word(RETIRE).load(Relaxed) != 0
+    }
+
+    pub fn is_recycled(&self) -> bool {
+        self.memory.word(RETIRE).load(Relaxed) == RECYCLED
     }
 
     /// Whether `Receiver::alert` has been called since the last time.

@@ -13,6 +13,8 @@ pub enum Notice {
     Ready {
         pid: u32,
     },
+    /// The worker has got through the engine's locks, as `Command::Spawn` asked it to show.
+    LocksPassed,
     Log(LogLine),
     Opcache(OpcacheState),
     /// A resident worker takes no more requests, and exits when those in flight have ended.
@@ -71,6 +73,8 @@ pub enum RestartReason {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpcacheState {
+    /// Whether the reporting process uses the cache.
+    pub cached: bool,
     pub pending: Option<RestartReason>,
     /// Completed restarts, by reason.
     pub restarts: [u64; 3],

@@ -15,3 +15,4 @@ mod privileges;
 mod scenes;
 mod unruly_scripts;
 mod wordpress;
+mod worker_pool;

@@ -25,6 +25,7 @@ impl Watch {
             return;
         };
         let state = OpcacheState {
+            cached: status.enabled,
             pending: status.restart_pending.then_some(match status.full {
                 false => RestartReason::Reset,
                 true if status.out_of_keys => RestartReason::HashOverflow,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use nix::errno::Errno;
 use php_sapi::{Engine, Outcome};
 use shm_proto::frame::open_failure_status;
-use shm_proto::notice::{Level, log_text};
+use shm_proto::notice::{Level, Notice, log_text};
 use shm_proto::request::Request;
 
 use crate::host::{self, Role, with_exchange};
@@ -18,6 +18,7 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
     crate::api::note_process_start();
     if check_locks {
         engine.pass_through_shared_locks();
+        with_exchange(|exchange| exchange.notify(&Notice::LocksPassed));
     }
     if let Some(settings) = &boot.resident {
         resident::run_bootstrap(engine, boot, settings);

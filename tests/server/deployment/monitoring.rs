@@ -11,8 +11,10 @@ use super::{shipped, shipped_path};
 
 const RULES: &str = "docs/monitoring/alerts.yaml";
 
+/// In worker mode, which has every metric.
 fn monitored() -> ServerBuilder {
     Server::builder()
+        .worker_for_scripts("")
         .env("INTERNAL_ADDR", "127.0.0.1:0")
         .file("hi.php", "<?php echo 'hi';")
         .file("style.css", "body {}")
@@ -28,7 +30,7 @@ fn scrape(server: &Server) -> Prometheus {
 
 fn send_traffic(server: &Server) {
     let mut connection = server.connect();
-    for (target, status) in [("/hi.php", 200), ("/style.css", 200), ("/no.php", 404)].repeat(20) {
+    for (target, status) in [("/hi.php", 200), ("/style.css", 200), ("/.hidden", 404)].repeat(20) {
         connection.get(target).assert_status(status);
     }
 }
@@ -73,6 +75,10 @@ fn selectors(query: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+fn alert(name: &str) -> String {
+    format!("ALERTS{{alertname='Oxphp{name}'}}")
+}
+
 /// Repeats `provoke` until the query gives a number.
 #[track_caller]
 fn wait_for_data(prometheus: &Prometheus, query: &str, provoke: impl Fn()) {
@@ -92,7 +98,7 @@ fn promtool_accepts_the_rules() {
 }
 
 #[test]
-fn promtool_objects_to_nothing_in_the_metrics_but_microseconds() {
+fn promtool_objects_to_nothing_in_the_metrics_but_established_names() {
     const ONLY_LINT: i32 = 3;
     let server = monitored().start();
     send_traffic(&server);
@@ -103,10 +109,13 @@ fn promtool_objects_to_nothing_in_the_metrics_but_microseconds() {
         .stdin(File::open(server.site().write("../metrics", metrics)).unwrap())
         .output()
         .unwrap();
-    // The names in microseconds are a stable interface, though Prometheus prefers seconds.
+    // These names are a stable interface, though Prometheus prefers seconds and reserves `_count`.
     let report = String::from_utf8_lossy(&output.stderr);
-    let accepted = "_us metric names should not contain abbreviated units";
-    assert!(report.lines().all(|l| l.ends_with(accepted)), "{report}");
+    let accepted = |line: &str| {
+        line.ends_with("_us metric names should not contain abbreviated units")
+            || line.starts_with("oxphp_worker_requests_count ")
+    };
+    assert!(report.lines().all(accepted), "{report}");
     assert_eq!(output.status.code(), Some(ONLY_LINT));
 }
 
@@ -133,18 +142,16 @@ fn faults_raise_their_alerts() {
     let server = monitored()
         .workers(1)
         .env("QUEUE_WAIT_TIMEOUT_MS", "200")
-        .env("ENTRY_FILE", "slow.php")
         .expect_crashes()
-        .expect_error("ENTRY_FILE")
+        .expect_error("worker.php")
         .start();
     let mut slow = server.connect();
     wait_until("the worker to start", || {
         server.internal().get("/readyz").status == 200
     });
-    slow.send_head("GET /", &[]);
+    slow.send_head("GET /slow.php", &[]);
     server.site().wait_for_arrival("go");
     let prometheus = scrape(&server);
-    let alert = |name| format!("ALERTS{{alertname='Oxphp{name}'}}");
 
     for name in ["Shedding", "ServerErrors", "PoolBlocked", "PoolSaturated"] {
         wait_for_data(&prometheus, &alert(name), || {
@@ -164,7 +171,7 @@ fn faults_raise_their_alerts() {
 
     server.workers()[0].signal(Signal::SIGKILL);
     slow.read_response().assert_status(500);
-    fs::remove_file(server.site().root().join("slow.php")).unwrap();
+    fs::remove_file(server.site().root().join("worker.php")).unwrap();
     server.signal(Signal::SIGHUP);
     for name in ["WorkersCrashing", "ReloadFailed"] {
         wait_for_data(&prometheus, &alert(name), || {});
@@ -172,4 +179,25 @@ fn faults_raise_their_alerts() {
 
     drop(server);
     wait_for_data(&prometheus, &alert("Down"), || {});
+}
+
+#[test]
+fn recycles_raise_their_alerts() {
+    let server = monitored()
+        .workers(1)
+        .env("WORKER_MAX_MEMORY_MIB", "8")
+        .file(
+            "leak.php",
+            "<?php $GLOBALS['kept'] = str_repeat('x', 9 << 20);",
+        )
+        .file("fatal.php", "<?php trigger_error('broken', E_USER_ERROR);")
+        .expect_error("broken")
+        .start();
+    let prometheus = scrape(&server);
+    for (name, target) in [
+        ("WorkersFailing", "/fatal.php"),
+        ("MemoryRecycling", "/leak.php"),
+    ] {
+        wait_for_data(&prometheus, &alert(name), || _ = server.get(target));
+    }
 }

@@ -28,7 +28,8 @@ thread_local! {
 }
 
 pub(crate) fn exit_reason() -> Option<RecycleReason> {
-    EXIT.get()
+    let recycled = with_exchange(|exchange| exchange.channel().is_recycled()) == Some(true);
+    EXIT.get().or(recycled.then_some(RecycleReason::Scheduled))
 }
 
 /// Does nothing outside worker mode.

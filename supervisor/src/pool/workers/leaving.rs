@@ -59,12 +59,21 @@ impl Workers {
             Departure::Recycle => {}
             Departure::Idle | Departure::EndOfGeneration => worker.channel.retire(),
             Departure::OpcacheRestart => {
-                worker.channel.retire();
+                worker.channel.recycle();
                 count_recycle(turn, worker, RecycleReason::Scheduled, 0);
             }
         }
         self.last_served = Some(turn.now);
+        self.remember_memory(seat);
         turn.flights.lock().announce_again(self.generation);
+    }
+
+    fn remember_memory(&mut self, seat: usize) {
+        if let Some(Some(worker)) = self.seats.get(seat)
+            && let memory @ 1.. = worker.channel.memory()
+        {
+            self.former_memory.insert(worker.slot, memory);
+        }
     }
 
     pub(super) fn on_recycling(
@@ -151,6 +160,7 @@ impl Workers {
         if failure.is_none() && turn.rules.resident && seat < self.seats.len() {
             self.on_recycling(turn, seat, RecycleReason::Scheduled, 0);
         }
+        self.remember_memory(seat);
         let Some(worker) = self.seats.get_mut(seat).and_then(Option::take) else {
             return;
         };
@@ -167,9 +177,6 @@ impl Workers {
         }
         if !worker.is_leaving() {
             self.vacated.insert(worker.slot);
-        }
-        if let memory @ 1.. = worker.channel.memory() {
-            self.former_memory.insert(worker.slot, memory);
         }
         let mut flights = turn.flights.lock();
         flights.fail_orphans(self.generation, |seat| {

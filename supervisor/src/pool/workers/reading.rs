@@ -74,11 +74,16 @@ impl Workers {
                 self.failed_starts = Backoff::default();
                 turn.flights.lock().set_available(self.generation, true);
             }
-            Notice::Ready { .. } => {}
+            Notice::LocksPassed if worker.is_starting() => {
+                worker.state = State::Starting {
+                    checks_locks: false,
+                }
+            }
+            Notice::Ready { .. } | Notice::LocksPassed => {}
             Notice::Log(line) => notices::log(&line, Some(worker.slot)),
             Notice::Opcache(state) => {
                 self.opcache.observe(state, turn.now);
-                if worker.is_starting() {
+                if worker.is_starting() && turn.rules.resident {
                     worker.cache = self.turnover.judge_boot(seat, state, turn.now);
                 }
             }

@@ -85,8 +85,7 @@ impl Turnover {
         now: Duration,
     ) -> CacheUse {
         let on_trial = self.trial.take_if(|&mut trial| trial == seat).is_some();
-        let cached = seen.pending.is_none();
-        if cached && seen.pending.is_none() {
+        if seen.cached && seen.pending.is_none() {
             (self.failed_trials, self.paused_until) = (0, Duration::ZERO);
         } else if on_trial {
             self.failed_trials += 1;
@@ -99,9 +98,134 @@ impl Turnover {
                 );
             }
         }
-        match cached {
+        match seen.cached {
             true => CacheUse::Holds,
             false => CacheUse::Uncached,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shm_proto::notice::RestartReason;
+
+    use super::*;
+
+    /// A pool and its OPcache, one second at a time. It starts with a restart pending.
+    #[derive(Default)]
+    struct Model {
+        turnover: Turnover,
+        /// Each with the second at which a leaving one exits.
+        members: Vec<(Member, u64)>,
+        restarted: bool,
+        bootstrap_resets: bool,
+        /// How long a worker takes to leave.
+        linger: u64,
+        /// The second of each replacement, and what it replaced.
+        replaced: Vec<(u64, CacheUse)>,
+    }
+
+    impl Model {
+        fn run(mut self, workers: usize, seconds: u64) -> Self {
+            (0..workers).for_each(|seat| self.add(seat, CacheUse::Holds));
+            for second in 0..seconds {
+                self.members.retain(|&(_, exit)| second < exit);
+                let members: Vec<_> = self.members.iter().map(|&(member, _)| member).collect();
+                let restart = if self.restarted {
+                    Restart::Done
+                } else {
+                    Restart::Pending
+                };
+                if let Some(old) =
+                    self.turnover
+                        .next(&members, restart, Duration::from_secs(second))
+                {
+                    self.replace(old, workers + self.replaced.len(), second);
+                }
+            }
+            self
+        }
+
+        fn add(&mut self, seat: usize, cache: CacheUse) {
+            let duty = Duty::Serving;
+            self.members.push((Member { seat, duty, cache }, u64::MAX));
+        }
+
+        fn replace(&mut self, old: Member, seat: usize, second: u64) {
+            self.turnover.begin(old, seat);
+            let cached = self.restarted || self.count(CacheUse::Holds) == 0;
+            self.restarted = cached && !self.bootstrap_resets;
+            let seen = OpcacheState {
+                cached,
+                pending: (!self.restarted).then_some(RestartReason::Reset),
+                ..OpcacheState::default()
+            };
+            let cache = self
+                .turnover
+                .judge_boot(seat, seen, Duration::from_secs(second));
+            for (member, exit) in self.members.iter_mut().filter(|it| it.0.seat == old.seat) {
+                (member.duty, *exit) = (Duty::Leaving, second + self.linger);
+            }
+            self.add(seat, cache);
+            self.replaced.push((second, old.cache));
+        }
+
+        fn count(&self, cache: CacheUse) -> usize {
+            self.members.iter().filter(|it| it.0.cache == cache).count()
+        }
+    }
+
+    #[test]
+    fn holders_go_first_and_the_uncached_only_once_the_last_holder_has_exited() {
+        use CacheUse::{Holds, Uncached};
+        let model = Model {
+            linger: 100,
+            ..Model::default()
+        }
+        .run(2, 1000);
+        assert_eq!(
+            model.replaced,
+            [(0, Holds), (1, Holds), (101, Uncached), (102, Uncached)]
+        );
+        assert_eq!((model.count(Holds), model.count(Uncached)), (2, 0));
+    }
+
+    #[test]
+    fn a_bootstrap_that_resets_the_cache_gets_ever_longer_pauses() {
+        let model = Model {
+            bootstrap_resets: true,
+            ..Model::default()
+        }
+        .run(1, 24 * 3600);
+        let attempts = model
+            .replaced
+            .iter()
+            .filter(|it| it.1 == CacheUse::Uncached);
+        let seconds: Vec<_> = attempts.map(|it| it.0).collect();
+        assert_eq!(seconds, [1, 3, 19, 80, 321, 1282, 5123, 20484, 81925]);
+    }
+
+    #[test]
+    fn nothing_is_replaced_during_a_boot_or_without_a_restart() {
+        let member = |duty, cache| Member {
+            seat: 0,
+            duty,
+            cache,
+        };
+        let next = |members: &[Member], restart| {
+            Turnover::default().next(members, restart, Duration::ZERO)
+        };
+        let [holder, uncached] =
+            [CacheUse::Holds, CacheUse::Uncached].map(|cache| member(Duty::Serving, cache));
+        assert!(next(&[holder], Restart::Pending).is_some());
+        assert!(
+            next(
+                &[holder, member(Duty::Starting, CacheUse::None)],
+                Restart::Pending
+            )
+            .is_none()
+        );
+        assert!(next(&[holder], Restart::Done).is_none());
+        assert!(next(&[holder, uncached], Restart::Never).is_none());
     }
 }
