@@ -15,4 +15,5 @@ mod privileges;
 mod scenes;
 mod unruly_scripts;
 mod wordpress;
+mod worker;
 mod worker_pool;

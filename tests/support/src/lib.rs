@@ -31,7 +31,7 @@ pub use nix::sys::signal::Signal;
 pub use peers::{
     Dns, Hold, MariaDb, Memcached, Peer, PeerOptions, Postgres, Prometheus, Redis, Relay, SlowHttp,
 };
-pub use process::Process;
+pub use process::{Process, allow_many_connections};
 pub use serde_json::{Value, json};
 pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};
 pub use site::{Site, SiteBuilder};

@@ -3,6 +3,7 @@
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::process::Stat;
@@ -105,6 +106,12 @@ impl Process {
         let totals = rollup.memory_map_rollup.into_iter().next()?;
         totals.extension.map.get("Pss").copied()
     }
+}
+
+/// Raises our own limit on descriptors, which is often 1024, as far as we may.
+pub fn allow_many_connections() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
 }
 
 fn read_stat(pid: i32) -> Option<Stat> {

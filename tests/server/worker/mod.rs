@@ -1,0 +1,17 @@
+//! Worker mode as scripts and clients see it.
+
+mod deadlines;
+mod endings;
+mod engine_callbacks;
+mod fibers;
+mod footprint;
+mod isolation;
+mod lifecycle;
+mod overlap;
+mod process_state;
+mod recycling;
+mod request_loop;
+mod request_state;
+mod sessions;
+mod stage;
+mod streams;

@@ -1,0 +1,257 @@
+//! State that starts clean, travels with its request, and is gone at its end.
+
+use std::fs;
+
+use test_support::{Endpoint, Value, assert_all, json};
+
+use super::stage::{
+    PHP_ERROR, failing, keys_of, output, park, park_with, resident, run, script, send_marked,
+};
+
+/// Checks one kind of `fixtures/worker/state.php` against two overlapping requests.
+fn is_private(server: &test_support::Server, clean: &Value, kind: &str, number: usize) -> bool {
+    let observe = || run(server, "reply(observe_state());").json();
+    let change = |number: usize| {
+        let code = format!(
+            "change_state('{kind}', {number}); $before = observe_state(); PARK;
+            mark('seen-{number}', json_encode([$before, observe_state()]));"
+        );
+        (number, park(server, &code))
+    };
+    let first = change(number);
+    assert_eq!(&observe(), clean, "beside a parked request");
+    let second = change(number + 1);
+    for (number, parked) in [first, second] {
+        parked.resume();
+        let seen = server.site().wait_for_mark(&format!("seen-{number}"));
+        let seen: Value = seen.parse().unwrap();
+        assert_ne!(seen[0][kind], clean[kind], "the change has no effect");
+        assert_eq!(seen[1], seen[0], "after a park");
+        assert_eq!(&observe(), clean, "after a request has ended");
+    }
+    true
+}
+
+fn assert_every_kind_is_private(boot: &str) -> Value {
+    let server = resident(boot).start();
+    let clean = run(&server, "reply(observe_state());").json();
+    let kinds = keys_of(&server, "STATE").into_iter().enumerate();
+    assert_all(kinds, true, |(index, kind)| {
+        is_private(&server, &clean, &kind, index * 2)
+    });
+    assert_eq!(server.log().count(PHP_ERROR), 0, "{}", server.log());
+    clean
+}
+
+#[test]
+fn g34_every_kind_of_state_is_private_during_and_after_its_request() {
+    let clean = assert_every_kind_is_private("");
+    assert_eq!(clean["session"], json!([1, "", null, ""]));
+    assert_eq!(clean["last error"], Value::Null);
+    assert_eq!(clean["strtok"], false);
+}
+
+#[test]
+fn requests_start_from_and_return_to_what_the_bootstrap_left() {
+    let clean = assert_every_kind_is_private(
+        "ini_set('precision', '12'); set_time_limit(500); error_reporting(E_ALL); umask(0o27);
+        chdir(SIGNALS); putenv('TMPDIR=boot'); $_ENV['own'] = 'boot';
+        setlocale(LC_NUMERIC, 'C.UTF-8'); mb_internal_encoding('ASCII');
+        set_error_handler(fn ($first) => $first === 'who' ? 'boot' : false);
+        set_exception_handler(fn () => 'boot');",
+    );
+    let expected = json!({
+        "precision": ["12", "3.14159265359"], "set_time_limit": "500", "umask": 0o27,
+        "changed variable": "boot", "$_ENV": "boot", "mb_internal_encoding": ["ASCII", 2],
+        "error handler": "boot", "exception handler": "boot",
+    });
+    for (kind, value) in expected.as_object().unwrap() {
+        assert_eq!(&clean[kind], value, "{kind}");
+    }
+    assert!(clean["directory"].as_str().unwrap().ends_with("/signals"));
+    assert!(clean["locale"].to_string().contains("LC_NUMERIC=C.UTF-8"));
+}
+
+#[test]
+fn time_zone_set_at_boot_is_where_each_request_starts() {
+    let server = resident("date_default_timezone_set('Asia/Tokyo');").start();
+    let zone = || output(&server, "echo date('e');");
+    let parked = park(&server, "date_default_timezone_set('UTC'); PARK;");
+    assert_eq!(zone(), "Asia/Tokyo");
+    parked.resume();
+    assert_eq!(zone(), "Asia/Tokyo");
+}
+
+#[test]
+fn w01_nothing_of_a_full_post_shows_in_the_next_request() {
+    // Without the fixtures, which would mention every superglobal at boot.
+    let server = crate::scenes::pool(1).worker_for_scripts("").start();
+    let file = server.site().write("../upload.txt", "secret");
+    let post = || {
+        let target = script(&server, "echo $_SERVER['PHP_AUTH_PW'];");
+        let request = server.request(&format!("{target}?q=secret"));
+        request.header("Cookie: c=secret").arg("-uann:secret")
+    };
+    let read = "reply([[$_GET, $_POST, $_COOKIE, $_FILES, $_REQUEST, file_get_contents('php://input'),
+        filter_input(INPUT_GET, 'q'), filter_input(INPUT_POST, 'p'), filter_input(INPUT_COOKIE, 'c'),
+        filter_input(INPUT_SERVER, 'REQUEST_METHOD')], $_SERVER, getallheaders()]);";
+    for request in [
+        post().part("p", "secret").upload("f", &file),
+        post().body("p=secret"),
+    ] {
+        assert_eq!(request.send().text(), "secret");
+        let next = run(&server, read);
+        assert_eq!(
+            next.json()[0],
+            json!([[], [], [], [], [], "", null, null, null, "GET"])
+        );
+        for trace in ["secret", "AUTH", "CONTENT_"] {
+            assert!(!next.text().contains(trace), "{next:?}");
+        }
+    }
+}
+
+#[test]
+fn w02_open_buffers_are_flushed_and_the_next_request_starts_afresh() {
+    let server = resident("").start();
+    let state = || run(&server, "reply([ob_get_level(), headers_sent()]);");
+    let original = state().json();
+    assert_eq!(original[1], false);
+    let code = "http_response_code(404); header('X-Own: 1');
+        echo 'a'; ob_start(); echo 'b'; ob_start(fn ($text) => strtoupper($text)); echo 'c';";
+    let response = run(&server, code).assert_status(404);
+    assert_eq!(response.assert_header("x-own", "1").text(), "abC");
+    let next = state().assert_status(200).assert_header("x-own", None);
+    assert_eq!(next.json(), original);
+}
+
+#[test]
+fn f02_g35_overlapping_requests_see_and_send_only_their_own() {
+    let server = resident("").start();
+    let code = "$own = $_GET['m']; http_response_code((int) $own); header(\"X-Own: $own\");
+        session_start(); $_SESSION['own'] = $own; ob_start(); echo \"$own \"; PARK;
+        echo json_encode([...observe_input(), 'session' => $_SESSION['own']]);";
+    let requests = [("201", true), ("202", false), ("203", true)].map(|(own, upload)| {
+        let send = |target: &str| send_marked(&server, target, own, upload);
+        (own, park_with(&server, code, send))
+    });
+    for (own, parked) in requests {
+        let response = parked.resume().assert_status(own.parse().unwrap());
+        let text = response.assert_header("x-own", own).text();
+        let seen: Value = text.strip_prefix(own).unwrap().parse().unwrap();
+        let mut values = seen.as_object().unwrap().values();
+        assert!(values.all(|value| value == own), "{seen}");
+    }
+    assert_eq!(fs::read_dir(server.site().tmp()).unwrap().count(), 0);
+}
+
+#[test]
+fn headers_sent_keeps_its_own_file_and_line() {
+    let server = resident("").ini("output_buffering = 0").start();
+    let code = |blank_lines: usize| {
+        let padding = "\n".repeat(blank_lines);
+        format!(
+            "$before = (int) headers_sent(); {padding} echo $before; PARK;
+            echo (int) headers_sent($file, $line), (int) ($file === __FILE__), $line;"
+        )
+    };
+    let (first, second) = (park(&server, &code(1)), park(&server, &code(4)));
+    assert_eq!(first.resume().text(), "0112");
+    assert_eq!(second.resume().text(), "0115");
+}
+
+#[test]
+fn implicit_flush_starts_off_and_is_private() {
+    let server = resident("").ini("output_buffering = 0").start();
+    let probe = "echo 'streaming: '; echo (int) oxphp_is_streaming();";
+    let flushing = park(&server, &format!("ob_implicit_flush(); PARK; {probe}"));
+    assert_eq!(output(&server, probe), "streaming: 0");
+    assert_eq!(flushing.resume().text(), "streaming: 1");
+    assert_eq!(output(&server, probe), "streaming: 0");
+}
+
+#[test]
+fn rewriter_variables_and_shutdown_functions_act_on_their_own_response() {
+    let server = resident("").start();
+    let code = |own: &str| {
+        format!(
+            "output_add_rewrite_var('v', '{own}'); register_shutdown_function(fn () => print '{own}');
+            echo '<a hr'; PARK; echo 'ef=\"/\">';"
+        )
+    };
+    let (first, second) = (park(&server, &code("a")), park(&server, &code("b")));
+    assert_eq!(output(&server, "echo '<a href=\"/\">';"), r#"<a href="/">"#);
+    assert_eq!(first.resume().text(), r#"<a href="/?v=a">a"#);
+    assert_eq!(second.resume().text(), r#"<a href="/?v=b">b"#);
+}
+
+#[test]
+fn settings_act_for_their_own_request_only() {
+    let server = resident("").start();
+    let site = server.site();
+    let probe = "error_log('logged'); echo (int) @is_dir('/etc');";
+    let confined = park(
+        &server,
+        &format!(
+            "ini_set('error_log', SIGNALS . '/log.mark'); ini_set('open_basedir', dirname(__DIR__));
+            ini_set('default_mimetype', 'text/plain'); ini_set('default_charset', 'KOI8-R'); PARK; {probe}"
+        ),
+    );
+    let assert_unaffected = || {
+        let logged = site.mark("log");
+        let response =
+            run(&server, probe).assert_header("content-type", "text/html; charset=UTF-8");
+        assert_eq!((response.text(), site.mark("log")), ("1".into(), logged));
+    };
+    assert_unaffected();
+    let response = (confined.resume()).assert_header("content-type", "text/plain; charset=KOI8-R");
+    assert_eq!(response.text(), "0");
+    assert!(site.mark("log").unwrap().contains("logged"));
+    assert_unaffected();
+}
+
+#[test]
+fn zlib_output_compression_applies_to_its_own_response() {
+    let server = resident("").start();
+    let accepting = |target: &str| {
+        let mut connection = server.connect();
+        connection.send_head(&format!("GET {target}"), &["Accept-Encoding: deflate"]);
+        connection
+    };
+    let code = "ini_set('zlib.output_compression', '1'); echo 'a'; PARK; echo 'b';";
+    let (compressing, plain) = (
+        park_with(&server, code, accepting),
+        script(&server, "echo 'ab';"),
+    );
+    let assert_plain = || assert_eq!(accepting(&plain).read_response().text(), "ab");
+    assert_plain();
+    let response = (compressing.resume()).assert_header("content-encoding", "deflate");
+    let packed = server.site().write("../packed", response.body);
+    let unpack = format!("echo gzuncompress(file_get_contents({packed:?}));");
+    assert_eq!(output(&server, &unpack), "ab");
+    assert_plain();
+}
+
+#[test]
+fn heap_enforces_the_highest_memory_limit_in_flight() {
+    let server = failing("ini_set('memory_limit', '16M');").start();
+    let allocate = "$size = 24 << 20; echo strlen(str_repeat('x', $size)) >> 20, ' of ', ini_get('memory_limit');";
+    let generous = park(
+        &server,
+        &format!("ini_set('memory_limit', '64M'); PARK; {allocate}"),
+    );
+    let frugal = park(&server, "ini_set('memory_limit', '8M'); PARK;");
+    assert_eq!(output(&server, allocate), "24 of 16M");
+    assert_eq!(generous.resume().text(), "24 of 64M");
+    run(&server, allocate).assert_status(500);
+    frugal.resume().assert_status(200);
+}
+
+#[test]
+fn request_that_turns_opcache_off_leaves_the_process_cached() {
+    let server = resident("").start();
+    let is_cached = "reply(opcache_is_script_cached(__FILE__));";
+    assert_eq!(output(&server, is_cached), "true");
+    output(&server, "ini_set('opcache.enable', '0');");
+    assert_eq!(output(&server, is_cached), "true");
+}
