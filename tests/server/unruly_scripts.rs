@@ -64,9 +64,9 @@ fn a_long_export_that_fails_does_not_look_whole() {
 
 #[test]
 fn a_worker_killed_by_a_real_time_signal_is_replaced() {
-    let server = one_worker("posix_kill(getmypid(), SIGRTMIN); sleep(10);")
-        .expect_crashes()
-        .start();
-    server.get("/script.php").assert_status(500);
-    assert_eq!(server.get("/next.php").text(), "served");
+    let builder = one_worker("posix_kill(getmypid(), SIGRTMIN); sleep(10);").expect_crashes();
+    for server in builder.classic_and_resident() {
+        server.get("/script.php").assert_status(500);
+        assert_eq!(server.get("/next.php").text(), "served");
+    }
 }

@@ -40,13 +40,27 @@ const FALLBACK: &str = "ran index.php";
 const FRONT: &str = "ran front.php";
 const APP: &str = "file app.html";
 
-/// Checks each target's outcome in the three modes of [`ENTRIES`].
+/// `front.php` as a bootstrap that answers as the script of that name would.
+const RESIDENT_FRONT: &str =
+    "<?php oxphp_worker(fn () => print rtrim('ran front.php ' . ($_SERVER['PATH_INFO'] ?? '')));";
+
+/// Checks each target's outcome in the three modes of [`ENTRIES`], and in worker mode, which routes
+/// as framework mode does.
 #[track_caller]
 fn assert_routes(rows: &[(&str, [&str; 3])]) {
     let servers = ENTRIES.map(|entry| named_files(FILES).env("ENTRY_FILE", entry).start());
     assert_table(rows.iter().copied(), |target| {
         servers.each_ref().map(|server| outcome(server, target))
     });
+    let worker = named_files(FILES)
+        .file("front.php", RESIDENT_FRONT)
+        .env("ENTRY_FILE", "front.php")
+        .env("WORKER_MODE_ENABLED", "true")
+        .start();
+    let as_framework = rows
+        .iter()
+        .map(|&(target, [_, framework, _])| (target, framework));
+    assert_table(as_framework, |target| outcome(&worker, target));
 }
 
 #[test]

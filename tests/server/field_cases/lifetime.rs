@@ -55,17 +55,18 @@ fn c12_finishing_early_answers_at_once_and_keeps_the_worker_busy() {
 
 #[test]
 fn c12_work_after_the_response_counts_as_busy_and_a_drain_waits_for_it() {
-    let mut server = single_worker().with_internal().start();
-    assert_eq!(server.get("/finish-early.php").text(), "A");
-    server.site().wait_for_arrival("background");
-    server.wait_for_metric("oxphp_busy_workers", 1);
+    for mut server in single_worker().with_internal().classic_and_resident() {
+        assert_eq!(server.get("/finish-early.php").text(), "A");
+        server.site().wait_for_arrival("background");
+        server.wait_for_metric("oxphp_busy_workers", 1);
 
-    server.signal(Signal::SIGTERM);
-    let draining = server.wait_for_log("Draining in-flight connections");
-    assert_eq!(draining.fields["in_flight_requests"], 1);
-    server.site().open_gate("background");
-    assert!(server.wait_for_exit().success());
-    assert!(server.site().mark("background-done").is_some());
+        server.signal(Signal::SIGTERM);
+        let draining = server.wait_for_log("Draining in-flight connections");
+        assert_eq!(draining.fields["in_flight_requests"], 1);
+        server.site().open_gate("background");
+        assert!(server.wait_for_exit().success());
+        assert!(server.site().mark("background-done").is_some());
+    }
 }
 
 /// Posts a job and hangs up, as WordPress does to start its cron.

@@ -32,28 +32,29 @@ fn assert_exits_after_logging(mut server: Server, messages: &[&str]) {
 #[test]
 fn each_signal_drains_running_and_queued_requests_and_closes_idle_connections() {
     for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGQUIT] {
-        let server = pool(1).start();
-        let mut idle = server.connect();
-        idle.get("/hello.php").assert_status(200);
-        let busy = hold(&server, "busy");
-        let queued = enqueue(&server, server.request("/hello.php"));
+        for server in pool(1).classic_and_resident() {
+            let mut idle = server.connect();
+            idle.get("/hello.php").assert_status(200);
+            let busy = hold(&server, "busy");
+            let queued = enqueue(&server, server.request("/hello.php"));
 
-        server.signal(signal);
-        assert_eq!(idle.read_until_closed(), b"");
-        wait_until_closed(&server);
-        assert_eq!(health(&server), [200, 503, 200, 200]);
-        let draining = server.wait_for_log("Draining in-flight connections");
-        assert_eq!(draining.fields["in_flight_requests"], 2);
-        assert!(draining.fields["active_connections"].as_u64() >= Some(2));
-        busy.release();
-        assert_eq!(queued.finish().text(), "hello");
-        let steps = [
-            "Received shutdown signal, draining connections",
-            "Draining in-flight connections",
-            "All connections drained",
-            "Server stopped",
-        ];
-        assert_exits_after_logging(server, &steps);
+            server.signal(signal);
+            assert_eq!(idle.read_until_closed(), b"");
+            wait_until_closed(&server);
+            assert_eq!(health(&server), [200, 503, 200, 200]);
+            let draining = server.wait_for_log("Draining in-flight connections");
+            assert_eq!(draining.fields["in_flight_requests"], 2);
+            assert!(draining.fields["active_connections"].as_u64() >= Some(2));
+            busy.release();
+            assert_eq!(queued.finish().text(), "hello");
+            let steps = [
+                "Received shutdown signal, draining connections",
+                "Draining in-flight connections",
+                "All connections drained",
+                "Server stopped",
+            ];
+            assert_exits_after_logging(server, &steps);
+        }
     }
 }
 
@@ -104,17 +105,18 @@ fn o04_event_streams_end_at_once_with_shutdown_functions_but_no_finally() {
             try {{ while (true) {{ echo "data: x\n\n"; oxphp_stream_flush(); {pause}; }} }}
             finally {{ mark('finally'); }}"#
         );
-        let server = running(&code)
+        let builder = running(&code)
             .env("DRAIN_TIMEOUT_SECONDS", "600")
-            .expect_error(CANCELLED)
-            .start();
-        let mut stream = server.request("/test.php").spawn();
-        assert_eq!(stream.read_line(), "data: x");
-        server.signal(Signal::SIGTERM);
-        assert_eq!(end_of(&server, "stream")["error"], CANCELLED, "{pause}");
-        assert_eq!(server.site().mark("finally"), None, "{pause}");
-        stream.finish().assert_status(200);
-        assert_exits_after_logging(server, &["Server stopped"]);
+            .expect_error(CANCELLED);
+        for server in builder.classic_and_resident() {
+            let mut stream = server.request("/test.php").spawn();
+            assert_eq!(stream.read_line(), "data: x");
+            server.signal(Signal::SIGTERM);
+            assert_eq!(end_of(&server, "stream")["error"], CANCELLED, "{pause}");
+            assert_eq!(server.site().mark("finally"), None, "{pause}");
+            stream.finish().assert_status(200);
+            assert_exits_after_logging(server, &["Server stopped"]);
+        }
     }
 }
 
@@ -136,48 +138,51 @@ fn streamed_download_may_finish() {
 #[test]
 fn deadline_gives_503_to_the_unanswered_and_breaks_downloads_visibly() {
     for protocol in Protocol::ALL {
-        let server = running(DOWNLOAD)
+        let builder = running(DOWNLOAD)
             .workers(2)
             .protocol(protocol)
             .env("DRAIN_TIMEOUT_SECONDS", "1")
-            .expect_error(CANCELLED)
-            .start();
-        let unanswered = hold(&server, "never").response;
-        let mut download = server.request("/test.php").spawn();
-        assert_eq!(download.read_line(), "first");
+            .expect_error(CANCELLED);
+        for server in builder.classic_and_resident() {
+            let unanswered = hold(&server, "never").response;
+            let mut download = server.request("/test.php").spawn();
+            assert_eq!(download.read_line(), "first");
 
-        server.signal(Signal::SIGTERM);
-        unanswered
-            .finish()
-            .assert_status(503)
-            .assert_header("retry-after", "5");
-        assert!(
-            download.try_finish().is_err(),
-            "the download looked complete"
-        );
-        assert_eq!(end_of(&server, "never")["error"], CANCELLED);
-        let timeout = server.wait_for_log("Drain timeout reached, cancelling in-flight requests");
-        assert_eq!(timeout.level, "WARN");
-        assert_eq!(timeout.fields["remaining_connections"], 2);
-        assert_eq!(timeout.fields["in_flight_requests"], 2);
-        assert_exits_after_logging(server, &["All connections drained", "Server stopped"]);
+            server.signal(Signal::SIGTERM);
+            unanswered
+                .finish()
+                .assert_status(503)
+                .assert_header("retry-after", "5");
+            assert!(
+                download.try_finish().is_err(),
+                "the download looked complete"
+            );
+            assert_eq!(end_of(&server, "never")["error"], CANCELLED);
+            let timeout =
+                server.wait_for_log("Drain timeout reached, cancelling in-flight requests");
+            assert_eq!(timeout.level, "WARN");
+            assert_eq!(timeout.fields["remaining_connections"], 2);
+            assert_eq!(timeout.fields["in_flight_requests"], 2);
+            assert_exits_after_logging(server, &["All connections drained", "Server stopped"]);
+        }
     }
 }
 
 #[test]
 fn worker_that_cannot_unwind_is_killed_even_during_an_accept_stall() {
-    let server = pool(1)
+    let builder = pool(1)
         .env("DRAIN_TIMEOUT_SECONDS", "1")
         .env("MAX_CONNECTIONS", "1")
-        .expect_crashes()
-        .start();
-    assert_serves(&server);
-    let frozen = hold(&server, "never");
-    frozen.worker.signal(Signal::SIGSTOP);
-    let _stalled = server.request("/hello.php").spawn();
-    server.wait_for_metric("oxphp_accept_stalled", 1);
+        .expect_crashes();
+    for server in builder.classic_and_resident() {
+        assert_serves(&server);
+        let frozen = hold(&server, "never");
+        frozen.worker.signal(Signal::SIGSTOP);
+        let _stalled = server.request("/hello.php").spawn();
+        server.wait_for_metric("oxphp_accept_stalled", 1);
 
-    server.signal(Signal::SIGTERM);
-    frozen.response.finish().assert_status(503);
-    assert_exits_after_logging(server, &["Server stopped"]);
+        server.signal(Signal::SIGTERM);
+        frozen.response.finish().assert_status(503);
+        assert_exits_after_logging(server, &["Server stopped"]);
+    }
 }

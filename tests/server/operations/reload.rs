@@ -24,41 +24,43 @@ fn send_many_over_http2(server: &Server) {
 
 #[test]
 fn o01_fifty_reloads_under_load_fail_no_request_and_spare_a_long_one() {
-    let server = &pool(2)
+    let builder = pool(2)
         .env("DRAIN_TIMEOUT_SECONDS", "600")
-        .ini("max_execution_time = 0")
-        .start();
-    // Not through curl, whose patience fifty reloads on a loaded machine would exhaust.
-    let mut long = server.connect();
-    long.send_head("GET /hold.php?gate=long", &[]);
-    server.site().wait_for_arrival("long");
-    let keep_alive = || {
-        let mut connection = server.connect();
-        move |id: usize| {
-            let response = connection.get(&format!("/record.php?id={id}&ms=2"));
-            assert_eq!(response.assert_status(200).text(), id.to_string());
-        }
-    };
-    let turns = Load::run(4, keep_alive, |load| {
-        Load::run(
-            1,
-            || |_| send_many_over_http2(server),
-            |_| {
-                for _ in 0..50 {
-                    server.reload();
-                    load.advance(8);
-                }
-            },
-        );
-    });
-    assert_eq!(records(server).len(), turns.len(), "requests ran twice");
-    assert_eq!(server.metric(SUCCEEDED), 50);
-    assert!(server.metric("oxphp_requests_total") > turns.len() as u64);
+        .ini("max_execution_time = 0");
+    for server in builder.classic_and_resident() {
+        let server = &server;
+        // Not through curl, whose patience fifty reloads on a loaded machine would exhaust.
+        let mut long = server.connect();
+        long.send_head("GET /hold.php?gate=long", &[]);
+        server.site().wait_for_arrival("long");
+        let keep_alive = || {
+            let mut connection = server.connect();
+            move |id: usize| {
+                let response = connection.get(&format!("/record.php?id={id}&ms=2"));
+                assert_eq!(response.assert_status(200).text(), id.to_string());
+            }
+        };
+        let turns = Load::run(4, keep_alive, |load| {
+            Load::run(
+                1,
+                || |_| send_many_over_http2(server),
+                |_| {
+                    for _ in 0..50 {
+                        server.reload();
+                        load.advance(8);
+                    }
+                },
+            );
+        });
+        assert_eq!(records(server).len(), turns.len(), "requests ran twice");
+        assert_eq!(server.metric(SUCCEEDED), 50);
+        assert!(server.metric("oxphp_requests_total") > turns.len() as u64);
 
-    server.site().open_gate("long");
-    long.read_response().assert_status(200);
-    server.prototype();
-    server.wait_for_workers(2);
+        server.site().open_gate("long");
+        long.read_response().assert_status(200);
+        server.prototype();
+        server.wait_for_workers(2);
+    }
 }
 
 /// Writes a release whose every part says its number, and points `current` at it.
@@ -159,21 +161,22 @@ fn o03_failed_reload_names_file_and_line_and_the_old_workers_serve_on() {
 
 #[test]
 fn sigusr2_reads_ini_deny_file_and_error_pages_again() {
-    let server = running("echo ini_get('precision');")
+    let builder = running("echo ini_get('precision');")
         .file("../errors/404.html", "old page")
-        .env("ERROR_PAGES_DIR", "errors")
-        .start();
-    let site = server.site();
-    site.write("../ini/tuning.ini", "precision = 5");
-    site.write(".oxphpdeny", "hello.php");
-    site.write("../errors/404.html", "new page");
-    assert_serves(&server);
+        .env("ERROR_PAGES_DIR", "errors");
+    for server in builder.classic_and_resident() {
+        let site = server.site();
+        site.write("../ini/tuning.ini", "precision = 5");
+        site.write(".oxphpdeny", "hello.php");
+        site.write("../errors/404.html", "new page");
+        assert_serves(&server);
 
-    server.signal(Signal::SIGUSR2);
-    server.wait_for_log("Reload complete");
-    assert_eq!(server.get("/test.php").text(), "5");
-    server.get("/hello.php").assert_status(404);
-    assert_eq!(server.get("/missing.txt").text(), "new page");
+        server.signal(Signal::SIGUSR2);
+        server.wait_for_log("Reload complete");
+        assert_eq!(server.get("/test.php").text(), "5");
+        server.get("/hello.php").assert_status(404);
+        assert_eq!(server.get("/.hidden").text(), "new page");
+    }
 }
 
 #[test]
@@ -198,28 +201,30 @@ fn signals_during_a_reload_cause_one_more() {
 
 #[test]
 fn request_queued_before_a_reload_is_served() {
-    let server = pool(1).start();
-    let busy = hold(&server, "busy");
-    let queued = enqueue(&server, server.request("/record.php?id=queued"));
-    server.reload();
-    assert_serves(&server);
-    busy.release();
-    assert_eq!(queued.finish().assert_status(200).text(), "queued");
-    assert_eq!(records(&server).len(), 1);
+    for server in pool(1).classic_and_resident() {
+        let busy = hold(&server, "busy");
+        let queued = enqueue(&server, server.request("/record.php?id=queued"));
+        server.reload();
+        assert_serves(&server);
+        busy.release();
+        assert_eq!(queued.finish().assert_status(200).text(), "queued");
+        assert_eq!(records(&server).len(), 1);
+    }
 }
 
 #[test]
 fn old_generation_gets_only_the_drain_time() {
-    let server = pool(1)
+    let builder = pool(1)
         .env("DRAIN_TIMEOUT_SECONDS", "1")
-        .expect_error("Request cancelled")
-        .start();
-    let endless = hold(&server, "never");
-    server.reload();
-    endless.response.finish().assert_status(503);
-    end_of(&server, "never");
-    wait_until("the old worker to exit", || !endless.worker.is_running());
-    assert_serves(&server);
+        .expect_error("Request cancelled");
+    for server in builder.classic_and_resident() {
+        let endless = hold(&server, "never");
+        server.reload();
+        endless.response.finish().assert_status(503);
+        end_of(&server, "never");
+        wait_until("the old worker to exit", || !endless.worker.is_running());
+        assert_serves(&server);
+    }
 }
 
 #[test]

@@ -43,12 +43,13 @@ fn event_stream_counts_as_streaming_and_is_never_compressed() {
     let code = "echo json_encode(oxphp_is_streaming());
         header('Content-Type: text/event-stream; charset=utf-8');
         echo json_encode(oxphp_is_streaming()), str_repeat(' ', 3000);";
-    let server = running(code).start();
-    // The second request shows that the first left nothing behind.
-    for _ in 0..2 {
-        let response = server.request("/test.php").arg("--compressed").send();
-        let response = response.assert_header("content-encoding", None);
-        assert_eq!(response.text().trim_end(), "falsetrue");
+    for server in running(code).classic_and_resident() {
+        // The second request shows that the first left nothing behind.
+        for _ in 0..2 {
+            let response = server.request("/test.php").arg("--compressed").send();
+            let response = response.assert_header("content-encoding", None);
+            assert_eq!(response.text().trim_end(), "falsetrue");
+        }
     }
 }
 
@@ -104,18 +105,19 @@ fn event_stream_waits_for_a_stalled_client_until_its_deadline() {
     let code = "mark_end('stream'); header('Content-Type: text/event-stream');
         register_shutdown_function(function () use (&$sent) { mark('sent', $sent); });
         for ($sent = 0; $sent < 1000; $sent++) { echo str_repeat('x', 65536); oxphp_stream_flush(); }";
-    let server = running(code)
+    let builder = running(code)
         .ini("max_execution_time = 2")
-        .expect_error("Maximum execution time")
-        .start();
-    let mut stalled = server.connect();
-    stalled.send_head("GET /test.php", &[]).read_head();
-    let error = end_of(&server, "stream")["error"].to_string();
-    assert!(error.contains("Maximum execution time"), "{error}");
-    // 64 chunks, and what the kernel's socket buffers take.
-    let sent: usize = server.site().wait_for_mark("sent").parse().unwrap();
-    assert!(sent < 400, "{sent} chunks were accepted");
-    assert_serves(&server);
+        .expect_error("Maximum execution time");
+    for server in builder.classic_and_resident() {
+        let mut stalled = server.connect();
+        stalled.send_head("GET /test.php", &[]).read_head();
+        let error = end_of(&server, "stream")["error"].to_string();
+        assert!(error.contains("Maximum execution time"), "{error}");
+        // 64 chunks, and what the kernel's socket buffers take.
+        let sent: usize = server.site().wait_for_mark("sent").parse().unwrap();
+        assert!(sent < 400, "{sent} chunks were accepted");
+        assert_serves(&server);
+    }
 }
 
 #[test]
@@ -134,15 +136,16 @@ fn finishing_early_completes_the_response_once() {
             array_push($results, oxphp_finish_request(), fastcgi_finish_request(), oxphp_stream_flush());
             mark('results', json_encode($results));"
         );
-        let server = running(&code).start();
-        let mut connection = server.connect();
-        assert_eq!(connection.get("/test.php").assert_status(200).text(), body);
-        server.site().open_gate("go");
-        assert_eq!(
-            server.site().wait_for_mark("results"),
-            "[true,false,false,false]"
-        );
-        assert_eq!(connection.get("/hello.php").text(), "hello");
+        for server in running(&code).classic_and_resident() {
+            let mut connection = server.connect();
+            assert_eq!(connection.get("/test.php").assert_status(200).text(), body);
+            server.site().open_gate("go");
+            assert_eq!(
+                server.site().wait_for_mark("results"),
+                "[true,false,false,false]"
+            );
+            assert_eq!(connection.get("/hello.php").text(), "hello");
+        }
     }
 }
 

@@ -46,21 +46,22 @@ fn request_keys_overwrite_the_environment() {
 fn env_and_request_are_rebuilt_for_each_request() {
     let code = "reply([$_ENV['COLOUR'], getenv('COLOUR'), $_REQUEST]);
         $_ENV['COLOUR'] = $_REQUEST['left'] = 'over'; putenv('COLOUR=over');";
-    let server = running(code)
+    let builder = running(code)
         .env("COLOUR", "red")
         .ini("variables_order = EGPCS")
-        .ini("request_order = GPC")
-        .start();
-    let first = server.request("/test.php?a=query&b=query&c=query");
-    assert_eq!(
-        first
-            .body("b=body&c=body")
-            .header("Cookie: c=cookie")
-            .send()
-            .json(),
-        json!(["red", "red", {"a": "query", "b": "body", "c": "cookie"}])
-    );
-    assert_eq!(server.get("/test.php").json(), json!(["red", "red", []]));
+        .ini("request_order = GPC");
+    for server in builder.classic_and_resident() {
+        let first = server.request("/test.php?a=query&b=query&c=query");
+        assert_eq!(
+            first
+                .body("b=body&c=body")
+                .header("Cookie: c=cookie")
+                .send()
+                .json(),
+            json!(["red", "red", {"a": "query", "b": "body", "c": "cookie"}])
+        );
+        assert_eq!(server.get("/test.php").json(), json!(["red", "red", []]));
+    }
 }
 
 #[test]

@@ -15,21 +15,22 @@ fn with_one_second(code: &str) -> ServerBuilder {
 
 /// Checks that `code` ends in a 504 after a second, and that its worker lives on.
 fn assert_times_out(limit: u32, code: &str) {
-    let server = running(&format!(
+    let builder = running(&format!(
         "mark_end('slow'); http_response_code(201); {code}"
     ))
     .ini(&format!("max_execution_time = {limit}"))
-    .expect_error(TIMED_OUT)
-    .start();
-    let workers = server.wait_for_workers(1);
-    let start = Instant::now();
-    server.get("/test.php").assert_status(504);
-    assert!(start.elapsed() >= Duration::from_secs(1));
-    let end = end_of(&server, "slow");
-    assert_eq!(end["status"], PHP_CONNECTION_TIMEOUT);
-    assert_eq!(end["error"], TIMED_OUT);
-    assert_serves(&server);
-    assert_eq!(server.workers(), workers);
+    .expect_error(TIMED_OUT);
+    for server in builder.classic_and_resident() {
+        let workers = server.wait_for_workers(1);
+        let start = Instant::now();
+        server.get("/test.php").assert_status(504);
+        assert!(start.elapsed() >= Duration::from_secs(1));
+        let end = end_of(&server, "slow");
+        assert_eq!(end["status"], PHP_CONNECTION_TIMEOUT);
+        assert_eq!(end["error"], TIMED_OUT);
+        assert_serves(&server);
+        assert_eq!(server.workers(), workers);
+    }
 }
 
 #[test]
@@ -56,44 +57,54 @@ fn set_time_limit_imposes_a_limit() {
 fn set_time_limit_lifts_or_extends_the_limit_for_one_request() {
     let code = "if (isset($_GET['limit'])) set_time_limit($_GET['limit']);
         usleep(isset($_GET['limit']) ? 1200000 : 600000000); echo 'done';";
-    let server = with_one_second(code).expect_error(TIMED_OUT).start();
-    for limit in [0, 50] {
-        assert_eq!(
-            server.get(&format!("/test.php?limit={limit}")).text(),
-            "done"
-        );
+    for server in with_one_second(code)
+        .expect_error(TIMED_OUT)
+        .classic_and_resident()
+    {
+        for limit in [0, 50] {
+            assert_eq!(
+                server.get(&format!("/test.php?limit={limit}")).text(),
+                "done"
+            );
+        }
+        server.get("/test.php").assert_status(504);
     }
-    server.get("/test.php").assert_status(504);
 }
 
 #[test]
 fn max_input_time_does_not_limit_an_unlimited_script() {
-    let server = running("usleep(1300000); echo $_POST['word'];")
+    let builder = running("usleep(1300000); echo $_POST['word'];")
         .ini("max_execution_time = 0")
-        .ini("max_input_time = 1")
-        .start();
-    let response = server.request("/test.php").body("word=done").send();
-    assert_eq!(response.assert_status(200).text(), "done");
+        .ini("max_input_time = 1");
+    for server in builder.classic_and_resident() {
+        let response = server.request("/test.php").body("word=done").send();
+        assert_eq!(response.assert_status(200).text(), "done");
+    }
 }
 
 #[test]
 fn timeout_leaves_a_status_that_was_already_sent() {
-    let server =
+    let builder =
         with_one_second("mark_end('slow'); echo 'begun'; oxphp_stream_flush(); sleep(600);")
-            .expect_error(TIMED_OUT)
-            .start();
-    let mut connection = server.connect();
-    let head = connection.send_head("GET /test.php", &[]).read_head();
-    head.assert_status(200);
-    assert_eq!(end_of(&server, "slow")["error"], TIMED_OUT);
+            .expect_error(TIMED_OUT);
+    for server in builder.classic_and_resident() {
+        let mut connection = server.connect();
+        let head = connection.send_head("GET /test.php", &[]).read_head();
+        head.assert_status(200);
+        assert_eq!(end_of(&server, "slow")["error"], TIMED_OUT);
+    }
 }
 
 #[test]
 fn deadline_keeps_running_after_an_early_response() {
     let code = "mark_end('slow'); echo 'early'; oxphp_finish_request(); sleep(600);";
-    let server = with_one_second(code).expect_error(TIMED_OUT).start();
-    assert_eq!(server.get("/test.php").assert_status(200).text(), "early");
-    assert_eq!(end_of(&server, "slow")["error"], TIMED_OUT);
+    for server in with_one_second(code)
+        .expect_error(TIMED_OUT)
+        .classic_and_resident()
+    {
+        assert_eq!(server.get("/test.php").assert_status(200).text(), "early");
+        assert_eq!(end_of(&server, "slow")["error"], TIMED_OUT);
+    }
 }
 
 #[test]

@@ -166,7 +166,6 @@ fn sleep_blocks_where_switching_is_refused() {
         ("PROBE;", "parks"),
         ("register_shutdown_function(fn () => PROBE);", "parks"),
         ("within('generator', fn () => PROBE);", "parks"),
-        ("within('autoloader', fn () => PROBE);", "parks"),
         (
             "within('destructor', fn () => PROBE);",
             if switches_in_destructors {

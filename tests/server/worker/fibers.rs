@@ -1,20 +1,36 @@
 //! The fiber that a request runs in, and the fibers that scripts make.
 
+use std::collections::HashSet;
+
 use test_support::json;
 
 use super::stage::{failing, output, park, pid, resident, run};
 
 #[test]
 fn each_request_in_flight_has_its_own_fiber_and_later_ones_reuse_them() {
-    let server = resident("$fibers = new WeakMap();").start();
-    let code = "$own = Fiber::getCurrent(); $GLOBALS['fibers'][$own] = true; PARK;
-        reply($own === Fiber::getCurrent() && $own->isRunning());";
+    let server = resident("").start();
+    // The kept objects would take the id of a fiber that had been freed.
+    let code = "$own = spl_object_id(Fiber::getCurrent()); PARK;
+        reply([$own, $own === spl_object_id(Fiber::getCurrent())]);
+        for ($i = 0; $i < 50; $i++) $GLOBALS['kept'][] = new stdClass();";
+    let mut ids = HashSet::new();
     for _ in 0..3 {
         for parked in [park(&server, code), park(&server, code)] {
-            assert_eq!(parked.resume().json(), true);
+            let seen = parked.resume().json();
+            assert_eq!(seen[1], true);
+            ids.insert(seen[0].as_u64());
         }
     }
-    assert_eq!(output(&server, "echo count($GLOBALS['fibers']);"), "2");
+    assert_eq!(ids.len(), 2);
+}
+
+#[test]
+fn values_kept_under_a_requests_fiber_reach_no_later_request() {
+    let server = resident("$values = new WeakMap();").start();
+    let code = "global $values; reply(isset($values[Fiber::getCurrent()])); $values[Fiber::getCurrent()] = 1;";
+    for _ in 0..2 {
+        assert_eq!(output(&server, code), "false");
+    }
 }
 
 #[test]

@@ -80,7 +80,9 @@ fn overlapping_requests_that_change_every_kind_of_state_leave_nothing_behind() {
     let target = script(
         &server,
         "foreach (array_diff(array_keys(STATE), ['directory']) as $kind) change_state($kind, $_GET['number']);
-        $cycle = new stdClass(); $cycle->self = $cycle; oxphp_usleep(100); if ($_GET['number'] % 2) exit;",
+        // Enough for the collector to have run by the end of the warm-up.
+        for ($i = 0; $i < 50; $i++) { $cycle = new stdClass(); $cycle->self = $cycle; }
+        oxphp_usleep(100); if ($_GET['number'] % 2) exit;",
     );
     let mut connections = [0, 1, 2, 3].map(|_| server.connect());
     assert_flat(&server, 600, || {

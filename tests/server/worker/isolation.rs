@@ -30,6 +30,7 @@ fn no_marker_ever_shows_in_another_request() {
     let server = failing(&boot)
         .env("QUEUE_CAPACITY", REQUESTS.to_string())
         .env("MAX_CONNECTIONS", (REQUESTS * 2).to_string())
+        .ini("url_rewriter.tags = 'a=href'")
         .ini("max_execution_time = 600")
         .start();
     let site = server.site();

@@ -172,7 +172,7 @@ fn implicit_flush_starts_off_and_is_private() {
 
 #[test]
 fn rewriter_variables_and_shutdown_functions_act_on_their_own_response() {
-    let server = resident("").start();
+    let server = resident("").ini("url_rewriter.tags = 'a=href'").start();
     let code = |own: &str| {
         format!(
             "output_add_rewrite_var('v', '{own}'); register_shutdown_function(fn () => print '{own}');

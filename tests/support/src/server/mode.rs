@@ -8,6 +8,8 @@ pub enum Routing {
     Traditional,
     /// Through a front controller that includes the script named by the URL.
     Framework,
+    /// Through a resident worker whose handler includes the script named by the URL.
+    Worker,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +19,11 @@ pub struct Mode {
 }
 
 impl Routing {
-    const ALL: [Self; 2] = [Self::Traditional, Self::Framework];
+    const ALL: [Self; 3] = [Self::Traditional, Self::Framework, Self::Worker];
+
+    fn is_resident(self) -> bool {
+        self == Self::Worker
+    }
 
     fn configure(self, builder: ServerBuilder) -> ServerBuilder {
         match self {
@@ -25,12 +31,14 @@ impl Routing {
             Self::Framework => builder
                 .file("front.php", include_str!("../../php/front-controller.php"))
                 .env("ENTRY_FILE", "front.php"),
+            Self::Worker => builder.worker_for_scripts(""),
         }
     }
 }
 
 impl ServerBuilder {
-    /// Runs `test` on a fresh server and site for each routing and each protocol.
+    /// Runs `test` on a fresh server and site for each routing, and in the classic ones for each
+    /// protocol, which makes no difference to a worker.
     pub fn in_every_mode(self, test: impl Fn(&Server)) {
         self.in_modes(|_| true, test);
     }
@@ -40,11 +48,22 @@ impl ServerBuilder {
         self.in_modes(|mode| mode.protocol == Protocol::Http1, test);
     }
 
+    /// Starts a classic server, then one of each resident kind. For tests about the life of
+    /// requests and processes, to which the classic routings make no difference.
+    pub fn classic_and_resident(self) -> impl Iterator<Item = Server> {
+        let wanted = |routing: &Routing| *routing != Routing::Framework;
+        Routing::ALL.into_iter().filter(wanted).map(move |routing| {
+            eprintln!("--- {routing:?}");
+            routing.configure(self.clone()).start()
+        })
+    }
+
     /// Runs `test` in the modes that `wanted` accepts.
     pub fn in_modes(self, wanted: impl Fn(Mode) -> bool, test: impl Fn(&Server)) {
         let modes: Vec<Mode> = Routing::ALL
             .into_iter()
             .flat_map(|routing| Protocol::ALL.map(|protocol| Mode { routing, protocol }))
+            .filter(|mode| !mode.routing.is_resident() || mode.protocol == Protocol::Http1)
             .filter(|mode| wanted(*mode))
             .collect();
         assert!(!modes.is_empty(), "the test would run in no mode");
