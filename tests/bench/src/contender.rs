@@ -99,6 +99,11 @@ impl Contender {
             if let Some(tls) = &options.tls {
                 builder = builder.env("TLS_CERT", &tls.chain).env("TLS_KEY", &tls.key);
             }
+            if let (Self::Oxphp, Some(bootstrap)) = (self, stage.workload.bootstrap) {
+                builder = builder
+                    .env("WORKER_MODE_ENABLED", "true")
+                    .env("ENTRY_FILE", bootstrap);
+            }
             let server = builder.start_on(&stage.site);
             (
                 vec![server.supervisor()],

@@ -90,6 +90,12 @@ fn row(workload: &Workload, standing: &Standing, baseline: &Standing) -> Row {
             let ratio = ratio_of(|sample| sample.per_second);
             (ratio, format!("≥ {goal}×"), ratio >= goal)
         }
+        Target::ThroughputAndCpu(goal, cpu_goal) => {
+            let ratio = ratio_of(|sample| sample.per_second);
+            let is_lean = ratio_of(|sample| sample.cpu_each) <= cpu_goal;
+            let target = format!("≥ {goal}×, CPU ≤ {cpu_goal:.3}×");
+            (ratio, target, ratio >= goal && is_lean)
+        }
         Target::MedianLatencyAtMost(goal) => {
             let ratio = ratio_of(|sample| sample.p50);
             (ratio, format!("p50 ≤ {goal}×"), ratio <= goal)

@@ -25,6 +25,8 @@ pub enum Content {
 pub enum Target {
     ThroughputAtLeast(f64),
     MedianLatencyAtMost(f64),
+    /// At least this throughput, with at most this much CPU for each request.
+    ThroughputAndCpu(f64, f64),
 }
 
 pub struct Workload {
@@ -32,6 +34,8 @@ pub struct Workload {
     pub name: &'static str,
     pub variant: &'static str,
     pub content: Content,
+    /// The bootstrap with which we serve it in worker mode. The peers run the classic script.
+    pub bootstrap: Option<&'static str>,
     pub connections: usize,
     pub protocol: Protocol,
     pub tls: bool,
@@ -46,6 +50,7 @@ const ONE_LINE_SCRIPT: Workload = Workload {
     name: "",
     variant: "",
     content: Content::Script("/hello.php"),
+    bootstrap: None,
     connections: 64,
     protocol: Protocol::Http1,
     tls: false,
@@ -84,6 +89,14 @@ pub const WORKLOADS: &[Workload] = &[
         name: "latency",
         connections: 1,
         target: Target::MedianLatencyAtMost(0.5),
+        ..ONE_LINE_SCRIPT
+    },
+    Workload {
+        name: "worker",
+        content: Content::Script("/greet.php?name=world"),
+        bootstrap: Some("greet-worker.php"),
+        target: Target::ThroughputAndCpu(6.0, 14.0 / 110.0),
+        extras: &[Contender::Stub],
         ..ONE_LINE_SCRIPT
     },
     Workload {

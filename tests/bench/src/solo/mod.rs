@@ -1,10 +1,10 @@
 //! Workloads that hold us to a figure of our own, with no other server beside us.
 
+mod endurance;
 mod footprint;
 mod overload;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use test_support::{Server, ServerBuilder};
+use test_support::{Server, ServerBuilder, allow_many_connections};
 
 use crate::contest::Settings;
 
@@ -22,6 +22,10 @@ pub const SOLOS: &[Solo] = &[
         name: "footprint",
         run: footprint::run,
     },
+    Solo {
+        name: "endurance",
+        run: endurance::run,
+    },
 ];
 
 /// One figure beside its target.
@@ -34,9 +38,7 @@ pub struct Finding {
 
 impl Solo {
     pub fn measure(&self, settings: &Settings) -> Vec<Finding> {
-        // Both workloads hold more connections than the usual soft limit allows.
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-        setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+        allow_many_connections();
         let builder = Server::builder().executable(&settings.oxphp).workers(2);
         (self.run)(builder, settings)
     }

@@ -1,0 +1,1 @@
+<?php oxphp_worker(static function () { echo "Hello, {$_GET['name']}\n"; });

@@ -1,0 +1,1 @@
+<?php echo "Hello, {$_GET['name']}\n";
