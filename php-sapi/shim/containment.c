@@ -131,7 +131,9 @@ static void release_internal_frame(zend_execute_data *frame, bool calls_back)
     ox_curl_damaged |= in_curl;
     /* Our own functions catch the bailout, and go on using their arguments for a moment. */
     bool ours = frame->func->internal_function.module == ox_module;
-    if (calls_back && !in_curl && !ours && !(object && object->ce == zend_ce_fiber)) {
+    /* SplFileObject's, for one, lends its arguments to the unfinished object. */
+    bool constructs = frame->func->common.fn_flags & ZEND_ACC_CTOR;
+    if (calls_back && !in_curl && !ours && !constructs && !(object && object->ce == zend_ce_fiber)) {
         zend_vm_stack_free_args(frame);
         release_callee(frame);
     } else if (object) {

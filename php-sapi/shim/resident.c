@@ -60,6 +60,17 @@ bool ox_fiber_is_referenced(zend_fiber *fiber)
     return GC_REFCOUNT(&fiber->std) > 1 || (GC_FLAGS(&fiber->std) & IS_OBJ_WEAKLY_REFERENCED);
 }
 
+/* A new stack is all zero, and a kilobyte of call frames hardly ever is. */
+bool ox_stack_was_used_at(size_t depth)
+{
+    const uintptr_t *words = (const uintptr_t *) ((uintptr_t) __builtin_frame_address(0) - depth);
+    uintptr_t bits = 0;
+    for (size_t i = 0; i < 1024 / sizeof *words; i++) {
+        bits |= words[i];
+    }
+    return bits != 0;
+}
+
 void ox_release_object(zend_object *object)
 {
     OBJ_RELEASE(object);

@@ -36,6 +36,7 @@ bool ox_out_of_memory(void);
 /* Returns null if the stack cannot be had. `run` is called on the first switch to the fiber. */
 zend_fiber *ox_new_fiber(void (*run)(zend_fiber *));
 bool ox_fiber_is_referenced(zend_fiber *fiber);
+bool ox_stack_was_used_at(size_t depth);
 void ox_release_object(zend_object *object);
 
 /* These may bail out. */

@@ -66,18 +66,20 @@ fn must_end(flow: Flow) -> bool {
     }
     let current = CURRENT.get();
     let unheard_flushes = current.unheard_flushes.wrapping_add(1);
-    CURRENT.set(Current {
-        unheard_flushes,
-        ..current
-    });
     // SAFETY: plain accesses on the engine's thread.
-    unsafe {
+    let ends = unsafe {
         global!(core_globals.connection_status) |= ffi::PHP_CONNECTION_ABORTED as i16;
         let in_shutdown = current.in_shutdown
             || global!(executor_globals.flags) & ffi::EG_FLAGS_IN_SHUTDOWN as u8 != 0;
         let due = (unheard_flushes == 2 && !in_shutdown) || unheard_flushes.is_multiple_of(ENDLESS);
         due && !global!(core_globals.ignore_user_abort)
-    }
+    };
+    CURRENT.set(Current {
+        unheard_flushes,
+        lost_client: current.lost_client || ends,
+        ..current
+    });
+    ends
 }
 
 /// # Safety

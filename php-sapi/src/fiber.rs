@@ -18,12 +18,16 @@ const VM_STACK_BYTES: usize = 1024 * size_of::<ffi::zval>();
 /// More finished fibers than this are freed.
 const MAX_SPARE: usize = 256;
 
+/// A fiber whose job went this far down its C stack is freed, since the pages would stay resident.
+const DEEP_STACK_BYTES: usize = 128 << 10;
+
 thread_local! {
     /// Our innermost running fiber. A script's own fiber may run on top of it.
     static RUNNING: Cell<*mut ffi::zend_fiber> = const { Cell::new(null_mut()) };
     /// For the fiber that is being switched to. With none, that fiber ends.
     static NEXT_JOB: Cell<Option<Job>> = const { Cell::new(None) };
     static JOB_ENDED: Cell<bool> = const { Cell::new(false) };
+    static WENT_DEEP: Cell<bool> = const { Cell::new(false) };
     static SPARE: RefCell<Vec<*mut ffi::zend_fiber>> = const { RefCell::new(Vec::new()) };
     static ENDED: RefCell<Vec<*mut ffi::zend_fiber>> = const { RefCell::new(Vec::new()) };
 }
@@ -64,8 +68,13 @@ stack_state! {
 }
 
 unsafe extern "C" fn run_jobs(_: *mut ffi::zend_fiber) {
+    // SAFETY: a plain read on the engine's thread. The fiber has just been made with this size.
+    let stack_bytes = unsafe { global!(executor_globals.fiber_stack_size) } as usize;
     while let Some(job) = NEXT_JOB.take() {
         job();
+        // SAFETY: this is the bottom frame of a fresh mapping, which reaches well past that depth.
+        let went_deep = || unsafe { ffi::ox_stack_was_used_at(DEEP_STACK_BYTES) };
+        WENT_DEEP.set(stack_bytes >= 2 * DEEP_STACK_BYTES && went_deep());
         JOB_ENDED.set(true);
         park();
     }
@@ -116,7 +125,10 @@ impl Parked {
                 return Some(self);
             }
             // Libraries keep per-request values under the fiber object, as a key or weak key.
-            if ffi::ox_fiber_is_referenced(self.0) || SPARE.with_borrow(Vec::len) == MAX_SPARE {
+            if ffi::ox_fiber_is_referenced(self.0)
+                || WENT_DEEP.get()
+                || SPARE.with_borrow(Vec::len) == MAX_SPARE
+            {
                 // With no job the fiber returns, and the engine frees its stack.
                 enter(self.0);
                 ENDED.with_borrow_mut(|ended| ended.push(self.0));

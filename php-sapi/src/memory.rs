@@ -11,6 +11,13 @@ pub fn usage() -> usize {
     unsafe { ffi::zend_memory_usage(false) }
 }
 
+/// How much the heap has taken from the system beyond that.
+pub fn unused() -> usize {
+    host();
+    // SAFETY: `host` checked the thread, and the call only reads.
+    unsafe { ffi::zend_memory_usage(true) }.saturating_sub(usage())
+}
+
 /// How many values the cycle collector would start from.
 pub fn possible_cycles() -> u32 {
     host();

@@ -92,6 +92,8 @@ pub(crate) struct Current {
     pub(crate) open_error: Option<Errno>,
     /// Writes and flushes since the client was found gone.
     pub(crate) unheard_flushes: u32,
+    /// One of those has ended the script.
+    pub(crate) lost_client: bool,
     /// False for a request of a resident worker, which the engine does not know as one.
     pub(crate) fresh_engine: bool,
     /// Such a request has reached its shutdown functions.
@@ -105,6 +107,7 @@ impl Current {
         server_name: null_mut(),
         open_error: None,
         unheard_flushes: 0,
+        lost_client: false,
         fresh_engine: false,
         in_shutdown: false,
     };

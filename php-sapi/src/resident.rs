@@ -121,6 +121,11 @@ impl Request {
         }
     }
 
+    /// Whether the script was unwound because its client had left.
+    pub fn lost_its_client(&self) -> bool {
+        CURRENT.get().lost_client
+    }
+
     /// Closes the output buffers, and has the headers sent.
     pub fn complete_response(&mut self) -> Ending {
         // SAFETY: `self` cannot leave the engine's thread, and the closure owns nothing.

@@ -5,8 +5,9 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::offset_of;
 
 use super::{Extension, Part};
-use crate::ffi;
+use crate::engine::global;
 use crate::request::CURRENT;
+use crate::{ffi, table};
 
 /// The extension installs no header.
 #[repr(C)]
@@ -52,7 +53,7 @@ fn list() -> Vec<Region> {
         user_shutdown_function_names strtok_string strtok_last strtok_len);
     add!(Some(&raw mut ffi::json_globals) => error_code);
     add!(Some(&raw mut ffi::pcre_globals) => error_code);
-    add!(Extension::find("filter").and_then(Extension::globals::<ffi::zend_filter_globals>) =>
+    add!(filter_globals() =>
         post_array get_array cookie_array env_array server_array);
     add!(Extension::find("zlib").and_then(Extension::globals::<ZlibGlobals>) =>
         output_compression ob_gzhandler handler_registered compression_coding);
@@ -70,6 +71,16 @@ fn list() -> Vec<Region> {
         adjacent
     });
     regions
+}
+
+/// That extension does not register its globals, but one of its settings points to them.
+fn filter_globals() -> Option<*mut ffi::zend_filter_globals> {
+    // SAFETY: this runs on the engine's thread, and that table holds such entries.
+    unsafe {
+        let settings = global!(executor_globals.ini_directives);
+        table::find::<ffi::zend_ini_entry>(settings, "filter.default")
+            .map(|entry| (*entry).mh_arg2.cast())
+    }
 }
 
 fn url_rewriters() -> [*mut ffi::url_adapt_state_ex_t; 2] {
@@ -116,6 +127,9 @@ impl Part for Fields {
     }
 
     unsafe fn put(&mut self) {
+        // Another request's cached answer would get past this one's `open_basedir` and directory.
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe { ffi::php_clear_stat_cache(false, std::ptr::null(), 0) };
         let mut source = self.0.as_ptr().cast::<u8>();
         // SAFETY: `take` has stored the same regions in the same order.
         with_regions(|regions| unsafe {

@@ -4,11 +4,12 @@ use std::cell::Cell;
 
 use php_sapi::guard::{self, Ending};
 use php_sapi::{fiber, memory, resident, state};
+use shm_proto::monotonic_nanos;
 use shm_proto::notice::{Level, Notice, RecycleReason};
 
 use super::settings;
 use crate::host::{self, with_exchange};
-use crate::scheduler::Driver;
+use crate::scheduler::{Driver, after};
 
 const MAX_FAILURES: u8 = 3;
 
@@ -18,7 +19,14 @@ const MAX_LEAKED_BYTES: usize = 4 << 20;
 /// An idle worker collects cycles from here on, well before PHP would do so inside a request.
 const IDLE_COLLECTION_ROOTS: u32 = 2000;
 
+/// An idle worker gives unused heap back from this much on, but not so often that an application
+/// which needs it in every request pays much for that.
+const TRIM_BYTES: usize = 8 << 20;
+const TRIM_INTERVAL_SECONDS: f64 = 1.0;
+
 thread_local! {
+    static UNUSED_AFTER_TRIM: Cell<usize> = const { Cell::new(0) };
+    static NEXT_TRIM: Cell<u64> = const { Cell::new(0) };
     static EXIT: Cell<Option<RecycleReason>> = const { Cell::new(None) };
     static ANNOUNCED: Cell<bool> = const { Cell::new(false) };
     static FAILURES: Cell<u8> = const { Cell::new(0) };
@@ -115,8 +123,21 @@ pub(super) fn check_between_requests(driver: &Driver) {
     }
 }
 
+fn trim_after_peak(driver: &Driver) {
+    if memory::unused() < UNUSED_AFTER_TRIM.get() + TRIM_BYTES {
+        return;
+    }
+    if monotonic_nanos() < NEXT_TRIM.get() {
+        return driver.wake_at(NEXT_TRIM.get());
+    }
+    memory::trim();
+    UNUSED_AFTER_TRIM.set(memory::unused());
+    NEXT_TRIM.set(after(TRIM_INTERVAL_SECONDS));
+}
+
 /// Uses a moment with no request. Returns whether there was anything to do.
 pub(super) fn tidy_up(driver: &Driver) -> bool {
+    trim_after_peak(driver);
     let before = memory::possible_cycles();
     if before >= IDLE_COLLECTION_ROOTS {
         driver.outside_requests(memory::collect_cycles);

@@ -23,6 +23,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
 
     let tree = Tree::of_running_request();
     tree.after(request.handle(handler));
+    let completed = !request.lost_its_client();
     tree.after(request.run_shutdown_functions());
     tree.after(request.complete_response());
     host::exit_if_forked_by_script();
@@ -38,8 +39,8 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     let failure = with_exchange(|exchange| exchange.running.as_mut()?.failure.take()).flatten();
     match (failure, ending) {
         (Some(cause), _) => health::count_failure(&cause),
-        (None, Ending::Returned | Ending::Exited) => health::count_success(),
-        (None, Ending::Threw | Ending::BailedOut) => {}
+        (None, Ending::Returned | Ending::Exited) if completed => health::count_success(),
+        (None, _) => {}
     }
     health::check_after_request(ending);
 }

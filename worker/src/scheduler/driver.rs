@@ -93,6 +93,11 @@ impl Driver {
         with(|scheduler| scheduler.poll(Some(intake)));
     }
 
+    /// Keeps `sleep` from lasting past this moment.
+    pub(crate) fn wake_at(&self, moment: u64) {
+        with(|scheduler| scheduler.reactor.timers.insert((moment, TaskId::OUTER)));
+    }
+
     /// Runs PHP code between requests, with the outer task's state.
     pub(crate) fn outside_requests<T>(&self, action: impl FnOnce() -> T) -> T {
         scopes::load(TaskId::OUTER);
