@@ -20,6 +20,10 @@ impl Watch {
         if self.last_look.is_some_and(|at| at.elapsed() < INTERVAL) {
             return;
         }
+        self.look();
+    }
+
+    pub(crate) fn look(&mut self) {
         self.last_look = Some(Instant::now());
         let Some(status) = php_sapi::opcache::status() else {
             return;

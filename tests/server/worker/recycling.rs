@@ -104,7 +104,7 @@ fn memory_lost_inside_an_internal_function_recycles() {
         array_map(fn ($size) => $size ? str_repeat('x', $size) : fatal(), [8 << 20, 0]);";
     run(&server, code).assert_status(500);
     assert_recycled(&server, old, "scheduled");
-    assert_warns_of(&server, "internal function");
+    assert_warns_of(&server, "cut short");
 }
 
 #[test]

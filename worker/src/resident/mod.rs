@@ -31,6 +31,7 @@ pub(crate) fn is_enabled() -> bool {
 pub(crate) fn install(functions: &Wrapping) {
     if is_enabled() {
         php_sapi::state::watch(functions);
+        serving::watch_opcache_reset(functions);
     }
 }
 

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use php_sapi::extension::{ERROR, Result, Value};
 use php_sapi::fiber::{self, Fiber};
 use php_sapi::guard;
+use php_sapi::wrap::Wrapping;
 use shm_proto::channel::Intake;
 
 use super::{health, request, settings};
@@ -28,10 +29,26 @@ pub(super) fn has_begun() -> bool {
     BEGUN.get()
 }
 
-pub(super) fn sample_opcache() {
+/// Not borrowed meanwhile, since `action` calls into the engine.
+fn with_opcache_watch(action: fn(&mut opcache::Watch)) {
     let mut watch = OPCACHE.take();
-    watch.sample();
+    action(&mut watch);
     OPCACHE.set(watch);
+}
+
+pub(super) fn sample_opcache() {
+    with_opcache_watch(opcache::Watch::sample);
+}
+
+/// Without this, an idle pool would not learn of a reset until its next request.
+pub(super) fn watch_opcache_reset(functions: &Wrapping) {
+    functions.wrap("opcache_reset", &|call| {
+        call.proceed()?;
+        if has_begun() {
+            with_opcache_watch(opcache::Watch::look);
+        }
+        Ok(())
+    });
 }
 
 /// Serves requests until this process must end.
