@@ -65,26 +65,38 @@ pub(super) unsafe fn commit_where(matches: impl Fn(&[u8]) -> bool) {
     }
 }
 
+/// The entry of this name, if it exists and nothing has set it.
+pub(super) unsafe fn without_value(name: &str) -> Option<Entry> {
+    // SAFETY: the callers are on the engine's thread, and that table holds such entries.
+    unsafe {
+        table::find(global!(executor_globals.ini_directives), name)
+            .filter(|&entry: &Entry| (*entry).value.is_null())
+    }
+}
+
+/// Has the entry's extension take over the value that the entry has.
+pub(super) unsafe fn apply(entry: Entry) {
+    // SAFETY: the callers are on the engine's thread, under a guard.
+    unsafe {
+        if let Some(on_modify) = (*entry).on_modify {
+            // At this stage, handlers neither refuse nor act on a value.
+            let stage = ffi::ZEND_INI_STAGE_DEACTIVATE as c_int;
+            let (first, second, third) = ((*entry).mh_arg1, (*entry).mh_arg2, (*entry).mh_arg3);
+            on_modify(entry, (*entry).value, first, second, third, stage);
+        }
+    }
+}
+
 /// Sets a value that has been accepted before, and returns the one that it replaces.
 unsafe fn exchange(entry: Entry, value: *mut ffi::zend_string) -> *mut ffi::zend_string {
     // SAFETY: the callers are on the engine's thread, under a guard.
     unsafe {
-        let entry = &mut *entry;
-        let old = std::mem::replace(&mut entry.value, value);
-        let name = table::bytes(entry.name);
+        let old = std::mem::replace(&mut (*entry).value, value);
+        let name = table::bytes((*entry).name);
         OPCACHE_DISABLED.set(OPCACHE_DISABLED.get() || name == b"opcache.enable");
         // That one refuses "user", and what it would set travels with the session's fields.
-        if let Some(on_modify) = entry.on_modify.filter(|_| name != b"session.save_handler") {
-            // At this stage, handlers neither refuse nor act on a value.
-            let stage = ffi::ZEND_INI_STAGE_DEACTIVATE as c_int;
-            on_modify(
-                entry,
-                value,
-                entry.mh_arg1,
-                entry.mh_arg2,
-                entry.mh_arg3,
-                stage,
-            );
+        if name != b"session.save_handler" {
+            apply(entry);
         }
         old
     }

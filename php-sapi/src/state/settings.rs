@@ -14,6 +14,9 @@ use crate::wrap::{Call, Wrapping};
 enum Setting {
     /// A PHP function that returns the value, and one that takes it.
     Functions(&'static CStr, &'static CStr),
+    /// One function for both, and the ini entry behind it. It follows `default_charset` for as long
+    /// as neither has been given a value.
+    Encoding(&'static CStr, &'static str),
     Directory,
     Locale,
     /// Its baseline is to be unseeded: a request's seed must not make another's numbers predictable.
@@ -22,7 +25,7 @@ enum Setting {
 
 /// With the functions that change each. Those marked follow ini values as well.
 const SETTINGS: &[(Setting, &[&str], FollowsIni)] = {
-    use Setting::{Directory, Functions, Locale, MtRand};
+    use Setting::{Directory, Encoding, Functions, Locale, MtRand};
     macro_rules! accessor {
         ($name:literal) => {
             match CStr::from_bytes_with_nul(concat!($name, "\0").as_bytes()) {
@@ -39,7 +42,7 @@ const SETTINGS: &[(Setting, &[&str], FollowsIni)] = {
         (ZONE, &["date_default_timezone_set"], true),
         (accessor!("umask"), &["umask"], false),
         (
-            accessor!("mb_internal_encoding"),
+            Encoding(c"mb_internal_encoding", "mbstring.internal_encoding"),
             &["mb_internal_encoding"],
             false,
         ),
@@ -48,7 +51,11 @@ const SETTINGS: &[(Setting, &[&str], FollowsIni)] = {
             &["mb_regex_encoding"],
             false,
         ),
-        (accessor!("mb_http_output"), &["mb_http_output"], false),
+        (
+            Encoding(c"mb_http_output", "mbstring.http_output"),
+            &["mb_http_output"],
+            false,
+        ),
         (accessor!("mb_detect_order"), &["mb_detect_order"], false),
         (
             accessor!("mb_substitute_character"),
@@ -68,6 +75,8 @@ type FollowsIni = bool;
 /// It holds references, which `discard` releases.
 enum Value {
     Php(ffi::zval),
+    /// No value of its own, as this entry says.
+    Unset(*mut ffi::zend_ini_entry),
     Directory(PathBuf),
     /// libc's, and PHP's copy of `LC_CTYPE`.
     Locale(CString, *mut ffi::zend_string),
@@ -97,7 +106,7 @@ impl Setting {
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
             match self {
-                Self::Functions(getter, _) => {
+                Self::Functions(getter, _) | Self::Encoding(getter, _) => {
                     let mut value = ffi::zval::default();
                     ffi::ox_call_builtin(getter.as_ptr(), null_mut(), &mut value);
                     Value::Php(value)
@@ -116,13 +125,17 @@ impl Setting {
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
             match (self, value) {
-                (Self::Functions(_, setter), &Value::Php(mut value)) => {
+                (
+                    Self::Functions(_, setter) | Self::Encoding(setter, _),
+                    &Value::Php(mut value),
+                ) => {
                     let mut result = ffi::zval::default();
                     if kind(&value) != ffi::IS_NULL {
                         ffi::ox_call_builtin(setter.as_ptr(), &mut value, &mut result);
                     }
                     release(&mut result);
                 }
+                (_, &Value::Unset(entry)) => ini::apply(entry),
                 (_, Value::Directory(path)) => _ = std::env::set_current_dir(path),
                 (_, Value::Locale(name, ctype)) => {
                     libc::setlocale(libc::LC_ALL, name.as_ptr());
@@ -147,7 +160,7 @@ unsafe fn discard(value: Value) {
         match value {
             Value::Php(mut value) => release(&mut value),
             Value::Locale(_, ctype) => ffi::ox_release_string(ctype),
-            Value::Directory(_) | Value::MtRand(_) => {}
+            Value::Unset(_) | Value::Directory(_) | Value::MtRand(_) => {}
         }
     }
 }
@@ -188,6 +201,7 @@ impl Part for Settings {
         // SAFETY: the caller keeps the rule of `Part`.
         unsafe {
             notice_ini_changes();
+            let called = CHANGED.get();
             let first = BASELINE.with_borrow(Vec::is_empty);
             if first {
                 CHANGED.set((1 << SETTINGS.len()) - 1);
@@ -195,6 +209,9 @@ impl Part for Settings {
             for (index, setting) in changed() {
                 let value = match setting {
                     Setting::MtRand => Value::MtRand(None),
+                    Setting::Encoding(_, name) if called & 1 << index == 0 => {
+                        ini::without_value(name).map_or_else(|| setting.read(), Value::Unset)
+                    }
                     _ => setting.read(),
                 };
                 BASELINE.with_borrow_mut(|baseline| match first {

@@ -83,6 +83,18 @@ fn time_zone_set_at_boot_is_where_each_request_starts() {
 }
 
 #[test]
+fn mbstring_still_follows_default_charset_after_a_request_has_set_its_encoding() {
+    let server = resident("").start();
+    output(
+        &server,
+        "mb_internal_encoding('ASCII'); mb_http_output('ASCII');",
+    );
+    let code =
+        "ini_set('default_charset', 'KOI8-R'); reply([mb_internal_encoding(), mb_http_output()]);";
+    assert_eq!(run(&server, code).json(), json!(["KOI8-R", "KOI8-R"]));
+}
+
+#[test]
 fn w01_nothing_of_a_full_post_shows_in_the_next_request() {
     // Without the fixtures, which would mention every superglobal at boot.
     let server = crate::scenes::pool(1).worker_for_scripts("").start();
