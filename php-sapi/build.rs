@@ -39,6 +39,7 @@ fn main() {
         .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")
         .allowlist_var("PHP_DISPLAY_ERRORS_STDERR")
         .allowlist_var("ZEND_INTERNAL_FUNCTION")
+        .allowlist_var("ZEND_INTERNAL_CLASS|PHP_STREAM_(AS_FD_FOR_SELECT|CAST_INTERNAL)")
         .allowlist_var("OX_.*")
         .allowlist_type("ox_.*")
         .derive_default(true)

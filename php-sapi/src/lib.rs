@@ -6,6 +6,7 @@
 //! A fatal error leaves the engine by `longjmp`. That must never cross a Rust frame that owns
 //! something, so callbacks return a status, and calls that may bail out go through `catch_bailout`.
 
+pub mod builtin;
 mod callbacks;
 pub mod command_line;
 mod diagnosis;
@@ -21,9 +22,11 @@ pub mod output;
 mod request;
 pub mod resident;
 pub mod state;
+pub mod stream;
 mod table;
 mod user_ini;
 pub mod wrap;
+mod wrapped_values;
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod ffi {

@@ -15,6 +15,7 @@ use nix::sys::socket::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::hooks::Hooks;
 use crate::notice::LogLine;
 
 const MAX_PACKET: usize = 192 * 1024;
@@ -31,6 +32,7 @@ pub struct Boot {
     pub superglobals: bool,
     /// Output beyond this is streamed to the client, with or without a flush.
     pub response_buffer_bytes: u64,
+    pub hooks: Hooks,
     /// Present in worker mode.
     pub resident: Option<Resident>,
 }

@@ -9,6 +9,7 @@ pub mod channel;
 #[cfg(not(loom))]
 pub mod control;
 pub mod frame;
+pub mod hooks;
 pub mod notice;
 pub mod queue;
 pub mod request;

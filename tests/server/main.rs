@@ -8,6 +8,7 @@ mod edge;
 mod field_cases;
 mod fixture_checks;
 mod frameworks;
+mod hooks;
 mod operations;
 mod php_api;
 mod pool;

@@ -85,6 +85,11 @@ pub(crate) fn with_exchange<T>(action: impl FnOnce(&mut Exchange) -> T) -> Optio
     })
 }
 
+/// Whether it is the server's own code that runs, in the middle of `with_exchange`.
+pub(crate) fn is_busy() -> bool {
+    ROLE.with(|role| role.try_borrow_mut().is_err())
+}
+
 static BOOT: OnceLock<Boot> = OnceLock::new();
 
 pub(crate) fn set_boot(boot: Boot) -> &'static Boot {
@@ -166,6 +171,7 @@ fn send_when_granted(
 /// Also for the command line.
 pub(crate) fn wrap_functions(functions: &Wrapping) {
     scheduler::install(functions);
+    crate::hooks::install(functions);
     resident::install(functions);
 }
 

@@ -15,12 +15,14 @@ macro_rules! original {
             let name = concat!(stringify!($name), "\0");
             ADDRESS.store($crate::interpose::next_definition(name), Relaxed);
         }
+        #[allow(unused_unsafe)]
         // SAFETY: the address is that of the named function, whose type the caller states.
-        unsafe {
+        let function = unsafe {
             ::std::mem::transmute::<*mut ::std::ffi::c_void, unsafe extern "C" fn($($argument),*) -> $result>(
                 ADDRESS.load(Relaxed),
             )
-        }
+        };
+        function
     }};
 }
 pub(crate) use original;

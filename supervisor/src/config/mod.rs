@@ -14,6 +14,7 @@ use std::time::Duration;
 pub use check::check;
 use cpus::Cpus;
 pub use report::Report;
+use shm_proto::hooks::Hooks;
 pub use sizing::Sizing;
 pub use variables::{Executor, Variables};
 
@@ -34,6 +35,7 @@ impl Config {
     pub fn resolve(mut variables: Variables, report: &mut Report) -> Option<Self> {
         replace_deprecated(&mut variables, report);
         report.check(kernel::probe());
+        Hooks::parse(&variables.runtime_hooks, |warning| report.warn(warning));
         if variables.header_timeout_seconds.is_zero() {
             report.warn("HEADER_TIMEOUT_SECONDS=\"0\" would refuse every request; using 5");
             variables.header_timeout_seconds = DEFAULT_HEADER_TIMEOUT;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use shm_proto::hooks::Hooks;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
@@ -69,6 +70,7 @@ variables! {
     queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
     worker_max_memory_mib: u64 = "0", parse::count::<_, 0>, Stop;
     worker_max_concurrency: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
+    runtime_hooks: String = "0", parse::text, Stop;
     superglobals_enabled: bool = "true", parse::boolean, Stop;
     header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
     watch_paths: Vec<PathBuf>, parse::existing_paths, Stop;
@@ -121,6 +123,11 @@ variables! {
 impl Variables {
     pub fn from_environment(report: &mut Report) -> Self {
         Self::read(|name| std::env::var_os(name), report)
+    }
+
+    /// `Config::resolve` reports what this skips.
+    pub fn hooks(&self) -> Hooks {
+        Hooks::parse(&self.runtime_hooks, drop)
     }
 
     pub fn is_worker_mode(&self) -> bool {

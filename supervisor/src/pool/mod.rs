@@ -136,6 +136,7 @@ impl Pool {
                 document_root: Default::default(),
                 superglobals: variables.superglobals_enabled,
                 response_buffer_bytes: variables.response_buffer_bytes,
+                hooks: variables.hooks(),
                 resident: None,
             },
             generations: Mutex::default(),

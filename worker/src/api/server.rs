@@ -14,7 +14,11 @@ fn server_info(_: &Call) -> Result<Array> {
     info.set("worker_id", worker_id())?;
     info.set("request_time", php_sapi::request_time())?;
     info.set("worker_mode", crate::resident::is_enabled())?;
-    info.set("runtime_hooks", Array::new())?;
+    let mut hooks = Array::new();
+    for name in crate::hooks::installed().names() {
+        hooks.push(name)?;
+    }
+    info.set("runtime_hooks", hooks)?;
     Ok(info)
 }
 

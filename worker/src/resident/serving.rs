@@ -8,13 +8,18 @@ use php_sapi::fiber::{self, Fiber};
 use php_sapi::guard;
 use php_sapi::wrap::Wrapping;
 use shm_proto::channel::Intake;
+use shm_proto::monotonic_nanos;
 
 use super::{health, request, settings};
 use crate::coroutine::events;
 use crate::host::with_exchange;
-use crate::opcache;
 use crate::request::{Exchange, InFlight};
 use crate::scheduler::{self, Driver, TaskId};
+use crate::{hooks, opcache};
+
+/// With hooks on, a fresh process's first request stays alone for this long after it first parks.
+/// Applications set much up lazily in it, and do not expect to be entered again meanwhile.
+const HEAD_START_SECONDS: f64 = 0.25;
 
 thread_local! {
     static BEGUN: Cell<bool> = const { Cell::new(false) };
@@ -102,6 +107,7 @@ impl Loop {
         let contained = guard::contain(true);
         let mut served = false;
         let mut busy = false;
+        let mut head_start = None;
         loop {
             let in_flight = IN_FLIGHT.get();
             if in_flight == 0 && std::mem::take(&mut busy) {
@@ -112,13 +118,19 @@ impl Loop {
             }
             let retired = with_exchange(|exchange| exchange.channel().is_retired()) != Some(false);
             let closed = health::announce_exit() || retired || (served && self.only_one);
+            head_start.take_if(|end| in_flight == 0 || *end <= monotonic_nanos());
             let intake = match in_flight {
                 0 if closed => break,
                 _ if closed || in_flight >= limit || !self.driver.admits() => Intake::Closed,
                 0 => Intake::Idle,
+                _ if head_start.is_some() => Intake::Closed,
                 parked => Intake::Beside(parked),
             };
             let started = intake != Intake::Closed && self.start_next();
+            if started && !served && limit > 1 && hooks::installed().any() {
+                self.driver
+                    .wake_at(*head_start.insert(scheduler::after(HEAD_START_SECONDS)));
+            }
             (served, busy) = (served || started, busy || started);
             if self.driver.run_ready() || started {
                 self.driver.poll_if_due();

@@ -32,9 +32,9 @@ impl Driver {
         })
     }
 
-    /// Whether every wait so far lets a further request in.
+    /// Whether every wait so far lets a further request in. With hooks on, each one does.
     pub(crate) fn admits(&self) -> bool {
-        with(|scheduler| scheduler.exclusive_waits == 0)
+        crate::hooks::installed().any() || with(|scheduler| scheduler.exclusive_waits == 0)
     }
 
     /// Runs `job` as the root of a new scope, up to its first wait. It finds the engine blank, and

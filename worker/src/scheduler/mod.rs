@@ -233,6 +233,11 @@ pub(crate) fn wake(id: TaskId) {
     with(|scheduler| _ = scheduler.tasks.wake(id));
 }
 
+/// The events of the descriptor that has ended the running task's last park, if one has.
+pub(crate) fn woken_by() -> Option<(RawFd, i16)> {
+    with(|scheduler| scheduler.current().woken_by)
+}
+
 /// Runs a task until it parks or ends. Its scope is loaded.
 fn switch_to(id: TaskId, run: impl FnOnce() -> Option<Parked>) {
     let caller = CURRENT.replace(id);

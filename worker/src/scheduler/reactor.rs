@@ -11,8 +11,17 @@ use rustc_hash::FxHashMap;
 
 use super::TaskId;
 
-/// An event that only ends the sleep. Any other carries its descriptor.
+/// An event that only ends the sleep. Any other carries its descriptor, and above that the
+/// number of its arming.
 const WAKE_UP: u64 = u64::MAX;
+
+#[derive(Default)]
+struct Watchers {
+    tasks: Vec<(TaskId, EpollFlags)>,
+    /// A file that a child process keeps open stays in epoll after its number has gone to another.
+    /// This tells its events apart.
+    arming: u32,
+}
 
 pub(super) struct Reactor {
     epoll: Epoll,
@@ -21,7 +30,7 @@ pub(super) struct Reactor {
     /// It only ever moves earlier. Ringing too soon costs one turn; moving it costs each turn.
     armed_for: Option<u64>,
     pub(super) timers: BTreeSet<(u64, TaskId)>,
-    watchers: FxHashMap<RawFd, Vec<(TaskId, EpollFlags)>>,
+    watchers: FxHashMap<RawFd, Watchers>,
     watcher_count: usize,
     events: Vec<EpollEvent>,
 }
@@ -52,21 +61,20 @@ impl Reactor {
     /// Fails for what epoll cannot watch, such as a regular file, which is always ready.
     pub(super) fn watch(&mut self, fd: RawFd, task: TaskId, events: EpollFlags) -> nix::Result<()> {
         let watchers = self.watchers.entry(fd).or_default();
-        watchers.push((task, events));
+        watchers.tasks.push((task, events));
         self.watcher_count += 1;
-        arm(&self.epoll, fd, watchers)
+        match arm(&self.epoll, fd, watchers) {
+            // But never with urgent data.
+            Err(Errno::EPERM) if events == EpollFlags::EPOLLPRI => Ok(()),
+            result => result,
+        }
     }
 
     /// The kernel's registration stays, and causes at most one idle turn.
     pub(super) fn unwatch(&mut self, fd: RawFd, task: TaskId) {
         if let Some(watchers) = self.watchers.get_mut(&fd) {
-            self.watcher_count -= watchers.extract_if(.., |(id, _)| *id == task).count();
+            self.watcher_count -= watchers.tasks.extract_if(.., |(id, _)| *id == task).count();
         }
-    }
-
-    /// Those that watch a descriptor which is about to be closed, and so to leave epoll unnoticed.
-    pub(super) fn watchers_of(&self, fd: RawFd) -> impl Iterator<Item = TaskId> {
-        (self.watchers.get(&fd).into_iter().flatten()).map(|&(task, _)| task)
     }
 
     /// Reports the tasks whose descriptor is ready. With `sleep`, it first waits for one, for the
@@ -94,17 +102,19 @@ impl Reactor {
             .filter(|event| event.data() != WAKE_UP)
         {
             let fd = event.data() as RawFd;
-            let Some(watchers) = self.watchers.get_mut(&fd) else {
+            let is_current =
+                |watchers: &&mut Watchers| watchers.arming == (event.data() >> 32) as u32;
+            let Some(watchers) = self.watchers.get_mut(&fd).filter(is_current) else {
                 continue;
             };
             let always = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
             let concerned =
                 |(_, wanted): &mut (_, EpollFlags)| event.events().intersects(*wanted | always);
-            for (task, _) in watchers.extract_if(.., concerned) {
+            for (task, _) in watchers.tasks.extract_if(.., concerned) {
                 self.watcher_count -= 1;
                 wake(task, fd, event.events());
             }
-            if !watchers.is_empty() {
+            if !watchers.tasks.is_empty() {
                 let _ = arm(&self.epoll, fd, watchers);
             }
         }
@@ -127,9 +137,11 @@ impl Reactor {
 }
 
 /// One system call for a descriptor that has been watched before.
-fn arm(epoll: &Epoll, fd: RawFd, watchers: &[(TaskId, EpollFlags)]) -> nix::Result<()> {
-    let events = (watchers.iter()).fold(EpollFlags::EPOLLONESHOT, |all, (_, events)| all | *events);
-    let mut event = EpollEvent::new(events, fd as u64);
+fn arm(epoll: &Epoll, fd: RawFd, watchers: &mut Watchers) -> nix::Result<()> {
+    watchers.arming = watchers.arming.wrapping_add(1);
+    let events =
+        (watchers.tasks.iter()).fold(EpollFlags::EPOLLONESHOT, |all, (_, events)| all | *events);
+    let mut event = EpollEvent::new(events, u64::from(watchers.arming) << 32 | fd as u64);
     // SAFETY: the number only goes to the kernel, which refuses one that is not open.
     let fd = unsafe { BorrowedFd::borrow_raw(fd) };
     match epoll.modify(fd, &mut event) {

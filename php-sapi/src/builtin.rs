@@ -1,0 +1,54 @@
+//! The built-in function that is running now, as seen from a library call that it has made.
+
+use std::ffi::CStr;
+
+use crate::engine::{global, host};
+use crate::ffi;
+
+/// The call's frame. `None` in PHP code, and where the engine acts by itself: when it frees an
+/// object, steps an iterator, or calls an observer.
+pub(crate) fn frame() -> Option<*mut ffi::zend_execute_data> {
+    host();
+    // SAFETY: plain reads on the engine's thread. A frame's function outlives it.
+    unsafe {
+        let frame = global!(executor_globals.current_execute_data);
+        let function = frame.as_ref()?.func.as_ref()?;
+        (u32::from(function.type_) == ffi::ZEND_INTERNAL_FUNCTION).then_some(frame)
+    }
+}
+
+/// # Safety
+/// `frame` must be that of a running built-in function.
+pub(crate) unsafe fn argument(
+    frame: *mut ffi::zend_execute_data,
+    index: usize,
+) -> Option<*mut ffi::zval> {
+    let header = size_of::<ffi::zend_execute_data>().div_ceil(size_of::<ffi::zval>());
+    // SAFETY: the arguments follow the header, as ZEND_CALL_ARG has it.
+    unsafe {
+        (index < (*frame).This.u2.num_args as usize)
+            .then(|| frame.cast::<ffi::zval>().add(header + index))
+    }
+}
+
+/// The name of its extension, as `get_loaded_extensions()` spells it.
+pub fn extension() -> Option<&'static [u8]> {
+    // SAFETY: the function is a built-in one, and no module is unloaded while PHP code runs.
+    unsafe {
+        let function = &(*(*frame()?).func).internal_function;
+        // The methods that a PDO driver adds know only their class.
+        let module = function.module.as_ref().or_else(|| {
+            let class = function.scope.as_ref()?;
+            (class.type_ as u32 == ffi::ZEND_INTERNAL_CLASS)
+                .then(|| class.info.internal.module.as_ref())?
+        })?;
+        Some(CStr::from_ptr(module.name).to_bytes())
+    }
+}
+
+/// Whether an exception, or an unwinding, waits for it to return.
+pub fn is_throwing() -> bool {
+    host();
+    // SAFETY: a plain read on the engine's thread.
+    unsafe { ffi::ox_exception_pending() }
+}
