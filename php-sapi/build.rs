@@ -22,12 +22,14 @@ fn main() {
     cc::Build::new()
         .files(["shim/shim.c", "shim/containment.c", "shim/resident.c"])
         .files(["shim/extension.c", "shim/input.c", "shim/values.c"])
+        .file("shim/closure.c")
         .flags(flags())
         .flag("-Wno-unused-parameter")
         .compile("shim");
 
     bindgen::builder()
         .header("shim/shim.h")
+        .header("shim/closure.h")
         .header("shim/extension.h")
         .header("shim/input.h")
         .clang_args(flags())
@@ -40,6 +42,8 @@ fn main() {
         .allowlist_var("PHP_DISPLAY_ERRORS_STDERR")
         .allowlist_var("ZEND_INTERNAL_FUNCTION")
         .allowlist_var("ZEND_INTERNAL_CLASS|PHP_STREAM_(AS_FD_FOR_SELECT|CAST_INTERNAL)")
+        .allowlist_item("do_bind_class|zend_(compile_file|autoload|resolve_path)")
+        .allowlist_var("ZEND_(ACC_.*|USER_(CLASS|FUNCTION)|DECLARE_CLASS.*)")
         .allowlist_var("OX_.*")
         .allowlist_type("ox_.*")
         .derive_default(true)

@@ -182,6 +182,8 @@ extern "C" fn time_limit(seconds: ffi::zend_long) {
 }
 
 extern "C" fn started() {
+    // SAFETY: the shim calls this once, before OPcache's own last step of start-up.
+    unsafe { crate::closure::stamps::install() };
     host().started(&Wrapping::new());
 }
 

@@ -8,6 +8,7 @@
 
 pub mod builtin;
 mod callbacks;
+pub mod closure;
 pub mod command_line;
 mod diagnosis;
 mod engine;

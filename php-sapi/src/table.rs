@@ -4,7 +4,11 @@ use crate::ffi;
 
 /// # Safety
 /// `table` must be valid, and hold pointers.
-pub(crate) unsafe fn find<T>(table: *const ffi::HashTable, key: &str) -> Option<*mut T> {
+pub(crate) unsafe fn find<T>(
+    table: *const ffi::HashTable,
+    key: impl AsRef<[u8]>,
+) -> Option<*mut T> {
+    let key = key.as_ref();
     // SAFETY: as the caller guarantees.
     unsafe {
         let value = ffi::zend_hash_str_find(table, key.as_ptr().cast(), key.len());
@@ -14,7 +18,9 @@ pub(crate) unsafe fn find<T>(table: *const ffi::HashTable, key: &str) -> Option<
 
 /// # Safety
 /// `table` must be valid and not packed, and stay unchanged during the iteration.
-pub(crate) unsafe fn buckets(table: *const ffi::HashTable) -> impl Iterator<Item = ffi::Bucket> {
+pub(crate) unsafe fn buckets(
+    table: *const ffi::HashTable,
+) -> impl DoubleEndedIterator<Item = ffi::Bucket> {
     // SAFETY: as the caller guarantees; the first `nNumUsed` buckets are initialised.
     unsafe {
         (0..(*table).nNumUsed as usize)
@@ -28,6 +34,21 @@ pub(crate) unsafe fn buckets(table: *const ffi::HashTable) -> impl Iterator<Item
 pub(crate) unsafe fn pointers<T>(table: *const ffi::HashTable) -> impl Iterator<Item = *mut T> {
     // SAFETY: as the caller guarantees.
     unsafe { buckets(table).map(|bucket| bucket.val.value.ptr.cast()) }
+}
+
+/// The entries beyond the first `count`, newest first.
+///
+/// # Safety
+/// As for `pointers`.
+pub(crate) unsafe fn added_since<T>(
+    table: *const ffi::HashTable,
+    count: usize,
+) -> impl Iterator<Item = *mut T> {
+    // SAFETY: as the caller guarantees.
+    unsafe {
+        let added = ((*table).nNumOfElements as usize).saturating_sub(count);
+        (buckets(table).rev().take(added)).map(|bucket| bucket.val.value.ptr.cast())
+    }
 }
 
 /// # Safety

@@ -104,6 +104,13 @@ check(function () {
     return memory_get_usage() - $before < 8000;
 }, true);
 
+// A closure is found again by its stamp, and gets its captures back.
+check(function () {
+    [$a, $b] = [1, [2]];
+    $pair = [fn () => $a, fn ($c) => [$b, $c, isset($missing)]];
+    return [carried($pair[0])(), carried($pair[1])(3), attempt(fn () => carried(strlen(...)))::class];
+}, [1, [[2], 3, false], 'Acme\BrokenException']);
+
 // Two fatal errors inside a body: in its own allocation, and in the PHP code that it calls.
 gc_collect_cycles();
 take_drops();

@@ -54,6 +54,10 @@ fn declare(api: &Declarations) {
     api.function("closure_of(callable $fn): Closure", |call| {
         call.arg::<&Value>(0).to_closure()
     });
+    api.function("carried(Closure $fn): Closure", |call| {
+        let parts = php_sapi::closure::take_apart(call.arg(0), &BROKEN)?;
+        php_sapi::closure::put_together(&parts, &BROKEN)
+    });
     api.function("attempt(callable $fn, mixed ...$args): mixed", |call| {
         let _owned = Counted;
         call.arg::<&Value>(0).call(call.rest()).or_else(Stop::catch)

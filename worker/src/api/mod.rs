@@ -38,6 +38,7 @@ pub(crate) fn extension() -> *mut c_void {
             crate::coroutine::forget_values();
             http::forget_values();
             worker::forget_instance();
+            php_sapi::closure::forget();
         },
     };
     extension.into_module_entry()
