@@ -137,7 +137,13 @@ impl Request {
         }
     }
 
-    /// Writes the session and leaves the engine blank. With `keep_input`, the superglobals are
+    /// Writes the session. Call it once, before `end`.
+    pub fn end_extensions(&mut self) -> Ending {
+        // SAFETY: `self` cannot leave the engine's thread, and the closure owns nothing.
+        unsafe { self.step(|| extensions().for_each(|extension| extension.end_request())) }
+    }
+
+    /// Leaves the engine blank. With `keep_input`, the superglobals are
     /// kept for [`show_last_input`].
     ///
     /// # Safety
@@ -146,7 +152,6 @@ impl Request {
         // SAFETY: `self` cannot leave the engine's thread. The steps follow
         // php_request_shutdown(), and own nothing.
         unsafe {
-            self.step(|| extensions().for_each(|extension| extension.end_request()));
             // One that was cut short may have left a temporary handler behind.
             if self.ending != Ending::BailedOut {
                 self.step(|| ErrorHandlers::commit());

@@ -140,18 +140,23 @@ impl Tree {
         }
     }
 
-    /// Waits for the children, under the request's deadline, and lets go of what the root holds.
-    pub(crate) fn finish(self) -> Ending {
+    /// Waits for the children, under the request's deadline. Later ones cannot park.
+    pub(crate) fn outlast_children(&self) -> Ending {
         let ending = outlast(self.root, || !self.has_children());
         scheduler::seal();
         // Only where the root could not park are any left.
         members(self.root)
             .into_iter()
             .for_each(scheduler::force_to_end);
-        ending.max(guard::run(|| {
+        ending
+    }
+
+    /// Lets go of what the root holds.
+    pub(crate) fn release(self) -> Ending {
+        guard::run(|| {
             release(self.root, self.root);
             context::release(self.root);
-        }))
+        })
     }
 }
 

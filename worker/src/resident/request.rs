@@ -30,7 +30,10 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     if tree.has_children() {
         with_exchange(Exchange::answer);
     }
-    request.note(tree.finish());
+    request.note(tree.outlast_children());
+    // A save handler may use the request's context, attributes and connections.
+    request.end_extensions();
+    request.note(tree.release());
     request.note(guard::run(api::release_request_values));
     // SAFETY: the task ends without running more PHP code.
     let ending = unsafe { request.end(keep_input) };
