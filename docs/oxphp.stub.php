@@ -26,7 +26,7 @@ namespace {
 
     /**
      * @return array{version: string, worker_id: int, request_time: float, worker_mode: bool,
-     *     runtime_hooks: list<string>}
+     *     runtime_hooks: list<string>, snapshot: bool}
      */
     function oxphp_server_info(): array {}
 

@@ -23,6 +23,7 @@ fn main() {
         .files(["shim/shim.c", "shim/containment.c", "shim/resident.c"])
         .files(["shim/extension.c", "shim/input.c", "shim/values.c"])
         .file("shim/closure.c")
+        .file("shim/snapshot.c")
         .flags(flags())
         .flag("-Wno-unused-parameter")
         .compile("shim");

@@ -9,6 +9,7 @@
 #include <ext/standard/head.h>
 
 #include "resident.h"
+#include "snapshot.h"
 
 #if defined(ZTS) || PHP_VERSION_ID < 80200
 #error "oxphp needs a non-thread-safe build of PHP 8.2 or later"

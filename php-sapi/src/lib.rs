@@ -22,6 +22,7 @@ pub mod opcache;
 pub mod output;
 mod request;
 pub mod resident;
+pub mod snapshot;
 pub mod state;
 pub mod stream;
 mod table;

@@ -220,6 +220,16 @@ pub(crate) unsafe fn run_script(execute: impl FnOnce() -> bool + Copy) {
 impl Engine {
     /// Runs one request. `before_script` is called inside it, once its input has been parsed.
     pub fn run(&mut self, request: &RequestInfo, before_script: impl FnOnce()) -> Outcome {
+        self.run_code(request, before_script, &[])
+    }
+
+    /// As `run`. If there is any `code`, its pieces run in place of the script.
+    pub fn run_code(
+        &mut self,
+        request: &RequestInfo,
+        before_script: impl FnOnce(),
+        code: &[std::ffi::CString],
+    ) -> Outcome {
         // SAFETY: `&mut self` proves that this is the engine's thread and that no request runs.
         // `self.strings` stays untouched until the engine has been made to forget them below.
         unsafe {
@@ -232,7 +242,13 @@ impl Engine {
                 return Outcome::StartupFailed;
             }
             before_script();
-            run_script(|| ffi::ox_execute(texts.script_real_path));
+            run_script(|| match code {
+                [] => ffi::ox_execute(texts.script_real_path),
+                _ => code.iter().all(|piece| {
+                    ffi::zend_eval_string_ex(piece.as_ptr(), null_mut(), c"preset".as_ptr(), true)
+                        == 0
+                }),
+            });
             let _ = catch_bailout(|| ffi::php_request_shutdown(null_mut()));
 
             global!(sapi_globals.server_context) = null_mut();

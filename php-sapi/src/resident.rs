@@ -126,6 +126,37 @@ impl Request {
         CURRENT.get().lost_client
     }
 
+    /// Runs the destructors of the objects made since [`crate::snapshot::pin_boot`]. As in PHP's
+    /// own shutdown, none runs after a fatal error or after one of them has failed.
+    pub fn destruct_own_objects(&mut self) -> Ending {
+        let run = self.ending != Ending::BailedOut;
+        // SAFETY: `self` cannot leave the engine's thread, and the closures own nothing.
+        unsafe {
+            fiber::without_switching(|| self.step(|| ffi::ox_destruct_request(run)));
+            self.step(|| ffi::ox_destruct_request(false))
+        }
+    }
+
+    /// Ends the request for the world outside: closes its streams and connections,
+    /// and removes its uploads. Memory is left as it falls.
+    ///
+    /// # Safety
+    /// No PHP code may run until a snapshot taken after `pin_boot` has been restored.
+    pub unsafe fn end_for_restore(mut self) {
+        // SAFETY: `self` cannot leave the engine's thread. The steps follow
+        // php_request_shutdown(), and own nothing.
+        fiber::without_switching(|| unsafe {
+            self.step(|| ffi::php_output_deactivate());
+            // Each attempt gets past the stream that failed in the last.
+            for _ in 0..MAX_FAILED_DESTRUCTORS {
+                if guard(|| ffi::ox_close_request()) != Ending::BailedOut {
+                    break;
+                }
+            }
+            self.step(|| ffi::sapi_deactivate_destroy());
+        });
+    }
+
     /// Closes the output buffers, and has the headers sent.
     pub fn complete_response(&mut self) -> Ending {
         // SAFETY: `self` cannot leave the engine's thread, and the closure owns nothing.

@@ -12,6 +12,7 @@ use crate::frame::{Frame, HEADER_LEN, Header, Progress, Status};
 use crate::notice::Notice;
 use crate::os::{Bell, Handle, Listener, Segment, monotonic_nanos};
 use crate::queue::{Claimer, MAX_SLOTS, Ticket};
+use crate::restores::{self, Restore};
 use crate::ring::{Consumer, Layout, Producer};
 use crate::wake::{SleepFlag, published};
 
@@ -41,7 +42,8 @@ const DEADLINE: usize = 32;
 const RUNNING: usize = 33;
 /// The PHP heap's size at the end of the last request.
 const MEMORY: usize = 34;
-const WORDS: usize = 35;
+const RESTORES: usize = 40;
+const WORDS: usize = RESTORES + restores::WORDS;
 
 /// Whether a worker that goes to sleep would take a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +69,7 @@ pub struct Receiver {
     /// A frame whose payload has not all arrived.
     partial: Option<(Header, Vec<u8>)>,
     took_bytes: bool,
+    restores_seen: u64,
 }
 
 /// The part of the supervisor's end that other threads may use.
@@ -135,6 +138,7 @@ impl Receiver {
             header_bytes: Vec::with_capacity(HEADER_LEN),
             partial: None,
             took_bytes: false,
+            restores_seen: 0,
         };
         Ok((receiver, handles))
     }
@@ -201,6 +205,11 @@ impl Receiver {
         self.remote.memory().word(MEMORY).load(Relaxed)
     }
 
+    /// The restores that the worker has reported since the last call.
+    pub fn take_restores(&mut self) -> impl Iterator<Item = Restore> {
+        restores::read(self.remote.memory(), RESTORES, &mut self.restores_seen)
+    }
+
     /// Has the worker exit once it has no request.
     pub fn retire(&self) {
         self.raise(RETIRE, 1);
@@ -247,6 +256,13 @@ pub fn wake_idle<'a>(workers: impl Iterator<Item = &'a Receiver> + Clone, count:
     }
 }
 
+/// How far a worker has got in its ring and in the queue. A snapshot restore must not undo that.
+#[derive(Clone, Copy)]
+pub struct Positions {
+    ring: Producer,
+    cursor: u64,
+}
+
 /// A worker's end.
 pub struct Sender {
     memory: Segment,
@@ -280,6 +296,21 @@ impl Sender {
 
     pub fn set_memory(&self, bytes: u64) {
         self.memory.word(MEMORY).store(bytes, Relaxed);
+    }
+
+    pub fn positions(&self, queue: &Claimer) -> Positions {
+        Positions {
+            ring: self.ring,
+            cursor: queue.cursor,
+        }
+    }
+
+    pub fn resume_at(&mut self, queue: &mut Claimer, positions: Positions) {
+        (self.ring, queue.cursor) = (positions.ring, positions.cursor);
+    }
+
+    pub fn report_restore(&self, restore: Restore) {
+        restores::write(&self.memory, RESTORES, restore);
     }
 
     pub fn is_retired(&self) -> bool {

@@ -47,6 +47,32 @@ pub struct Resident {
     pub max_concurrency: usize,
     /// 0 means no limit.
     pub max_memory_bytes: u64,
+    /// Present in snapshot mode.
+    pub snapshot: Option<Snapshot>,
+}
+
+/// How a worker returns to its booted state after each request.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// A built-in bootstrap, which runs in place of the script.
+    pub preset: Option<Preset>,
+    /// Compare all restorable memory with the snapshot after each restore.
+    pub verify: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Preset {
+    Laravel,
+    Symfony,
+}
+
+impl Preset {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Laravel => "laravel",
+            Self::Symfony => "symfony",
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

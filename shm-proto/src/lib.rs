@@ -13,6 +13,7 @@ pub mod hooks;
 pub mod notice;
 pub mod queue;
 pub mod request;
+pub mod restores;
 mod ring;
 pub mod script;
 mod wake;

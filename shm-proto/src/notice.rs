@@ -22,6 +22,22 @@ pub enum Notice {
         reason: RecycleReason,
         memory_bytes: u64,
     },
+    /// A worker cannot return to its snapshot. It has ended its request, and exits.
+    Fallback(Fallback),
+}
+
+/// What a request did that a restore cannot undo. The values index [`Fallback::NAMES`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fallback {
+    Thread,
+    Library,
+    Mapping,
+    Descriptor,
+    Attribute,
+}
+
+impl Fallback {
+    pub const NAMES: [&str; 5] = ["thread", "library", "mapping", "descriptor", "attribute"];
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

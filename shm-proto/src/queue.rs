@@ -264,7 +264,7 @@ impl Publisher {
 pub struct Claimer {
     memory: Memory,
     /// Private, so that no other worker can make this one skip a request.
-    cursor: u64,
+    pub(crate) cursor: u64,
 }
 
 impl Claimer {

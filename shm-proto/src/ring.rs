@@ -24,6 +24,7 @@ impl Layout {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Producer {
     layout: Layout,
     written: u64,

@@ -14,6 +14,7 @@ mod php_api;
 mod pool;
 mod privileges;
 mod scenes;
+mod snapshot;
 mod unruly_scripts;
 mod wordpress;
 mod worker;

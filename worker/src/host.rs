@@ -173,6 +173,7 @@ pub(crate) fn wrap_functions(functions: &Wrapping) {
     scheduler::install(functions);
     crate::hooks::install(functions);
     resident::install(functions);
+    crate::snapshot::install(functions);
 }
 
 impl Host for Server {

@@ -1,7 +1,7 @@
 //! The means to stand in for functions of libc.
 //!
-//! A function that this executable defines and exports takes the place of libc's in PHP and in
-//! every library. libc's calls to itself bypass it. The root `build.rs` lists what is exported.
+//! A `no_mangle` function of this executable takes the place of libc's in PHP and in every library:
+//! the linker exports it, because libc defines the same name. libc's calls to itself bypass it.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
@@ -33,6 +33,15 @@ pub(crate) fn next_definition(name: &str) -> *mut c_void {
     let address = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
     assert!(!address.is_null(), "libc lacks {name:?}");
     address
+}
+
+/// Whether libraries bind to our definition of this name.
+pub(crate) fn is_in_effect(name: &CStr) -> bool {
+    // SAFETY: the name is a C string.
+    unsafe {
+        libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())
+            != libc::dlsym(libc::RTLD_NEXT, name.as_ptr())
+    }
 }
 
 /// PHP loads extensions with `RTLD_DEEPBIND`, which would bind them past our definitions.

@@ -14,6 +14,7 @@ mod resident;
 mod scheduler;
 mod script;
 mod serve;
+mod snapshot;
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStringExt;

@@ -9,7 +9,7 @@ use crate::host::with_exchange;
 /// A look costs about as much as a short request.
 const INTERVAL: Duration = Duration::from_millis(100);
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Watch {
     last_look: Option<Instant>,
     reported: OpcacheState,

@@ -7,6 +7,7 @@ mod memory;
 pub mod parse;
 mod report;
 mod sizing;
+mod snapshot;
 mod variables;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use cpus::Cpus;
 pub use report::Report;
 use shm_proto::hooks::Hooks;
 pub use sizing::Sizing;
+pub use snapshot::check_application;
 pub use variables::{Executor, Variables};
 
 use crate::http::Site;
@@ -36,6 +38,7 @@ impl Config {
         replace_deprecated(&mut variables, report);
         report.check(kernel::probe());
         Hooks::parse(&variables.runtime_hooks, |warning| report.warn(warning));
+        snapshot::resolve(&mut variables, report);
         if variables.header_timeout_seconds.is_zero() {
             report.warn("HEADER_TIMEOUT_SECONDS=\"0\" would refuse every request; using 5");
             variables.header_timeout_seconds = DEFAULT_HEADER_TIMEOUT;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use shm_proto::hooks::Hooks;
+use shm_proto::control::Preset;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
@@ -71,6 +72,9 @@ variables! {
     worker_max_memory_mib: u64 = "0", parse::count::<_, 0>, Stop;
     worker_max_concurrency: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
     runtime_hooks: String = "0", parse::text, Stop;
+    worker_snapshot: bool, parse::boolean, Stop;
+    worker_snapshot_verify: bool = "false", parse::boolean, Stop;
+    app_preset: Preset, super::snapshot::parse_preset, Stop;
     superglobals_enabled: bool = "true", parse::boolean, Stop;
     header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
     watch_paths: Vec<PathBuf>, parse::existing_paths, Stop;

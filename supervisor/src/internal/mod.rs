@@ -168,6 +168,9 @@ impl Internal {
             if self.variables.is_worker_mode() {
                 families.extend(METRICS.in_worker_mode.gather());
             }
+            if self.variables.snapshot().is_some() {
+                families.extend(METRICS.in_snapshot_mode.gather());
+            }
         }
         families.extend(METRICS.always.gather());
         prometheus::TextEncoder::new()

@@ -11,6 +11,7 @@ pub(super) fn show(variables: &Variables, sizing: &Sizing, router: &Router) -> V
     let levels = Compression::levels(variables);
     let mut settings = json!({
         "access_log": variables.access_log.name(),
+        "app_preset": variables.app_preset.map(|preset| preset.name()),
         "brotli_level": levels[Coding::Brotli as usize],
         "drain_timeout_seconds": variables.drain_timeout_seconds.as_secs(),
         "executor_type": if variables.executor == Executor::Stub { "stub" } else { "sapi" },
@@ -44,6 +45,7 @@ pub(super) fn show(variables: &Variables, sizing: &Sizing, router: &Router) -> V
         "worker_max_concurrency": variables.worker_max_concurrency,
         "worker_max_memory_mib": variables.worker_max_memory_mib,
         "worker_mode_enabled": variables.is_worker_mode(),
+        "worker_snapshot": variables.snapshot().is_some(),
         "zstd_level": levels[Coding::Zstd as usize],
     });
     for (key, value) in router.settings() {

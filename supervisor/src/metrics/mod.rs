@@ -9,6 +9,8 @@ use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
 };
 
+use shm_proto::notice::Fallback;
+
 use crate::admission::Refusal;
 pub use request::{AccessLog, Observation};
 
@@ -121,6 +123,8 @@ const WAIT_BOUNDS: [u32; 13] = [
     50, 100, 250, 500, 1000, 2500, 5000, 10_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
 ];
 const HANDLER_BOUNDS: [u32; 9] = [100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000];
+const RESTORE_BOUNDS: [u32; 10] = [10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 50_000];
+const PAGE_BOUNDS: [u32; 9] = [32, 64, 128, 256, 512, 1024, 2048, 4096, 16_384];
 
 metrics! {
     m;
@@ -189,6 +193,12 @@ metrics! {
         worker_request_fibers_active: GaugeVec = m.gauges("worker"), "Requests that each worker has in flight.";
         worker_request_duration_us: Histogram = m.histogram(&HANDLER_BOUNDS),
             "Microseconds from pickup to the end of the handler.";
+    }
+    in_snapshot_mode {
+        snapshot_restore_us: Histogram = m.histogram(&RESTORE_BOUNDS), "Microseconds that a restore took.";
+        snapshot_restored_pages: Histogram = m.histogram(&PAGE_BOUNDS), "Pages that a restore copied back.";
+        snapshot_fallbacks_total: Labelled = m.labelled("reason", &Fallback::NAMES).with_zeros(),
+            "Workers replaced because they could not be restored exactly, by cause.";
     }
 }
 

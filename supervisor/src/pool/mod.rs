@@ -52,6 +52,7 @@ struct Rules {
     /// The most requests that one worker holds.
     concurrency: usize,
     max_memory_bytes: u64,
+    snapshot: Option<shm_proto::control::Snapshot>,
 }
 
 pub struct Pool {
@@ -127,6 +128,7 @@ impl Pool {
                 drain_time: variables.drain_timeout_seconds,
                 resident,
                 concurrency,
+                snapshot: variables.snapshot(),
                 max_memory_bytes: variables.worker_max_memory_mib << 20,
             },
             boot: Boot {
@@ -167,6 +169,7 @@ impl Pool {
                 script_filename: script.file.into(),
                 max_concurrency: self.rules.concurrency,
                 max_memory_bytes: self.rules.max_memory_bytes,
+                snapshot: self.rules.snapshot,
             }),
             ..self.boot.clone()
         };

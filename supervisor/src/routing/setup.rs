@@ -11,7 +11,7 @@ use super::deny::{Action, DenyFile, FILE_NAME, Fallback};
 use super::path::is_php;
 use super::root::{Root, allowed_targets};
 use super::{Entry, Mode, Router};
-use crate::config::{Report, Variables, parse};
+use crate::config::{Report, Variables, check_application, parse};
 
 const DEFAULT_ROOT: &str = "/var/www/html/public";
 const REMEMBERED_FILES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
@@ -51,6 +51,9 @@ impl Router {
                 DEFAULT_ROOT.into()
             }),
         };
+        if let Some(preset) = variables.app_preset {
+            report.check(check_application(preset, &root))?;
+        }
         let allowed = allowed_targets(allow_paths, &root, report);
         let root = Root::new(
             root,

@@ -71,6 +71,7 @@ fn server_info_describes_this_request() {
         "request_time": seen[2],
         "worker_mode": false,
         "runtime_hooks": [],
+        "snapshot": false,
     });
     assert_eq!(seen[0], expected);
     let order = [
@@ -79,6 +80,7 @@ fn server_info_describes_this_request() {
         "request_time",
         "worker_mode",
         "runtime_hooks",
+        "snapshot",
     ];
     assert_eq!(seen[1], json!(order));
     assert!(

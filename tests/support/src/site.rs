@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use crate::{run, wait_for};
+use crate::{program, run, wait_for};
 
 /// The account that servers started by root switch to.
 pub(crate) const SERVER_USER: &str = "www-data";
@@ -29,6 +29,7 @@ pub struct SiteBuilder {
     files: Vec<(String, Vec<u8>)>,
     links: Vec<(String, PathBuf)>,
     ini: Vec<String>,
+    preparations: Vec<Vec<String>>,
 }
 
 impl SiteBuilder {
@@ -37,9 +38,19 @@ impl SiteBuilder {
         self.copy_to_root(tests_dir().join("fixtures").join(name))
     }
 
-    /// Copies `tests/apps/<name>`, whose `public` folder becomes the document root.
+    /// Copies `tests/apps/<name>`, whose `public` folder becomes the document root, and gives it a
+    /// database.
     pub fn app(mut self, name: &str) -> Self {
+        let script = tests_dir().join("support/php/create-database.php");
+        self = self.prepare(&[script.to_str().unwrap()]);
         self.copies.push((tests_dir().join("apps").join(name), "."));
+        self
+    }
+
+    /// Runs `php` with these arguments in the finished site's directory.
+    pub fn prepare(mut self, arguments: &[&str]) -> Self {
+        self.preparations
+            .push(arguments.iter().map(|&word| word.to_owned()).collect());
         self
     }
 
@@ -87,6 +98,11 @@ impl SiteBuilder {
         }
         for (path, target) in &self.links {
             site.link(path, target);
+        }
+        for arguments in &self.preparations {
+            run(Command::new(program("php"))
+                .args(arguments)
+                .current_dir(site.dir()));
         }
         hand_to_server_user(site.dir());
         site

@@ -16,7 +16,7 @@ pub(super) fn declare(api: &Declarations) {
         resident::serve(call.arg(0)).map(|()| true)
     });
     // Libraries take its existence to mean that they may call it.
-    if resident::is_enabled() {
+    if resident::is_enabled() && !crate::snapshot::is_enabled() {
         api.function(
             "frankenphp_handle_request(callable $handler): bool",
             |call| resident::serve_one(call.arg(0)),

@@ -19,6 +19,7 @@ fn server_info(_: &Call) -> Result<Array> {
         hooks.push(name)?;
     }
     info.set("runtime_hooks", hooks)?;
+    info.set("snapshot", crate::snapshot::is_enabled())?;
     Ok(info)
 }
 

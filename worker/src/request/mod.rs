@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
 use php_sapi::{Failure, Flow, Head, Interruption, Variables};
-use shm_proto::channel::{Intake, Sender};
+use shm_proto::channel::{Intake, Positions, Sender};
 use shm_proto::control::Boot;
 use shm_proto::monotonic_nanos;
 use shm_proto::notice::Notice;
@@ -83,6 +83,19 @@ impl Exchange {
             running: None,
             spare: Buffers::default(),
         }
+    }
+
+    /// What a snapshot restore must not undo: the positions, and the count of requests.
+    pub(crate) fn progress(&self) -> (Positions, u64) {
+        (
+            self.link.sender.positions(&self.link.queue),
+            self.requests_taken,
+        )
+    }
+
+    pub(crate) fn resume_at(&mut self, (positions, requests_taken): (Positions, u64)) {
+        self.link.sender.resume_at(&mut self.link.queue, positions);
+        self.requests_taken = requests_taken;
     }
 
     pub(crate) fn report_ready(&mut self) {

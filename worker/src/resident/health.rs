@@ -72,6 +72,18 @@ pub(super) fn announce_exit() -> bool {
     EXIT.get().is_some()
 }
 
+/// A pending exit, and whether it has been announced.
+pub(super) type Exit = (Option<RecycleReason>, bool);
+
+pub(super) fn exit() -> Exit {
+    (EXIT.get(), ANNOUNCED.get())
+}
+
+pub(super) fn set_exit((reason, announced): Exit) {
+    EXIT.set(reason);
+    ANNOUNCED.set(announced);
+}
+
 pub(super) fn count_success() {
     FAILURES.set(0);
 }

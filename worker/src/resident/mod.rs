@@ -13,7 +13,7 @@ use shm_proto::notice::{Level, RecycleReason, log_text};
 
 use crate::host::{self, with_exchange};
 pub(crate) use health::{exit_reason, schedule_exit};
-pub(crate) use serving::{serve, serve_one};
+pub(crate) use serving::{Progress, serve, serve_one};
 
 thread_local! {
     static BOOTSTRAP_ERROR: std::cell::Cell<Option<String>> = const { std::cell::Cell::new(None) };
@@ -62,7 +62,7 @@ pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident
         document_root: boot.document_root.as_bytes(),
         ..RequestInfo::default()
     };
-    let outcome = engine.run(&info, || ());
+    let outcome = engine.run_code(&info, || (), &crate::snapshot::before_bootstrap());
     host::exit_if_forked_by_script();
     if serving::has_begun() {
         // A script that loops by itself leaves the loop to be replaced.

@@ -5,10 +5,10 @@ use php_sapi::guard::{self, Ending};
 use php_sapi::resident::Request;
 
 use super::{health, serving};
-use crate::api;
 use crate::coroutine::Tree;
 use crate::host::{self, with_exchange};
 use crate::request::{Exchange, with_info};
+use crate::{api, snapshot};
 
 /// Leaves the last frame to the caller. With `keep_input`, the superglobals outlive the request.
 pub(super) fn run(handler: &Value, keep_input: bool) {
@@ -20,21 +20,43 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     let mut request = with_info(&decoded, boot, |info| unsafe { Request::begin(info) });
     drop(encoded);
     request.note(guard::run(serving::sample_opcache));
+    let restores = snapshot::is_enabled();
+    if restores {
+        snapshot::begin_request();
+    }
 
     let tree = Tree::of_running_request();
     tree.after(request.handle(handler));
     let completed = !request.lost_its_client();
     tree.after(request.run_shutdown_functions());
+    // As in classic mode, before the output ends. But not while coroutines may need them.
+    if restores && !tree.has_children() {
+        tree.after(request.destruct_own_objects());
+    }
     tree.after(request.complete_response());
     host::exit_if_forked_by_script();
-    if tree.has_children() {
+    let outlived = tree.has_children();
+    if outlived {
         with_exchange(Exchange::answer);
     }
     request.note(tree.outlast_children());
+    if restores && outlived {
+        request.destruct_own_objects();
+    }
     // A save handler may use the request's context, attributes and connections.
     request.end_extensions();
     request.note(tree.release());
     request.note(guard::run(api::release_request_values));
+    if restores {
+        with_exchange(|exchange| {
+            exchange
+                .channel()
+                .set_memory(php_sapi::memory::usage() as u64)
+        });
+        // SAFETY: the task ends without running more PHP code, and the loop then restores. That
+        // heals whatever has gone wrong, so nothing counts against the process.
+        return unsafe { request.end_for_restore() };
+    }
     // SAFETY: the task ends without running more PHP code.
     let ending = unsafe { request.end(keep_input) };
 

@@ -7,7 +7,7 @@ use php_sapi::extension::{ERROR, Result, Value};
 use php_sapi::fiber::{self, Fiber};
 use php_sapi::guard;
 use php_sapi::wrap::Wrapping;
-use shm_proto::channel::Intake;
+use shm_proto::channel::{Intake, Positions};
 use shm_proto::monotonic_nanos;
 
 use super::{health, request, settings};
@@ -15,7 +15,7 @@ use crate::coroutine::events;
 use crate::host::with_exchange;
 use crate::request::{Exchange, InFlight};
 use crate::scheduler::{self, Driver, TaskId};
-use crate::{hooks, opcache};
+use crate::{hooks, opcache, snapshot};
 
 /// With hooks on, a fresh process's first request stays alone for this long after it first parks.
 /// Applications set much up lazily in it, and do not expect to be entered again meanwhile.
@@ -56,6 +56,31 @@ pub(super) fn watch_opcache_reset(functions: &Wrapping) {
     });
 }
 
+/// What this process has done so far, which a snapshot restore must not undo. State of this kind
+/// belongs here, or in shared memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress {
+    exchange: Option<(Positions, u64)>,
+    exit: health::Exit,
+    opcache: opcache::Watch,
+}
+
+impl Progress {
+    pub(crate) fn save() -> Self {
+        Self {
+            exchange: with_exchange(|exchange| exchange.progress()),
+            exit: health::exit(),
+            opcache: OPCACHE.with_borrow(|watch| *watch),
+        }
+    }
+
+    pub(crate) fn put_back(self) {
+        with_exchange(|exchange| self.exchange.map(|progress| exchange.resume_at(progress)));
+        health::set_exit(self.exit);
+        OPCACHE.set(self.opcache);
+    }
+}
+
 /// Serves requests until this process must end.
 pub(crate) fn serve(handler: &Value) -> Result<()> {
     let limit = settings().map_or(1, |settings| settings.max_concurrency);
@@ -94,7 +119,10 @@ impl Loop {
         with_exchange(|exchange| exchange.end(None));
         if !BEGUN.replace(true) {
             sample_opcache();
-            with_exchange(Exchange::report_ready);
+            // With a snapshot, only once that has been taken.
+            if !snapshot::is_enabled() {
+                with_exchange(Exchange::report_ready);
+            }
         }
         Ok(Self {
             driver,
@@ -105,12 +133,26 @@ impl Loop {
 
     fn run(self, limit: usize) {
         let contained = guard::contain(true);
+        match snapshot::is_enabled() {
+            true => snapshot::serve(&self.driver, || self.serve_until_closed(1, true)),
+            false => _ = self.serve_until_closed(limit, false),
+        }
+        // The handler may be the last reference to objects, which need the bootstrap's state.
+        drop(self.driver);
+        guard::contain(contained);
+    }
+
+    /// Returns whether it has served any request. If a restore follows, it serves one at most.
+    fn serve_until_closed(&self, limit: usize, restore_follows: bool) -> bool {
         let mut served = false;
         let mut busy = false;
         let mut head_start = None;
         loop {
             let in_flight = IN_FLIGHT.get();
             if in_flight == 0 && std::mem::take(&mut busy) {
+                if restore_follows {
+                    return true;
+                }
                 health::check_between_requests(&self.driver);
             }
             if fiber::has_ended() {
@@ -120,7 +162,7 @@ impl Loop {
             let closed = health::announce_exit() || retired || (served && self.only_one);
             head_start.take_if(|end| in_flight == 0 || *end <= monotonic_nanos());
             let intake = match in_flight {
-                0 if closed => break,
+                0 if closed => return served,
                 _ if closed || in_flight >= limit || !self.driver.admits() => Intake::Closed,
                 0 => Intake::Idle,
                 _ if head_start.is_some() => Intake::Closed,
@@ -134,13 +176,10 @@ impl Loop {
             (served, busy) = (served || started, busy || started);
             if self.driver.run_ready() || started {
                 self.driver.poll_if_due();
-            } else if intake != Intake::Idle || !health::tidy_up(&self.driver) {
+            } else if intake != Intake::Idle || restore_follows || !health::tidy_up(&self.driver) {
                 self.driver.sleep(intake);
             }
         }
-        // The handler may be the last reference to objects, which need the bootstrap's state.
-        drop(self.driver);
-        guard::contain(contained);
     }
 
     /// Returns whether there was a request.

@@ -98,6 +98,11 @@ impl Driver {
         with(|scheduler| scheduler.reactor.timers.insert((moment, TaskId::OUTER)));
     }
 
+    /// Leaves the engine blank, which the next request would otherwise do first.
+    pub(crate) fn unload(&self) {
+        scopes::unload();
+    }
+
     /// Runs PHP code between requests, with the outer task's state.
     pub(crate) fn outside_requests<T>(&self, action: impl FnOnce() -> T) -> T {
         scopes::load(TaskId::OUTER);

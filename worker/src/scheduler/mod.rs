@@ -214,6 +214,12 @@ pub(crate) fn install(functions: &Wrapping) {
     });
 }
 
+/// Opens the scheduler's descriptors if need be, and stops relying on what its timer is set to. A
+/// snapshot can hold the one but not the other.
+pub(crate) fn prepare_for_snapshot() {
+    with(|scheduler| scheduler.reactor.forget_timer());
+}
+
 pub(crate) fn current() -> TaskId {
     CURRENT.get()
 }

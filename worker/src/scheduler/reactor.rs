@@ -131,6 +131,10 @@ impl Reactor {
         }
     }
 
+    pub(super) fn forget_timer(&mut self) {
+        self.armed_for = None;
+    }
+
     pub(super) fn has_timers(&self) -> bool {
         !self.timers.is_empty() || self.armed_for.is_some()
     }

@@ -5,6 +5,7 @@
 
 mod leaving;
 mod reading;
+mod snapshots;
 mod staffing;
 mod turnover;
 mod watching;

@@ -36,6 +36,9 @@ impl Workers {
         let Some(Some(worker)) = self.seats.get_mut(index) else {
             return Ok(());
         };
+        if turn.rules.snapshot.is_some() {
+            worker.observe_restores();
+        }
         worker.channel.request_bell();
         if worker.state == State::Condemned || !worker.channel.refresh()? {
             return Ok(());
@@ -91,6 +94,7 @@ impl Workers {
                 reason,
                 memory_bytes,
             } => self.on_recycling(turn, seat, reason, memory_bytes),
+            Notice::Fallback(reason) => self.on_fallback(turn, seat, reason),
         }
     }
 }

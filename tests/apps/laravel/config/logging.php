@@ -1,3 +1,9 @@
 <?php
 
-return ['default' => 'php', 'channels' => ['php' => ['driver' => 'errorlog']]];
+return [
+    'default' => 'php',
+    'channels' => [
+        'php' => ['driver' => 'errorlog'],
+        'audit' => ['driver' => 'custom', 'via' => App\AuditLog::class],
+    ],
+];

@@ -1,7 +1,5 @@
 <?php
 
-require __DIR__ . '/../config/autoload.php';
+require_once __DIR__ . '/../vendor/autoload_runtime.php';
 
-$kernel = new App\Kernel(environment: 'prod', debug: false);
-$request = Symfony\Component\HttpFoundation\Request::createFromGlobals();
-$kernel->terminate($request, $kernel->handle($request)->send());
+return fn (array $context) => new App\Kernel($context['APP_ENV'], (bool) $context['APP_DEBUG']);

@@ -6,14 +6,12 @@ use Symfony\Component\HttpFoundation\JsonResponse;
 use Symfony\Component\HttpFoundation\RedirectResponse;
 use Symfony\Component\HttpFoundation\Request;
 use Symfony\Component\HttpFoundation\Response;
+use Symfony\Component\HttpKernel\Attribute\AsController;
 use Twig\Environment;
 
+#[AsController]
 final class Guestbook
 {
-    public function __construct(private Environment $twig)
-    {
-    }
-
     public function greet(Request $request, string $name): Response
     {
         return new JsonResponse([
@@ -23,12 +21,31 @@ final class Guestbook
         ]);
     }
 
-    public function show(Request $request): Response
+    public function books(Request $request, Database $database): Response
+    {
+        $since = $request->query->getInt('since');
+        return new JsonResponse($database->query('SELECT * FROM books WHERE year >= ? ORDER BY year', $since));
+    }
+
+    public function exhaust(): Response
+    {
+        ini_set('memory_limit', '32M');
+        return new Response(str_repeat('x', 64 << 20));
+    }
+
+    public function welcome(Request $request, Environment $twig): Response
+    {
+        $session = $request->getSession();
+        $session->set('visits', $session->get('visits', 0) + 1);
+        return new Response($twig->render('welcome.html.twig', $session->all() + ['rooms' => range(1, 20)]));
+    }
+
+    public function show(Request $request, Environment $twig): Response
     {
         $session = $request->getSession();
         $session->set('visits', $session->get('visits', 0) + 1);
         $session->set('token', $session->get('token') ?? bin2hex(random_bytes(16)));
-        return new Response($this->twig->render('guestbook.html.twig', $session->all()));
+        return new Response($twig->render('guestbook.html.twig', $session->all()));
     }
 
     public function sign(Request $request): Response

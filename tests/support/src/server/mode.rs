@@ -10,6 +10,8 @@ pub enum Routing {
     Framework,
     /// Through a resident worker whose handler includes the script named by the URL.
     Worker,
+    /// The same in snapshot mode, with all memory compared after each restore.
+    Snapshot,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +21,10 @@ pub struct Mode {
 }
 
 impl Routing {
-    const ALL: [Self; 3] = [Self::Traditional, Self::Framework, Self::Worker];
+    const ALL: [Self; 4] = [Self::Traditional, Self::Framework, Self::Worker, Self::Snapshot];
 
     fn is_resident(self) -> bool {
-        self == Self::Worker
+        matches!(self, Self::Worker | Self::Snapshot)
     }
 
     fn configure(self, builder: ServerBuilder) -> ServerBuilder {
@@ -32,6 +34,7 @@ impl Routing {
                 .file("front.php", include_str!("../../php/front-controller.php"))
                 .env("ENTRY_FILE", "front.php"),
             Self::Worker => builder.worker_for_scripts(""),
+            Self::Snapshot => builder.worker_for_scripts("").snapshot(),
         }
     }
 }

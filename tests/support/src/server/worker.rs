@@ -10,6 +10,12 @@ impl ServerBuilder {
             .env("ENTRY_FILE", "worker.php")
     }
 
+    /// Turns worker mode into snapshot mode, with all memory compared after each restore.
+    pub fn snapshot(self) -> Self {
+        self.env("WORKER_SNAPSHOT", "true")
+            .env("WORKER_SNAPSHOT_VERIFY", "true")
+    }
+
     /// Worker mode in which every request runs the statements `handler`, with the helpers loaded.
     pub fn worker(self, handler: &str) -> Self {
         self.worker_after("", handler)

@@ -1,0 +1,199 @@
+/* Tells what a request made from what the bootstrap made, which needs the engine's macros. */
+
+#include "shim.h"
+
+#include <ext/pcre/php_pcre.h>
+#include <ext/random/php_random.h>
+#include <zend_closures.h>
+
+static struct {
+    uint32_t objects, persistent;
+    zend_long resources;
+} boot;
+
+#define OBJECTS EG(objects_store)
+
+/* The server's own fiber is reused only while nothing else refers to it. */
+static bool is_to_pin(zend_object *object)
+{
+    return IS_OBJ_VALID(object) &&
+           !(object->ce == zend_ce_fiber && (OBJ_FLAGS(object) & IS_OBJ_DESTRUCTOR_CALLED));
+}
+
+/* A pinned object is never freed, so the handles below boot.objects are never used again. */
+void ox_pin_boot(void)
+{
+    boot.objects = OBJECTS.top;
+    OBJECTS.free_list_head = -1;
+    for (uint32_t i = 1; i < boot.objects; i++) {
+        if (is_to_pin(OBJECTS.object_buckets[i])) {
+            GC_ADDREF(OBJECTS.object_buckets[i]);
+        }
+    }
+    boot.resources = EG(regular_list).nNextFreeElement;
+    zend_hash_rehash(&EG(persistent_list));
+    boot.persistent = EG(persistent_list).nNumUsed;
+}
+
+void ox_unpin_boot(void)
+{
+    for (uint32_t i = 1; i < boot.objects; i++) {
+        if (is_to_pin(OBJECTS.object_buckets[i])) {
+            GC_DELREF(OBJECTS.object_buckets[i]);
+        }
+    }
+    boot.objects = 0;
+}
+
+static int release_sole_object(zval *global)
+{
+    ZVAL_DEINDIRECT(global);
+    bool sole = Z_TYPE_P(global) == IS_OBJECT && Z_REFCOUNT_P(global) == 1;
+    return sole ? ZEND_HASH_APPLY_REMOVE : ZEND_HASH_APPLY_KEEP;
+}
+
+/* Follows shutdown_destructors(). A pinned object is never a global's alone. */
+void ox_destruct_request(bool run_destructors)
+{
+    for (uint32_t globals = 0; run_destructors && globals != zend_hash_num_elements(&EG(symbol_table));) {
+        globals = zend_hash_num_elements(&EG(symbol_table));
+        zend_hash_reverse_apply(&EG(symbol_table), release_sole_object);
+    }
+    EG(flags) |= EG_FLAGS_OBJECT_STORE_NO_REUSE;
+    for (uint32_t i = boot.objects; i < OBJECTS.top && !EG(exception); i++) {
+        zend_object *object = OBJECTS.object_buckets[i];
+        if (!IS_OBJ_VALID(object) || (OBJ_FLAGS(object) & IS_OBJ_DESTRUCTOR_CALLED)) {
+            continue;
+        }
+        GC_ADD_FLAGS(object, IS_OBJ_DESTRUCTOR_CALLED);
+        if (run_destructors &&
+            (object->handlers->dtor_obj != zend_objects_destroy_object || object->ce->destructor)) {
+            GC_ADDREF(object);
+            object->handlers->dtor_obj(object);
+            GC_DELREF(object);
+        }
+    }
+}
+
+/* Follows zend_shutdown_executor_values(), for all that may own something outside the process. */
+void ox_close_request(void)
+{
+    EG(flags) |= EG_FLAGS_IN_RESOURCE_SHUTDOWN;
+    for (uint32_t i = EG(regular_list).nNumUsed; i-- > 0;) {
+        zval *entry = ZEND_HASH_ELEMENT(&EG(regular_list), i);
+        if (Z_TYPE_P(entry) == IS_UNDEF) {
+            continue;
+        } else if (Z_RES_HANDLE_P(entry) < boot.resources) {
+            break;
+        }
+        GC_ADDREF(Z_RES_P(entry));
+        zend_list_close(Z_RES_P(entry));
+    }
+    ox_destruct_request(false);
+    EG(active) = false;
+    for (uint32_t i = OBJECTS.top; i-- > boot.objects;) {
+        zend_object *object = OBJECTS.object_buckets[i];
+        if (IS_OBJ_VALID(object) && !(OBJ_FLAGS(object) & IS_OBJ_FREE_CALLED) &&
+            object->handlers->free_obj != zend_object_std_dtor && object->ce != zend_ce_closure) {
+            GC_ADD_FLAGS(object, IS_OBJ_FREE_CALLED);
+            GC_ADDREF(object);
+            object->handlers->free_obj(object);
+        }
+    }
+    while (EG(persistent_list).nNumUsed > boot.persistent) {
+        zend_hash_del_bucket(&EG(persistent_list), EG(persistent_list).arData + EG(persistent_list).nNumUsed - 1);
+    }
+    EG(active) = true;
+}
+
+zend_class_entry *ox_new_object_class(uint32_t *cursor)
+{
+    for (*cursor = MAX(*cursor, boot.objects); *cursor < OBJECTS.top;) {
+        zend_object *object = OBJECTS.object_buckets[(*cursor)++];
+        if (IS_OBJ_VALID(object)) {
+            return object->ce;
+        }
+    }
+    return NULL;
+}
+
+/* A block that fills a chunk shrinks in place, and its first page keeps the chunk from being freed. */
+void ox_reserve_heap(int chunks)
+{
+    while (chunks-- > 0) {
+        void *anchor = erealloc(emalloc(ZEND_MM_MAX_LARGE_SIZE), ZEND_MM_PAGE_SIZE);
+        (void) anchor;
+    }
+}
+
+uint32_t *ox_renew_mt_rand(size_t *size)
+{
+    bool *seeded;
+    php_random_status_state_mt19937 *mt = ox_mt_rand_state(size, &seeded);
+    *seeded = true;
+    *size = sizeof mt->state;
+    mt->count = 0;
+    mt->mode = MT_RAND_MT19937;
+    return mt->state;
+}
+
+void ox_seed_lcg(uint32_t first, uint32_t second)
+{
+#if PHP_VERSION_ID >= 80400
+    php_random_status_state_combinedlcg *lcg = &RANDOM_G(combined_lcg);
+#else
+    php_random_status_state_combinedlcg *lcg = RANDOM_G(combined_lcg)->state;
+#endif
+    lcg->state[0] = first;
+    lcg->state[1] = second;
+    RANDOM_G(combined_lcg_seeded) = true;
+}
+
+/* Declaring, testing conditions, and calling with constant arguments. */
+bool ox_is_declarative(const zend_op *opline)
+{
+    switch (opline->opcode) {
+    case ZEND_NOP: case ZEND_RETURN: case ZEND_FREE: case ZEND_EXT_STMT:
+    case ZEND_DECLARE_CLASS: case ZEND_DECLARE_CLASS_DELAYED:
+    case ZEND_JMP: case ZEND_JMPZ: case ZEND_JMPNZ: case ZEND_JMPZ_EX: case ZEND_JMPNZ_EX:
+    case ZEND_BOOL: case ZEND_BOOL_NOT: case ZEND_IS_SMALLER: case ZEND_IS_SMALLER_OR_EQUAL:
+    case ZEND_SEND_VAL: case ZEND_SEND_VAL_EX:
+    case ZEND_DO_ICALL: case ZEND_DO_FCALL: case ZEND_DO_FCALL_BY_NAME:
+        return !((opline->op1_type | opline->op2_type) & IS_CV);
+    default:
+        return false;
+    }
+}
+
+zend_string *ox_called_function(const zend_op *opline)
+{
+    switch (opline->opcode) {
+    case ZEND_INIT_FCALL:
+        return Z_STR_P(RT_CONSTANT(opline, opline->op2));
+    case ZEND_INIT_FCALL_BY_NAME:
+        return Z_STR_P(RT_CONSTANT(opline, opline->op2) + 1);
+    case ZEND_INIT_NS_FCALL_BY_NAME:
+        return Z_STR_P(RT_CONSTANT(opline, opline->op2) + 2);
+    default:
+        return NULL;
+    }
+}
+
+bool ox_load_class(const char *name, size_t len)
+{
+    zend_string *string = zend_string_init(name, len, false);
+    bool found = zend_lookup_class(string) != NULL;
+    zend_string_release(string);
+    return found;
+}
+
+bool ox_compile_pattern(const char *pattern, size_t len)
+{
+    zend_string *string = zend_string_init_interned(pattern, len, false);
+    return pcre_get_compiled_regex_cache(string) != NULL;
+}
+
+bool ox_is_literal(const zend_string *string)
+{
+    return ZSTR_IS_INTERNED(string) && (GC_FLAGS(string) & IS_STR_PERMANENT);
+}

@@ -1,0 +1,33 @@
+/* The engine's side of a snapshot. Include it through shim.h. */
+
+/* Every object, resource and global that exists now is the bootstrap's, until ox_unpin_boot(). */
+void ox_pin_boot(void);
+void ox_unpin_boot(void);
+
+/* These two treat the request's own values as php_request_shutdown() would. They may bail out. */
+void ox_destruct_request(bool run_destructors);
+void ox_close_request(void);
+
+/* The class of each object made since ox_pin_boot(), by index. NULL past the last. */
+zend_class_entry *ox_new_object_class(uint32_t *cursor);
+
+/* Leaves this many empty chunks in the heap. May bail out. */
+void ox_reserve_heap(int chunks);
+
+/* The words of mt_rand()'s state, which the caller must fill. */
+uint32_t *ox_renew_mt_rand(size_t *size);
+
+void ox_seed_lcg(uint32_t first, uint32_t second);
+
+/* Whether this opcode has no effect but a declaration, or a call that another one prepared. */
+bool ox_is_declarative(const zend_op *opline);
+
+/* The name of the function that this opcode prepares to call, in lower case. NULL if it has none. */
+zend_string *ox_called_function(const zend_op *opline);
+
+/* These two return whether it worked. They may bail out. */
+bool ox_load_class(const char *name, size_t len);
+bool ox_compile_pattern(const char *pattern, size_t len);
+
+/* Whether the string is one of those that OPcache holds for compiled code. */
+bool ox_is_literal(const zend_string *string);

@@ -1,0 +1,108 @@
+//! The engine's side of a snapshot: what is the bootstrap's, and what each request must find fresh.
+
+pub mod warmth;
+
+use std::cell::Cell;
+use std::ptr::null_mut;
+
+use crate::engine::{global, host};
+use crate::guard::guard;
+use crate::state::{self, Extension};
+use crate::wrap::Call;
+use crate::{ffi, table};
+
+const CHUNK_BYTES: usize = 2 << 20;
+
+/// Makes every object and resource that exists now the bootstrap's. No request destructs, frees or
+/// closes those at its end. Call it in turn with `unpin_boot`.
+pub fn pin_boot() {
+    host();
+    // SAFETY: `host` checked the thread. It only adds references.
+    unsafe { ffi::ox_pin_boot() }
+}
+
+/// # Safety
+/// Objects must be as `pin_boot` left them, but for newer ones.
+pub unsafe fn unpin_boot() {
+    host();
+    // SAFETY: as the caller guarantees, each has another reference beside the pin.
+    unsafe { ffi::ox_unpin_boot() }
+}
+
+/// Grows the heap by up to `bytes`, as far as that takes little from `memory_limit`.
+pub fn reserve_heap(bytes: usize) {
+    host();
+    // SAFETY: `host` checked the thread, and the closure owns nothing.
+    unsafe {
+        let spare =
+            (global!(core_globals.memory_limit) as usize).saturating_sub(crate::memory::usage());
+        let chunks = bytes.min(spare / 16) / CHUNK_BYTES;
+        guard(|| ffi::ox_reserve_heap(chunks as i32));
+    }
+}
+
+thread_local! {
+    static SHUTDOWN_FUNCTIONS: Cell<*mut ffi::HashTable> = const { Cell::new(null_mut()) };
+}
+
+/// Takes the bootstrap's shutdown functions, for `inherit_shutdown_functions`.
+pub fn bequeath_shutdown_functions() {
+    host();
+    // SAFETY: `host` checked the thread, and the engine takes null for no functions.
+    let functions = unsafe { &mut global!(basic_globals.user_shutdown_function_names) };
+    SHUTDOWN_FUNCTIONS.set(std::mem::take(functions));
+}
+
+/// Gives them to the request that has just begun. The restore brings them back for the next.
+pub fn inherit_shutdown_functions() {
+    host();
+    let functions = SHUTDOWN_FUNCTIONS.take();
+    if !functions.is_null() {
+        // SAFETY: `host` checked the thread, and the table has no other owner.
+        unsafe { global!(basic_globals.user_shutdown_function_names) = functions };
+    }
+}
+
+/// Has GMP seed itself again on its next use.
+pub fn forget_gmp_seed() {
+    if let Some(gmp) = Extension::find("gmp") {
+        // SAFETY: `find` checked the thread. This hook does nothing but forget the seed.
+        unsafe { guard(|| gmp.end_request()) };
+    }
+}
+
+/// Sets the state of `lcg_value`. `pick` returns a number from the range that it is given.
+pub fn seed_lcg(pick: impl Fn(std::ops::Range<u32>) -> u32) {
+    const SMALLER_MODULUS: u32 = 2_147_483_399;
+    host();
+    // SAFETY: `host` checked the thread.
+    unsafe { ffi::ox_seed_lcg(pick(1..SMALLER_MODULUS), pick(1..SMALLER_MODULUS)) }
+}
+
+/// Lets `fill` set the whole state of `mt_rand`.
+pub fn fill_mt_rand(fill: impl FnOnce(&mut [u8])) {
+    host();
+    let mut size = 0;
+    // SAFETY: `host` checked the thread, and any bytes are a valid state.
+    fill(unsafe {
+        let state = ffi::ox_renew_mt_rand(&mut size);
+        std::slice::from_raw_parts_mut(state.cast(), size)
+    });
+}
+
+/// The seconds and microseconds in the result of a call of `uniqid`, as one number. `None` if the
+/// call has failed, or has added entropy.
+pub fn time_in_uniqid(call: &Call) -> Option<u64> {
+    // SAFETY: the result is initialised, and stays while `call` does.
+    let id = unsafe {
+        let result = &*call.result;
+        (u32::from(result.u1.v.type_) == ffi::IS_STRING).then(|| table::bytes(result.value.str_))?
+    };
+    u64::from_str_radix(str::from_utf8(id.last_chunk::<13>()?).ok()?, 16).ok()
+}
+
+/// Drops the result of `uniqid`, so that the call can be made again.
+pub fn discard_uniqid(call: &Call) {
+    // SAFETY: the result is initialised. Releasing a string runs no code.
+    unsafe { state::release(call.result) }
+}

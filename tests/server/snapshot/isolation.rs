@@ -1,0 +1,118 @@
+//! Nothing that a request changes reaches the next.
+
+use std::ops::Range;
+
+use test_support::{Endpoint, Server, ServerBuilder, Value, json};
+
+use super::{fallbacks, one_worker};
+
+fn dirtying() -> ServerBuilder {
+    one_worker()
+        .fixture("snapshot")
+        .bootstrap("<?php require __DIR__ . '/dirty.php';")
+        .expect_error("Cannot redeclare")
+        .expect_error("Allowed memory size")
+}
+
+/// Every `period` requests, each of the harsh endings comes once.
+fn assert_all_see(expected: &Value, server: &Server, numbers: Range<usize>, period: usize) {
+    let mut connection = server.connect();
+    for number in numbers {
+        let end = ["&end=peak", "&end=fatal", "&end=exhaustion", "&end=exit"].get(number % period);
+        let target = format!("/?secret={number:05}{}", end.unwrap_or(&""));
+        let mut seen = connection.get(&target).assert_status(200).json();
+        // The heap holds the query.
+        if end.is_some() {
+            seen["ids"][2] = expected["ids"][2].clone();
+        }
+        assert_eq!(&seen, expected, "request {number}");
+    }
+}
+
+fn first_response(server: &Server) -> Value {
+    let first = server
+        .connect()
+        .get("/?secret=00000")
+        .assert_status(200)
+        .json();
+    assert_eq!(first["statics"], json!([["boot"], 1]));
+    assert_eq!(first["files"][0], "first\n");
+    assert_eq!(first["locks"], true);
+    first
+}
+
+#[test]
+fn all_memory_equals_the_snapshot_after_a_request_that_dirties_everything() {
+    let server = dirtying().start();
+    assert_all_see(&first_response(&server), &server, 1..60, 12);
+    assert_eq!(fallbacks(&server), []);
+}
+
+#[test]
+fn request_10001_gets_what_request_1_got_with_flat_memory_and_descriptors() {
+    let server = dirtying().env("WORKER_SNAPSHOT_VERIFY", "false").start();
+    let first = first_response(&server);
+    let worker = server.wait_for_workers(1)[0];
+    let size_after = |numbers: Range<usize>| {
+        let restores = numbers.end as u64;
+        assert_all_see(&first, &server, numbers, 500);
+        server.wait_for_metric("oxphp_snapshot_restore_us_count", restores);
+        (worker.rss(), worker.descriptors())
+    };
+    let (early, late) = (size_after(1..1001), size_after(1001..10_001));
+    assert_eq!(late.1, early.1);
+    // The pages that are copied back come and go, within the room that the snapshot reserves.
+    assert!(late.0 < early.0 + (12 << 20), "from {early:?} to {late:?}");
+    assert_eq!(server.workers(), [worker]);
+    assert!(server.metric("oxphp_snapshot_restored_pages_sum") > 10_001);
+}
+
+#[test]
+fn a_page_that_is_first_written_late_is_restored_too() {
+    let boot = "$pages = array_map(fn () => str_repeat('.', 8000), range(0, 99));";
+    let handler = "global $pages;
+        echo count(array_filter($pages, fn ($page) => $page[5000] !== '.'));
+        isset($_GET['page']) && $pages[$_GET['page']][5000] = 'x';";
+    let builder = one_worker().env("WORKER_SNAPSHOT_VERIFY", "false");
+    let server = builder.worker_after(boot, handler).start();
+    let mut connection = server.connect();
+    for page in 0..100 {
+        // The quiet requests let the count of page faults come to rest.
+        for target in [&format!("/?page={page}"), "/", "/", "/"] {
+            assert_eq!(connection.get(target).text(), "0", "after page {page}");
+        }
+    }
+}
+
+#[test]
+fn what_lives_outside_the_process_stays() {
+    let handler = r"apcu_add('n', 0);
+        file_put_contents(sys_get_temp_dir() . '/f', 'x', FILE_APPEND);
+        reply([apcu_inc('n'), filesize(sys_get_temp_dir() . '/f'),
+            OxPHP\Server\Worker::current()->requestCount(), oxphp_server_info()['snapshot']]);";
+    let server = one_worker().worker(handler).start();
+    for count in 1..=3 {
+        assert_eq!(server.get("/").json(), json!([count, count, count, true]));
+    }
+}
+
+#[test]
+fn coroutines_run_inside_a_request_and_requests_never_overlap() {
+    let handler = r"static $order = [];
+        $done = new OxPHP\Coroutine\Channel(2);
+        foreach ([20_000, 0] as $delay) {
+            OxPHP\Coroutine::create(function () use ($delay, $done, &$order) {
+                oxphp_usleep($delay);
+                $order[] = $delay;
+                $done->push(true);
+            });
+        }
+        $done->pop() && $done->pop();
+        reply($order);";
+    let server = one_worker().worker(handler).start();
+    let pending: Vec<_> = (0..4).map(|_| server.request("/").spawn()).collect();
+    for response in pending {
+        assert_eq!(response.finish().json(), json!([0, 20_000]));
+    }
+    assert_eq!(fallbacks(&server), []);
+}

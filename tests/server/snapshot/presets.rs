@@ -1,0 +1,198 @@
+//! Unchanged Laravel and Symfony applications answer under a preset as they do in classic mode.
+
+use std::collections::HashSet;
+use std::fs;
+
+use test_support::{
+    CookieJar, Endpoint, Request, Response, Server, ServerBuilder, Site, SiteBuilder, json,
+    wait_until,
+};
+
+use super::{fallbacks, one_worker};
+
+/// A response, less what differs from one run to the next.
+fn outline(server: &Server, response: &Response) -> String {
+    let headers = [
+        "content-type",
+        "content-disposition",
+        "cache-control",
+        "location",
+    ]
+    .map(|name| response.header(name));
+    let cookies = response.header_values("set-cookie").into_iter();
+    let cookies: Vec<_> = cookies.map(|cookie| cookie.split('=').next()).collect();
+    let port = server.addr().port().to_string();
+    format!(
+        "{} {headers:?} {cookies:?} {}",
+        response.status,
+        response.text()
+    )
+    .replace(&port, "PORT")
+}
+
+struct Visitor<'a> {
+    name: &'a str,
+    server: &'a Server,
+    jar: CookieJar,
+}
+
+impl Visitor<'_> {
+    fn request(&self, target: &str) -> Request {
+        self.server.request(target).cookies(&self.jar)
+    }
+
+    fn token(&self) -> String {
+        self.request("/login").send().json()["token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
+    fn post(&self, target: &str, fields: &[(&str, &str)]) -> Response {
+        self.request(target)
+            .form(&[fields, &[("_token", &self.token())]].concat())
+            .send()
+    }
+
+    fn step(&self, number: usize) -> Option<Response> {
+        let Self { name, server, .. } = *self;
+        let get = |target| self.request(target).send();
+        let note = format!("written by {name}");
+        Some(match number {
+            0 => get("/notes").assert_status(401),
+            1 => self.post("/login", &[("name", name), ("password", "wrong")]),
+            2 => get("/notes").assert_status(401),
+            3 => self.post(
+                "/login",
+                &[("name", name), ("password", &format!("{name}-secret"))],
+            ),
+            4 => self.post("/notes", &[("text", &note)]).assert_status(303),
+            5 => self
+                .request("/notes")
+                .form(&[("text", "forged")])
+                .send()
+                .assert_status(419),
+            6 => {
+                let response = get("/notes");
+                assert_eq!(response.json(), json!({"user": name, "notes": [note]}));
+                response
+            }
+            7 => server.get("/notes").assert_status(401),
+            8 => {
+                let file = server.site().write(&format!("../{name}.txt"), &note);
+                let request = self.request("/upload").part("_token", &self.token());
+                request.upload("file", &file).send().assert_status(200)
+            }
+            9 => get("/download").assert_contains(&note),
+            10 => get("/stream").assert_contains(&format!("{name}: {note}")),
+            11 => get("/api/exhaust")
+                .assert_status(500)
+                .assert_contains("<html"),
+            12 => get("/api/books?since=2019").assert_contains("Yearbook 2020"),
+            13 | 14 => get("/welcome").assert_contains(&format!("Visit {}", number - 12)),
+            _ => return None,
+        })
+    }
+}
+
+/// Two visitors take turns, each step of the one followed by the same step of the other.
+fn transcript(builder: ServerBuilder, site: &SiteBuilder) -> (Server, Vec<String>) {
+    let server = builder
+        .expect_error("Allowed memory size")
+        .start_on(&site.build());
+    let visitors = ["alice", "bob"].map(|name| Visitor {
+        name,
+        server: &server,
+        jar: CookieJar::default(),
+    });
+    let steps = (0..).flat_map(|number| visitors.iter().map(move |visitor| visitor.step(number)));
+    let outlines = steps
+        .map_while(|response| Some(outline(&server, &response?)))
+        .collect();
+    // Written after the response, and in Laravel through a buffer that the bootstrap made.
+    let audit = server.site().dir().join("audit.log");
+    wait_until("the audit log", || {
+        fs::read_to_string(&audit).is_ok_and(|lines| lines == "alice upload\nbob upload\n")
+    });
+    (server, outlines)
+}
+
+fn assert_preset_equals_classic(name: &str, site: SiteBuilder) {
+    let builder = one_worker().env("BUSY_BOOT", "1");
+    let classic = builder
+        .clone()
+        .env("WORKER_SNAPSHOT", "")
+        .env("ENTRY_FILE", "index.php");
+    let (_, expected) = transcript(classic, &site);
+    let (server, outlines) = transcript(builder.env("APP_PRESET", name), &site);
+    assert_eq!(outlines.len(), expected.len());
+    for (outline, expected) in outlines.iter().zip(&expected) {
+        assert_eq!(outline, expected);
+    }
+    assert_eq!(fallbacks(&server), []);
+}
+
+#[test]
+fn two_laravel_users_get_what_classic_mode_gives_them() {
+    assert_preset_equals_classic("laravel", Site::builder().app("laravel"));
+}
+
+#[test]
+fn the_same_with_laravels_configuration_and_routes_cached() {
+    let site = Site::builder()
+        .app("laravel")
+        .prepare(&["artisan", "optimize"]);
+    assert_preset_equals_classic("laravel", site);
+}
+
+#[test]
+fn two_symfony_users_get_what_classic_mode_gives_them() {
+    assert_preset_equals_classic("symfony", Site::builder().app("symfony"));
+}
+
+#[test]
+fn laravel_goes_into_maintenance_and_back_without_a_reload() {
+    let site = Site::builder().app("laravel").build();
+    let server = one_worker().env("APP_PRESET", "laravel").start_on(&site);
+    let artisan = |arguments: &[&str]| {
+        test_support::run(
+            std::process::Command::new("php")
+                .arg("artisan")
+                .args(arguments)
+                .current_dir(site.dir()),
+        )
+    };
+    server.get("/welcome").assert_status(200);
+    artisan(&["down", "--retry=7"]);
+    server
+        .get("/welcome")
+        .assert_status(503)
+        .assert_header("retry-after", "7");
+    artisan(&["up"]);
+    artisan(&["down", "--render=errors::503", "--status=502"]);
+    server
+        .get("/welcome")
+        .assert_status(502)
+        .assert_contains("Service Unavailable");
+    artisan(&["up"]);
+    server.get("/welcome").assert_status(200);
+}
+
+#[test]
+fn a_symfony_service_of_the_application_is_made_in_each_request() {
+    // Also with a front script that does not use the runtime component.
+    let plain = "<?php throw new Exception('the preset makes the kernel');";
+    for site in [Site::builder(), Site::builder().file("index.php", plain)] {
+        let server = one_worker()
+            .env("APP_PRESET", "symfony")
+            .start_on(&site.app("symfony").build());
+        let nonce = |_| {
+            server
+                .get("/api/greet/you")
+                .header("x-nonce")
+                .unwrap()
+                .to_owned()
+        };
+        assert_eq!((0..5).map(nonce).collect::<HashSet<_>>().len(), 5);
+    }
+}

@@ -1,0 +1,109 @@
+//! Gives each request generators that no other request has had.
+//!
+//! `random_bytes` and the like ask the kernel, and need nothing.
+
+use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use php_sapi::wrap::{Call, Wrapping};
+
+use super::kept::shared_memory;
+
+/// The reseeding functions of the libraries that this process has loaded.
+#[derive(Clone, Copy)]
+pub(super) struct Generators {
+    openssl: Option<unsafe extern "C" fn(*const c_void, c_int)>,
+    gnutls: Option<unsafe extern "C" fn()>,
+}
+
+/// # Safety
+/// `F` must be the type of the named function.
+unsafe fn function<F>(name: &CStr) -> Option<F> {
+    // SAFETY: the name is a C string, and the caller vouches for the type.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
+}
+
+unsafe extern "C" {
+    fn srandom(seed: c_uint);
+}
+
+impl Generators {
+    /// Call it just before a snapshot. Generators that seed themselves on first use are put back
+    /// to before that use, which costs a request nothing.
+    pub(super) fn prepare() -> Self {
+        php_sapi::snapshot::forget_gmp_seed();
+        // SAFETY: the types are those of the libraries' headers.
+        let generators = unsafe {
+            if let Some(reset) =
+                function::<unsafe extern "C" fn(c_int, *mut c_void)>(c"sqlite3_randomness")
+            {
+                reset(0, std::ptr::null_mut());
+            }
+            Self {
+                openssl: function(c"RAND_seed"),
+                gnutls: function(c"gnutls_rnd_refresh"),
+            }
+        };
+        // OpenSSL sets itself up on first use.
+        generators.reseed();
+        generators
+    }
+
+    pub(super) fn reseed(self) {
+        let mut seeds = [0u64; 6];
+        // SAFETY: it fills in `seeds`.
+        let filled = unsafe { libc::getrandom(seeds.as_mut_ptr().cast(), size_of_val(&seeds), 0) };
+        assert_eq!(
+            filled,
+            size_of_val(&seeds) as isize,
+            "the kernel gives no random bytes"
+        );
+        let [own, libc_seed, openssl_seed @ ..] = seeds;
+        fastrand::seed(own);
+        // SAFETY: each takes a seed by value, or reads `openssl_seed`.
+        unsafe {
+            srandom(libc_seed as c_uint);
+            libc::srand48((libc_seed >> 32) as _);
+            if let Some(seed) = self.openssl {
+                seed(
+                    openssl_seed.as_ptr().cast(),
+                    size_of_val(&openssl_seed) as c_int,
+                );
+            }
+            if let Some(refresh) = self.gnutls {
+                refresh();
+            }
+        }
+    }
+}
+
+/// PHP would seed `mt_rand` with 32 bits and `lcg_value` with 20, too few to keep 10,000 requests
+/// apart. Call it at the start of a request.
+pub(super) fn seed_php() {
+    php_sapi::snapshot::seed_lcg(fastrand::u32);
+    php_sapi::snapshot::fill_mt_rand(fastrand::fill);
+}
+
+/// `uniqid` is the time in microseconds, which two processes can read at once. So each claims its
+/// microsecond in memory that all share, or tries again. Call it in the prototype.
+pub(super) fn keep_uniqid_unique(functions: &Wrapping) -> io::Result<()> {
+    const SLOTS: usize = 4096;
+    let memory = Box::leak(Box::new(shared_memory(SLOTS * size_of::<AtomicU64>())?));
+    // SAFETY: the memory is aligned, zeroed, never unmapped, and used in no other way.
+    let claims: &[AtomicU64; SLOTS] = unsafe { &*memory.as_mut_ptr().cast() };
+    let claim = move |call: &Call| loop {
+        call.proceed()?;
+        match php_sapi::snapshot::time_in_uniqid(call) {
+            Some(time) if claims[time as usize % SLOTS].swap(time, Relaxed) == time => {
+                php_sapi::snapshot::discard_uniqid(call);
+            }
+            _ => return Ok(()),
+        }
+    };
+    functions.wrap("uniqid", Box::leak(Box::new(claim)));
+    Ok(())
+}
