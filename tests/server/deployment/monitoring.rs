@@ -122,7 +122,10 @@ fn promtool_objects_to_nothing_in_the_metrics_but_established_names() {
 #[test]
 fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
     // Enough workers that a scrape cannot find them all busy. Only snapshot mode has every metric.
-    let server = monitored().env("WORKER_SNAPSHOT", "true").workers(3).start();
+    let server = monitored()
+        .env("WORKER_SNAPSHOT", "true")
+        .workers(3)
+        .start();
     let slow = server.request("/slow.php").spawn();
     server.site().wait_for_arrival("go");
     let prometheus = scrape(&server);

@@ -45,9 +45,7 @@ fn random_layout(rng: &mut fastrand::Rng) -> (String, Vec<Page>) {
         } else {
             "     /a file (deleted)"
         };
-        text += &format!(
-            "{start:08x}-{end:08x} {permissions} {offset:08x} fe:01 {inode} {name}\n"
-        );
+        text += &format!("{start:08x}-{end:08x} {permissions} {offset:08x} fe:01 {inode} {name}\n");
         let permissions = permissions.as_bytes().try_into().unwrap();
         paint(
             &mut pages,
@@ -69,19 +67,23 @@ fn the_differences_turn_one_layout_into_the_other_and_touch_nothing_else() {
         let ((expected_text, expected), (actual_text, actual)) =
             (random_layout(&mut rng), random_layout(&mut rng));
         let mut repaired = actual.clone();
-        maps::compare(expected_text.as_bytes(), actual_text.as_bytes(), |difference| {
-            let (Difference::Surplus(range) | Difference::Missing(range)) = difference;
-            let pages = range.start / PAGE..range.end / PAGE;
-            assert!(
-                pages.clone().all(|page| actual[page] != expected[page]),
-                "seed {seed}"
-            );
-            match difference {
-                Difference::Surplus(_) => repaired[pages].fill(None),
-                Difference::Missing(mapping) => paint(&mut repaired, &mapping),
-            }
-            Ok::<_, ()>(())
-        })
+        maps::compare(
+            expected_text.as_bytes(),
+            actual_text.as_bytes(),
+            |difference| {
+                let (Difference::Surplus(range) | Difference::Missing(range)) = difference;
+                let pages = range.start / PAGE..range.end / PAGE;
+                assert!(
+                    pages.clone().all(|page| actual[page] != expected[page]),
+                    "seed {seed}"
+                );
+                match difference {
+                    Difference::Surplus(_) => repaired[pages].fill(None),
+                    Difference::Missing(mapping) => paint(&mut repaired, &mapping),
+                }
+                Ok::<_, ()>(())
+            },
+        )
         .unwrap();
         assert_eq!(repaired, expected, "seed {seed}");
     }

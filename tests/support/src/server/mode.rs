@@ -21,7 +21,12 @@ pub struct Mode {
 }
 
 impl Routing {
-    const ALL: [Self; 4] = [Self::Traditional, Self::Framework, Self::Worker, Self::Snapshot];
+    const ALL: [Self; 4] = [
+        Self::Traditional,
+        Self::Framework,
+        Self::Worker,
+        Self::Snapshot,
+    ];
 
     fn is_resident(self) -> bool {
         matches!(self, Self::Worker | Self::Snapshot)

@@ -45,7 +45,8 @@ impl Layout {
         self.expected.read(&self.maps)?;
         let view = image.contents(0, 0).as_ptr() as usize;
         let mut mappings = maps::lines(&self.expected).filter_map(Mapping::parse);
-        let (view, _) = (mappings.find(|(mapping, _)| mapping.start == view)).ok_or(io::ErrorKind::NotFound)?;
+        let (view, _) =
+            (mappings.find(|(mapping, _)| mapping.start == view)).ok_or(io::ErrorKind::NotFound)?;
         self.image_file = view.file;
         Ok(())
     }
