@@ -7,6 +7,10 @@ const STAND_INS: &[&str] = &[
     "__poll_chk accept close connect flock getaddrinfo gethostbyname_r getnameinfo nanosleep poll",
     "pthread_join read recv recvfrom recvmsg res_nsearch select send sendmsg sendto sleep usleep",
     "write",
+    // Snapshots.
+    "alarm chdir chroot fchdir initgroups mprotect nice prlimit prlimit64 sched_setaffinity setegid",
+    "seteuid setgid setns setpgid setpriority setrlimit setrlimit64 setsid setuid sigaction signal",
+    "timer_create umask unshare",
 ];
 
 fn main() {

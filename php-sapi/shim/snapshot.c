@@ -179,7 +179,7 @@ zend_string *ox_called_function(const zend_op *opline)
     }
 }
 
-bool ox_load_class(const char *name, size_t len)
+bool ox_autoload_class(const char *name, size_t len)
 {
     zend_string *string = zend_string_init(name, len, false);
     bool found = zend_lookup_class(string) != NULL;

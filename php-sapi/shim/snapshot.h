@@ -26,7 +26,7 @@ bool ox_is_declarative(const zend_op *opline);
 zend_string *ox_called_function(const zend_op *opline);
 
 /* These two return whether it worked. They may bail out. */
-bool ox_load_class(const char *name, size_t len);
+bool ox_autoload_class(const char *name, size_t len);
 bool ox_compile_pattern(const char *pattern, size_t len);
 
 /* Whether the string is one of those that OPcache holds for compiled code. */

@@ -1,7 +1,7 @@
 //! The means to stand in for functions of libc.
 //!
-//! A `no_mangle` function of this executable takes the place of libc's in PHP and in every library:
-//! the linker exports it, because libc defines the same name. libc's calls to itself bypass it.
+//! A function that this executable defines and exports takes the place of libc's in PHP and in
+//! every library. libc's calls to itself bypass it. The root `build.rs` lists what is exported.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 

@@ -147,7 +147,7 @@ pub fn load_class(name: &[u8]) -> bool {
     let before = ACTIVE_FILES.get();
     // SAFETY: the closure owns nothing, and the name has this length.
     let loaded =
-        unsafe { attempt_quietly(|| ffi::ox_load_class(name.as_ptr().cast(), name.len())) };
+        unsafe { attempt_quietly(|| ffi::ox_autoload_class(name.as_ptr().cast(), name.len())) };
     loaded && ACTIVE_FILES.get() == before
 }
 

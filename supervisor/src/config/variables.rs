@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use shm_proto::hooks::Hooks;
 use shm_proto::control::Preset;
+use shm_proto::hooks::Hooks;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
