@@ -12,6 +12,7 @@ mod ini;
 mod session;
 mod settings;
 mod superglobals;
+mod xml_errors;
 
 use std::cell::Cell;
 
@@ -75,6 +76,7 @@ parts! {
     settings: settings::Settings,
     ini: ini::Ini,
     environment: environment::Environment,
+    xml_errors: xml_errors::XmlErrors,
     baseline_settings: settings::Baseline,
 }
 

@@ -145,6 +145,20 @@ fn request_ends_with_shutdown_functions_then_the_session_write_then_the_rollback
 }
 
 #[test]
+fn cycles_are_collected_outside_any_request_and_with_no_time_limit() {
+    let server = resident("set_time_limit(1);").start();
+    // Enough to be worth collecting, and too few for PHP to do so inside the request.
+    let code = "$_GET['own'] = 1;
+        for ($i = 0; $i < 5000; $i++) { $cycle = new stdClass(); $cycle->self = $cycle; }
+        $cycle->slow = new class { function __destruct() {
+            echo 'unheard'; oxphp_sleep(1.2); mark('collected', json_encode([$_GET, Fiber::getCurrent()]));
+        } };";
+    assert_eq!(output(&server, code), "");
+    assert_eq!(server.site().wait_for_mark("collected"), "[[],null]");
+    assert_eq!(output(&server, ""), "");
+}
+
+#[test]
 fn objects_in_superglobals_are_released_when_their_request_ends() {
     let server = resident("").start();
     for name in [

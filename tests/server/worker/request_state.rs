@@ -158,6 +158,39 @@ fn f02_g35_overlapping_requests_see_and_send_only_their_own() {
 }
 
 #[test]
+fn long_bodies_read_piece_by_piece_between_parks_stay_apart() {
+    let server = resident("").start();
+    let code = "count_as_open(); while ($GLOBALS['most_open'] < 3) oxphp_usleep(1000);
+        $input = fopen('php://input', 'r');
+        while (!feof($input)) { echo stream_get_contents($input, 100_000); oxphp_usleep(100); }";
+    let target = script(&server, code);
+    let requests = ["a", "bc", "def"].map(|pattern| {
+        let body = pattern.repeat(700_000);
+        let request = server.request(&target).method("PUT").body(body.as_str());
+        (request.spawn(), body)
+    });
+    for (request, body) in requests {
+        assert!(request.finish().text() == body);
+    }
+}
+
+#[test]
+fn xml_errors_reach_no_other_request() {
+    let server = resident("libxml_use_internal_errors(true);").start();
+    let errors = || {
+        output(
+            &server,
+            "reply([libxml_get_last_error(), libxml_get_errors()]);",
+        )
+    };
+    let parse = "simplexml_load_string('<secret>'); echo libxml_get_last_error()->message;";
+    let parked = park(&server, &format!("{parse} PARK; {parse}"));
+    assert_eq!(errors(), "[false,[]]");
+    parked.resume().assert_contains("secret");
+    assert_eq!(errors(), "[false,[]]");
+}
+
+#[test]
 fn headers_sent_keeps_its_own_file_and_line() {
     let server = resident("").ini("output_buffering = 0").start();
     let code = |blank_lines: usize| {

@@ -51,6 +51,15 @@ fn session_is_saved_however_its_request_ends() {
 }
 
 #[test]
+fn auto_start_gives_each_request_its_own_session() {
+    let server = resident("").ini("session.auto_start = 1").start();
+    let code = "$before = $_SESSION; $_SESSION['x'] = 1; PARK; reply([$before, session_id()]);";
+    let seen = [park(&server, code), park(&server, code)].map(|parked| parked.resume().json());
+    assert_eq!([&seen[0][0], &seen[1][0]], [&json!([]); 2]);
+    assert_ne!(seen[0][1], seen[1][1]);
+}
+
+#[test]
 fn id_and_data_stay_readable_after_the_session_is_closed() {
     let server = resident("").start();
     let code = "session_id('own'); session_start(); $_SESSION['x'] = 1; session_write_close();
