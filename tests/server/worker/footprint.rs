@@ -32,14 +32,21 @@ fn footprint(server: &Server) -> Footprint {
 #[track_caller]
 fn assert_flat(server: &Server, turns: usize, mut turn: impl FnMut()) {
     (0..turns / 10).for_each(|_| turn());
-    let before = footprint(server);
-    (0..turns).for_each(|_| turn());
-    let after = footprint(server);
-    // Less than PHP's smallest allocation for each turn, beside the scripts that measure.
-    let is_flat = after.heap < before.heap + 8 * turns as u64
-        && after.rss < before.rss + MIB
-        && (after.pid, after.descriptors) == (before.pid, before.descriptors);
-    assert!(is_flat, "from {before:?} to {after:?}");
+    let start = footprint(server);
+    let [middle, end] = [(); 2].map(|()| {
+        (0..turns / 2).for_each(|_| turn());
+        footprint(server)
+    });
+    // The heap may grow by less than PHP's smallest allocation for each turn.
+    let is_flat = |before: &Footprint, after: &Footprint| {
+        after.heap < before.heap + 8 * (turns / 2) as u64 && after.rss < before.rss + MIB / 2
+    };
+    // A leak shows in both halves. One more spare fiber, or a table that doubles, in one only.
+    assert!(
+        (is_flat(&start, &middle) || is_flat(&middle, &end))
+            && (end.pid, end.descriptors) == (start.pid, start.descriptors),
+        "{start:?}, then {middle:?}, then {end:?}"
+    );
 }
 
 #[test]
