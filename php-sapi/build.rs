@@ -20,7 +20,12 @@ fn main() {
     let flags = || includes.split_whitespace().chain(["-D_GNU_SOURCE"]);
 
     cc::Build::new()
-        .files(["shim/shim.c", "shim/containment.c", "shim/resident.c"])
+        .files([
+            "shim/shim.c",
+            "shim/body.c",
+            "shim/containment.c",
+            "shim/resident.c",
+        ])
         .files(["shim/extension.c", "shim/input.c", "shim/values.c"])
         .file("shim/closure.c")
         .file("shim/snapshot.c")

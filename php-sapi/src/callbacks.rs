@@ -8,7 +8,7 @@ use std::slice;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
-use crate::engine::{global, host};
+use crate::engine::{catch_bailout, global, host};
 use crate::request::{CURRENT, Current, VARIABLES};
 use crate::wrap::Wrapping;
 use crate::{
@@ -32,7 +32,7 @@ pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
 pub(crate) fn sapi() -> ffi::sapi_module_struct {
     ffi::sapi_module_struct {
         name: c"oxphp".as_ptr().cast_mut(),
-        activate: Some(user_ini::activate),
+        activate: Some(activate),
         getenv: Some(getenv),
         send_headers: Some(send_headers),
         read_post: Some(read_post),
@@ -40,6 +40,13 @@ pub(crate) fn sapi() -> ffi::sapi_module_struct {
         log_message: Some(log_message),
         ..Default::default()
     }
+}
+
+extern "C" fn activate() -> c_int {
+    // SAFETY: the engine calls this on its thread, and the closure owns nothing.
+    let opened = || unsafe { catch_bailout(|| ffi::ox_open_body_stream()) };
+    // A fatal error here has been reported, and the script still runs under php.ini's settings.
+    c_int::from(in_request() && opened().and(user_ini::apply()).is_err())
 }
 
 pub(crate) fn in_request() -> bool {
@@ -116,16 +123,23 @@ unsafe extern "C" fn send_headers(headers: *mut ffi::sapi_headers_struct) -> c_i
 }
 
 unsafe extern "C" fn read_post(buffer: *mut c_char, len: usize) -> usize {
-    // SAFETY: the engine passes `len` writable bytes, which are zeroed before they are borrowed.
+    // SAFETY: plain reads on the engine's thread, which passes `len` writable bytes.
     unsafe {
         // After the script, sapi_deactivate_module() would fetch the rest only to discard it.
-        if !in_request() || !global!(executor_globals.active) {
+        if !in_request() || !global!(executor_globals.active) || state::is_switching() {
             return 0;
         }
-        let announced = global!(sapi_globals.request_info.content_length);
-        let len = len.min((announced - global!(sapi_globals.read_post_bytes)) as usize);
+        read_body(global!(sapi_globals.read_post_bytes) as u64, buffer, len)
+    }
+}
+
+unsafe extern "C" fn read_body(offset: u64, buffer: *mut c_char, len: usize) -> usize {
+    // SAFETY: the engine passes `len` writable bytes, which are zeroed before they are borrowed.
+    unsafe {
+        let announced = global!(sapi_globals.request_info.content_length) as u64;
+        let len = len.min(announced.saturating_sub(offset) as usize);
         buffer.write_bytes(0, len);
-        host().read_body(slice::from_raw_parts_mut(buffer.cast(), len))
+        host().read_body(offset, slice::from_raw_parts_mut(buffer.cast(), len))
     }
 }
 
@@ -182,6 +196,8 @@ extern "C" fn time_limit(seconds: ffi::zend_long) {
 }
 
 extern "C" fn started() {
+    // SAFETY: the engine has just registered its own reader.
+    unsafe { ffi::ox_install_body_stream(Some(read_body)) };
     // SAFETY: the shim calls this once, before OPcache's own last step of start-up.
     unsafe { crate::closure::stamps::install() };
     host().started(&Wrapping::new());

@@ -12,7 +12,7 @@ pub trait Host {
     fn script_ended(&self, _ending: Ending) {}
 
     /// Fills `into`, except at the end of the body.
-    fn read_body(&self, into: &mut [u8]) -> usize;
+    fn read_body(&self, offset: u64, into: &mut [u8]) -> usize;
 
     /// Lists the request's `$_SERVER` entries. With none, the environment is left out as well.
     fn variables(&self, variables: &mut Variables);

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_int};
 
-use crate::callbacks::in_request;
 use crate::engine::{catch_bailout, global};
 use crate::request::{CURRENT, directory_of};
 use crate::{Bailout, ffi};
@@ -20,13 +19,12 @@ thread_local! {
     static CACHE: RefCell<BTreeMap<Vec<u8>, Cached>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-pub(crate) extern "C" fn activate() -> c_int {
-    // A fatal error here has been reported, and the script still runs under php.ini's settings.
-    c_int::from(in_request() && CURRENT.get().fresh_engine && apply().is_err())
-}
-
-fn apply() -> Result<(), Bailout> {
+pub(crate) fn apply() -> Result<(), Bailout> {
     let current = CURRENT.get();
+    // A resident worker's requests keep the settings of its bootstrap.
+    if !current.fresh_engine {
+        return Ok(());
+    }
     // SAFETY: the engine calls `activate` on its thread inside a request, whose C strings `run`
     // keeps alive. The closures own nothing.
     unsafe {

@@ -185,8 +185,8 @@ impl Host for Server {
         coroutine::end_script(ending);
     }
 
-    fn read_body(&self, into: &mut [u8]) -> usize {
-        with_exchange(|exchange| exchange.read_body(into)).unwrap_or(0)
+    fn read_body(&self, offset: u64, into: &mut [u8]) -> usize {
+        with_exchange(|exchange| exchange.read_body(offset, into)).unwrap_or(0)
     }
 
     fn variables(&self, variables: &mut Variables) {

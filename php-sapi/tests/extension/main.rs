@@ -104,7 +104,7 @@ fn declare(api: &Declarations) {
 struct Recorder;
 
 impl Host for Recorder {
-    fn read_body(&self, _: &mut [u8]) -> usize {
+    fn read_body(&self, _: u64, _: &mut [u8]) -> usize {
         0
     }
     fn variables(&self, _: &mut Variables) {}

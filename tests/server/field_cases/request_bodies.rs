@@ -135,3 +135,37 @@ fn c09_slow_huge_upload_holds_no_worker_and_little_memory() {
         fs::read_dir(server.site().tmp()).unwrap().count() == 0
     });
 }
+
+#[test]
+fn large_body_can_be_read_in_any_order_and_by_two_handles() {
+    let script = "<?php require_once 'helpers.php';
+        [$first, $second] = [fopen('php://input', 'r'), fopen('php://input', 'r')];
+        fseek($first, -10, SEEK_END);
+        $tail = fread($first, 100);
+        fseek($second, 700_000);
+        $middle = fread($second, 10);
+        rewind($first);
+        reply([$tail, $middle, fread($first, 10), fseek($second, 2_000_000),
+            md5(file_get_contents('php://input')) === md5(stream_get_contents($first, null, 0)),
+            strlen(oxphp_http_request()->body())]);";
+    let body: String = (0..150_000).map(|n| format!("{n:010}")).collect();
+    Server::builder()
+        .file("read.php", script)
+        .in_every_routing(|server| {
+            for method in ["POST", "PUT"] {
+                let request = server.request("/read.php").method(method);
+                let request = request.header("Content-Type: text/plain");
+                assert_eq!(
+                    request.body(body.clone()).send().json(),
+                    json!([
+                        "0000149999",
+                        "0000070000",
+                        "0000000000",
+                        -1,
+                        true,
+                        1_500_000
+                    ])
+                );
+            }
+        });
+}

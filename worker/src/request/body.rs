@@ -8,9 +8,8 @@ use shm_proto::request::Request;
 
 #[derive(Default)]
 pub(super) struct Body {
-    position: u64,
-    /// The part of the window that has not been read yet.
-    window: Range<usize>,
+    /// The part of the body that the window holds.
+    window: Range<u64>,
 }
 
 impl Body {
@@ -24,26 +23,25 @@ impl Body {
         request: &Request,
         sender: &mut Sender,
         ticket: Ticket,
+        offset: u64,
         into: &mut [u8],
     ) -> usize {
-        let wanted = (into.len() as u64).min(request.head.body_len - self.position) as usize;
-        if !request.inline_body.is_empty() {
-            into[..wanted]
-                .copy_from_slice(&request.inline_body[self.position as usize..][..wanted]);
-            self.position += wanted as u64;
+        let wanted = (into.len() as u64).min(request.head.body_len.saturating_sub(offset)) as usize;
+        if wanted > 0 && !request.inline_body.is_empty() {
+            into[..wanted].copy_from_slice(&request.inline_body[offset as usize..][..wanted]);
             return wanted;
         }
         let mut filled = 0;
         while filled < wanted {
-            if self.window.is_empty() {
-                self.window = 0..sender.fetch_body(ticket, self.position);
+            let position = offset + filled as u64;
+            if !self.window.contains(&position) {
+                self.window = position..position + sender.fetch_body(ticket, position) as u64;
                 // PHP would take a short read for the whole body, and the script would act on it.
                 assert!(!self.window.is_empty(), "the request body cannot be read");
             }
-            let count = self.window.len().min(wanted - filled);
-            sender.read_body_window(self.window.start, &mut into[filled..][..count]);
-            self.window.start += count;
-            self.position += count as u64;
+            let count = ((self.window.end - position) as usize).min(wanted - filled);
+            let start = (position - self.window.start) as usize;
+            sender.read_body_window(start, &mut into[filled..][..count]);
             filled += count;
         }
         filled

@@ -249,10 +249,16 @@ impl Exchange {
         }
     }
 
-    pub(crate) fn read_body(&mut self, into: &mut [u8]) -> usize {
+    pub(crate) fn read_body(&mut self, offset: u64, into: &mut [u8]) -> usize {
         self.running.as_mut().map_or(0, |running| {
             let request = Request::decode(&running.buffers.encoded).unwrap_or_default();
-            (running.body).read(&request, &mut self.link.sender, running.ticket, into)
+            (running.body).read(
+                &request,
+                &mut self.link.sender,
+                running.ticket,
+                offset,
+                into,
+            )
         })
     }
 

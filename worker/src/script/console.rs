@@ -32,7 +32,7 @@ impl Host for Console {
         scheduler::take_interruption()
     }
 
-    fn read_body(&self, _into: &mut [u8]) -> usize {
+    fn read_body(&self, _offset: u64, _into: &mut [u8]) -> usize {
         0
     }
 
