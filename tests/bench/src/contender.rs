@@ -20,8 +20,8 @@ pub enum Contender {
 /// How many threads or processes handle HTTP, and how many run PHP.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Workers {
-    http: usize,
-    php: usize,
+    pub http: usize,
+    pub php: usize,
 }
 
 impl fmt::Display for Workers {
@@ -35,7 +35,7 @@ pub struct Entrant {
     pub contender: Contender,
     pub workers: Workers,
     pub server: Box<dyn Endpoint>,
-    masters: Vec<Process>,
+    pub masters: Vec<Process>,
 }
 
 impl Entrant {

@@ -46,7 +46,7 @@ pub struct Workload {
     pub extras: &'static [Contender],
 }
 
-const ONE_LINE_SCRIPT: Workload = Workload {
+pub const ONE_LINE_SCRIPT: Workload = Workload {
     name: "",
     variant: "",
     content: Content::Script("/hello.php"),

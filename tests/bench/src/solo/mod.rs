@@ -2,6 +2,8 @@
 
 mod endurance;
 mod footprint;
+mod hook;
+mod io;
 mod overload;
 
 use test_support::{Server, ServerBuilder, allow_many_connections};
@@ -14,6 +16,8 @@ pub struct Solo {
 }
 
 pub const SOLOS: &[Solo] = &[
+Solo { name: "io", run: io::run },
+Solo { name: "hook", run: hook::run },
     Solo {
         name: "overload",
         run: overload::run,

@@ -30,7 +30,7 @@ impl Postgres {
         ]));
         let mut server = services.unprivileged(&tool("postgres"));
         server.args(["-D", "data", "-F", "-h", "", "-k"]).arg(&dir);
-        server.args(["-N", "250", "-c", "client_connection_check_interval=100"]);
+        server.args(["-N", "1100", "-c", "client_connection_check_interval=100"]);
         services.start(&mut server, || {
             let probe = Command::new(tool("pg_isready"))
                 .arg("-qh")
