@@ -6,7 +6,7 @@ const STAND_INS: &[&str] = &[
     // Hooks.
     "__poll_chk accept close connect flock getaddrinfo gethostbyname_r getnameinfo nanosleep poll",
     "pthread_join read recv recvfrom recvmsg res_nsearch select send sendmsg sendto sleep usleep",
-    "write",
+    "getgrnam getpwnam getpwuid getpwuid_r write",
     // Snapshots.
     "alarm chdir chroot fchdir initgroups mprotect nice prlimit prlimit64 sched_setaffinity setegid",
     "seteuid setgid setns setpgid setpriority setrlimit setrlimit64 setsid setuid sigaction signal",

@@ -1,9 +1,20 @@
 //! The built-in function that is running now, as seen from a library call that it has made.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 
-use crate::engine::{global, host};
-use crate::ffi;
+use crate::engine::{catch_bailout, global, host};
+use crate::wrap::Call;
+use crate::{Bailout, ffi};
+
+type Frame = *mut ffi::zend_execute_data;
+
+thread_local! {
+    /// The calls in `proceed_keeping_cause`. One that has been cut short has the exception that was
+    /// pending then, which may be null.
+    static CAUSES: RefCell<BTreeMap<Frame, Option<*mut ffi::zend_object>>> = const { RefCell::new(BTreeMap::new()) };
+}
 
 /// The call's frame. `None` in PHP code, and where the engine acts by itself: when it frees an
 /// object, steps an iterator, or calls an observer.
@@ -51,4 +62,42 @@ pub fn is_throwing() -> bool {
     host();
     // SAFETY: a plain read on the engine's thread.
     unsafe { ffi::ox_exception_pending() }
+}
+
+/// Notes that it has been cut short, for the reason that is pending now.
+pub fn keep_cause() {
+    let Some(frame) = frame() else { return };
+    CAUSES.with_borrow_mut(|causes| {
+        // SAFETY: a pending exception is a live object.
+        let hold = || unsafe {
+            let exception = global!(executor_globals.exception);
+            (exception.as_mut())
+                .into_iter()
+                .for_each(|exception| exception.gc.refcount += 1);
+            exception
+        };
+        causes
+            .get_mut(&frame)
+            .map(|cause| *cause.get_or_insert_with(hold));
+    });
+}
+
+/// Runs a function, and discards whatever it throws after [`keep_cause`]. A client would report its
+/// failed read in place of the cause, and the script could catch that and go on.
+pub fn proceed_keeping_cause(call: &Call) -> Result<(), Bailout> {
+    CAUSES.with_borrow_mut(|causes| causes.insert(call.frame, None));
+    let result = call.proceed();
+    let cause = CAUSES.with_borrow_mut(|causes| causes.remove(&call.frame));
+    let (Ok(()), Some(Some(cause))) = (result, cause) else {
+        return result;
+    };
+    // SAFETY: each of the two is null or holds a count. The caller's frame has not seen either yet.
+    unsafe {
+        catch_bailout(|| {
+            let thrown = std::ptr::replace(&raw mut global!(executor_globals.exception), cause);
+            if !thrown.is_null() {
+                ffi::ox_release_object(thrown);
+            }
+        })
+    }
 }

@@ -12,6 +12,16 @@ impl Call {
         unsafe { Some(Value::borrow(builtin::argument(self.frame, index)?).clone()) }
     }
 
+    /// The address of an argument that is an object.
+    pub fn passed_object(&self, index: usize) -> Option<usize> {
+        let argument = self.passed(index)?;
+        // SAFETY: the read follows the check of its type.
+        unsafe {
+            let zval = &*argument.as_ptr();
+            (u32::from(zval.u1.v.type_) == crate::ffi::IS_OBJECT).then(|| zval.value.obj as usize)
+        }
+    }
+
     /// Replaces the array that was passed by reference. Does nothing if it is an array no longer.
     pub fn replace_passed_array(&self, index: usize, array: Array) {
         // SAFETY: the frame is this call's. One array for another suits any typed reference.
@@ -54,5 +64,31 @@ unsafe fn exchange(target: *mut crate::ffi::zval, mut value: Value) {
     unsafe {
         std::ptr::swap(&raw mut (*target).value, &raw mut (*source).value);
         std::ptr::swap(&raw mut (*target).u1, &raw mut (*source).u1);
+    }
+}
+
+impl crate::wrap::Wrapping {
+    /// The names that `wrap` takes for the methods of `class::`, or for the functions with a prefix.
+    pub fn names_starting_with(&self, prefix: &str) -> Vec<String> {
+        use crate::{engine::global, ffi, table};
+        // SAFETY: `self` proves that the engine is starting. Every key of these tables is a string.
+        unsafe {
+            let class = prefix.strip_suffix("::");
+            let functions = match class {
+                None => Some(global!(compiler_globals.function_table)),
+                Some(class) => table::find::<ffi::zend_class_entry>(
+                    global!(compiler_globals.class_table),
+                    class,
+                )
+                .map(|class| &raw mut (*class).function_table),
+            };
+            (functions
+                .into_iter()
+                .flat_map(|functions| table::buckets(functions)))
+            .map(|entry| String::from_utf8_lossy(table::bytes(entry.key)))
+            .map(|name| format!("{}{name}", class.map_or("", |_| prefix)))
+            .filter(|name| name.starts_with(prefix))
+            .collect()
+        }
     }
 }

@@ -1,6 +1,11 @@
 //! `RUNTIME_HOOKS`: PHP's own blocking calls park their request.
 
+mod categories;
 mod clients;
+mod endings;
+mod native;
+mod overlap;
+mod snapshot;
 mod streams;
 
 use test_support::{Endpoint, Hold, Server, ServerBuilder};

@@ -3,6 +3,7 @@
 //! Each is the native call unless [`parks`] says otherwise. All have the contract of the function
 //! that they replace, which is what their `unsafe` relies on.
 
+mod accounts;
 mod descriptors;
 mod file_locks;
 mod names;
@@ -11,11 +12,13 @@ mod polling;
 mod sleeps;
 mod sockets;
 mod stream_select;
+mod turns;
 mod waiting;
 
 use std::cell::Cell;
 
 use php_sapi::builtin;
+use php_sapi::extension::Value;
 use php_sapi::wrap::Wrapping;
 use shm_proto::hooks::Hooks;
 use shm_proto::notice::Level;
@@ -44,6 +47,8 @@ pub(crate) fn install(functions: &Wrapping) {
     }
     if hooks.streams {
         stream_select::install(functions);
+        turns::install(functions);
+        waiting::install(functions);
     }
 }
 
@@ -86,7 +91,6 @@ fn is_reentrant(extension: &[u8]) -> bool {
             | b"session"
             | b"hash"
             | b"zlib"
-            | b"openssl"
             | b"sockets"
             | b"ftp"
             | b"curl"
@@ -102,4 +106,22 @@ fn is_reentrant(extension: &[u8]) -> bool {
 
 fn is_called_by(extension: &str) -> bool {
     builtin::extension() == Some(extension.as_bytes())
+}
+
+/// Runs a function of libc whose plug-ins may wait with a lock held.
+fn unhooked<T>(call: impl FnOnce() -> T) -> T {
+    let hooks = INSTALLED.take();
+    let result = call();
+    INSTALLED.set(hooks);
+    result
+}
+
+/// An argument that PHP would accept as a number.
+fn number(value: &Value) -> Option<f64> {
+    let text = || str::from_utf8(value.as_bytes()?).ok()?.trim().parse().ok();
+    (value
+        .as_int()
+        .map(|number| number as f64)
+        .or(value.as_float()))
+    .or_else(text)
 }

@@ -15,7 +15,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::polling::{await_any, entry};
 use super::waiting::keep_trying;
-use super::{Category, parks};
+use super::{Category, parks, unhooked};
 use crate::interpose::original;
 
 /// `h_errno`'s value for a failure that may pass.
@@ -85,7 +85,7 @@ unsafe extern "C" fn getaddrinfo(
     // SAFETY: the caller's arguments, or copies. The pointers in hints must be null.
     unsafe {
         if !parks(Category::Net) || !needs_look_up(host) {
-            return original(host, service, hints, result);
+            return unhooked(|| original(host, service, hints, result));
         }
         let (host, service) = (copy(host), copy(service));
         let hints =
@@ -129,15 +129,17 @@ unsafe extern "C" fn getnameinfo(
     // SAFETY: the caller's arguments, or copies of the same sizes.
     unsafe {
         if host.is_null() || flags & libc::NI_NUMERICHOST != 0 || !parks(Category::Net) {
-            return original(
-                address,
-                length,
-                host,
-                host_room,
-                service,
-                service_room,
-                flags,
-            );
+            return unhooked(|| {
+                original(
+                    address,
+                    length,
+                    host,
+                    host_room,
+                    service,
+                    service_room,
+                    flags,
+                )
+            });
         }
         let address = std::slice::from_raw_parts(address.cast::<u8>(), length as usize).to_vec();
         let service_room = if service.is_null() { 0 } else { service_room };
@@ -202,7 +204,7 @@ unsafe extern "C" fn gethostbyname_r(
     // SAFETY: the caller's arguments, or memory of ours with its own size.
     unsafe {
         if !parks(Category::Net) || !needs_look_up(name) {
-            return original(name, entry, storage, room, result, error);
+            return unhooked(|| original(name, entry, storage, room, result, error));
         }
         let name = copy(name);
         let answer = on_thread(move || {

@@ -3,11 +3,11 @@
 use std::ffi::{c_int, c_uint};
 
 use libc::timespec;
-use php_sapi::extension::{VALUE_ERROR, Value};
+use php_sapi::extension::VALUE_ERROR;
 use php_sapi::wrap::{Call, Wrapping};
 
 use super::waiting::{moment_in, to_c, wait};
-use super::{Category, is_active, is_called_by, parks};
+use super::{Category, is_active, is_called_by, number, parks};
 use crate::interpose::original;
 
 /// PHP would silently cut the argument down to an `unsigned int`.
@@ -25,15 +25,6 @@ pub(super) fn install(functions: &Wrapping) {
         };
         functions.wrap(name, Box::leak(Box::new(check)));
     }
-}
-
-fn number(value: &Value) -> Option<f64> {
-    let text = || str::from_utf8(value.as_bytes()?).ok()?.trim().parse().ok();
-    (value
-        .as_int()
-        .map(|number| number as f64)
-        .or(value.as_float()))
-    .or_else(text)
 }
 
 /// `None` if the native call must do it.

@@ -3,7 +3,9 @@
 use std::os::fd::RawFd;
 
 use nix::errno::Errno;
+use php_sapi::builtin;
 use php_sapi::stream::keeping_arguments_open;
+use php_sapi::wrap::Wrapping;
 
 use super::descriptors::Watch;
 use crate::scheduler::{self, Outcome, Wait, after};
@@ -13,6 +15,28 @@ pub(super) const INTERRUPTED: Errno = Errno::ECANCELED;
 
 /// What the kernel reports no readiness for is tried at intervals that grow to this.
 const LONGEST_PAUSE: f64 = 0.016;
+
+/// The clients that throw when a wait fails.
+const THROWING_CLIENTS: [&str; 9] = [
+    "pdo::",
+    "pdostatement::",
+    "mysqli::",
+    "mysqli_stmt::",
+    "mysqli_result::",
+    "mysqli_",
+    "redis::",
+    "rediscluster::",
+    "redissentinel::",
+];
+
+pub(super) fn install(functions: &Wrapping) {
+    for name in THROWING_CLIENTS
+        .iter()
+        .flat_map(|prefix| functions.names_starting_with(prefix))
+    {
+        functions.wrap(&name, &builtin::proceed_keeping_cause);
+    }
+}
 
 /// Returns whether `is_over` came true in time. Fails if a descriptor is closed meanwhile, since
 /// its number may then be another's. It leaves `errno` alone.
@@ -35,7 +59,7 @@ fn wait_guarding(
     mut is_over: impl FnMut() -> bool,
 ) -> nix::Result<bool> {
     // A library may try another address or server, though its task is already unwinding.
-    if php_sapi::builtin::is_throwing() && scheduler::was_doomed() {
+    if builtin::is_throwing() && scheduler::was_doomed() {
         return Err(INTERRUPTED);
     }
     let errno = Errno::last_raw();
@@ -47,7 +71,10 @@ fn wait_guarding(
         Outcome::Done if watch.saw_close() => Err(Errno::EBADF),
         Outcome::Done => Ok(true),
         Outcome::TimedOut => Ok(false),
-        Outcome::Interrupted | Outcome::Hopeless => Err(INTERRUPTED),
+        Outcome::Interrupted | Outcome::Hopeless => {
+            builtin::keep_cause();
+            Err(INTERRUPTED)
+        }
     }
 }
 

@@ -31,7 +31,11 @@ fn start_echo() -> SocketAddr {
         pin(own.file_name().unwrap().to_str().unwrap());
         for mut client in listener.incoming().map_while(Result::ok) {
             let mut byte = [0];
-            while client.read_exact(&mut byte).and_then(|()| client.write_all(&byte)).is_ok() {}
+            while client
+                .read_exact(&mut byte)
+                .and_then(|()| client.write_all(&byte))
+                .is_ok()
+            {}
         }
     });
     addr

@@ -26,7 +26,8 @@ impl Trial<'_> {
     /// The median of each figure. The first run only opens connections and fills caches.
     fn load(&self, entrant: &Entrant, rounds: usize) -> Sample {
         measure(&self.stage, entrant, 2);
-        let runs = (0..2 * rounds).filter_map(|_| measure(&self.stage, entrant, self.settings.seconds));
+        let runs =
+            (0..2 * rounds).filter_map(|_| measure(&self.stage, entrant, self.settings.seconds));
         let samples: Vec<_> = runs.take(rounds).collect();
         assert_eq!(samples.len(), rounds, "too many rounds were void");
         let typical = |figure: fn(&Sample) -> f64| median(samples.iter().map(figure));

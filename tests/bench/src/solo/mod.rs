@@ -16,8 +16,14 @@ pub struct Solo {
 }
 
 pub const SOLOS: &[Solo] = &[
-Solo { name: "io", run: io::run },
-Solo { name: "hook", run: hook::run },
+    Solo {
+        name: "io",
+        run: io::run,
+    },
+    Solo {
+        name: "hook",
+        run: hook::run,
+    },
     Solo {
         name: "overload",
         run: overload::run,
