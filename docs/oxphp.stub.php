@@ -439,4 +439,135 @@ namespace OxPHP\Coroutine {
         /** @throws \Error always */
         public function __set(string $name, mixed $value): void {}
     }
+
+    interface ConnectionPoolInterface
+    {
+        /**
+         * Lends a connection, waiting for one if need be. Only a positive timeout is a limit.
+         *
+         * @throws \RuntimeException on a timeout, or if the pool is closed
+         */
+        public function pop(float $timeout = -1.0): mixed;
+
+        /** The same as pop(). */
+        public function get(float $timeout = -1.0): mixed;
+
+        /**
+         * Takes a connection back. Null reports a borrowed one as broken.
+         *
+         * @throws \LogicException if it is not on loan
+         */
+        public function put(mixed $connection): void;
+
+        /** Opens connections until this many are idle, or the pool is at its limit. */
+        public function fill(?int $size = null): void;
+
+        /** How many connections are idle. */
+        public function length(): int;
+
+        public function isEmpty(): bool;
+
+        public function isFull(): bool;
+
+        /** @return array{consumer_num: int, producer_num: int, queue_num: int, lent_num: int, max_size: int} */
+        public function stats(): array;
+
+        /** Closes the idle connections and fails the waiters. Lent ones are closed on their return. */
+        public function close(): bool;
+
+        public function getConfig(): mixed;
+    }
+
+    /** At most $max_size connections for the coroutines of one process. */
+    abstract class ConnectionPool implements ConnectionPoolInterface
+    {
+        public const DEFAULT_SIZE = 10;
+
+        /** $default_fill connections are opened at worker start, or at once if that has passed. */
+        public function __construct(int $max_size = self::DEFAULT_SIZE, ?int $default_fill = null) {}
+
+        public function pop(float $timeout = -1.0): mixed {}
+
+        public function get(float $timeout = -1.0): mixed {}
+
+        public function put(mixed $connection): void {}
+
+        public function fill(?int $size = null): void {}
+
+        public function length(): int {}
+
+        public function isEmpty(): bool {}
+
+        public function isFull(): bool {}
+
+        public function stats(): array {}
+
+        public function close(): bool {}
+
+        public function getConfig(): mixed {}
+
+        abstract protected function createConnection(): mixed;
+
+        abstract protected function closeConnection(mixed $connection): void;
+
+        /** Whether it is usable. An exception counts as false. */
+        abstract protected function connectionDetection(mixed $connection): bool;
+
+        /** This and the next two handle PDO and mysqli, and do nothing for other types. */
+        protected function beginTransaction(mixed $connection): void {}
+
+        protected function commitTransaction(mixed $connection): void {}
+
+        protected function rollBackTransaction(mixed $connection): void {}
+    }
+
+    /**
+     * Pools by name, whatever its case. Other calls go to the default pool.
+     *
+     * @mixin ConnectionPoolInterface
+     */
+    abstract class ChannelManager
+    {
+        /** @param array<string, mixed> $channels what createPool() gets, by name */
+        public function __construct(array $channels, string $defaultChannel) {}
+
+        abstract protected function createPool(mixed $config): ConnectionPoolInterface;
+
+        /** @throws \LogicException in a request, if the manager was built before serving */
+        public function addChannel(string $name, ConnectionPoolInterface $channel): void {}
+
+        /** @throws ChannelNotFoundException */
+        public function getChannel(?string $channel_name = null): ConnectionPoolInterface {}
+
+        public function hasChannel(string $channel_name): bool {}
+
+        /** @throws \LogicException in a request, if the manager was built before serving */
+        public function setDefaultChannel(string $channel_name): void {}
+
+        /** @throws \BadMethodCallException if the default pool has no such method */
+        public function __call(string $name, array $arguments): mixed {}
+    }
+
+    class ChannelNotFoundException extends \RuntimeException {}
+
+    /** One coroutine's transaction. During it, each pool lends that coroutine the same connection. */
+    final class ConnectManager
+    {
+        /** That of the running coroutine. */
+        public static function factory(): static {}
+
+        /** @throws \RuntimeException if one has already begun */
+        public function startTransaction(): void {}
+
+        /** The same as startTransaction(). */
+        public function start(): void {}
+
+        /** Pool by pool, in order of first use. After a failure the rest roll back. */
+        public function commit(): void {}
+
+        /** Does nothing outside a transaction. */
+        public function rollBack(): void {}
+
+        public function inTransaction(): bool {}
+    }
 }

@@ -29,6 +29,7 @@ fn main() {
         .files(["shim/extension.c", "shim/input.c", "shim/values.c"])
         .file("shim/closure.c")
         .file("shim/snapshot.c")
+        .file("shim/statics.c")
         .flags(flags())
         .flag("-Wno-unused-parameter")
         .compile("shim");
@@ -38,6 +39,7 @@ fn main() {
         .header("shim/closure.h")
         .header("shim/extension.h")
         .header("shim/input.h")
+        .header("shim/statics.h")
         .clang_args(flags())
         .allowlist_function("_?(ox|zend|php|sapi|zval|gc|cfg|instanceof)_.*")
         .allowlist_var("ox_.*|[a-z]+_globals|sapi_module|module_registry|gc_collect_cycles")

@@ -290,10 +290,11 @@ ox_ending ox_guard(void (*body)(void *), void *data)
     if (blocked) {
         zend_fiber_switch_block();
     }
-    if (ox_containing) {
 #ifdef ZEND_HAS_OOM
-        EG(delayed_oom).state = ZEND_OOM_STATE_NONE;
+    /* Otherwise no other coroutine could run, not even to end. */
+    EG(delayed_oom).state = ZEND_OOM_STATE_NONE;
 #endif
+    if (ox_containing) {
         CG(unclean_shutdown) = false;
 #ifdef EG_FLAGS_FATAL_ERROR
         EG(flags) &= ~EG_FLAGS_FATAL_ERROR;

@@ -87,7 +87,8 @@ void ox_dispatch(zend_execute_data *execute_data, zval *return_value)
         zend_wrong_parameters_count_error(declared->required_num_args, most);
         return;
     }
-    if (EX_CALL_INFO() & ZEND_CALL_HAS_EXTRA_NAMED_PARAMS) {
+    /* __call() has the flag too, but gets those arguments in its array. */
+    if (most != fixed && (EX_CALL_INFO() & ZEND_CALL_HAS_EXTRA_NAMED_PARAMS)) {
         zend_unexpected_extra_named_error();
         return;
     }

@@ -101,6 +101,8 @@ void ox_array_remove(zval *array, const char *name, size_t len, zend_long index)
 void ox_call_value(zval *out, zval *callable, zval *arguments, uint32_t count);
 void ox_call_method(zval *out, zval *object, const char *name, size_t len, zval *arguments,
                     uint32_t count);
+void ox_native_closure(zval *out, zif_handler handler);
+uint32_t ox_call_site(zval *file);
 void ox_to_closure(zval *out, zval *callable);
 void ox_throw_new(zend_class_entry *class_, const char *message, size_t len);
 void ox_throw(zval *exception);

@@ -101,6 +101,25 @@ void ox_call_method(zval *out, zval *object, const char *name, size_t len, zval 
     settle(out);
 }
 
+void ox_native_closure(zval *out, zif_handler handler)
+{
+    zend_function function = {.internal_function = {
+        .type = ZEND_INTERNAL_FUNCTION,
+        .function_name = ZSTR_KNOWN(ZEND_STR_MAGIC_INVOKE),
+        .handler = handler,
+    }};
+    zend_create_closure(out, &function, NULL, NULL, NULL);
+}
+
+uint32_t ox_call_site(zval *file)
+{
+    zend_string *name = zend_get_executed_filename_ex();
+    if (name) {
+        ZVAL_STR_COPY(file, name);
+    }
+    return zend_get_executed_lineno();
+}
+
 void ox_to_closure(zval *out, zval *callable)
 {
     zend_call_method_with_1_params(NULL, zend_ce_closure, NULL, "fromcallable", out, callable);

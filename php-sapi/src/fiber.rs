@@ -188,7 +188,28 @@ pub fn park() {
     // SAFETY: the fiber runs, so its caller is suspended in `enter`.
     unsafe {
         (*fiber).previous = global!(executor_globals.current_fiber_context);
-        switch_to((*fiber).caller);
+        park_beneath(global!(executor_globals.active_fiber), fiber);
+    }
+}
+
+/// The engine takes the script's fibers on top of ours for suspended ones, and would resume them
+/// when it calls the last destructors.
+///
+/// # Safety
+/// `own` must be our running fiber, and `top` that or one that runs on top of it.
+unsafe fn park_beneath(top: *mut ffi::zend_fiber, own: *mut ffi::zend_fiber) {
+    const DESTRUCTED: u32 = ffi::IS_OBJ_DESTRUCTOR_CALLED;
+    // SAFETY: each of these fibers runs, so it lives, and its caller is the next one down.
+    unsafe {
+        if top == own || top.is_null() {
+            return switch_to((*own).caller);
+        }
+        let flags = &raw mut (*top).std.gc.u.type_info;
+        let before = *flags & DESTRUCTED;
+        *flags |= DESTRUCTED;
+        let offset = std::mem::offset_of!(ffi::zend_fiber, context);
+        park_beneath((*top).caller.byte_sub(offset).cast(), own);
+        *flags = *flags & !DESTRUCTED | before;
     }
 }
 

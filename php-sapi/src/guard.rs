@@ -64,6 +64,21 @@ pub fn is_containing() -> bool {
     unsafe { ffi::ox_containing }
 }
 
+/// Some builds run no PHP code after an out-of-memory error until a guard has ended.
+pub fn recover() {
+    run(|| ());
+}
+
+/// Whether the engine's request is ending after a fatal error.
+pub fn has_bailed_out() -> bool {
+    host();
+    // SAFETY: `host` checked the thread.
+    unsafe {
+        // `exit` in a shutdown function bails out too.
+        global!(compiler_globals.unclean_shutdown) && global!(executor_globals.exit_status) == 255
+    }
+}
+
 /// Has the running built-in function end its script. `finally` blocks run, and `catch` blocks do not.
 pub fn unwind() {
     host();

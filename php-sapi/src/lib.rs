@@ -24,6 +24,7 @@ mod request;
 pub mod resident;
 pub mod snapshot;
 pub mod state;
+pub mod statics;
 pub mod stream;
 mod table;
 mod user_ini;
@@ -39,4 +40,4 @@ pub use engine::{Bailout, Engine, Settings, exit_status, request_attention};
 pub use host::{
     Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, ScriptError, Severity,
 };
-pub use request::{Outcome, RequestInfo, Variables, request_time};
+pub use request::{Outcome, RequestInfo, Variables, repeat_script_end, request_time};

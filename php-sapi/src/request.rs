@@ -7,6 +7,7 @@ use std::ptr::{NonNull, null_mut};
 use nix::errno::Errno;
 
 use crate::engine::{catch_bailout, global, host};
+use crate::extension::Value;
 use crate::guard::Ending;
 use crate::{Engine, ffi};
 
@@ -215,6 +216,17 @@ pub(crate) unsafe fn run_script(execute: impl FnOnce() -> bool + Copy) {
         true => Ending::Returned,
         false => Ending::Exited,
     });
+}
+
+/// Has the host told once more that the script has ended, after the shutdown functions so far.
+pub fn repeat_script_end() -> crate::extension::Result<()> {
+    extern "C" fn tell(_: *mut ffi::zend_execute_data, _: *mut ffi::zval) {
+        host().script_ended(Ending::Returned);
+    }
+    // SAFETY: it fills the zval, and the closure owns nothing.
+    let callback = unsafe { Value::made_by(|out| ffi::ox_native_closure(out, Some(tell))) }?;
+    let register = Value::string("register_shutdown_function")?;
+    register.call(&[callback]).map(drop)
 }
 
 impl Engine {

@@ -47,6 +47,8 @@ pub struct Resident {
     pub max_concurrency: usize,
     /// 0 means no limit.
     pub max_memory_bytes: u64,
+    /// Whether to name the statics that requests change.
+    pub report_statics: bool,
     /// Present in snapshot mode.
     pub snapshot: Option<Snapshot>,
 }

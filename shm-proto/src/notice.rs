@@ -59,6 +59,7 @@ impl RecycleReason {
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Level {
+    Debug,
     Info,
     Warn,
     Error,

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod configuration;
+mod coroutines;
 mod deployment;
 mod differential;
 mod edge;

@@ -51,6 +51,15 @@ impl Call {
     }
 }
 
+/// The file and line of the innermost PHP code that runs. The file is null if none does.
+pub fn call_site() -> (Value, u32) {
+    crate::engine::host();
+    let mut file = Value::null();
+    // SAFETY: `host` checked the thread. It only reads, and gives the null zval a count of its own.
+    let line = unsafe { ffi::ox_call_site(file.as_mut_ptr()) };
+    (file, line)
+}
+
 pub(super) unsafe extern "C" fn run(
     body: *const c_void,
     call: *const ffi::ox_call,

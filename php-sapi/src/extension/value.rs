@@ -103,6 +103,31 @@ impl Value {
         unsafe { ffi::ox_is_instance(self.as_ptr(), class.entry()) }
     }
 
+    /// For a class whose extension may not be loaded. `name` is in lower case.
+    pub fn is_instance_of_named(&self, name: &str) -> bool {
+        // SAFETY: both only read, and a value cannot leave the engine's thread.
+        unsafe {
+            let class = ffi::ox_find_class(name.as_ptr().cast(), name.len());
+            !class.is_null() && ffi::ox_is_instance(self.as_ptr(), class)
+        }
+    }
+
+    /// What tells one array, object or resource from another while both live.
+    pub fn address(&self) -> Option<usize> {
+        let has_one = self.0.is_array() || self.0.is_object() || self.0.is_resource();
+        // SAFETY: these types hold a pointer.
+        has_one.then(|| unsafe { (*self.as_ptr()).value.ptr as usize })
+    }
+
+    /// As `===`, except that an array equals only its unchanged copies. It runs no PHP code.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self.address(), other.address()) {
+            // SAFETY: comparing scalars only reads.
+            (None, None) => unsafe { ffi::zend_is_identical(self.as_ptr(), other.as_ptr()) },
+            (left, right) => left == right,
+        }
+    }
+
     /// Calls a callable. One that is kept for later should go through `to_closure`.
     pub fn call(&self, arguments: &[Value]) -> Result<Value> {
         let (first, count) = raw_parts(arguments);

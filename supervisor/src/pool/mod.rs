@@ -170,6 +170,8 @@ impl Pool {
                 max_concurrency: self.rules.concurrency,
                 max_memory_bytes: self.rules.max_memory_bytes,
                 snapshot: self.rules.snapshot,
+                report_statics: self.rules.snapshot.is_none()
+                    && tracing::enabled!(tracing::Level::DEBUG),
             }),
             ..self.boot.clone()
         };

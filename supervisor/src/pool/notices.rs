@@ -21,6 +21,7 @@ pub(super) fn log(line: &LogLine, worker_id: Option<usize>) {
         };
     }
     match line.level {
+        Level::Debug => at!(debug),
         Level::Info => at!(info),
         Level::Warn => at!(warn),
         Level::Error => at!(error),

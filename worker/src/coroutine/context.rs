@@ -1,6 +1,6 @@
 //! `OxPHP\Coroutine\Context`: one store per coroutine, and singletons per tree.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -20,6 +20,7 @@ pub(crate) const TRANSACTION_KEY: &str = "$_db_transaction";
 /// A singleton whose factory is running.
 struct Building {
     builder: TaskId,
+    over: Cell<bool>,
     waiting: Line,
 }
 
@@ -30,6 +31,7 @@ thread_local! {
     /// Made on first use. That of the outer task is the stand-in.
     static STORES: RefCell<BTreeMap<TaskId, Value>> = const { RefCell::new(BTreeMap::new()) };
     static BUILDING: RefCell<Buildings> = const { RefCell::new(BTreeMap::new()) };
+    static AWAITED: RefCell<BTreeMap<TaskId, Rc<Building>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 fn existing(id: TaskId) -> Option<Value> {
@@ -53,6 +55,15 @@ fn known_store(id: TaskId) -> Result<Value> {
     store(id)?.ok_or_else(|| VALUE_ERROR.throw(format!("There is no coroutine {}", id.0)))
 }
 
+/// Stores a value for the running coroutine.
+pub(super) fn set_own(key: &str, value: &Value) -> Result<()> {
+    set(&known_store(current())?, &Value::string(key)?, value)
+}
+
+pub(super) fn has_store(id: TaskId) -> bool {
+    STORES.with_borrow(|stores| stores.contains_key(&id))
+}
+
 /// Runs destructors, which may use the store once more.
 pub(super) fn release(id: TaskId) {
     while STORES
@@ -62,7 +73,8 @@ pub(super) fn release(id: TaskId) {
 }
 
 /// The engine's request has ended, and with it any value that was stored at the last moment.
-pub(crate) fn forget_values() {
+pub(super) fn forget_values() {
+    BUILDING.take();
     STORES.take().into_values().for_each(std::mem::forget);
 }
 
@@ -117,22 +129,33 @@ fn copy(call: &Call) -> Result<()> {
     })
 }
 
+/// Whether `builder` is the running coroutine, or waits through a chain of factories for it.
+fn depends_on_caller(builder: TaskId) -> bool {
+    let next = |id: &TaskId| {
+        let awaited = AWAITED.with_borrow(|all| all.get(id).cloned())?;
+        (!awaited.over.get()).then_some(awaited.builder)
+    };
+    std::iter::successors(Some(builder), next).any(|id| id == current())
+}
+
 fn singleton(call: &Call) -> Result<Value> {
     let (key, root) = (call.arg::<&Value>(0), super::tree());
     let name = (root, call.arg::<&[u8]>(0).to_vec());
     let find_builder = || BUILDING.with_borrow(|building| building.get(&name).cloned());
     while let Some(building) = find_builder() {
-        if building.builder == current() {
+        if depends_on_caller(building.builder) {
             let key = String::from_utf8_lossy(&name.1);
             let message = format!("The factory of the singleton \"{key}\" asks for that singleton");
             return Err(LOGIC_EXCEPTION.throw(message));
         }
-        let over = || find_builder().is_none_or(|now| !Rc::ptr_eq(&now, &building));
         let wait = Wait {
             admits: true,
             ..Wait::default()
         };
-        let outcome = (building.waiting).wait_turn(wait, || if over() { usize::MAX } else { 0 });
+        AWAITED.with_borrow_mut(|all| all.insert(current(), building.clone()));
+        let outcome =
+            (building.waiting).wait_turn(wait, || usize::MAX * usize::from(building.over.get()));
+        AWAITED.with_borrow_mut(|all| all.remove(&current()));
         scheduler::require(outcome, "a singleton's factory")?;
     }
     if let Some(value) = lookup(existing(root), key)? {
@@ -140,12 +163,14 @@ fn singleton(call: &Call) -> Result<Value> {
     }
     let building = Rc::new(Building {
         builder: current(),
+        over: Cell::new(false),
         waiting: Line::default(),
     });
     BUILDING.with_borrow_mut(|all| all.insert(name.clone(), building.clone()));
     let built = (call.arg::<&Value>(1).call(&[]))
         .and_then(|value| set(&known_store(root)?, key, &value).map(|()| value));
     BUILDING.with_borrow_mut(|all| all.remove(&name));
+    building.over.set(true);
     building.waiting.advance();
     built
 }

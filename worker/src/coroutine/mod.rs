@@ -3,13 +3,19 @@
 mod channel;
 mod context;
 pub(crate) mod events;
+mod pool;
+mod request;
+mod script;
+pub(crate) mod statics;
 mod tree;
 
-use php_sapi::extension::{Call, Class, Declarations, IntoValue, Result, Value};
+use php_sapi::extension::{Call, Class, Declarations, IntoValue, Result, Stop, Value};
+use shm_proto::notice::{Level, log_text};
 
 use crate::scheduler::{self, TaskId, after, lineage};
-pub(crate) use context::forget_values;
-pub(crate) use tree::{Tree, end_script, note_fatal_error, shut_down};
+pub(crate) use request::{Tree, has_leftovers, release_leftovers};
+pub(crate) use script::{end_script, forget_values, shut_down};
+pub(crate) use tree::note_fatal_error;
 
 static COROUTINE: Class = Class::named(r"OxPHP\Coroutine");
 
@@ -24,6 +30,15 @@ pub(crate) fn tree() -> TaskId {
 /// When a wait with this timeout gives up. Only a positive one is a limit.
 pub(crate) fn limit(seconds: f64) -> Option<u64> {
     (seconds > 0.0 && seconds.is_finite()).then(|| after(seconds))
+}
+
+/// Catches an exception that has no caller to go to.
+fn log_exception(level: Level, what: &str, stop: Stop) -> Result<()> {
+    let text = stop.catch()?.call_method("__toString", &[]);
+    let text = text.or_else(|stop| stop.catch().and_then(|_| Value::string("an exception")))?;
+    let text = log_text(text.as_bytes().unwrap_or_default());
+    crate::host::log(level, format!("{what} {text}"));
+    Ok(())
 }
 
 /// 0 names the running coroutine.
@@ -55,6 +70,7 @@ pub(crate) fn declare(api: &Declarations) {
     context::declare(api);
     channel::declare(api);
     events::declare(api);
+    pool::declare(api);
     api.function(r"OxPHP\go(callable $fn, mixed ...$args): int", create);
     let id = |_: &Call| Ok(scheduler::current().0);
     (api.class(&COROUTINE).is_final())

@@ -4,24 +4,33 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use php_sapi::FatalError;
-use php_sapi::extension::{Result, Stop, Value, check};
+use php_sapi::extension::{Result, Stop, check};
 use php_sapi::fiber::{self, Fiber};
 use php_sapi::guard::{self, Ending};
 use rustc_hash::FxHashMap;
-use shm_proto::notice::{Level, log_text};
+use shm_proto::notice::Level;
 
-use super::{context, events};
-use crate::scheduler::{self, Doom, Outcome, TaskId, all_tasks, current, lineage};
-use crate::{host, resident};
+use super::{context, log_exception, pool, request, script};
+use crate::host;
+use crate::scheduler::{self, Doom, Outcome, TaskId, all_tasks, current};
 
 thread_local! {
     /// The coroutines that `spawn` has started and that have not ended, by their root.
     static MEMBERS: RefCell<FxHashMap<TaskId, BTreeSet<TaskId>>> = RefCell::default();
-    static LAST_ERROR_WAS_INTERRUPTION: Cell<bool> = const { Cell::new(false) };
+    /// Whose it was, and what it means for the others. It is taken when that task's code ends.
+    static FATAL_ERROR: Cell<Option<(TaskId, Doom)>> = const { Cell::new(None) };
 }
 
 pub(crate) fn note_fatal_error(error: &FatalError) {
-    LAST_ERROR_WAS_INTERRUPTION.set(!error.failure);
+    let doom = match error.failure {
+        true => Doom::Abandon,
+        false => Doom::Unwind,
+    };
+    FATAL_ERROR.set(Some((current(), doom)));
+}
+
+pub(super) fn forget_fatal_error() {
+    FATAL_ERROR.take();
 }
 
 /// Whether this is the root of a tree in which something still runs.
@@ -29,27 +38,36 @@ pub(super) fn is_alive(root: TaskId) -> bool {
     scheduler::has_tasks() && MEMBERS.with_borrow(|members| members.contains_key(&root))
 }
 
-fn members(root: TaskId) -> Vec<TaskId> {
+pub(super) fn members(root: TaskId) -> Vec<TaskId> {
     MEMBERS.with_borrow(|members| members.get(&root).into_iter().flatten().copied().collect())
 }
 
 /// Starts a coroutine, and returns when that first waits.
 pub(crate) fn spawn(body: impl FnOnce() -> Result<()> + 'static) -> Result<TaskId> {
-    if current() == TaskId::OUTER {
+    if fiber::has_ended() && scheduler::scope() == TaskId::OUTER {
         fiber::release_ended();
     }
     let fiber = Fiber::spare().map_or_else(Fiber::new, Ok)?;
     check()?;
-    Ok(scheduler::spawn(fiber, || run(body)))
+    let start = || scheduler::spawn(fiber, || run(body));
+    match current() {
+        TaskId::OUTER => script::start_root(start),
+        _ => Ok(start()),
+    }
 }
 
 fn run(body: impl FnOnce() -> Result<()>) {
-    let (id, root) = (current(), super::tree());
+    let (id, root, scope) = (current(), super::tree(), scheduler::scope());
     MEMBERS.with_borrow_mut(|members| members.entry(root).or_default().insert(id));
-    let ending = guard::run(|| _ = body().or_else(log_uncaught));
-    end_others(root, ending);
+    let note = |ending| {
+        if ending == Ending::BailedOut && scope != TaskId::OUTER {
+            request::note_bailout(root);
+        }
+        end_others(root, ending);
+    };
+    note(guard::run(|| _ = body().or_else(log_uncaught)));
     host::exit_if_forked_by_script();
-    end_others(root, guard::run(|| release(id, root)));
+    note(release(id, root));
     scheduler::end_turn();
 
     let last = MEMBERS.with_borrow_mut(|members| {
@@ -57,9 +75,8 @@ fn run(body: impl FnOnce() -> Result<()>) {
         tree.remove(&id);
         tree.is_empty() && members.remove(&root).is_some()
     });
-    let scope = lineage(id).map_or(TaskId::OUTER, |lineage| lineage.scope);
     if last && scope == TaskId::OUTER {
-        end_others(root, guard::run(|| context::release(root)));
+        note(release_tree(root).max(release(id, root)));
     }
     if last || id == root {
         scheduler::wake(scope);
@@ -67,133 +84,81 @@ fn run(body: impl FnOnce() -> Result<()>) {
 }
 
 /// Lets go of what a coroutine holds. A root's store lasts as long as its tree.
-fn release(id: TaskId, root: TaskId) {
-    if id != root {
-        context::release(id);
+pub(super) fn release(id: TaskId, root: TaskId) -> Ending {
+    let mut worst = Ending::Returned;
+    // Either step may run code that gives the other more to do.
+    loop {
+        worst = worst.max(if pool::has_manager(id) {
+            guard::run(|| pool::end_manager(id))
+        } else if id != root && context::has_store(id) {
+            guard::run(|| context::release(id))
+        } else {
+            return worst;
+        });
     }
+}
+
+pub(super) fn holds_anything(root: TaskId) -> bool {
+    context::has_store(root) || pool::has_loans(root) || pool::has_manager(root)
+}
+
+/// Lets go of what a tree holds. The store goes first, since its objects may return connections.
+pub(super) fn release_tree(root: TaskId) -> Ending {
+    let mut worst = Ending::Returned;
+    while holds_anything(root) {
+        guard::recover();
+        worst = worst.max(release(root, root));
+        worst = worst.max(guard::run(|| context::release(root)));
+        worst = worst.max(pool::reclaim(root));
+    }
+    worst
 }
 
 /// An exception ends only its own coroutine.
 fn log_uncaught(stop: Stop) -> Result<()> {
-    let text = stop.catch()?.call_method("__toString", &[]);
-    let text = text.or_else(|stop| stop.catch().and_then(|_| Value::string("an exception")))?;
-    let text = log_text(text.as_bytes().unwrap_or_default());
-    let id = current().0;
-    host::log(
-        Level::Error,
-        format!("Coroutine {id} ended with uncaught {text}"),
-    );
-    Ok(())
+    let what = format!("Coroutine {} ended with uncaught", current().0);
+    log_exception(Level::Error, &what, stop)
 }
 
-/// What the ending of one coroutine means for the others.
+/// What the ending of the running coroutine means for the others.
 fn doom_after(ending: Ending) -> Option<Doom> {
-    match ending {
-        Ending::Returned | Ending::Threw => None,
-        Ending::Exited => Some(Doom::Unwind),
-        Ending::BailedOut if LAST_ERROR_WAS_INTERRUPTION.get() => Some(Doom::Unwind),
-        Ending::BailedOut => Some(Doom::Abandon),
+    let own_error = match ending {
+        Ending::Returned | Ending::Threw => return None,
+        Ending::Exited => None,
+        Ending::BailedOut => FATAL_ERROR.take().filter(|&(id, _)| id == current()),
+    };
+    match own_error {
+        Some((_, doom)) => Some(doom),
+        // One that was told to end has had the others told as well.
+        None if scheduler::was_doomed() => None,
+        None if ending == Ending::Exited => Some(Doom::Unwind),
+        None => Some(Doom::Abandon),
     }
 }
 
 /// Where the engine does not outlive a fatal error, the whole script ends rather than one tree.
-fn end_others(root: TaskId, ending: Ending) {
-    // One that was told to end has had the others told as well.
-    let Some(doom) = doom_after(ending).filter(|_| !scheduler::was_doomed()) else {
+pub(super) fn end_others(root: TaskId, ending: Ending) {
+    let Some(doom) = doom_after(ending) else {
         return;
     };
     let (others, head) = match guard::is_containing() {
         true => (members(root), root),
         false => (all_tasks(), TaskId::OUTER),
     };
-    for id in others
-        .into_iter()
-        .chain([head])
-        .filter(|&id| id != current())
-    {
+    let others = others.into_iter().chain([head]);
+    for id in others.filter(|&id| id != current()) {
         scheduler::doom(id, Some(doom));
     }
 }
 
-/// A request's tree, as its root sees it.
-pub(crate) struct Tree {
-    root: TaskId,
-    ending: Cell<Ending>,
-}
-
-impl Tree {
-    pub(crate) fn of_running_request() -> Self {
-        Self {
-            root: current(),
-            ending: Cell::new(Ending::Returned),
-        }
-    }
-
-    pub(crate) fn has_children(&self) -> bool {
-        is_alive(self.root)
-    }
-
-    /// Call it after each step of the root's, with the request's worst ending so far.
-    pub(crate) fn after(&self, ending: Ending) {
-        if self.ending.replace(ending) != ending {
-            end_others(self.root, ending);
-        }
-    }
-
-    /// Waits for the children, under the request's deadline. Later ones cannot park.
-    pub(crate) fn outlast_children(&self) -> Ending {
-        let ending = outlast(self.root, || !self.has_children());
-        scheduler::seal();
-        // Only where the root could not park are any left.
-        members(self.root)
-            .into_iter()
-            .for_each(scheduler::force_to_end);
-        ending
-    }
-
-    /// Lets go of what the root holds.
-    pub(crate) fn release(self) -> Ending {
-        guard::run(|| {
-            release(self.root, self.root);
-            context::release(self.root);
-        })
-    }
-}
-
 /// No PHP code runs here that would notice an interruption, so it is raised on the spot.
-fn outlast(root: TaskId, have_ended: impl Fn() -> bool) -> Ending {
+pub(super) fn outlast(root: TaskId, have_ended: impl Fn() -> bool) -> Ending {
     let mut worst = Ending::Returned;
     while scheduler::outlast(&have_ended) == Outcome::Interrupted {
         scheduler::doom(current(), None);
-        worst = guard::check_interruption();
+        worst = worst.max(guard::check_interruption());
         end_others(root, worst);
     }
     scheduler::doom(current(), None);
     worst
-}
-
-/// A script ends when its coroutines have. Those of a bootstrap are cancelled.
-pub(crate) fn end_script(mut ending: Ending) {
-    if resident::is_enabled() {
-        if ending != Ending::BailedOut {
-            guard::run(|| _ = events::stop());
-        }
-        ending = ending.max(Ending::Exited);
-    }
-    if scheduler::has_tasks() {
-        end_others(TaskId::OUTER, ending);
-        outlast(TaskId::OUTER, || !scheduler::has_tasks());
-    }
-}
-
-/// The last moment of the engine's request at which PHP code can run.
-pub(crate) fn shut_down() {
-    if scheduler::has_started() {
-        outlast(TaskId::OUTER, || !scheduler::has_tasks());
-        all_tasks().into_iter().for_each(scheduler::force_to_end);
-        scheduler::doom(TaskId::OUTER, None);
-        fiber::free_spare();
-    }
-    context::release(TaskId::OUTER);
-    events::clear();
 }

@@ -60,6 +60,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     // SAFETY: the task ends without running more PHP code.
     let ending = unsafe { request.end(keep_input) };
 
+    crate::coroutine::statics::review(true);
     crate::scheduler::end_turn();
     let failure = with_exchange(|exchange| exchange.running.as_mut()?.failure.take()).flatten();
     match (failure, ending) {

@@ -11,7 +11,7 @@ use shm_proto::channel::{Intake, Positions};
 use shm_proto::monotonic_nanos;
 
 use super::{health, request, settings};
-use crate::coroutine::events;
+use crate::coroutine::{self, events};
 use crate::host::with_exchange;
 use crate::request::{Exchange, InFlight};
 use crate::scheduler::{self, Driver, TaskId};
@@ -157,6 +157,9 @@ impl Loop {
             }
             if fiber::has_ended() {
                 self.driver.outside_requests(fiber::release_ended);
+            }
+            if coroutine::has_leftovers() {
+                self.driver.outside_requests(coroutine::release_leftovers);
             }
             let retired = with_exchange(|exchange| exchange.channel().is_retired()) != Some(false);
             let closed = health::announce_exit() || retired || (served && self.only_one);

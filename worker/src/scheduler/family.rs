@@ -20,7 +20,6 @@ pub(crate) enum Doom {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Lineage {
-    pub(crate) scope: TaskId,
     /// The outer task for a root.
     pub(crate) parent: TaskId,
     pub(crate) root: TaskId,
@@ -29,19 +28,17 @@ pub(crate) struct Lineage {
 /// `None` for a task that has ended.
 pub(crate) fn lineage(id: TaskId) -> Option<Lineage> {
     with(|scheduler| {
-        (scheduler.tasks.all.get(&id)).map(
-            |&Task {
-                 scope,
-                 parent,
-                 root,
-                 ..
-             }| Lineage {
-                scope,
-                parent,
-                root,
-            },
-        )
+        let &Task { parent, root, .. } = scheduler.tasks.all.get(&id)?;
+        Some(Lineage { parent, root })
     })
+}
+
+/// That of the running task.
+pub(crate) fn scope() -> TaskId {
+    match current() {
+        TaskId::OUTER => TaskId::OUTER,
+        _ => with(|scheduler| scheduler.current().scope),
+    }
 }
 
 /// All but the outer one, oldest first.
@@ -73,7 +70,7 @@ pub(crate) fn spawn(fiber: Fiber, job: impl FnOnce() + 'static) -> TaskId {
         }
         step_aside();
     }
-    meet_doom();
+    heed_news(true);
     id
 }
 
@@ -115,19 +112,37 @@ fn meet_doom() -> bool {
 }
 
 /// As `meet_doom`, but also for the request's deadline or cancellation. Its error is raised in the
-/// request's own task, and the others unwind.
-pub(super) fn begin_to_end(heeds_doom: bool) -> bool {
+/// request's own task, which then has the others unwind. One that is not `patient` cannot wait for
+/// that, and unwinds now.
+pub(super) fn begin_to_end(heeds_doom: bool, patient: bool) -> bool {
     if heeds_doom && meet_doom() {
         return true;
     }
-    let interrupted = with_exchange(|exchange| exchange.interruption().is_some()) == Some(true);
-    if interrupted && with(|scheduler| scheduler.current().scope) == current() {
-        php_sapi::request_attention();
-    } else if interrupted {
-        with(|scheduler| scheduler.current().was_doomed = true);
-        guard::unwind();
+    if with_exchange(|exchange| exchange.interruption().is_some()) != Some(true) {
+        return false;
     }
-    interrupted
+    let scope = scope();
+    if scope == current() {
+        php_sapi::request_attention();
+        return true;
+    }
+    with(|scheduler| (scheduler.tasks.wake(scope)).map(|task| task.alerted = true));
+    if patient && can_park() {
+        return false;
+    }
+    with(|scheduler| scheduler.current().was_doomed = true);
+    guard::unwind();
+    true
+}
+
+/// After other tasks have run. If they have ended this one's tree, it must end too, even if what it
+/// waited for has come.
+pub(super) fn heed_news(heeds_doom: bool) -> bool {
+    let has_news = with(|scheduler| {
+        let task = scheduler.current();
+        std::mem::take(&mut task.alerted) || task.doom.is_some()
+    });
+    has_news && begin_to_end(heeds_doom, true)
 }
 
 pub(crate) fn take_interruption() -> Option<Interruption> {

@@ -28,7 +28,7 @@ use crate::host::with_exchange;
 use crate::request::Starved;
 pub(crate) use driver::Driver;
 pub(crate) use family::{
-    Doom, all_tasks, doom, force_to_end, lineage, seal, spawn, take_interruption, was_doomed,
+    Doom, all_tasks, doom, force_to_end, lineage, scope, seal, spawn, take_interruption, was_doomed,
 };
 pub(crate) use line::Line;
 use reactor::Reactor;
@@ -56,6 +56,8 @@ struct Task {
     root: TaskId,
     doom: Option<Doom>,
     was_doomed: bool,
+    /// Another task has noticed an interruption that this one must raise.
+    alerted: bool,
     sealed: bool,
     /// What its wait, if any, depends on.
     prospect: Prospect,
@@ -76,6 +78,7 @@ impl Task {
             root: id,
             doom: None,
             was_doomed: false,
+            alerted: false,
             sealed: false,
             prospect: Prospect::Outside,
             fiber: None,
@@ -98,6 +101,11 @@ impl Tasks {
             self.ready.push_back(id);
         }
         Some(task)
+    }
+
+    fn wake_all(&mut self) {
+        let all: Vec<_> = self.all.keys().copied().collect();
+        all.into_iter().for_each(|id| _ = self.wake(id));
     }
 }
 
@@ -193,8 +201,7 @@ impl Scheduler {
             }
             // Each task checks whether it is the one that has been cancelled.
             if exchange.channel().take_alert() {
-                let all: Vec<_> = tasks.all.keys().copied().collect();
-                all.into_iter().for_each(|id| _ = tasks.wake(id));
+                tasks.wake_all();
             }
         });
     }
@@ -218,6 +225,22 @@ pub(crate) fn install(functions: &Wrapping) {
 /// snapshot can hold the one but not the other.
 pub(crate) fn prepare_for_snapshot() {
     with(|scheduler| scheduler.reactor.forget_timer());
+}
+
+/// For a command-line script. A process that it forks goes on with the same tasks, but must not
+/// take the parent's events.
+pub(crate) fn survive_forks() {
+    extern "C" fn in_child() {
+        if has_started() {
+            with(|scheduler| {
+                scheduler.reactor =
+                    Reactor::new(None).expect("the scheduler needs two descriptors");
+                scheduler.tasks.wake_all();
+            });
+        }
+    }
+    // SAFETY: scripts fork on the engine's thread, while the scheduler is not borrowed.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
 pub(crate) fn current() -> TaskId {
@@ -247,7 +270,10 @@ pub(crate) fn woken_by() -> Option<(RawFd, i16)> {
 /// Runs a task until it parks or ends. Its scope is loaded.
 fn switch_to(id: TaskId, run: impl FnOnce() -> Option<Parked>) {
     let caller = CURRENT.replace(id);
-    stalls::start_turn();
+    // A child that has just been created goes on with its parent's turn.
+    if caller == TaskId::OUTER {
+        stalls::start_turn();
+    }
     let parked = run();
     CURRENT.set(caller);
     with(|scheduler| match scheduler.tasks.all.get_mut(&id) {

@@ -18,6 +18,7 @@ thread_local! {
 /// Leaves the engine blank, and no request running.
 pub(super) fn unload() {
     let Some(scope) = LOADED.take() else { return };
+    crate::coroutine::statics::review(scope != TaskId::OUTER);
     // SAFETY: the engine holds that scope's state. Each caller fills it again, or returns to the
     // scheduler, which runs no PHP code without loading a scope.
     let state = unsafe {

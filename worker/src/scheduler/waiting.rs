@@ -114,7 +114,8 @@ fn wait_with(
     mut is_over: impl FnMut() -> bool,
 ) -> Outcome {
     while !is_over() {
-        if family::begin_to_end(heeds_doom) {
+        // While output waits for the client, no other task of the request runs.
+        if family::begin_to_end(heeds_doom, wait.grant.is_none()) {
             return Outcome::Interrupted;
         }
         if wait.until.is_some_and(|until| until <= monotonic_nanos()) {
@@ -130,6 +131,9 @@ fn wait_with(
             }
             _ => false,
         };
+        if super::has_started() && family::heed_news(heeds_doom) {
+            return Outcome::Interrupted;
+        }
         if !hopeful {
             return Outcome::Hopeless;
         }

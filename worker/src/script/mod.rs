@@ -51,6 +51,7 @@ fn run(words: impl Iterator<Item = OsString>) -> Result<u8> {
     host::assume(Role::Script {
         superglobals: !options.no_superglobals,
     });
+    crate::scheduler::survive_forks();
     let setup = Setup {
         defines: options.defines.into_iter().map(c_string).collect(),
         ini_path: options.ini_path.map(c_string),
