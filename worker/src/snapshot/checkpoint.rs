@@ -106,6 +106,17 @@ impl Checkpoint {
     /// # Safety
     /// Call it on the main stack, no frame of which may break the first rule above.
     pub(super) unsafe fn restore(&mut self) -> Result<usize, Fallback> {
+        // SAFETY: as the caller guarantees.
+        let pages = unsafe { self.restore_for_verify() }?;
+        (self.attributes.mask.thread_set_mask()).map_err(|_| Fallback::Attribute)?;
+        Ok(pages)
+    }
+
+    /// As `restore`, but leaves signals blocked, since their handlers write to memory.
+    ///
+    /// # Safety
+    /// As for `restore`.
+    pub(super) unsafe fn restore_for_verify(&mut self) -> Result<usize, Fallback> {
         let mask = block_signals();
         let vitals = vitals_once_alone(&self.gauge)?;
         let changes = Changes::noted();
@@ -121,12 +132,7 @@ impl Checkpoint {
         let pages = unsafe { self.memory.restore(plan, || self.gauge.read()) };
         compiler_fence(Ordering::SeqCst);
         // Memory is half restored, so not even a message can be trusted.
-        let pages = pages.unwrap_or_else(|_| std::process::abort());
-        self.attributes
-            .mask
-            .thread_set_mask()
-            .map_err(|_| Fallback::Attribute)?;
-        Ok(pages)
+        Ok(pages.unwrap_or_else(|_| std::process::abort()))
     }
 
     /// After `Fallback::Library`, the files in question.
@@ -146,6 +152,7 @@ impl Checkpoint {
         if let Some(fd) = self.descriptors.first_surplus() {
             return Err(anyhow!("descriptor {fd} is not in the snapshot"));
         }
+        self.attributes.mask.thread_set_mask()?;
         // SAFETY: as the caller guarantees.
         unsafe { self.restore() }
             .map_err(|reason| anyhow!("a second restore failed: {reason:?}"))?;

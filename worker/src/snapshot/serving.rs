@@ -122,7 +122,12 @@ impl Snapshot {
         let (start, progress) = (Instant::now(), Progress::save());
         // SAFETY: this is the main stack. Its frames own only what they had at the snapshot, `Copy`
         // values, and memory that a restore leaves alone.
-        let restored = unsafe { self.checkpoint.restore() };
+        let restored = unsafe {
+            match self.settings.verify {
+                true => self.checkpoint.restore_for_verify(),
+                false => self.checkpoint.restore(),
+            }
+        };
         let pages = restored.unwrap_or_else(|reason| self.fall_back(reason));
         let micros = start.elapsed().as_micros();
         // SAFETY: as above.
