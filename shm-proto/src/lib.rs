@@ -16,6 +16,8 @@ pub mod request;
 pub mod restores;
 mod ring;
 pub mod script;
+#[cfg(not(loom))]
+pub mod shared;
 mod wake;
 pub mod wire;
 

@@ -52,11 +52,21 @@ impl Segment {
         Ok(Self { map, words, bytes })
     }
 
-    pub(crate) fn word(&self, index: usize) -> &AtomicU64 {
-        assert!(index < self.words);
-        // SAFETY: the word lies in the page-aligned mapping, which lives as long as `self`, and
+    #[inline]
+    pub(crate) fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the words lie in the page-aligned mapping, which lives as long as `self`, and
         // both sides access this part of it only atomically.
-        unsafe { &*self.map.as_ptr().cast::<AtomicU64>().add(index) }
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.words) }
+    }
+
+    #[inline]
+    pub(crate) fn word(&self, index: usize) -> &AtomicU64 {
+        &self.words()[index]
+    }
+
+    /// Dumping a sparse mapping would fill it.
+    pub(crate) fn keep_out_of_core_dumps(&self) {
+        let _ = self.map.advise(memmap2::Advice::DontDump);
     }
 
     fn span(&self, offset: usize, len: usize) -> *mut u8 {
