@@ -571,3 +571,363 @@ namespace OxPHP\Coroutine {
         public function inTransaction(): bool {}
     }
 }
+
+namespace OxPHP\Async {
+    class AsyncException extends \Exception {}
+}
+
+namespace OxPHP\Shared {
+    use OxPHP\Async\AsyncException;
+
+    /** A handle on something that all workers share. Only the classes here can implement it. */
+    interface Shareable {}
+
+    class SharedException extends \Exception {}
+
+    /** A bad value, key, argument or factory result. */
+    class TypeException extends SharedException {}
+
+    /** The write would make an entry contain itself, or the search for that was too long. */
+    class CycleException extends TypeException {}
+
+    class CapacityException extends SharedException {}
+
+    class ValueTooLargeException extends SharedException {}
+
+    class StaleHandleException extends SharedException {}
+
+    class UninitializedException extends SharedException {}
+
+    class InvalidOrderingException extends SharedException {}
+
+    class PoisonedException extends SharedException {}
+
+    class CorruptedMutexException extends SharedException {}
+
+    class ClosedException extends SharedException {}
+
+    class ContentionException extends AsyncException {}
+
+    class OperationTimeoutException extends AsyncException {}
+
+    class DeadlockException extends AsyncException {}
+
+    enum Ordering: int
+    {
+        case Relaxed = 0;
+        case Acquire = 1;
+        case Release = 2;
+        case AcqRel = 3;
+        case SeqCst = 4;
+    }
+
+    /** A 64-bit integer that wraps. */
+    final class Counter implements Shareable
+    {
+        public function __construct(int $initial = 0) {}
+
+        public function get(): int {}
+
+        /** Returns the new value. */
+        public function add(int $delta = 1): int {}
+
+        /** Returns the previous value. */
+        public function set(int $value): int {}
+
+        public function compareAndSet(int $expect, int $new): bool {}
+
+        public function id(): int {}
+
+        /** @throws SharedException always */
+        public function __clone(): void {}
+    }
+
+    /** A 64-bit integer with memory orderings. `swap` and each `fetch` return the previous value. */
+    final class Atomic implements Shareable
+    {
+        public function __construct(int $initial = 0) {}
+
+        public function load(Ordering $order = Ordering::SeqCst): int {}
+
+        public function store(int $value, Ordering $order = Ordering::SeqCst): void {}
+
+        public function swap(int $value, Ordering $order = Ordering::SeqCst): int {}
+
+        public function fetchAdd(int $delta, Ordering $order = Ordering::SeqCst): int {}
+
+        public function fetchSub(int $delta, Ordering $order = Ordering::SeqCst): int {}
+
+        public function fetchAnd(int $mask, Ordering $order = Ordering::SeqCst): int {}
+
+        public function fetchOr(int $mask, Ordering $order = Ordering::SeqCst): int {}
+
+        public function fetchXor(int $mask, Ordering $order = Ordering::SeqCst): int {}
+
+        public function compareAndSet(int $expect, int $new, Ordering $success = Ordering::SeqCst, Ordering $failure = Ordering::SeqCst): bool {}
+
+        public function id(): int {}
+
+        /** @throws SharedException always */
+        public function __clone(): void {}
+    }
+
+    /** A boolean with memory orderings. */
+    final class Flag implements Shareable
+    {
+        public function __construct(bool $initial = false) {}
+
+        public function load(Ordering $order = Ordering::SeqCst): bool {}
+
+        public function store(bool $value, Ordering $order = Ordering::SeqCst): void {}
+
+        /** Returns the previous value. */
+        public function swap(bool $value, Ordering $order = Ordering::SeqCst): bool {}
+
+        public function compareAndSet(bool $expect, bool $new, Ordering $success = Ordering::SeqCst, Ordering $failure = Ordering::SeqCst): bool {}
+
+        public function id(): int {}
+
+        /** @throws SharedException always */
+        public function __clone(): void {}
+    }
+
+    /** Keys are never coerced, and null means absent. Each operation on one key is atomic. */
+    final class Map implements Shareable
+    {
+        public function __construct(?int $maxEntries = null) {}
+
+        public function get(int|string $key): mixed {}
+
+        public function set(int|string $key, mixed $value): void {}
+
+        /** Returns the existing value, or null if it has inserted. */
+        public function setIfAbsent(int|string $key, mixed $value): mixed {}
+
+        /** Returns the previous value. */
+        public function swap(int|string $key, mixed $value): mixed {}
+
+        /** Removes the key, and returns its value. */
+        public function pop(int|string $key): mixed {}
+
+        public function remove(int|string $key): bool {}
+
+        /** A null `$expected` inserts, and a null `$new` removes. */
+        public function compareAndSet(int|string $key, mixed $expected, mixed $new): bool {}
+
+        /** Reads each key when the iteration reaches it, and skips those that are absent. */
+        public function getMany(iterable $keys): \Iterator {}
+
+        public function setMany(iterable $entries): int {}
+
+        public function removeMany(iterable $keys): int {}
+
+        public function clear(): int {}
+
+        public function count(): int {}
+
+        public function maxEntries(): ?int {}
+
+        /** Calls `$fn($key, $value)` with no lock held, until it returns false. */
+        public function forEach(callable $fn): void {}
+
+        public function id(): int {}
+
+        /** @throws SharedException always */
+        public function __clone(): void {}
+    }
+
+    /** A bounded queue. Each item goes to one receiver. */
+    final class Channel implements Shareable, \Countable
+    {
+        public function __construct(int $capacity) {}
+
+        public function trySend(mixed $value): Channel\SendResult {}
+
+        public function send(mixed $value): Channel\SendResult {}
+
+        public function sendTimeout(mixed $value, int $ms): Channel\SendResult {}
+
+        public function tryRecv(): Channel\RecvResult {}
+
+        public function recv(): Channel\RecvResult {}
+
+        public function recvTimeout(int $ms): Channel\RecvResult {}
+
+        /** Returns how many were accepted in time. */
+        public function sendMany(array $values, int $ms): int {}
+
+        /** Gathers items until it has `$max`, the time is up, or the channel is closed and empty. */
+        public function recvMany(int $max, int $ms): array {}
+
+        /** True for the call that closed it. */
+        public function close(): bool {}
+
+        public function isClosed(): bool {}
+
+        public function count(): int {}
+
+        public function id(): int {}
+
+        /** @throws SharedException always */
+        public function __clone(): void {}
+    }
+
+    /** A value that `$fn` gets by reference. Its changes are stored when it returns or throws. */
+    final class Mutex implements Shareable
+    {
+        public function __construct(mixed $initial = null) {}
+
+        public function withLock(callable $fn): mixed {}
+
+        /** @throws ContentionException if it is held */
+        public function tryWithLock(callable $fn): mixed {}
+
+        /** @throws OperationTimeoutException */
+        public function withLockTimeout(callable $fn, int $ms): mixed {}
+
+        public function id(): int {}
+
+        /** @throws SharedException always */
+        public function __clone(): void {}
+    }
+
+    /** A value that is set once. */
+    final class Once implements Shareable
+    {
+        public function __construct(Once\FailureMode $onFactoryError = Once\FailureMode::Reset) {}
+
+        public function status(): Once\Status {}
+
+        /** @throws UninitializedException|PoisonedException */
+        public function get(): mixed {}
+
+        public function trySet(mixed $value): bool {}
+
+        /** One caller runs the factory, and the others wait for its value. */
+        public function getOrInit(callable $factory): mixed {}
+
+        public function id(): int {}
+
+        /** @throws SharedException always */
+        public function __clone(): void {}
+    }
+
+    /** Entries by name. On a miss, one caller runs the factory while the others wait. */
+    final class Registry
+    {
+        /** @throws SharedException always */
+        public function __construct() {}
+
+        public static function counter(string $key, callable $factory): Counter {}
+
+        public static function atomic(string $key, callable $factory): Atomic {}
+
+        public static function flag(string $key, callable $factory): Flag {}
+
+        public static function map(string $key, callable $factory): Map {}
+
+        public static function channel(string $key, callable $factory): Channel {}
+
+        public static function mutex(string $key, callable $factory): Mutex {}
+
+        public static function once(string $key, callable $factory): Once {}
+
+        public static function pool(string $key, callable $factory): Pool {}
+
+        public static function global(string $key, callable $factory): Shareable {}
+
+        /** Frees the name. Existing handles keep the entry. */
+        public static function remove(string $key): bool {}
+
+        /** @return list<string> */
+        public static function keys(): array {}
+
+        /** All entries, with or without a name. */
+        public static function count(): int {}
+
+        /** The bytes that count against `SHARED_MAX_BYTES`. */
+        public static function memoryUsage(): int {}
+    }
+}
+
+namespace OxPHP\Shared\Map {
+    /** What `Map::getMany()` returns. */
+    final class KeyCursor implements \Iterator
+    {
+        public function current(): mixed {}
+
+        public function key(): mixed {}
+
+        public function valid(): bool {}
+
+        public function next(): void {}
+
+        public function rewind(): void {}
+    }
+}
+
+namespace OxPHP\Shared\Channel {
+    enum SendStatus
+    {
+        case Ok;
+        case Full;
+        case Timeout;
+        case Closed;
+    }
+
+    final class SendResult
+    {
+        public function status(): SendStatus {}
+
+        public function isOk(): bool {}
+
+        public function isFull(): bool {}
+
+        public function isTimeout(): bool {}
+
+        public function isClosed(): bool {}
+    }
+
+    enum RecvStatus
+    {
+        case Ok;
+        case Empty;
+        case Timeout;
+        case Closed;
+    }
+
+    final class RecvResult
+    {
+        public function status(): RecvStatus {}
+
+        public function isOk(): bool {}
+
+        public function isEmpty(): bool {}
+
+        public function isTimeout(): bool {}
+
+        public function isClosed(): bool {}
+
+        /** @throws \OxPHP\Shared\SharedException unless the status is Ok */
+        public function value(): mixed {}
+
+        public function valueOr(mixed $default): mixed {}
+    }
+}
+
+namespace OxPHP\Shared\Once {
+    /** What an exception from the factory does to the cell. */
+    enum FailureMode: int
+    {
+        case Reset = 0;
+        case Poison = 1;
+    }
+
+    enum Status
+    {
+        case Uninitialized;
+        case Pending;
+        case Ready;
+        case Poisoned;
+    }
+}

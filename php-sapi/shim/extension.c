@@ -1,5 +1,6 @@
 #include "extension.h"
 
+#include <zend_enum.h>
 #include <zend_interfaces.h>
 
 #if PHP_VERSION_ID < 80300
@@ -83,7 +84,11 @@ void ox_dispatch(zend_execute_data *execute_data, zval *return_value)
     ox_function *function = (ox_function *) declared->arg_info[-1].default_value;
     uint32_t given = EX_NUM_ARGS(), fixed = declared->num_args;
     uint32_t most = declared->fn_flags & ZEND_ACC_VARIADIC ? (uint32_t) -1 : fixed;
-    if (given < declared->required_num_args || given > most) {
+    uint32_t least = declared->required_num_args;
+    while (least > given && function->unchecked & 1u << (least - 1)) {
+        least--;
+    }
+    if (given < least || given > most) {
         zend_wrong_parameters_count_error(declared->required_num_args, most);
         return;
     }
@@ -94,7 +99,8 @@ void ox_dispatch(zend_execute_data *execute_data, zval *return_value)
     }
     zval *passed = ZEND_CALL_ARG(execute_data, 1);
     for (uint32_t i = 0; i < given; i++) {
-        if (!accept_argument(&passed[i], declared->arg_info[MIN(i, fixed)].type, i + 1)) {
+        if (!(function->unchecked & 1u << MIN(i, fixed)) &&
+            !accept_argument(&passed[i], declared->arg_info[MIN(i, fixed)].type, i + 1)) {
             return;
         }
     }
@@ -236,6 +242,34 @@ zend_class_entry *ox_declare_class(const char *name, size_t len, uint32_t flags,
         class_->ce_flags |= flags & ZEND_ACC_FINAL ? ZEND_ACC_NO_DYNAMIC_PROPERTIES : 0;
     }
     return class_;
+}
+
+zend_class_entry *ox_declare_enum(const char *name, bool backed)
+{
+    return zend_register_internal_enum(name, backed ? IS_LONG : IS_UNDEF, NULL);
+}
+
+void ox_declare_case(zend_class_entry *enum_, const char *name, zend_long number)
+{
+    zval value;
+    ZVAL_LONG(&value, number);
+    zend_enum_add_case_cstr(enum_, name, enum_->enum_backing_type == IS_LONG ? &value : NULL);
+}
+
+static int refuse_user_class(zend_class_entry *interface, zend_class_entry *class_)
+{
+    if (class_->type == ZEND_USER_CLASS) {
+        const char *name = ZSTR_VAL(interface->name), *end = strrchr(name, '\\');
+        zend_error_noreturn(E_ERROR,
+                            "Class %s cannot implement interface %s, it is reserved for the %.*s types",
+                            ZSTR_VAL(class_->name), name, end ? (int) (end - name) : 0, name);
+    }
+    return SUCCESS;
+}
+
+void ox_reserve_interface(zend_class_entry *interface)
+{
+    interface->interface_gets_implemented = refuse_user_class;
 }
 
 void ox_implement(zend_class_entry *class_, zend_class_entry *interface)

@@ -43,6 +43,8 @@ typedef struct {
 /* The engine carries this along as the default of the return value, which nothing else reads. */
 typedef struct {
     const void *body;
+    /* A bit for each parameter that its body checks. One that is missing is null. */
+    uint32_t unchecked;
     ox_default defaults[OX_MAX_PARAMETERS];
 } ox_function;
 
@@ -74,6 +76,10 @@ void ox_dispatch(zend_execute_data *execute_data, zval *return_value);
 bool ox_declare_functions(const zend_function_entry *functions);
 zend_class_entry *ox_declare_class(const char *name, size_t len, uint32_t flags, bool with_state,
                                    zend_class_entry *parent, const zend_function_entry *methods);
+zend_class_entry *ox_declare_enum(const char *name, bool backed);
+/* `number` counts only in a backed enum. */
+void ox_declare_case(zend_class_entry *enum_, const char *name, zend_long number);
+void ox_reserve_interface(zend_class_entry *interface);
 void ox_implement(zend_class_entry *class_, zend_class_entry *interface);
 void ox_declare_constant(zend_class_entry *class_, const char *name, size_t len, zval *value);
 zend_string *ox_permanent_string(const char *data, size_t len);
@@ -85,6 +91,8 @@ ox_state *ox_state_of(const zval *value);
 bool ox_is_instance(const zval *value, const zend_class_entry *class_);
 void ox_empty_array(zval *out);
 zval *ox_array_find(const zval *array, const char *name, size_t len, zend_long index);
+/* Null for anything but an object. */
+zend_string *ox_class_name(const zval *value);
 bool ox_exception_pending(void);
 bool ox_take_exception(zval *out);
 
@@ -99,6 +107,8 @@ zval *ox_array_append(zval *array);
 void ox_array_remove(zval *array, const char *name, size_t len, zend_long index);
 
 void ox_call_value(zval *out, zval *callable, zval *arguments, uint32_t count);
+/* Passes `argument` by reference, and leaves in it what the callee has. */
+void ox_call_with_reference(zval *out, zval *callable, zval *argument);
 void ox_call_method(zval *out, zval *object, const char *name, size_t len, zval *arguments,
                     uint32_t count);
 void ox_native_closure(zval *out, zif_handler handler);
@@ -106,3 +116,9 @@ uint32_t ox_call_site(zval *file);
 void ox_to_closure(zval *out, zval *callable);
 void ox_throw_new(zend_class_entry *class_, const char *message, size_t len);
 void ox_throw(zval *exception);
+void ox_set_exception_code(zval *exception, zval *code);
+
+/* Cases count from 0, in the order of their declaration. */
+void ox_enum_case(zval *out, zend_class_entry *enum_, uint32_t position);
+/* Never bails out. */
+zend_long ox_enum_number(const zval *backed_case);

@@ -1,6 +1,7 @@
 #include "extension.h"
 
 #include <zend_closures.h>
+#include <zend_enum.h>
 #include <zend_exceptions.h>
 #include <zend_interfaces.h>
 
@@ -27,6 +28,24 @@ void ox_instantiate(zval *out, zend_class_entry *class_)
 bool ox_is_instance(const zval *value, const zend_class_entry *class_)
 {
     return Z_TYPE_P(value) == IS_OBJECT && instanceof_function(Z_OBJCE_P(value), class_);
+}
+
+zend_string *ox_class_name(const zval *value)
+{
+    return Z_TYPE_P(value) == IS_OBJECT ? Z_OBJCE_P(value)->name : NULL;
+}
+
+/* Enums */
+
+void ox_enum_case(zval *out, zend_class_entry *enum_, uint32_t position)
+{
+    ZEND_ASSERT(position < zend_hash_num_elements(&enum_->constants_table));
+    ZVAL_OBJ_COPY(out, zend_enum_get_case(enum_, enum_->constants_table.arData[position].key));
+}
+
+zend_long ox_enum_number(const zval *backed_case)
+{
+    return Z_LVAL_P(zend_enum_fetch_case_value(Z_OBJ_P(backed_case)));
 }
 
 /* Arrays */
@@ -84,6 +103,16 @@ void ox_call_value(zval *out, zval *callable, zval *arguments, uint32_t count)
 {
     call_user_function(NULL, NULL, callable, out, count, arguments);
     settle(out);
+}
+
+void ox_call_with_reference(zval *out, zval *callable, zval *argument)
+{
+    zval reference;
+    ZVAL_NEW_REF(&reference, argument);
+    ZVAL_NULL(argument);
+    ox_call_value(out, callable, &reference, 1);
+    ZVAL_COPY(argument, Z_REFVAL(reference));
+    zval_ptr_dtor(&reference);
 }
 
 void ox_call_method(zval *out, zval *object, const char *name, size_t len, zval *arguments,
@@ -160,4 +189,9 @@ void ox_throw(zval *exception)
 {
     Z_ADDREF_P(exception);
     zend_throw_exception_object(exception);
+}
+
+void ox_set_exception_code(zval *exception, zval *code)
+{
+    zend_update_property_ex(Z_OBJCE_P(exception), Z_OBJ_P(exception), ZSTR_KNOWN(ZEND_STR_CODE), code);
 }

@@ -24,7 +24,8 @@ const MAX_DESCRIPTORS: usize = 4;
 /// The argument that makes `oxphp-worker` a prototype, with the control socket as standard input.
 pub const PROTOTYPE_ARGUMENT: &str = "--prototype";
 
-/// The first message to the prototype. It carries the queue's handles.
+/// The first message to the prototype. It carries the queue's handles, then the shared heap's if
+/// there is one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Boot {
     pub queue_slots: usize,
@@ -33,6 +34,7 @@ pub struct Boot {
     /// Output beyond this is streamed to the client, with or without a flush.
     pub response_buffer_bytes: u64,
     pub hooks: Hooks,
+    pub shared: crate::shared::Settings,
     /// Present in worker mode.
     pub resident: Option<Resident>,
 }

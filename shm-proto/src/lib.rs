@@ -15,6 +15,7 @@ pub mod queue;
 pub mod request;
 pub mod restores;
 mod ring;
+#[cfg(not(loom))]
 pub mod script;
 #[cfg(not(loom))]
 pub mod shared;

@@ -17,6 +17,7 @@ pub enum Notice {
     LocksPassed,
     Log(LogLine),
     Opcache(OpcacheState),
+    Deadlock(Deadlock),
     /// A resident worker takes no more requests, and exits when those in flight have ended.
     Recycling {
         reason: RecycleReason,
@@ -95,6 +96,14 @@ pub struct OpcacheState {
     pub pending: Option<RestartReason>,
     /// Completed restarts, by reason.
     pub restarts: [u64; 3],
+}
+
+/// Tasks that each wait for a mutex which the next one holds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deadlock {
+    pub waiting_worker: u64,
+    pub holding_worker: u64,
+    pub mutexes: Vec<u64>,
 }
 
 impl Notice {

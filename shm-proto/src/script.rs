@@ -25,6 +25,8 @@ pub struct Options {
     pub no_ini_files: bool,
     /// Keeps the environment out of `$_SERVER`.
     pub no_superglobals: bool,
+    /// `None` for the defaults.
+    pub shared: Option<crate::shared::Settings>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,6 +48,9 @@ impl Invocation {
         }
         words.extend(options.no_ini_files.then(|| "-n".into()));
         words.extend(options.no_superglobals.then(|| "--no-superglobals".into()));
+        if let Some(Ok(settings)) = options.shared.as_ref().map(serde_json::to_string) {
+            words.extend(["--shared".into(), settings.into()]);
+        }
         match self.source {
             Source::File(path) => words.extend(["-f".into(), path]),
             Source::Code(code) => words.extend(["-r".into(), code]),
@@ -64,6 +69,9 @@ impl Invocation {
                 "-c" => options.ini_path = Some(words.next()?),
                 "-n" => options.no_ini_files = true,
                 "--no-superglobals" => options.no_superglobals = true,
+                "--shared" => {
+                    options.shared = serde_json::from_str(words.next()?.to_str()?).ok()?
+                }
                 "-f" => break Source::File(words.next()?),
                 "-r" => break Source::Code(words.next()?),
                 "--stdin" => break Source::Stdin,

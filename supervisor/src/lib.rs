@@ -15,6 +15,7 @@ mod pool;
 mod privileges;
 mod routing;
 mod server;
+mod shared;
 mod static_files;
 mod tls;
 mod worker_executable;

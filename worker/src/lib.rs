@@ -14,6 +14,7 @@ mod resident;
 mod scheduler;
 mod script;
 mod serve;
+mod shared;
 mod snapshot;
 
 use std::ffi::{CString, OsStr};

@@ -20,7 +20,7 @@ use shm_proto::queue::Claimer;
 
 use crate::host::{self, Role};
 use crate::request::Exchange;
-use crate::{api, interrupts, php_binary, serve};
+use crate::{api, interrupts, php_binary, serve, shared};
 
 pub(crate) fn main() -> ExitCode {
     match run() {
@@ -36,9 +36,10 @@ fn run() -> Result<()> {
     set_pdeathsig(Signal::SIGKILL)?;
     let control = Socket::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     dup2_stdin(File::open("/dev/null")?)?;
-    let (boot, handles) = (control.receive::<Boot>()?).context("the supervisor has gone")?;
+    let (boot, mut handles) = (control.receive::<Boot>()?).context("the supervisor has gone")?;
     host::assume(Role::Prototype(control));
     let boot = host::set_boot(boot);
+    shared::attach(boot.shared, handles.pop_if(|_| boot.shared.enabled))?;
     let queue = Claimer::open(exactly(handles)?, boot.queue_slots)?;
 
     interrupts::install_signal_handlers()?;
@@ -87,13 +88,17 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
         let command_waits = host::with_control(|control| {
             let mut fds =
                 [control.as_fd(), exits.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            match poll(&mut fds, PollTimeout::NONE) {
+            match poll(
+                &mut fds,
+                PollTimeout::from(shared::millis_between_patrols()),
+            ) {
                 Ok(_) | Err(Errno::EINTR) => Ok(fds[0].any() == Some(true)),
                 Err(error) => Err(error),
             }
         })?;
         while exits.read_signal()?.is_some() {}
         reap(&mut workers, false);
+        shared::patrol();
         if !command_waits {
             continue;
         }
@@ -144,6 +149,7 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
         let _ = kill(pid, Signal::SIGKILL);
     }
     reap(&mut workers, true);
+    shared::patrol();
     Ok(None)
 }
 

@@ -55,6 +55,16 @@ impl Class {
         Ok(object)
     }
 
+    /// As `throw`, with a code, which need not be a number.
+    pub fn throw_with_code(&self, message: impl AsRef<[u8]>, code: &Value) -> Stop {
+        let thrown = self.throw(message).catch().and_then(|exception| {
+            // SAFETY: what has been caught is an exception, and the engine copies the code.
+            unsafe { guarded(|| ffi::ox_set_exception_code(exception.as_ptr(), code.as_ptr())) }?;
+            Ok(exception.throw())
+        });
+        thrown.unwrap_or_else(|stop| stop)
+    }
+
     /// Throws a new exception of this class.
     pub fn throw(&self, message: impl AsRef<[u8]>) -> Stop {
         let (entry, text) = (self.entry(), message.as_ref());

@@ -114,6 +114,13 @@ impl Declarations {
     pub fn interface(&self, interface: &'static Class) -> ClassDraft<'_> {
         self.class(interface).flag(ffi::OX_INTERFACE)
     }
+
+    /// An interface without methods. A script's class that implements it is a fatal error.
+    pub fn reserved_interface(&self, interface: &'static Class) {
+        self.interface(interface).declare();
+        // SAFETY: `self` proves the time.
+        unsafe { ffi::ox_reserve_interface(interface.entry()) }
+    }
 }
 
 /// Parents and interfaces must have been declared before.

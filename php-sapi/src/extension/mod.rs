@@ -31,7 +31,8 @@
 //! relative to the namespace of what is declared, unless it starts with `\`. A default is `null`,
 //! a boolean, a number, a `'string'`, `[]` or a class constant. Before a body runs, its arguments
 //! have been counted, checked and coerced as for any built-in function and the defaults filled in,
-//! so [`Call::arg`] cannot fail. Nothing checks the result against the return type.
+//! so [`Call::arg`] cannot fail. Nothing checks the result against the return type. A parameter
+//! marked `unchecked` reaches the body as it was passed, or as null if it was not.
 //!
 //! **Errors.** Whatever allocates or runs PHP returns a [`Result`]. `Err` means that an exception
 //! or a fatal error is on its way, and the body hands it on with `?`. A fatal error is caught at
@@ -60,6 +61,7 @@ mod call;
 mod class;
 mod convert;
 mod declare;
+mod enums;
 mod signature;
 mod state;
 mod stop;
@@ -72,6 +74,7 @@ pub use class::{
 };
 pub use convert::{FromValue, IntoValue};
 pub use declare::{ClassDraft, Declarations, Extension};
+pub use enums::Enum;
 pub use state::{State, Tracer};
 pub(crate) use stop::guarded;
 pub use stop::{Result, Stop, check, contain};

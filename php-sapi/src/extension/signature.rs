@@ -44,7 +44,10 @@ pub(super) unsafe fn entry(
             .map_or((parameter, None), |(left, right)| {
                 (left, Some(right.trim()))
             });
-        let (type_, name) = (declared.trim().split_once('$'))
+        let declared = declared.trim();
+        let unchecked = declared.strip_prefix("unchecked ");
+        function.unchecked |= u32::from(unchecked.is_some()) << index;
+        let (type_, name) = (unchecked.unwrap_or(declared).split_once('$'))
             .unwrap_or_else(|| panic!("a nameless parameter in {signature}"));
         let mut arg = Arg::new(name, DataType::Mixed);
         let slot = &mut function.defaults[index];
@@ -53,7 +56,11 @@ pub(super) unsafe fn entry(
             arg = arg.is_variadic();
         }
         match default {
-            None => required += 1,
+            None => {
+                required += 1;
+                // SAFETY: a copy of a null.
+                slot.literal = unsafe { *Value::null().as_ptr() };
+            }
             // SAFETY: the caller vouches for the time.
             Some(text) => arg = arg.default(unsafe { read_default(text, owner, slot) }),
         }

@@ -136,6 +136,22 @@ impl Value {
             .and_then(unless_thrown)
     }
 
+    /// Calls a callable that may take `argument` by reference. Its changes stay if it throws.
+    pub fn call_with_reference(&self, argument: &mut Value) -> Result<Value> {
+        let argument = argument.as_mut_ptr();
+        // SAFETY: as in `call`. The shim leaves null or a value of its own in `argument`.
+        unsafe { Self::made_by(|out| ffi::ox_call_with_reference(out, self.as_ptr(), argument)) }
+            .and_then(unless_thrown)
+    }
+
+    /// `None` for anything but an object.
+    pub fn class_name(&self) -> Option<&[u8]> {
+        // SAFETY: the object keeps its class alive, and that its name.
+        unsafe {
+            (ffi::ox_class_name(self.as_ptr()).as_ref()).map(|name| crate::table::bytes(name))
+        }
+    }
+
     /// Calls a method whatever its visibility, or a subclass's override of it.
     pub fn call_method(&self, name: &str, arguments: &[Value]) -> Result<Value> {
         self.require_object()?;

@@ -20,7 +20,10 @@ const TRIM_ORDER: u64 = 12;
 impl Transaction<'_> {
     /// The words hold anything, and may be filled without the journal.
     pub(super) fn allocate(&mut self, words: u64) -> Result<Address> {
-        assert!(!self.has_freed, "a rollback could not restore a reused block");
+        assert!(
+            !self.has_freed,
+            "a rollback could not restore a reused block"
+        );
         let wanted = u64::from((words + 1).next_power_of_two().ilog2()).max(MIN_ORDER);
         let mut order = loop {
             match (wanted..=self.get(ARENA_ORDER)).find(|order| self.get(FREE_BLOCKS + order) != 0)

@@ -102,7 +102,12 @@ impl Heap {
 }
 
 impl Transaction<'_> {
-    pub(super) fn new_blob(&mut self, owner: Address, key: &[u8], value: &Stored) -> Result<Address> {
+    pub(super) fn new_blob(
+        &mut self,
+        owner: Address,
+        key: &[u8],
+        value: &Stored,
+    ) -> Result<Address> {
         for &entry in &value.references {
             self.retain(entry)?;
         }

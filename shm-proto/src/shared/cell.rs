@@ -6,6 +6,7 @@ use super::hold::{ENTRY, MARK, MEMBER, Role, TASK, claims};
 use super::member::WORKER;
 use super::{Address, Entry, Heap, Hold, Kind, Result, Stored, Transaction};
 use crate::monotonic_nanos;
+use crate::notice::Deadlock;
 
 /// Who has claimed something, as seen by one task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,14 +23,6 @@ pub enum OnceState {
     Ready,
     /// Its value describes the failure.
     Poisoned,
-}
-
-/// Tasks that each wait for a mutex which the next one holds.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Deadlock {
-    pub waiting_worker: u64,
-    pub holding_worker: u64,
-    pub mutexes: Vec<u64>,
 }
 
 impl Heap {
@@ -96,6 +89,11 @@ impl Transaction<'_> {
             true => Owner::ThisProcess,
             false => Owner::Other,
         }
+    }
+
+    /// Gives a once cell that nobody has claimed its value.
+    pub fn settle(&mut self, once: Entry, value: &Stored) -> Result<()> {
+        self.set_value(once, value).map(|()| self.rouse(once.at))
     }
 
     pub fn spoil(&mut self, cell: Entry) {

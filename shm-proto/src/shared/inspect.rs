@@ -39,7 +39,8 @@ impl Heap {
     }
 
     fn view(&self, entry: Entry) -> Option<View<'_>> {
-        let kind = (entry.id != 0 && entry.at < self.layout.journal).then(|| self.kind_at(entry.at));
+        let kind =
+            (entry.id != 0 && entry.at < self.layout.journal).then(|| self.kind_at(entry.at));
         Some(View {
             heap: self,
             entry,
@@ -63,7 +64,10 @@ impl<'a> View<'a> {
     }
 
     fn tally<const N: usize>(self, first: u64) -> [u64; N] {
-        std::array::from_fn(|index| self.heap.field(self.get(entry::TALLY), first + index as u64))
+        std::array::from_fn(|index| {
+            self.heap
+                .field(self.get(entry::TALLY), first + index as u64)
+        })
     }
 
     fn since(self, field: u64) -> Duration {
@@ -137,7 +141,10 @@ impl<'a> View<'a> {
     /// Up to `count` keys of a map, each cut to `bytes`.
     pub fn sample_keys(self, count: usize, bytes: u64) -> Vec<Vec<u8>> {
         let read = || {
-            let blobs = self.heap.blobs(self.entry.at, MOST_STEPS as u64).take(count);
+            let blobs = self
+                .heap
+                .blobs(self.entry.at, MOST_STEPS as u64)
+                .take(count);
             blobs.map(|blob| self.heap.key(blob, bytes)).collect()
         };
         self.steadily(read).unwrap_or_default()

@@ -43,7 +43,7 @@ mod waiting;
 
 pub use bell::Doorbell;
 pub use blob::{Loaded, Stored};
-pub use cell::{Deadlock, OnceState, Owner};
+pub use cell::{OnceState, Owner};
 pub use channel::{Received, Sent};
 pub use entry::{Entry, Kind};
 pub use heap::Heap;

@@ -12,7 +12,8 @@ impl Parcel {
 }
 
 fn keeper(key: &[u8]) -> u64 {
-    key.first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
+    key.first_chunk()
+        .map_or(0, |&word| u64::from_le_bytes(word))
 }
 
 impl Heap {

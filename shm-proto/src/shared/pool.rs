@@ -120,9 +120,10 @@ impl Transaction<'_> {
         // Those ahead of it have a slot waiting for them.
         let unserved = || line.iter(self).skip(self.pool_openings(pool) as usize);
         let is_here = |&waiter: &Address| self.get(waiter + MEMBER) == self.member.at;
-        let (first, here) = (unserved().next(), unserved().find(|it| {
-            is_here(it) && self.get(it + FLAGGED) == 0
-        }));
+        let (first, here) = (
+            unserved().next(),
+            unserved().find(|it| is_here(it) && self.get(it + FLAGGED) == 0),
+        );
         if let Some(first) = first.filter(|first| !is_here(first))
             && (here.is_none() || monotonic_nanos() > self.get(first + SINCE) + PATIENCE_NANOS)
         {

@@ -17,6 +17,26 @@ pub struct Settings {
     pub lock_poll_interval_ms: u64,
 }
 
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            max_entries: 100_000,
+            max_bytes: 1 << 30,
+            max_value_size: 1 << 20,
+            max_channel_bytes: 64 << 20,
+            cycle_depth: 16,
+            cycle_edges: 10_000,
+            counts_operations: true,
+            lock_diagnostics: match cfg!(debug_assertions) {
+                true => LockDiagnostics::Strict,
+                false => LockDiagnostics::Warn,
+            },
+            lock_poll_interval_ms: 100,
+        }
+    }
+}
+
 /// What is done about mutexes whose holders wait for each other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LockDiagnostics {

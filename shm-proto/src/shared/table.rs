@@ -65,7 +65,9 @@ impl Heap {
 
     fn vacancy(&self, (table, slots): (Address, u64), blob: Address) -> Address {
         let mut slots = probe(home(self.get(blob + HASH), slots), slots).map(|slot| table + slot);
-        slots.find(|&at| self.get(at) == 0).expect("no table is full")
+        slots
+            .find(|&at| self.get(at) == 0)
+            .expect("no table is full")
     }
 }
 

@@ -64,7 +64,8 @@ impl Heap {
             touched: 0,
             bells: Vec::new(),
         };
-        (self.take_lock_from(0, member.identity) || transaction.contend(naps)).then_some(transaction)
+        (self.take_lock_from(0, member.identity) || transaction.contend(naps))
+            .then_some(transaction)
     }
 
     fn take_lock_from(&self, holder: u64, taker: Identity) -> bool {
@@ -142,7 +143,10 @@ impl Transaction<'_> {
     /// they take the lock until someone has touched the entry again.
     pub(super) fn touch(&mut self, entry: Address) {
         if self.touched != entry {
-            assert_eq!(self.touched, 0, "a transaction changes one entry's contents");
+            assert_eq!(
+                self.touched, 0,
+                "a transaction changes one entry's contents"
+            );
             self.touched = entry;
             let version = entry + entry::VERSION;
             self.put(version, self.get(version) | 1);

@@ -39,7 +39,13 @@ impl Heap {
 
 impl Transaction<'_> {
     /// Call it in the transaction of the attempt that failed. `place` is the one taken earlier.
-    pub fn queue(&mut self, entry: Entry, line: Line, task: i64, place: Option<Hold>) -> Result<Hold> {
+    pub fn queue(
+        &mut self,
+        entry: Entry,
+        line: Line,
+        task: i64,
+        place: Option<Hold>,
+    ) -> Result<Hold> {
         let place = match place {
             Some(place) => place,
             None => {

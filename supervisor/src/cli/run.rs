@@ -11,6 +11,7 @@ use shm_proto::script::{Invocation, Options, SCRIPT_ARGUMENT, Source};
 
 use crate::config::{Report, Variables};
 use crate::privileges::{Privileges, UserSpec};
+use crate::shared;
 use crate::worker_executable::WorkerExecutable;
 
 /// Lets an `oxphp` tell that a script started it, most likely as `PHP_BINARY`.
@@ -44,7 +45,9 @@ impl Run {
     }
 
     fn try_exec(mut self) -> Result<Infallible> {
-        self.invocation.options.no_superglobals = !superglobals_enabled()?;
+        let (variables, options) = (script_variables()?, &mut self.invocation.options);
+        options.no_superglobals = !variables.superglobals_enabled;
+        options.shared = Some(shared::settings(&variables)).filter(|it| *it != Default::default());
         let privileges = match &self.user {
             // The parent's user has been chosen already.
             None if parent_is_a_script() => Privileges::default(),
@@ -69,12 +72,16 @@ fn parent_is_a_script() -> bool {
 }
 
 /// Reads no other variable, so that a mistake in the server's settings stops no script.
-fn superglobals_enabled() -> Result<bool> {
+fn script_variables() -> Result<Variables> {
     let mut report = Report::default();
-    let lookup = |name: &str| env::var_os(name).filter(|_| name == "SUPERGLOBALS_ENABLED");
+    let applies = |name: &str| name == "SUPERGLOBALS_ENABLED" || name.starts_with("SHARED_");
+    let lookup = |name: &str| env::var_os(name).filter(|_| applies(name));
     let variables = Variables::read(lookup, &mut report);
     if let Some(error) = report.errors.first() {
         bail!("{error}");
     }
-    Ok(variables.superglobals_enabled)
+    for warning in report.warnings {
+        eprintln!("oxphp: WARN {warning}");
+    }
+    Ok(variables)
 }

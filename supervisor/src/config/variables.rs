@@ -8,6 +8,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use shm_proto::control::Preset;
 use shm_proto::hooks::Hooks;
+use shm_proto::shared::LockDiagnostics;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
@@ -112,6 +113,21 @@ variables! {
     compression_brotli_level: u32 = "5", parse::between::<_, 0, 11>, Stop;
     compression_zstd_level: u32 = "6", parse::between::<_, 0, 19>, Stop;
     compression_gzip_level: u32 = "6", parse::between::<_, 0, 9>, Stop;
+
+    shared_enabled: bool = "true", parse::boolean, Stop;
+    shared_max_entries: u64 = "100000", parse::between::<_, 0, 1_000_000_000>, Stop;
+    shared_max_bytes: u64 = "1073741824", parse::between::<_, 0, { 1 << 42 }>, Stop;
+    shared_max_value_size: u64 = "1048576", parse::between::<_, 1, { u32::MAX as u64 }>, Stop;
+    shared_max_channel_bytes: u64 = "67108864", parse::number, Stop;
+    shared_cycle_detect_depth: u64 = "16", parse::number, Stop;
+    shared_cycle_detect_edges: u64 = "10000", parse::number, Stop;
+    shared_lock_diagnostics: LockDiagnostics, crate::shared::parse_diagnostics, Warn;
+    shared_lock_poll_interval_ms: u64 = "100", parse::between::<_, 1, 3_600_000>, Stop;
+    shared_metrics_enabled: bool = "true", parse::boolean, Stop;
+    shared_introspection_enabled: bool = "true", parse::boolean, Stop;
+    shared_introspection_preview_enabled: bool, parse::boolean, Stop;
+    shared_preview_string_limit: usize = "256", parse::between::<_, 0, { 1 << 20 }>, Stop;
+    shared_preview_array_limit: usize = "20", parse::between::<_, 0, 10_000>, Stop;
 
     log_level: Level = "info", log_level, Warn;
     rust_log: Targets, log_filter, Warn;

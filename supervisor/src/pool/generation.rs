@@ -1,11 +1,11 @@
 //! One prototype with its queue and workers, from boot to the end of its drain.
 
+use std::os::fd::OwnedFd;
 use std::sync::Weak;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use shm_proto::control::{Boot, EngineInfo, Event, Occupation};
-use shm_proto::queue::Handles;
 use tokio::sync::oneshot;
 
 use super::backoff::Backoff;
@@ -41,7 +41,8 @@ pub(super) struct Generation {
     /// Alive while a request may still be routed here.
     users: Weak<()>,
     boot: Boot,
-    queue: Handles,
+    /// What goes with `boot`.
+    handles: Vec<OwnedFd>,
     /// `None` while there is no prototype.
     pub(super) workers: Option<Workers>,
     /// Known once the prototype has booted.
@@ -51,13 +52,19 @@ pub(super) struct Generation {
 }
 
 impl Generation {
-    pub(super) fn new(id: u64, phase: Phase, users: Weak<()>, boot: Boot, queue: Handles) -> Self {
+    pub(super) fn new(
+        id: u64,
+        phase: Phase,
+        users: Weak<()>,
+        boot: Boot,
+        handles: Vec<OwnedFd>,
+    ) -> Self {
         Self {
             id,
             phase,
             users,
             boot,
-            queue,
+            handles,
             workers: None,
             engine: None,
             backoff: Backoff::default(),
@@ -141,7 +148,7 @@ impl Generation {
     fn launch(&mut self, turn: &Turn) {
         // By now the kernel has ended the last prototype's workers, so none can claim after this.
         turn.flights.lock().fail_orphans(self.id, |_| false);
-        match Prototype::launch(turn.executable, &self.boot, &self.queue) {
+        match Prototype::launch(turn.executable, &self.boot, &self.handles) {
             Ok(prototype) => self.workers = Some(Workers::new(self.id, prototype)),
             Err(error) => {
                 self.on_failure(turn, Some(format!("cannot start oxphp-worker: {error}")))

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use shm_proto::Bell;
 use shm_proto::control::{Boot, EngineInfo, Resident};
 use shm_proto::queue::Publisher;
+use shm_proto::shared::Heap;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{Notify, oneshot};
@@ -59,6 +60,8 @@ pub struct Pool {
     rules: Rules,
     /// Every generation's settings, but for its root and its bootstrap.
     boot: Boot,
+    /// The one thing that outlives a generation.
+    pub heap: Option<Heap>,
     /// Locked before `flights`, and hardly ever by anyone but the dispatcher.
     generations: Mutex<Vec<Generation>>,
     flights: Mutex<Flights>,
@@ -120,7 +123,9 @@ impl Pool {
         } else {
             1
         };
+        let shared = crate::shared::settings(variables);
         let pool = Arc::new(Self {
+            heap: shared.enabled.then(|| Heap::create(shared)).transpose()?,
             rules: Rules {
                 min_workers: sizing.min_workers,
                 max_workers: sizing.max_workers,
@@ -139,6 +144,7 @@ impl Pool {
                 superglobals: variables.superglobals_enabled,
                 response_buffer_bytes: variables.response_buffer_bytes,
                 hooks: variables.hooks(),
+                shared,
                 resident: None,
             },
             generations: Mutex::default(),
@@ -177,6 +183,8 @@ impl Pool {
         };
         let (queue, handles) =
             Publisher::create(boot.queue_slots).context("Cannot create the request queue")?;
+        let mut handles = Vec::from(handles);
+        handles.extend(self.heap.as_ref().map(Heap::share).transpose()?);
         let id = self.last_generation.fetch_add(1, Relaxed) + 1;
         let ((waiter, booted), in_use) = (oneshot::channel(), Arc::new(()));
         self.flights.lock().open_lane(id, queue, boot.queue_slots);

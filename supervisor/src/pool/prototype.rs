@@ -6,7 +6,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 
 use shm_proto::control::{Boot, Command, Event, PROTOTYPE_ARGUMENT, Socket};
-use shm_proto::queue::Handles;
 use tokio::io::unix::AsyncFd;
 
 use crate::children::Child;
@@ -22,10 +21,10 @@ impl Prototype {
     pub(super) fn launch(
         executable: &WorkerExecutable,
         boot: &Boot,
-        queue: &Handles,
+        handles: &[OwnedFd],
     ) -> io::Result<Self> {
         let (socket, theirs) = Socket::pair()?;
-        socket.send(boot, queue)?;
+        socket.send(boot, handles)?;
         socket.set_nonblocking()?;
         let mut command = executable.command();
         command.arg(PROTOTYPE_ARGUMENT).stdin(theirs);

@@ -25,6 +25,7 @@ fn declare(api: &Declarations) {
     http::declare(api);
     worker::declare(api);
     crate::coroutine::declare(api);
+    crate::shared::declare(api);
 }
 
 pub(crate) fn extension() -> *mut c_void {
@@ -38,6 +39,7 @@ pub(crate) fn extension() -> *mut c_void {
             crate::coroutine::forget_values();
             http::forget_values();
             worker::forget_instance();
+            crate::shared::release_everything();
             php_sapi::closure::forget();
         },
     };

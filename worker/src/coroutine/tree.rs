@@ -93,6 +93,7 @@ pub(super) fn release(id: TaskId, root: TaskId) -> Ending {
         } else if id != root && context::has_store(id) {
             guard::run(|| context::release(id))
         } else {
+            crate::shared::release_task(id);
             return worst;
         });
     }

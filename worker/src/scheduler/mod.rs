@@ -189,6 +189,7 @@ impl Scheduler {
         if must_look && !slept {
             poll(false);
         }
+        crate::shared::answer_bell(|id| _ = tasks.wake(id));
         if reactor.has_timers() || must_look {
             self.last_poll = monotonic_nanos();
             reactor.expire(self.last_poll, |id| _ = tasks.wake(id));
@@ -255,6 +256,11 @@ pub(crate) fn has_tasks() -> bool {
 /// Whether anything has waited or been started in this process.
 pub(crate) fn has_started() -> bool {
     SCHEDULER.with_borrow(Option::is_some)
+}
+
+/// Has a bell that other processes ring end this one's sleep.
+pub(crate) fn listen(bell: std::os::fd::BorrowedFd) -> nix::Result<()> {
+    with(|scheduler| scheduler.reactor.listen(bell))
 }
 
 /// Has a task check its condition again. Does nothing for one that has ended.

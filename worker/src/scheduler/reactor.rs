@@ -40,8 +40,7 @@ impl Reactor {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
         for source in bell.into_iter().chain([timer.as_fd()]) {
-            let edges = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
-            epoll.add(source, EpollEvent::new(edges, WAKE_UP))?;
+            listen(&epoll, source)?;
         }
         Ok(Self {
             epoll,
@@ -52,6 +51,11 @@ impl Reactor {
             watcher_count: 0,
             events: vec![EpollEvent::empty(); 256],
         })
+    }
+
+    /// Has a further bell end the sleep, until it is closed.
+    pub(super) fn listen(&self, bell: BorrowedFd) -> nix::Result<()> {
+        listen(&self.epoll, bell)
     }
 
     pub(super) fn is_watching(&self) -> bool {
@@ -138,6 +142,11 @@ impl Reactor {
     pub(super) fn has_timers(&self) -> bool {
         !self.timers.is_empty() || self.armed_for.is_some()
     }
+}
+
+fn listen(epoll: &Epoll, bell: BorrowedFd) -> nix::Result<()> {
+    let edges = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
+    epoll.add(bell, EpollEvent::new(edges, WAKE_UP))
 }
 
 /// One system call for a descriptor that has been watched before.

@@ -13,7 +13,7 @@ use php_sapi::command_line::{Interpreter, Program, Setup, StartError};
 use shm_proto::script::{Invocation, Source, USAGE_ERROR};
 
 use crate::host::{self, Role};
-use crate::{api, php_binary};
+use crate::{api, php_binary, shared};
 use console::Console;
 
 /// What PHP calls a script that has no file.
@@ -52,6 +52,7 @@ fn run(words: impl Iterator<Item = OsString>) -> Result<u8> {
         superglobals: !options.no_superglobals,
     });
     crate::scheduler::survive_forks();
+    shared::create(options.shared.unwrap_or_default());
     let setup = Setup {
         defines: options.defines.into_iter().map(c_string).collect(),
         ini_path: options.ini_path.map(c_string),

@@ -84,6 +84,7 @@ impl Workers {
             }
             Notice::Ready { .. } | Notice::LocksPassed => {}
             Notice::Log(line) => notices::log(&line, Some(worker.slot)),
+            Notice::Deadlock(deadlock) => crate::shared::log_deadlock(&deadlock),
             Notice::Opcache(state) => {
                 self.opcache.observe(state, turn.now);
                 if worker.is_starting() && turn.rules.resident {

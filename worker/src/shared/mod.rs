@@ -1,0 +1,38 @@
+//! `OxPHP\Shared\*`: PHP's handles on the heap in [`shm_proto::shared`], and the one way in which a
+//! PHP value passes from one process to another.
+
+mod atomics;
+mod channel;
+mod claim;
+pub(crate) mod exceptions;
+mod handle;
+mod iterable;
+mod map;
+mod mutex;
+mod once;
+mod process;
+mod registry;
+#[allow(dead_code)]
+pub(crate) mod transit;
+mod value;
+mod waiting;
+
+use php_sapi::extension::Declarations;
+
+pub(crate) use claim::release_task;
+pub(crate) use process::{attach, create, millis_between_patrols, patrol, release_everything};
+pub(crate) use waiting::answer_bell;
+
+pub(crate) fn declare(api: &Declarations) {
+    api.reserved_interface(&handle::SHAREABLE);
+    exceptions::declare_async_base(api);
+    if process::settings().enabled {
+        exceptions::declare(api);
+        atomics::declare(api);
+        map::declare(api);
+        channel::declare(api);
+        mutex::declare(api);
+        once::declare(api);
+        registry::declare(api);
+    }
+}
