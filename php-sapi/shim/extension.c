@@ -246,7 +246,10 @@ zend_class_entry *ox_declare_class(const char *name, size_t len, uint32_t flags,
 
 zend_class_entry *ox_declare_enum(const char *name, bool backed)
 {
-    return zend_register_internal_enum(name, backed ? IS_LONG : IS_UNDEF, NULL);
+    zend_class_entry *enum_ = zend_register_internal_enum(name, backed ? IS_LONG : IS_UNDEF, NULL);
+    /* As the compiler does for a script's enum. */
+    enum_->ce_flags |= ZEND_ACC_FINAL | ZEND_ACC_NO_DYNAMIC_PROPERTIES | ZEND_ACC_NOT_SERIALIZABLE;
+    return enum_;
 }
 
 void ox_declare_case(zend_class_entry *enum_, const char *name, zend_long number)

@@ -20,7 +20,9 @@ mod waiting;
 use php_sapi::extension::Declarations;
 
 pub(crate) use claim::release_task;
-pub(crate) use process::{attach, create, millis_between_patrols, patrol, release_everything};
+pub(crate) use process::{
+    Membership, attach, create, millis_between_patrols, patrol, pin, release_everything,
+};
 pub(crate) use waiting::answer_bell;
 
 pub(crate) fn declare(api: &Declarations) {

@@ -148,6 +148,28 @@ pub(crate) fn release_everything() {
     }
 }
 
+/// Before a snapshot. Each restore brings the bootstrap's handles back, so they must stay valid.
+pub(crate) fn pin() {
+    tidy(|change| change.pin_holds());
+    waiting::close_bell();
+}
+
+/// What a restore must not take back.
+#[derive(Clone, Copy)]
+pub(crate) struct Membership(Option<Member>);
+
+impl Membership {
+    /// Releases all that the request still has.
+    pub(crate) fn save() -> Self {
+        release_everything();
+        Self(MEMBER.get())
+    }
+
+    pub(crate) fn put_back(self) {
+        MEMBER.set(self.0);
+    }
+}
+
 /// In the prototype, which sees to what dead workers have left.
 pub(crate) fn patrol() {
     if let Some((heap, identity)) = installed() {

@@ -19,6 +19,7 @@ use crate::host::{self, with_exchange};
 use crate::request::Exchange;
 use crate::resident::Progress;
 use crate::scheduler::{self, Driver};
+use crate::shared;
 
 /// Room on the PHP heap. A request that stays inside the snapshot's mappings needs no scan.
 const HEAP_ROOM: usize = 6 << 20;
@@ -107,6 +108,7 @@ impl Snapshot {
         }
         libraries::pin_loaded();
         scheduler::prepare_for_snapshot();
+        shared::pin();
         driver.unload();
         engine::pin_boot();
         let checkpoint = Checkpoint::take(SERVER_DESCRIPTORS.get().map_or(&[], Vec::as_slice))?;
@@ -119,6 +121,7 @@ impl Snapshot {
 
     /// Ends the process if that cannot be done exactly.
     fn restore(&mut self) -> Restore {
+        let membership = shared::Membership::save();
         let (start, progress) = (Instant::now(), Progress::save());
         // SAFETY: this is the main stack. Its frames own only what they had at the snapshot, `Copy`
         // values, and memory that a restore leaves alone.
@@ -136,6 +139,7 @@ impl Snapshot {
             .verify
             .then(|| unsafe { self.checkpoint.verify() });
         progress.put_back();
+        membership.put_back();
         if let Some(Err(difference)) = verified {
             host::log(
                 Level::Error,
