@@ -2,6 +2,7 @@
 
 mod endings;
 mod events;
+mod example;
 mod output;
 mod resident;
 mod rules;

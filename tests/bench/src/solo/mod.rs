@@ -1,5 +1,6 @@
 //! Workloads that hold us to a figure of our own, with no other server beside us.
 
+mod coroutine;
 mod endurance;
 mod footprint;
 mod hook;
@@ -16,6 +17,10 @@ pub struct Solo {
 }
 
 pub const SOLOS: &[Solo] = &[
+    Solo {
+        name: "coroutine",
+        run: coroutine::run,
+    },
     Solo {
         name: "io",
         run: io::run,

@@ -1,0 +1,2 @@
+CREATE TABLE accounts (id INT PRIMARY KEY, balance INT NOT NULL);
+INSERT INTO accounts VALUES (1, 100), (2, 100);
