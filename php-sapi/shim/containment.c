@@ -175,6 +175,17 @@ static void release_frames(bool between_opcodes)
     zend_execute_ex = execute;
 }
 
+void ox_discard(zval *value)
+{
+    void (*execute)(zend_execute_data *) = zend_execute_ex;
+    zend_execute_ex = skip_code;
+    zend_fiber_switch_block();
+    zend_try {
+        zval_ptr_dtor(value);
+    } zend_end_try();
+    zend_execute_ex = execute;
+}
+
 void ox_abandon(bool between_opcodes)
 {
     if (ox_containing) {

@@ -26,6 +26,7 @@ ox_ending ox_guard(void (*body)(void *), void *data);
 void ox_contain_fatal_error(bool between_opcodes);
 
 /* Ends the running code as a fatal error would, without reporting one. */
+void ox_discard(zval *value);
 ZEND_NORETURN void ox_abandon(bool between_opcodes);
 
 /* Has the running built-in function end its script. Finally blocks run, and no catch block does. */

@@ -151,6 +151,10 @@ uint32_t ox_call_site(zval *file)
 
 void ox_to_closure(zval *out, zval *callable)
 {
+    if (ox_is_instance(callable, zend_ce_closure)) {
+        ZVAL_COPY(out, callable);
+        return;
+    }
     zend_call_method_with_1_params(NULL, zend_ce_closure, NULL, "fromcallable", out, callable);
     settle(out);
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use crate::engine::{catch_bailout, global, host};
-use crate::extension::{Stop, guarded};
+use crate::extension::{Stop, Value, guarded};
 use crate::ffi;
 
 /// How guarded code ended, from best to worst.
@@ -62,6 +62,17 @@ pub fn is_containing() -> bool {
     host();
     // SAFETY: `host` checked the thread.
     unsafe { ffi::ox_containing }
+}
+
+/// Frees a value while a fatal error is on its way to a guard, when dropping would leak it. As for
+/// the values of the failed frames, no destructor runs.
+pub fn discard(value: Value) {
+    let mut value = std::mem::ManuallyDrop::new(value);
+    if is_containing() && crate::extension::check().is_err() {
+        // SAFETY: it takes over the value's count, and catches any bailout. The guard lifts its
+        // block on switches.
+        unsafe { ffi::ox_discard(value.as_mut_ptr()) }
+    }
 }
 
 /// Some builds run no PHP code after an out-of-memory error until a guard has ended.

@@ -68,6 +68,22 @@ fn a_childs_deadline_leaves_the_failure_count_unchanged() {
 }
 
 #[test]
+fn a_fatal_error_frees_what_the_members_were_given_without_destructors() {
+    let code = "$lock = fn ($name) => flock($file = fopen(SIGNALS . $name, 'c'), LOCK_EX | LOCK_NB) ? $file : exit('locked');
+        [$a, $b] = [$lock('/a'), $lock('/b')];
+        $object = new OnDestruct(fn () => mark('destructed'));
+        go(fn () => Co::sleep(1000) && $a && $object, $b);
+        trigger_error('on purpose', E_USER_ERROR);";
+    let builder = with_scripts(&[("a.php", code), ("empty.php", "")]).expect_error("on purpose");
+    let server = start(builder, "");
+    for _ in 0..3 {
+        server.get("/a.php").assert_status(500);
+        server.get("/empty.php").assert_status(200);
+    }
+    assert_eq!(server.site().mark("destructed"), None);
+}
+
+#[test]
 fn a_request_can_change_neither_the_bootstraps_channels_nor_anothers_loan() {
     let boot = "$pools = new class (['main' => 1], 'main') extends OxPHP\\Coroutine\\ChannelManager {
             protected function createPool(mixed $config): FakePool { return new FakePool($config); }

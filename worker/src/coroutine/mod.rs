@@ -10,6 +10,7 @@ pub(crate) mod statics;
 mod tree;
 
 use php_sapi::extension::{Call, Class, Declarations, IntoValue, Result, Stop, Value};
+use php_sapi::guard;
 use shm_proto::notice::{Level, log_text};
 
 use crate::scheduler::{self, TaskId, after, lineage};
@@ -51,7 +52,18 @@ fn named(id: i64) -> TaskId {
 
 fn create(call: &Call) -> Result<i64> {
     let (function, arguments) = (call.arg::<&Value>(0).to_closure()?, call.rest().to_vec());
-    tree::spawn(move || function.call(&arguments).map(drop)).map(|id| id.0)
+    let body = move || {
+        let outcome = function.call(&arguments).map(drop);
+        if outcome == Err(Stop::Bailout) {
+            // They may hold files and their locks.
+            arguments
+                .into_iter()
+                .chain([function])
+                .for_each(guard::discard);
+        }
+        outcome
+    };
+    tree::spawn(body).map(|id| id.0)
 }
 
 fn id_or_false(id: Option<TaskId>) -> Result<Value> {
