@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Violation;
-use crate::frame::{Frame, HEADER_LEN, Header, Progress, Status};
+use crate::frame::{Frame, HEADER_LEN, Header, MAX_CHUNK, Progress, Status};
 use crate::notice::Notice;
 use crate::os::{Bell, Handle, Listener, Segment, monotonic_nanos};
 use crate::queue::{Claimer, MAX_SLOTS, Ticket};
@@ -410,6 +410,23 @@ impl Sender {
         self.send(Header::notice(), &[&notice.encode()]);
     }
 
+    /// Call it just before the request's last output, with which it is published.
+    pub fn announce_spans(&mut self, ticket: Ticket) {
+        self.stage(Header::spans_follow(ticket), &[]);
+    }
+
+    /// Call it after that output. Too many bytes are sent as none.
+    pub fn send_spans(&mut self, encoded: &[u8]) {
+        let mut rest = match encoded.len() {
+            ..=crate::spans::MAX_ENCODED => encoded,
+            _ => &[],
+        };
+        while let Some(piece) = rest.split_off(..MAX_CHUNK) {
+            self.stage(Header::spans(false), &[piece]);
+        }
+        self.send(Header::spans(true), &[rest]);
+    }
+
     /// Has the supervisor fill the body window from `offset` on. Returns the byte count.
     pub fn fetch_body(&mut self, ticket: Ticket, offset: u64) -> usize {
         self.memory.word(BODY_FILLED).store(0, Relaxed);
@@ -423,7 +440,12 @@ impl Sender {
         self.memory.read(RING.capacity + offset, into);
     }
 
-    fn send(&mut self, mut header: Header, payload: &[&[u8]]) {
+    fn send(&mut self, header: Header, payload: &[&[u8]]) {
+        self.stage(header, payload);
+        self.publish();
+    }
+
+    fn stage(&mut self, mut header: Header, payload: &[&[u8]]) {
         header.payload_len = payload.iter().map(|part| part.len()).sum();
         for &(mut part) in [&&header.encode()[..]].into_iter().chain(payload) {
             while !part.is_empty() {
@@ -436,7 +458,6 @@ impl Sender {
                 }
             }
         }
-        self.publish();
     }
 
     fn publish(&self) {

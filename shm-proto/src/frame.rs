@@ -65,6 +65,9 @@ const PROGRESS: [Progress; 5] = [
 ];
 const READ_BODY: u8 = 16;
 const NOTICE: u8 = 17;
+const SPANS_FOLLOW: u8 = 24;
+const MORE_SPANS: u8 = 25;
+const LAST_SPANS: u8 = 26;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Frame {
@@ -76,6 +79,13 @@ pub enum Frame {
     },
     /// An encoded [`crate::notice::Notice`].
     Notice(Vec<u8>),
+    /// The request's spans will follow its last output, when its ticket is no longer valid.
+    SpansFollow(Ticket),
+    /// A piece of an encoded [`crate::spans::SpanTree`].
+    Spans {
+        piece: Vec<u8>,
+        last: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -137,6 +147,14 @@ impl Header {
         Self::plain(NOTICE, Ticket(0))
     }
 
+    pub(crate) fn spans_follow(ticket: Ticket) -> Self {
+        Self::plain(SPANS_FOLLOW, ticket)
+    }
+
+    pub(crate) fn spans(last: bool) -> Self {
+        Self::plain(if last { LAST_SPANS } else { MORE_SPANS }, Ticket(0))
+    }
+
     fn plain(kind: u8, ticket: Ticket) -> Self {
         Self {
             payload_len: 0,
@@ -185,6 +203,11 @@ impl Header {
                 offset: u64::from_ne_bytes(Reader(&payload).array()?),
             },
             NOTICE => Frame::Notice(payload),
+            SPANS_FOLLOW => Frame::SpansFollow(ticket),
+            MORE_SPANS | LAST_SPANS => Frame::Spans {
+                piece: payload,
+                last: self.kind == LAST_SPANS,
+            },
             kind => Frame::Output(Output {
                 ticket,
                 progress: *PROGRESS

@@ -19,6 +19,7 @@ mod ring;
 pub mod script;
 #[cfg(not(loom))]
 pub mod shared;
+pub mod spans;
 mod wake;
 pub mod wire;
 

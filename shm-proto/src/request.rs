@@ -42,6 +42,8 @@ head! {
         body_len: u64,
         server_port: u16,
         remote_port: u16,
+        /// Why spans are wanted: the flags of [`crate::spans`].
+        recording: u8,
     }
     texts {
         id,

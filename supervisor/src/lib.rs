@@ -13,6 +13,7 @@ mod metrics;
 mod php;
 mod pool;
 mod privileges;
+mod recording;
 mod routing;
 mod server;
 mod shared;

@@ -16,6 +16,7 @@ mod script;
 mod serve;
 mod shared;
 mod snapshot;
+mod spans;
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStringExt;

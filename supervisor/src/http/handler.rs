@@ -24,6 +24,7 @@ use crate::config::{Sizing, Variables};
 use crate::metrics::{AccessLog, Observation};
 use crate::php::{self, Buffers};
 use crate::pool::Entrance;
+use crate::recording::{Consumers, Recording};
 use crate::routing::{Route, Script};
 
 /// A site together with the workers that run its scripts, so that no request mixes two releases.
@@ -51,6 +52,7 @@ struct Arrival<'a> {
     forwarding: Forwarding,
     release: Arc<Release>,
     submitted: &'a AtomicBool,
+    recording: Option<Recording>,
 }
 
 pub struct Handler {
@@ -64,10 +66,17 @@ pub struct Handler {
     access_log: AccessLog,
     max_body: Option<u64>,
     max_query_body: u64,
+    /// Empty unless requests are traced or profiled.
+    consumers: Consumers,
 }
 
 impl Handler {
-    pub fn new(variables: &Variables, sizing: &Sizing, site: Arc<Site>) -> Self {
+    pub fn new(
+        variables: &Variables,
+        sizing: &Sizing,
+        site: Arc<Site>,
+        consumers: Consumers,
+    ) -> Self {
         Self {
             release: ArcSwap::from_pointee(Release {
                 site,
@@ -83,6 +92,7 @@ impl Handler {
             access_log: variables.access_log,
             max_body: variables.max_body_bytes,
             max_query_body: variables.max_query_body,
+            consumers,
         }
     }
 
@@ -114,9 +124,15 @@ impl Handler {
             },
             release: self.release.load_full(),
             submitted,
+            recording: None,
         };
         let client_ip = arrival.forwarding.client.unwrap_or(peer.address).ip();
         let mut observation = Observation::begin(&head, &arrival.id, client_ip, self.access_log);
+        if !self.consumers.is_empty() {
+            let recording = Recording::begin(&self.consumers, 0, &head, &arrival.id, client_ip);
+            observation.recording = Some(recording.clone());
+            arrival.recording = Some(recording);
+        }
         let answer = match self
             .rate_limiter
             .as_ref()
@@ -234,6 +250,7 @@ impl Handler {
             id: &arrival.id,
             peer: arrival.peer,
             client: Client::new(arrival.peer, &head.headers, &arrival.forwarding),
+            recording: arrival.recording.as_ref(),
         };
         let call = php::submit(entrance, &request, &script, body)?;
         arrival.submitted.store(true, Relaxed);

@@ -20,6 +20,7 @@ use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use hyper::ext::ReasonPhrase;
 
+use crate::recording::Recording;
 pub use body::Body;
 pub use client::{Client, Peer};
 pub use handler::Handler;
@@ -54,6 +55,7 @@ pub struct Request<'a> {
     pub id: &'a HeaderValue,
     pub peer: &'a Peer,
     pub client: Client<'a>,
+    pub recording: Option<&'a Recording>,
 }
 
 /// One of the server's own answers, such as `404 Not Found`.

@@ -12,7 +12,7 @@ use prometheus::{
 use shm_proto::notice::Fallback;
 
 use crate::admission::Refusal;
-pub use request::{AccessLog, Observation};
+pub use request::{AccessLog, Observation, shortened};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 

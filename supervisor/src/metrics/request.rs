@@ -10,6 +10,7 @@ use http::{HeaderValue, Method};
 use super::{Cancellation, METHODS, METRICS};
 use crate::config::parse::{self, Parsed};
 use crate::http::CLIENT_CLOSED;
+use crate::recording::Recording;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AccessLog {
@@ -48,6 +49,7 @@ pub struct Observation {
     began: Instant,
     details: Option<Box<Details>>,
     pub status: Option<u16>,
+    pub recording: Option<Recording>,
 }
 
 impl Observation {
@@ -70,18 +72,24 @@ impl Observation {
             began: Instant::now(),
             details: (log != AccessLog::Off).then(|| Box::new(details())),
             status: None,
+            recording: None,
         }
     }
 }
 
 impl Drop for Observation {
     fn drop(&mut self) {
-        let duration_us = self.began.elapsed().as_micros() as u64;
+        let duration = self.began.elapsed();
+        let duration_us = duration.as_micros() as u64;
         let status = self.status.unwrap_or_else(|| {
             tracing::debug!("Client closed the connection before its answer");
             METRICS.cancelled(Cancellation::ClientAbort);
             CLIENT_CLOSED.as_u16()
         });
+        if let Some(recording) = &self.recording {
+            let mut record = recording.record();
+            (record.status, record.duration) = (status, duration);
+        }
         METRICS.request_duration_us.observe(duration_us as f64);
         METRICS
             .responses_by_status_total
@@ -107,7 +115,7 @@ impl Drop for Observation {
     }
 }
 
-fn shortened(user_agent: &HeaderValue) -> String {
+pub fn shortened(user_agent: &HeaderValue) -> String {
     const MAX: usize = 512;
     const MARK: &str = "…(truncated)";
     let mut text = String::from_utf8_lossy(user_agent.as_bytes()).into_owned();

@@ -15,6 +15,7 @@ pub(super) fn request(request: &Request, script: &Script, body: &Received) -> Ve
         body_len: body.len(),
         server_port: client.server_port,
         remote_port: client.port,
+        recording: (request.recording).map_or(0, |recording| recording.record().purposes),
         id: request.id.as_bytes(),
         method: request.head.method.as_str().as_bytes(),
         target: request.target.as_bytes(),

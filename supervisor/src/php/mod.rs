@@ -60,11 +60,15 @@ pub fn submit(
     if encoded.len() > shm_proto::request::MAX_ENCODED {
         return Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE);
     }
+    if let Some(recording) = request.recording {
+        recording.record().request_bytes = body.len();
+    }
     let submission = Submission {
         encoded,
         body_len: body.len(),
         upload: body.into_upload(),
         has_effects: has_effects(&request.head.method),
+        recording: request.recording.cloned(),
     };
     entrance.submit(submission).map_err(failure_status)
 }

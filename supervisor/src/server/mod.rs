@@ -25,6 +25,7 @@ use crate::http::Handler;
 use crate::internal::Internal;
 use crate::pool::Pool;
 use crate::privileges::Privileges;
+use crate::recording::Consumers;
 use crate::worker_executable::WorkerExecutable;
 use crate::{children, tls};
 use connection::{Protocols, Shared};
@@ -158,7 +159,8 @@ async fn serve(config: Config, mut inputs: Inputs, pool: Option<Arc<Pool>>) -> R
     let (tls_source, acceptor) = tls
         .map(|tls| (Arc::new(tls.source), Arc::new(tls.acceptor)))
         .unzip();
-    let handler = Arc::new(Handler::new(&variables, &sizing, site.clone()));
+    let consumers = Consumers::default();
+    let handler = Arc::new(Handler::new(&variables, &sizing, site.clone(), consumers));
     let internal = Arc::new(Internal::new(
         variables.clone(),
         sizing.clone(),

@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 use shm_proto::notice::Level;
 
 use super::{context, log_exception, pool, request, script};
-use crate::host;
 use crate::scheduler::{self, Doom, Outcome, TaskId, all_tasks, current};
+use crate::{host, spans};
 
 thread_local! {
     /// The coroutines that `spawn` has started and that have not ended, by their root.
@@ -49,14 +49,16 @@ pub(crate) fn spawn(body: impl FnOnce() -> Result<()> + 'static) -> Result<TaskI
     }
     let fiber = Fiber::spare().map_or_else(Fiber::new, Ok)?;
     check()?;
-    let start = || scheduler::spawn(fiber, || run(body));
-    match current() {
+    let starter = current();
+    let start = || scheduler::spawn(fiber, move || run(starter, body));
+    match starter {
         TaskId::OUTER => script::start_root(start),
         _ => Ok(start()),
     }
 }
 
-fn run(body: impl FnOnce() -> Result<()>) {
+fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
+    spans::begin_coroutine(starter);
     let (id, root, scope) = (current(), super::tree(), scheduler::scope());
     MEMBERS.with_borrow_mut(|members| members.entry(root).or_default().insert(id));
     let note = |ending| {
@@ -68,6 +70,7 @@ fn run(body: impl FnOnce() -> Result<()>) {
     note(guard::run(|| _ = body().or_else(log_uncaught)));
     host::exit_if_forked_by_script();
     note(release(id, root));
+    spans::end_coroutine();
     scheduler::end_turn();
 
     let last = MEMBERS.with_borrow_mut(|members| {

@@ -16,6 +16,7 @@ use shm_proto::notice::Notice;
 use shm_proto::queue::{Claimer, Ticket};
 use shm_proto::request::Request;
 
+use crate::spans::Tree;
 use body::Body;
 pub(crate) use head::{is_event_stream, title_case};
 use response::Response;
@@ -48,6 +49,16 @@ pub(crate) struct InFlight {
     pub(crate) values_released: bool,
     /// What went wrong, if it is something that counts against a resident worker.
     pub(crate) failure: Option<String>,
+    pub(crate) spans: Option<Box<Tree>>,
+}
+
+impl InFlight {
+    pub(crate) fn begin_spans(&mut self) -> &mut Tree {
+        self.spans.get_or_insert_with(|| {
+            let request = Request::decode(&self.buffers.encoded).unwrap_or_default();
+            Box::new(Tree::new(request.head.recording))
+        })
+    }
 }
 
 pub(crate) struct Exchange {
@@ -138,6 +149,7 @@ impl Exchange {
                 cancellation_raised: false,
                 values_released: false,
                 failure: None,
+                spans: None,
             });
         }
     }
@@ -165,7 +177,14 @@ impl Exchange {
             if let Some(status) = refusal {
                 response.refuse(status);
             }
-            response.end(&mut self.link, request.ticket);
+            match request.spans.filter(|spans| spans.wanted) {
+                None => response.end(&mut self.link, request.ticket),
+                Some(spans) => {
+                    self.link.sender.announce_spans(request.ticket);
+                    response.end(&mut self.link, request.ticket);
+                    self.link.sender.send_spans(&spans.finish().encode());
+                }
+            }
             self.spare = request.buffers;
         }
     }

@@ -14,6 +14,7 @@ use slab::Slab;
 use super::call::Recipient;
 use crate::admission::Admission;
 use crate::php::Upload;
+use crate::recording::{Record, Recording};
 use seats::Load;
 pub use seats::Running;
 pub(super) use seats::Seat;
@@ -25,6 +26,15 @@ pub struct Submission {
     pub upload: Option<Upload>,
     /// Whether the script must run even if the client leaves first.
     pub has_effects: bool,
+    pub recording: Option<Recording>,
+}
+
+impl Submission {
+    fn record(&self, note: impl FnOnce(&mut Record)) {
+        if let Some(recording) = &self.recording {
+            note(&mut recording.record());
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -18,7 +18,7 @@ impl Flights {
         now: Duration,
     ) -> Result<FlightId, Failure> {
         if !lane(&mut self.lanes, generation).is_some_and(|lane| lane.available) {
-            return Err(self.count_refusal(Refusal::PoolUnavailable));
+            return Err(self.count_refusal(&request, Refusal::PoolUnavailable));
         }
         if !self.admission.has_free_slot() {
             self.advance(now);
@@ -29,7 +29,7 @@ impl Flights {
         };
         if stage.is_none() {
             (self.admission.start_waiting(request.body_len))
-                .map_err(|reason| self.count_refusal(reason))?;
+                .map_err(|reason| self.count_refusal(&request, reason))?;
         }
         let (budget, deadline) = (&self.admission.budget, now + self.admission.patience());
         self.next_expiry = Some(self.next_expiry.map_or(deadline, |next| next.min(deadline)));
@@ -142,9 +142,9 @@ impl Flights {
     fn count_pickup(&mut self, key: usize, since: Duration) {
         let flight = &self.flights[key];
         self.admission.queued -= 1;
-        METRICS
-            .queue_wait_us
-            .observe(since.saturating_sub(flight.arrived).as_micros() as f64);
+        let wait = since.saturating_sub(flight.arrived);
+        METRICS.queue_wait_us.observe(wait.as_micros() as f64);
+        (flight.request).record(|record| record.queue_wait = Some(wait));
         if !flight.feedback.needless {
             self.starts += 1;
             self.admission.budget.count_start();
@@ -159,7 +159,8 @@ impl Flights {
         self.admission.budget.count_abandoned();
     }
 
-    fn count_refusal(&mut self, reason: Refusal) -> Failure {
+    fn count_refusal(&mut self, request: &Submission, reason: Refusal) -> Failure {
+        request.record(|record| record.refusal = Some(reason));
         METRICS.admission_refused_total.at(reason as usize).inc();
         self.admission.shedding.count(reason);
         match reason {
@@ -187,7 +188,9 @@ impl Flights {
                 if reason == Refusal::WaitTimeout && flight.starts_on_arrival == Some(self.starts) {
                     METRICS.admission_wait_wasted_total.inc();
                 }
-                flight.recipient.send(Err(self.count_refusal(reason)));
+                flight
+                    .recipient
+                    .send(Err(self.count_refusal(&flight.request, reason)));
             }
         }
     }

@@ -13,6 +13,7 @@ use crate::metrics::{Cancellation, METRICS};
 use crate::php::Upload;
 use crate::pool::call::{Failure, Recipient};
 use crate::pool::now;
+use crate::recording::Recording;
 
 /// A grant that no response can use up.
 const UNLIMITED: u64 = 1 << 60;
@@ -109,6 +110,15 @@ impl Flights {
         (self.flights[key].request.upload.clone()).ok_or(Violation::Sequence(
             "a body was asked for that does not exist",
         ))
+    }
+
+    pub(in crate::pool) fn recording(
+        &mut self,
+        seat: Seat,
+        ticket: Ticket,
+    ) -> Result<Option<Recording>, Violation> {
+        let key = self.owned_by(seat, ticket)?;
+        Ok(self.flights[key].request.recording.clone())
     }
 
     fn change_feedback(&mut self, key: usize, change: impl FnOnce(&mut Feedback)) {
@@ -209,6 +219,7 @@ impl Flights {
 
     pub(super) fn lose(&mut self, key: usize) {
         let mut flight = self.remove(key);
+        flight.request.record(|record| record.lost = true);
         METRICS
             .dropped_requests_total
             .inc_by(u64::from(!flight.recipient.is_served()));

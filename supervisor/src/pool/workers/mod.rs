@@ -19,6 +19,7 @@ use shm_proto::control::Command;
 use super::backoff::Backoff;
 use super::notices::OpcacheLog;
 use super::prototype::Prototype;
+use crate::recording::Inbox;
 use leaving::Departure;
 use turnover::{CacheUse, Turnover};
 pub use watching::{UNWIND_TIME, WorkerStatus};
@@ -49,6 +50,7 @@ struct Worker {
     /// Known once it has been ready.
     pid: Option<u32>,
     cache: CacheUse,
+    spans: Inbox,
 }
 
 impl Worker {

@@ -55,6 +55,10 @@ impl Workers {
                     let upload = turn.flights.lock().upload(seat, ticket)?;
                     upload.feed(offset, remote.clone());
                 }
+                Frame::SpansFollow(ticket) => {
+                    (worker.spans).expect(turn.flights.lock().recording(seat, ticket)?)?
+                }
+                Frame::Spans { piece, last } => worker.spans.receive(piece, last)?,
                 Frame::Notice(bytes) => self.on_notice(turn, index, Notice::decode(&bytes)?),
             }
         }

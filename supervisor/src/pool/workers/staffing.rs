@@ -139,6 +139,7 @@ impl Workers {
             slot,
             born: turn.now,
             pid: None,
+            spans: Default::default(),
             cache: CacheUse::None,
         });
         self.vacated.remove(&slot);

@@ -1,0 +1,197 @@
+//! One request's spans, as a worker hands them over. They serve both APM and the profiler.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Violation;
+
+/// The most bytes of one encoded tree.
+pub const MAX_ENCODED: usize = 128 << 20;
+
+/// In [`crate::request::Head::recording`]: the request's APM spans will be exported.
+pub const SAMPLED: u8 = 1;
+/// Likewise: a trigger has asked for a profile.
+pub const PROFILED: u8 = 2;
+
+/// An index into [`SpanTree::spans`]. Spans are numbered as they open, so a parent comes first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SpanId(pub u32);
+
+impl SpanId {
+    /// The request itself, which is its own parent.
+    pub const ROOT: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// The id that other services see. It follows from the root's, which the supervisor draws, so
+    /// a worker needs no random state that a fork or a restore would repeat.
+    pub fn in_trace(self, root: u64) -> u64 {
+        if self == Self::ROOT {
+            return root;
+        }
+        // SplitMix64, which never gives two steps the same value.
+        let mut id = root.wrapping_add(u64::from(self.0).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        id = (id ^ id >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        id = (id ^ id >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (id ^ id >> 31).max(1)
+    }
+}
+
+/// An index into [`SpanTree::names`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct NameId(pub u32);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Name {
+    pub text: Cow<'static, str>,
+    /// Where a user function is declared. Otherwise empty.
+    pub file: String,
+    pub line: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// APM's own: the root, or work inside the process.
+    #[default]
+    Internal,
+    /// APM's own: a call to another service.
+    Client,
+    /// A function call that only a profile shows.
+    Profiled,
+}
+
+impl Kind {
+    pub fn is_apm(self) -> bool {
+        self != Self::Profiled
+    }
+}
+
+/// Measured only in a profiled request.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_nanos: u64,
+    pub memory_at_entry: u64,
+    pub memory_at_exit: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub name: NameId,
+    pub kind: Kind,
+    pub parent: SpanId,
+    /// The parent among APM's own spans.
+    pub apm_parent: SpanId,
+    /// 0 for the request's own code. Spans of different coroutines may overlap.
+    pub coroutine: u32,
+    /// In nanoseconds after [`SpanTree::began`], as all times here.
+    pub start: u64,
+    pub end: u64,
+    /// It was still open when its coroutine or the request ended.
+    pub leaked: bool,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Value {
+    Text(Cow<'static, str>),
+    Int(i64),
+    Bool(bool),
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<&'static str> for Value {
+    fn from(text: &'static str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+pub type Attribute = (Cow<'static, str>, Value);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EventKind {
+    Exception,
+    Custom,
+    Mark,
+    Slow,
+    MemorySpike,
+}
+
+impl EventKind {
+    pub fn name(self) -> &'static str {
+        ["exception", "custom", "mark", "slow", "memory_spike"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub kind: EventKind,
+    pub name: Cow<'static, str>,
+    pub time: u64,
+    pub attributes: Vec<Attribute>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    #[default]
+    Unset,
+    Ok,
+    Error(String),
+}
+
+/// What few spans have.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Details {
+    pub attributes: Vec<Attribute>,
+    pub events: Vec<Event>,
+    pub status: Status,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SpanTree {
+    /// On the [`crate::monotonic_nanos`] clock.
+    pub began: u64,
+    pub names: Vec<Name>,
+    /// The first is the root.
+    pub spans: Vec<Span>,
+    pub details: std::collections::BTreeMap<SpanId, Details>,
+    /// APM spans that came after the request had reached its limit.
+    pub dropped: u32,
+}
+
+impl SpanTree {
+    pub fn encode(&self) -> Vec<u8> {
+        let out = Vec::with_capacity(1024 + self.spans.len() * 32);
+        postcard::to_extend(self, out).expect("a vector takes anything")
+    }
+
+    /// In the result every id is in range, parents come before their children, and no span ends
+    /// before it starts.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Violation> {
+        let tree = postcard::from_bytes::<Self>(bytes).ok();
+        (tree.filter(Self::is_sound)).ok_or(Violation::Sequence("malformed spans"))
+    }
+
+    fn is_sound(&self) -> bool {
+        let is_sound = |(index, span): (usize, &Span)| {
+            span.parent.max(span.apm_parent).index() < index.max(1)
+                && self.spans[span.apm_parent.index()].kind.is_apm()
+                && (span.name.0 as usize) < self.names.len()
+                && span.start <= span.end
+        };
+        !self.spans.is_empty()
+            && self.spans.iter().enumerate().all(is_sound)
+            && (self.details.keys()).all(|id| id.index() < self.spans.len())
+    }
+
+    pub fn name_of(&self, span: &Span) -> &Name {
+        &self.names[span.name.0 as usize]
+    }
+}

@@ -1,0 +1,138 @@
+//! Opening and closing spans.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+use shm_proto::monotonic_nanos;
+use shm_proto::spans::{Kind, Name, NameId, SAMPLED, Span, SpanId, SpanTree};
+
+use super::stacks::Stacks;
+use crate::scheduler::TaskId;
+
+/// The profiler has a limit of its own.
+const MAX_APM_SPANS: u32 = 10_000;
+
+pub(crate) struct Tree {
+    pub(super) recorded: SpanTree,
+    stacks: Stacks,
+    names_by_text: FxHashMap<Cow<'static, str>, NameId>,
+    apm_spans: u32,
+    /// The bytes of text that the tree may still take. `memory_limit` does not cover them.
+    pub(super) text_budget: usize,
+    /// Whether the tree goes to the supervisor.
+    pub(crate) wanted: bool,
+}
+
+impl Tree {
+    /// `recording` is from the request's head.
+    pub(crate) fn new(recording: u8) -> Self {
+        Self {
+            recorded: SpanTree {
+                began: monotonic_nanos(),
+                names: vec![Name::default()],
+                spans: vec![Span::default()],
+                ..SpanTree::default()
+            },
+            stacks: Stacks::new(),
+            names_by_text: FxHashMap::default(),
+            apm_spans: 0,
+            text_budget: super::details::TEXT_BUDGET,
+            wanted: recording & SAMPLED != 0,
+        }
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        monotonic_nanos() - self.recorded.began
+    }
+
+    /// For a caller that remembers the id, so that each name is added once.
+    pub(crate) fn add_name(&mut self, name: Name) -> NameId {
+        self.recorded.names.push(name);
+        NameId(self.recorded.names.len() as u32 - 1)
+    }
+
+    /// Opens a child of the running coroutine's innermost open span. It knows no limit.
+    pub(crate) fn open(&mut self, kind: Kind, name: NameId) -> SpanId {
+        let (id, start) = (SpanId(self.recorded.spans.len() as u32), self.now());
+        let stack = self.stacks.current();
+        let parents = stack.parents();
+        stack.push(id, kind.is_apm());
+        self.recorded.spans.push(Span {
+            name,
+            kind,
+            parent: parents.any,
+            apm_parent: parents.apm,
+            coroutine: stack.coroutine,
+            start,
+            end: start,
+            ..Span::default()
+        });
+        id
+    }
+
+    /// Opens one of APM's own spans. `None` once the request has had its share.
+    pub(crate) fn open_apm(&mut self, kind: Kind, text: Cow<'static, str>) -> Option<SpanId> {
+        let known = self.names_by_text.get(&text).copied();
+        if self.apm_spans == MAX_APM_SPANS || (known.is_none() && !self.afford(text.len())) {
+            self.recorded.dropped = self.recorded.dropped.saturating_add(1);
+            return None;
+        }
+        self.apm_spans += 1;
+        let name = known.unwrap_or_else(|| {
+            let name = self.add_name(Name {
+                text: text.clone(),
+                ..Name::default()
+            });
+            self.names_by_text.insert(text, name);
+            name
+        });
+        Some(self.open(kind, name))
+    }
+
+    /// Leaves the spans inside it open. `None` unless it was open.
+    pub(crate) fn close(&mut self, id: SpanId) -> Option<&mut Span> {
+        let now = self.now();
+        let was_open = self.stacks.remove(id);
+        let span = self.span_mut(id).filter(|_| was_open)?;
+        span.end = now;
+        Some(span)
+    }
+
+    pub(crate) fn span_mut(&mut self, id: SpanId) -> Option<&mut Span> {
+        self.recorded.spans.get_mut(id.index())
+    }
+
+    /// The root if none is open.
+    pub(crate) fn innermost(&mut self) -> SpanId {
+        self.stacks.current().parents().any
+    }
+
+    /// The same among APM's own spans.
+    pub(crate) fn innermost_apm(&mut self) -> SpanId {
+        self.stacks.current().parents().apm
+    }
+
+    pub(super) fn begin_coroutine(&mut self, starter: TaskId) {
+        self.stacks.inherit_from(starter);
+    }
+
+    pub(super) fn end_coroutine(&mut self) {
+        if let Some(stack) = self.stacks.take_current() {
+            self.close_by_force(stack.open);
+        }
+    }
+
+    fn close_by_force(&mut self, open: Vec<SpanId>) {
+        let now = self.now();
+        for id in open {
+            let span = &mut self.recorded.spans[id.index()];
+            (span.end, span.leaked) = (now, true);
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> SpanTree {
+        self.close_by_force(self.stacks.all_open().collect());
+        self.recorded.spans[SpanId::ROOT.index()].end = self.now();
+        self.recorded
+    }
+}
