@@ -9,13 +9,17 @@ function socket_pairs(int $count): array
     );
 }
 
+/** The median leaves out the steps during which another process had the CPU. */
 function micros_each(int $times, callable $step): float
 {
-    $start = hrtime(true);
+    $nanos = [];
     for ($done = 0; $done < $times; $done++) {
+        $start = hrtime(true);
         $step();
+        $nanos[] = hrtime(true) - $start;
     }
-    return (hrtime(true) - $start) / 1000 / $times;
+    sort($nanos);
+    return $nanos[intdiv($times, 2)] / 1000;
 }
 
 function round_trip(string $peer, int $parked): float
