@@ -206,7 +206,11 @@ extern "C" fn started() {
 extern "C" fn interruption() -> ffi::ox_interruption {
     match host().take_interruption() {
         None => ffi::OX_CONTINUE,
-        Some(Interruption::Timeout) => ffi::OX_TIMEOUT,
+        Some(Interruption::Timeout) => {
+            // Xdebug's `develop` mode keeps the error itself from reaching us.
+            host().failed(Failure::Timeout);
+            ffi::OX_TIMEOUT
+        }
         Some(Interruption::Cancelled) => ffi::OX_CANCELLED,
         Some(Interruption::Abandoned) => ffi::OX_ABANDONED,
     }

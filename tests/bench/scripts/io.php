@@ -22,6 +22,18 @@ function connect(string $via, string $peer, bool $persistent): mixed
     };
 }
 
+/** A database takes a while to let a thousand clients in. */
+function connect_patiently(string $via, string $peer, bool $persistent): mixed
+{
+    for ($tries = 1; ; $tries++) {
+        try {
+            return connect($via, $peer, $persistent);
+        } catch (PDOException $error) {
+            $tries < 20 ? usleep(100_000) : throw $error;
+        }
+    }
+}
+
 function wait_on(string $via, mixed $link): void
 {
     $is_done = match ($via) {
@@ -37,13 +49,13 @@ function wait_on(string $via, mixed $link): void
 }
 
 if (!function_exists('oxphp_worker')) {
-    wait_on($_GET['via'], connect($_GET['via'], $_GET['peer'], true));
+    wait_on($_GET['via'], connect_patiently($_GET['via'], $_GET['peer'], true));
     return;
 }
 
 $idle = [];
 oxphp_worker(function () use (&$idle): void {
-    $link = array_pop($idle) ?? connect($_GET['via'], $_GET['peer'], false);
+    $link = array_pop($idle) ?? connect_patiently($_GET['via'], $_GET['peer'], false);
     wait_on($_GET['via'], $link);
     $idle[] = $link;
 });

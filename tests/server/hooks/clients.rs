@@ -83,6 +83,17 @@ fn mysql_connects_and_queries_park() {
         &scenes,
     );
 
+    // Two that race for one persistent link both get a live one.
+    let (server, relay) = (builder("all").start(), Relay::to_socket(database.socket()));
+    for scene in ["mysqli-persistent", "pdo_mysql-persistent"] {
+        relay.hold.engage();
+        let racing = [(); 2].map(|()| server.request(&target(scene, relay.addr().port())).spawn());
+        relay.hold.wait_for(1);
+        assert_eq!(server.get("/ping.php").text(), "pong");
+        relay.hold.release();
+        assert_eq!(racing.map(|request| request.finish().text()), ["hi"; 2]);
+    }
+
     let script = format!("/clients.php?socket={}", database.socket().display());
     assert_eq!(
         when_released(&builder("streams").start(), &script, "mysql-lock"),

@@ -41,6 +41,7 @@ fn net_parks_every_other_wait_on_a_socket() {
         ("udg", "hi"),
         ("recvfrom", "hi"),
         ("connect", "true"),
+        ("connect-unix", "true"),
         ("accept", "hi"),
         ("own-fiber", r#"["hi in own-fiber",null,true]"#),
         ("socket_read", "hi"),

@@ -4,6 +4,7 @@
 //! that they replace, which is what their `unsafe` relies on.
 
 mod accounts;
+mod connecting;
 mod descriptors;
 mod file_locks;
 mod names;

@@ -8,12 +8,12 @@ use libc::{MSG_DONTWAIT, POLLIN, POLLOUT, iovec, msghdr, sockaddr, socklen_t};
 use nix::errno::Errno;
 
 use super::polling::{await_any, entry, look, note_sent};
-use super::waiting::{INTERRUPTED, keep_trying, moment_in, to_c};
+use super::waiting::{INTERRUPTED, moment_in, to_c};
 use super::{Category, parks};
 use crate::interpose::original;
 
 /// `None` if it is no socket.
-fn option<T: Copy>(fd: RawFd, name: c_int, mut value: T) -> Option<T> {
+pub(super) fn option<T: Copy>(fd: RawFd, name: c_int, mut value: T) -> Option<T> {
     let mut length = size_of::<T>() as socklen_t;
     // SAFETY: the length is the value's, and each caller's type is made of integers.
     let result = unsafe {
@@ -29,14 +29,14 @@ fn option<T: Copy>(fd: RawFd, name: c_int, mut value: T) -> Option<T> {
 }
 
 /// The descriptor's flags, if it is in blocking mode.
-fn flags_if_blocking(fd: RawFd) -> Option<c_int> {
+pub(super) fn flags_if_blocking(fd: RawFd) -> Option<c_int> {
     // SAFETY: it takes no pointer.
     let flags = unsafe { libc::fcntl(fd, libc::F_GETFL) };
     (flags >= 0 && flags & libc::O_NONBLOCK == 0).then_some(flags)
 }
 
 /// When a call that starts to wait for `events` now would time out.
-fn time_limit(fd: RawFd, events: i16) -> Option<u64> {
+pub(super) fn time_limit(fd: RawFd, events: i16) -> Option<u64> {
     let name = match events {
         POLLIN => libc::SO_RCVTIMEO,
         _ => libc::SO_SNDTIMEO,
@@ -67,7 +67,11 @@ pub(super) fn await_ready(
     until: &mut Option<Option<u64>>,
 ) -> nix::Result<()> {
     if until.is_none() {
-        flags_if_blocking(fd).ok_or(Errno::EAGAIN)?;
+        let mode = flags_if_blocking(fd).ok_or(Errno::EAGAIN)? & libc::O_ACCMODE;
+        // The wrong end of a pipe never gets ready.
+        if let (POLLIN, libc::O_WRONLY) | (POLLOUT, libc::O_RDONLY) = (events, mode) {
+            return Err(Errno::EBADF);
+        }
         *until = Some(time_limit(fd, events));
     }
     match await_any(&mut [entry(fd, events)], until.flatten()) {
@@ -257,47 +261,4 @@ unsafe extern "C" fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> i
     };
     // SAFETY: the caller's arguments.
     to_c(ready.map(|()| unsafe { original(fd, message, flags) }))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn accept(fd: c_int, peer: *mut sockaddr, length: *mut socklen_t) -> c_int {
-    let original = original!(accept: fn(c_int, *mut sockaddr, *mut socklen_t) -> c_int);
-    let ready = match parks(Category::Net) && option(fd, libc::SO_ACCEPTCONN, 0) == Some(1) {
-        true => until_ready(fd, POLLIN),
-        false => Ok(()),
-    };
-    // SAFETY: the caller's arguments.
-    to_c(ready.map(|()| unsafe { original(fd, peer, length) }))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn connect(fd: c_int, peer: *const sockaddr, length: socklen_t) -> c_int {
-    let original = original!(connect: fn(c_int, *const sockaddr, socklen_t) -> c_int);
-    // SAFETY: the caller's arguments.
-    let connect = || unsafe { original(fd, peer, length) };
-    let Some(flags) = parks(Category::Net)
-        .then(|| flags_if_blocking(fd))
-        .flatten()
-    else {
-        return connect();
-    };
-    // SAFETY: it takes no pointer.
-    let set_flags = |flags: c_int| unsafe { libc::fcntl(fd, libc::F_SETFL, flags) };
-    let until = time_limit(fd, POLLOUT);
-    // A unix socket whose listener's queue is full gives EAGAIN, and no readiness.
-    let started = keep_trying(Some(fd), until, || {
-        set_flags(flags | libc::O_NONBLOCK);
-        let result = Errno::result(connect());
-        set_flags(flags);
-        result
-    });
-    to_c(match started {
-        Err(Errno::EINPROGRESS) => match await_ready(fd, POLLOUT, &mut Some(until)) {
-            // A second call gives the outcome, and leaves the socket as a blocking one would.
-            Ok(()) => Ok(connect()),
-            Err(Errno::EAGAIN) => Err(Errno::EINPROGRESS),
-            Err(error) => Err(error),
-        },
-        result => result,
-    })
 }
