@@ -42,6 +42,12 @@ namespace {
     /** Sends the headers and every output buffer. False once the response is complete. */
     function oxphp_stream_flush(): bool {}
 
+    /**
+     * Makes an attribute class a decorator. False if there is no such class, or it does not
+     * implement OxPHP\Decorator\AttributeInterface.
+     */
+    function oxphp_register_decorator(string $class): bool {}
+
     /** Whether worker mode is on. */
     function oxphp_is_worker(): bool {}
 
@@ -574,6 +580,49 @@ namespace OxPHP\Coroutine {
 
 namespace OxPHP\Async {
     class AsyncException extends \Exception {}
+}
+
+namespace OxPHP\Decorator {
+    interface AttributeInterface
+    {
+        /** If it throws, the function's body does not run. */
+        public function before(Context $ctx): void;
+
+        /** Runs as a `finally` block would. */
+        public function after(Context $ctx): void;
+    }
+
+    /** One decorated call. */
+    final class Context
+    {
+        /** `Class::method`, or the function's name. */
+        public readonly string $target;
+        public readonly string $class;
+        public readonly string $method;
+        public readonly string $function;
+        /** spl_object_id($this), or 0. */
+        public readonly int $objectId;
+        public readonly string $requestId;
+        public readonly string $traceId;
+
+        /** @return list<mixed> */
+        public function getParams(): array {}
+
+        public function getResult(): mixed {}
+
+        /** Whether the body has returned. */
+        public function hasResult(): bool {}
+    }
+
+    /** Lets the decorators of a class reach the methods of this trait or parent class. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD)]
+    final class Decoratable {}
+
+    /** For before() to refuse a call. */
+    class RejectedException extends \Exception {}
+
+    /** More than 256 decorated calls are nested. */
+    class StackOverflowException extends \Exception {}
 }
 
 namespace OxPHP\Shared {

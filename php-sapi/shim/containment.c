@@ -1,6 +1,7 @@
 /* Lets the engine survive a fatal error, after which stock PHP only shuts down. */
 
 #include "shim.h"
+#include "intercept.h"
 
 #include <zend_closures.h>
 #include <zend_exceptions.h>
@@ -157,7 +158,7 @@ static void release_frames(bool between_opcodes)
     zend_execute_data *innermost = EG(current_execute_data);
     zend_try {
         for (zend_execute_data *frame = innermost, *caller; frame; frame = caller) {
-            caller = frame->prev_execute_data;
+            caller = ox_frame_below(frame);
             EG(current_execute_data) = EG(active_fiber) ? EG(active_fiber)->stack_bottom : NULL;
             if (!frame->func) {
                 continue;

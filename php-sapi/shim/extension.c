@@ -1,5 +1,6 @@
 #include "extension.h"
 
+#include <zend_attributes.h>
 #include <zend_enum.h>
 #include <zend_interfaces.h>
 
@@ -283,6 +284,21 @@ void ox_implement(zend_class_entry *class_, zend_class_entry *interface)
 void ox_declare_constant(zend_class_entry *class_, const char *name, size_t len, zval *value)
 {
     zend_declare_class_constant(class_, name, len, value);
+}
+
+void ox_declare_readonly(zend_class_entry *class_, const char *name, size_t len, uint32_t type)
+{
+    zval unset;
+    ZVAL_UNDEF(&unset);
+    zend_declare_typed_property(class_, ox_permanent_string(name, len), &unset,
+                                ZEND_ACC_PUBLIC | ZEND_ACC_READONLY, NULL,
+                                (zend_type) ZEND_TYPE_INIT_MASK(type));
+}
+
+void ox_declare_attribute(zend_class_entry *class_)
+{
+    zend_internal_attribute_register(class_, ZEND_ATTRIBUTE_TARGET_CLASS | ZEND_ATTRIBUTE_TARGET_FUNCTION |
+                                                 ZEND_ATTRIBUTE_TARGET_METHOD);
 }
 
 zend_string *ox_permanent_string(const char *data, size_t len)

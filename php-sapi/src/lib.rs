@@ -17,6 +17,7 @@ pub mod fiber;
 pub mod guard;
 mod host;
 pub mod input;
+pub mod intercept;
 pub mod memory;
 pub mod opcache;
 pub mod output;

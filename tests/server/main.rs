@@ -3,6 +3,7 @@
 mod command_line;
 mod configuration;
 mod coroutines;
+mod decorators;
 mod deployment;
 mod differential;
 mod edge;

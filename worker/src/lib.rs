@@ -3,6 +3,7 @@
 
 mod api;
 mod coroutine;
+mod decorators;
 mod hooks;
 mod host;
 mod interpose;

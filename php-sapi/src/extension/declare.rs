@@ -106,6 +106,8 @@ impl Declarations {
             parent: None,
             interfaces: Vec::new(),
             constants: Vec::new(),
+            properties: Vec::new(),
+            is_attribute: false,
             methods: Vec::new(),
         }
     }
@@ -133,6 +135,9 @@ pub struct ClassDraft<'a> {
     parent: Option<&'static Class>,
     interfaces: Vec<&'static Class>,
     constants: Vec<(&'static str, &'static str)>,
+    /// With their types.
+    properties: Vec<(&'static str, u32)>,
+    is_attribute: bool,
     methods: Vec<(String, Option<Body>)>,
 }
 
@@ -187,6 +192,23 @@ impl ClassDraft<'_> {
         self
     }
 
+    /// For functions, methods and classes.
+    pub fn is_attribute(mut self) -> Self {
+        self.is_attribute = true;
+        self
+    }
+
+    /// A public property, to be set with `Value::init_property`.
+    pub fn readonly_string(mut self, name: &'static str) -> Self {
+        self.properties.push((name, ffi::OX_STRING));
+        self
+    }
+
+    pub fn readonly_int(mut self, name: &'static str) -> Self {
+        self.properties.push((name, ffi::OX_INT));
+        self
+    }
+
     pub fn method<T: IntoValue>(
         mut self,
         signature: &str,
@@ -226,6 +248,12 @@ impl ClassDraft<'_> {
                     name.len(),
                     value.as_mut_ptr(),
                 );
+            }
+            for (name, type_) in self.properties {
+                ffi::ox_declare_readonly(class, name.as_ptr().cast(), name.len(), type_);
+            }
+            if self.is_attribute {
+                ffi::ox_declare_attribute(class);
             }
             for interface in self.interfaces {
                 ffi::ox_implement(class, interface.entry());

@@ -76,6 +76,6 @@ pub use convert::{FromValue, IntoValue};
 pub use declare::{ClassDraft, Declarations, Extension};
 pub use enums::Enum;
 pub use state::{State, Tracer};
-pub(crate) use stop::guarded;
 pub use stop::{Result, Stop, check, contain};
+pub(crate) use stop::{guarded, unless_thrown};
 pub use value::Value;

@@ -70,7 +70,7 @@ pub(crate) unsafe fn guarded<T: Copy>(body: impl FnOnce() -> T + Copy) -> Result
 }
 
 /// Passes `value` on unless the engine holds an exception.
-pub(super) fn unless_thrown<T>(value: T) -> Result<T> {
+pub(crate) fn unless_thrown<T>(value: T) -> Result<T> {
     // SAFETY: a plain read, after a `guarded` call on this thread.
     match unsafe { ffi::ox_exception_pending() } {
         true => Err(Stop::Exception),

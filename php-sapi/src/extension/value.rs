@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use ext_php_rs::types::Zval;
 
 use super::stop::unless_thrown;
-use super::{Array, Class, Key, Result, Stop, TYPE_ERROR, guarded};
+use super::{Array, Class, IntoValue, Key, Result, Stop, TYPE_ERROR, guarded};
 use crate::ffi;
 
 /// A zval, and never a PHP reference. Dropping it may run a destructor.
@@ -169,6 +169,25 @@ impl Value {
         // SAFETY: the engine throws if `self` is not callable.
         unsafe { Self::made_by(|out| ffi::ox_to_closure(out, self.as_ptr())) }
             .and_then(unless_thrown)
+    }
+
+    /// Sets a property from inside its class, so also a readonly one for the first time.
+    pub fn init_property(&self, name: &str, value: impl IntoValue) -> Result<()> {
+        self.require_object()?;
+        let value = value.into_value()?;
+        let (this, text, value) = (self.as_ptr(), name.as_ptr().cast(), value.as_ptr());
+        // SAFETY: `self` is an object, and the engine copies the name and the value.
+        unsafe {
+            let object = (*this).value.obj;
+            guarded(|| ffi::zend_update_property((*object).ce, object, text, name.len(), value))
+        }
+        .and_then(unless_thrown)
+    }
+
+    /// Whether anything else holds this object too.
+    pub fn is_shared(&self) -> bool {
+        // SAFETY: an object begins with its count.
+        self.0.is_object() && unsafe { (*(*self.as_ptr()).value.obj).gc.refcount } > 1
     }
 
     /// Throws this object.

@@ -144,6 +144,11 @@ thread_local! {
     static COMMITTED: Cell<bool> = const { Cell::new(false) };
 }
 
+/// The last commit was not the bootstrap's, so the next `take` is that of a request.
+pub(super) fn note_request_goes_on() {
+    COMMITTED.set(false);
+}
+
 /// Returns the entry to its baseline, and hands over the reference to the value that it had.
 unsafe fn roll_back(entry: Entry) -> *mut ffi::zend_string {
     // SAFETY: the callers are on the engine's thread, under a guard.

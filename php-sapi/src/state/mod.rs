@@ -91,6 +91,8 @@ struct Steps {
 thread_local! {
     static SWITCHING: Cell<bool> = const { Cell::new(false) };
     static DAMAGED: Cell<bool> = const { Cell::new(false) };
+    /// A request has moved the baseline since the bootstrap last ran.
+    static BOOTSTRAP_IS_BEHIND: Cell<bool> = const { Cell::new(false) };
     static BASELINE_ERROR_REPORTING: Cell<i32> = const { Cell::new(0) };
 }
 
@@ -128,7 +130,10 @@ pub fn watch(functions: &Wrapping) {
 
 /// The state of a request that is not running. It must be put back, or its memory leaks.
 #[must_use]
-pub struct State(Box<Parts>);
+pub struct State {
+    parts: Box<Parts>,
+    of_bootstrap: bool,
+}
 
 impl State {
     /// Leaves the engine blank.
@@ -142,7 +147,10 @@ impl State {
         run(Parts::STEPS.iter(), |steps| unsafe {
             (steps.take)(&mut *target)
         });
-        Self(parts)
+        Self {
+            parts,
+            of_bootstrap: false,
+        }
     }
 
     /// As `take`, for the bootstrap's state, whose changes stay as the baseline.
@@ -152,9 +160,11 @@ impl State {
     pub unsafe fn take_as_baseline() -> Self {
         // SAFETY: `run` provides the thread and the guard, and the caller the rest.
         unsafe {
-            run(Parts::STEPS.iter(), |steps| (steps.commit)());
-            BASELINE_ERROR_REPORTING.set(global!(executor_globals.error_reporting));
-            Self::take()
+            commit();
+            Self {
+                of_bootstrap: true,
+                ..Self::take()
+            }
         }
     }
 
@@ -164,12 +174,39 @@ impl State {
     /// The engine must be blank.
     pub unsafe fn put(mut self) {
         VARIABLES.with_borrow_mut(Variables::clear);
-        let source = &raw mut *self.0;
+        let source = &raw mut *self.parts;
         // SAFETY: `run` provides the thread and the guard.
         run(Parts::STEPS.iter().rev(), |steps| unsafe {
             (steps.put)(&mut *source)
         });
+        // These two are the bootstrap's own copies, which it would otherwise commit once more.
+        if self.of_bootstrap && BOOTSTRAP_IS_BEHIND.take() {
+            // SAFETY: `run` has checked the thread, and the closure owns nothing.
+            fiber::without_switching(|| unsafe {
+                guard(|| Superglobals::install_baseline_env());
+                global!(executor_globals.error_reporting) = baseline_error_reporting();
+            });
+        }
     }
+}
+
+unsafe fn commit() {
+    // SAFETY: `run` provides the thread and the guard.
+    unsafe {
+        run(Parts::STEPS.iter(), |steps| (steps.commit)());
+        BASELINE_ERROR_REPORTING.set(global!(executor_globals.error_reporting));
+    }
+}
+
+/// Makes what the running request has changed so far the baseline.
+///
+/// # Safety
+/// The engine must hold a request's state, with no exception pending, and no other may be in flight.
+pub unsafe fn commit_request() {
+    // SAFETY: as the caller guarantees.
+    unsafe { commit() };
+    ini::note_request_goes_on();
+    BOOTSTRAP_IS_BEHIND.set(true);
 }
 
 /// # Safety

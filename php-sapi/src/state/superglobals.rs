@@ -96,6 +96,15 @@ impl Superglobals {
         }
     }
 
+    /// # Safety
+    /// As for [`Part`]. It may run destructors.
+    pub(super) unsafe fn install_baseline_env() {
+        if let Some((_, variable)) = auto_globals().nth(ENV) {
+            // SAFETY: as the caller guarantees.
+            unsafe { install(variable, share(BASELINE_ENV.get()[0])) };
+        }
+    }
+
     /// With `keep`, the input variables are set aside for `show_kept`.
     ///
     /// # Safety

@@ -104,3 +104,17 @@ fn loop_goes_on_after_any_ending_of_a_request() {
         assert_eq!(server.get("/").text(), before, "after {ending}");
     }
 }
+
+#[test]
+fn what_octane_sets_while_it_boots_in_the_first_request_stays() {
+    let server = looping("late-boot.php", 100).start();
+    assert_eq!(
+        server.get("/").text(),
+        "request Asia/Tokyo request request 1 9"
+    );
+    for _ in 0..3 {
+        assert_eq!(server.get("/").text(), "boot Europe/Oslo boot boot 2 7");
+    }
+    let between = server.site().wait_for_mark("between");
+    assert_eq!(between, "boot Europe/Oslo boot boot 2 7");
+}

@@ -25,6 +25,7 @@ fn declare(api: &Declarations) {
     http::declare(api);
     worker::declare(api);
     crate::coroutine::declare(api);
+    crate::decorators::declare(api);
     crate::shared::declare(api);
 }
 
@@ -37,6 +38,7 @@ pub(crate) fn extension() -> *mut c_void {
         request_shutdown: crate::coroutine::shut_down,
         after_request: || {
             crate::coroutine::forget_values();
+            crate::decorators::forget_values();
             http::forget_values();
             worker::forget_instance();
             crate::shared::release_everything();

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use shm_proto::notice::Level;
 
 use super::{context, log_exception, pool, request, script};
+use crate::decorators;
 use crate::scheduler::{self, Doom, Outcome, TaskId, all_tasks, current};
 use crate::{host, spans};
 
@@ -103,7 +104,10 @@ pub(super) fn release(id: TaskId, root: TaskId) -> Ending {
 }
 
 pub(super) fn holds_anything(root: TaskId) -> bool {
-    context::has_store(root) || pool::has_loans(root) || pool::has_manager(root)
+    decorators::has_instances(root)
+        || context::has_store(root)
+        || pool::has_loans(root)
+        || pool::has_manager(root)
 }
 
 /// Lets go of what a tree holds. The store goes first, since its objects may return connections.
@@ -111,6 +115,7 @@ pub(super) fn release_tree(root: TaskId) -> Ending {
     let mut worst = Ending::Returned;
     while holds_anything(root) {
         guard::recover();
+        worst = worst.max(guard::run(|| decorators::release_instances(root)));
         worst = worst.max(release(root, root));
         worst = worst.max(guard::run(|| context::release(root)));
         worst = worst.max(pool::reclaim(root));

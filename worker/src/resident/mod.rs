@@ -1,6 +1,7 @@
 //! Worker mode: the application boots once, and its handler then runs for each request.
 
 mod health;
+pub(crate) mod octane;
 mod request;
 mod serving;
 

@@ -23,6 +23,7 @@ const HEAD_START_SECONDS: f64 = 0.25;
 
 thread_local! {
     static BEGUN: Cell<bool> = const { Cell::new(false) };
+    static ONLY_ONE: Cell<bool> = const { Cell::new(false) };
     static IN_FLIGHT: Cell<usize> = const { Cell::new(0) };
     static OPCACHE: RefCell<opcache::Watch> = RefCell::default();
     /// A request that has been answered, and ends when the script asks for the next.
@@ -32,6 +33,11 @@ thread_local! {
 /// Whether the bootstrap has entered the loop.
 pub(super) fn has_begun() -> bool {
     BEGUN.get()
+}
+
+/// Whether the script has last asked for a single request, as a loop of its own does.
+pub(super) fn serves_only_one() -> bool {
+    ONLY_ONE.get()
 }
 
 /// Not borrowed meanwhile, since `action` calls into the engine.
@@ -117,6 +123,7 @@ impl Loop {
             ERROR.throw("Requests can be served only from the bootstrap's own code")
         })?;
         with_exchange(|exchange| exchange.end(None));
+        ONLY_ONE.set(only_one);
         if !BEGUN.replace(true) {
             sample_opcache();
             // With a snapshot, only once that has been taken.

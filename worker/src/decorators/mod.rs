@@ -1,0 +1,58 @@
+//! Decorators: attributes whose hooks run before and after each call of what they annotate.
+
+mod context;
+mod hooks;
+mod instances;
+mod registry;
+
+use php_sapi::extension::{Class, Declarations, EXCEPTION, Result};
+use php_sapi::intercept::{Call, Interceptor};
+
+use crate::resident::octane;
+pub(crate) use instances::{has_instances, release_instances};
+
+static INTERFACE: Class = Class::named(r"OxPHP\Decorator\AttributeInterface");
+static DECORATABLE: Class = Class::named(r"OxPHP\Decorator\Decoratable");
+static REJECTED: Class = Class::named(r"OxPHP\Decorator\RejectedException");
+static STACK_OVERFLOW: Class = Class::named(r"OxPHP\Decorator\StackOverflowException");
+
+fn applies(call: &Call) -> bool {
+    let mut decorated = false;
+    call.visit_attributes(registry::contains, |_| decorated = true);
+    decorated || (call.is_watched() && octane::boots_in_a_request())
+}
+
+fn run(call: &Call) -> Result<()> {
+    hooks::run(call)?;
+    if call.is_watched() {
+        octane::note_boot();
+    }
+    Ok(())
+}
+
+pub(crate) fn declare(api: &Declarations) {
+    context::declare(api);
+    (api.interface(&INTERFACE))
+        .abstract_method("before(Context $ctx): void")
+        .abstract_method("after(Context $ctx): void")
+        .declare();
+    api.class(&DECORATABLE).is_final().is_attribute().declare();
+    api.class(&REJECTED).extends(&EXCEPTION).declare();
+    api.class(&STACK_OVERFLOW).extends(&EXCEPTION).declare();
+    api.function("oxphp_register_decorator(string $class): bool", |call| {
+        registry::register(call.arg(0))
+    });
+    let interceptor = Interceptor {
+        watched: octane::BOOT_METHOD,
+        applies,
+        run,
+        check_class: registry::check_loaded,
+    };
+    interceptor.install(api);
+}
+
+/// The engine's request has ended, and taken the classes with it.
+pub(crate) fn forget_values() {
+    registry::clear();
+    instances::forget();
+}
