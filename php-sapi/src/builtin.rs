@@ -49,9 +49,9 @@ pub fn extension() -> Option<&'static [u8]> {
         let function = &(*(*frame()?).func).internal_function;
         // The methods that a PDO driver adds know only their class.
         let module = function.module.as_ref().or_else(|| {
-            let class = function.scope.as_ref()?;
-            (class.type_ as u32 == ffi::ZEND_INTERNAL_CLASS)
-                .then(|| class.info.internal.module.as_ref())?
+            let class = (function.scope.as_ref())
+                .filter(|class| class.type_ as u32 == ffi::ZEND_INTERNAL_CLASS)?;
+            class.info.internal.module.as_ref()
         })?;
         Some(CStr::from_ptr(module.name).to_bytes())
     }

@@ -17,8 +17,9 @@ impl Call {
         let argument = self.passed(index)?;
         // SAFETY: the read follows the check of its type.
         unsafe {
-            let zval = &*argument.as_ptr();
-            (u32::from(zval.u1.v.type_) == crate::ffi::IS_OBJECT).then(|| zval.value.obj as usize)
+            (argument.as_ptr().as_ref())
+                .filter(|zval| u32::from(zval.u1.v.type_) == crate::ffi::IS_OBJECT)
+                .map(|zval| zval.value.obj as usize)
         }
     }
 
