@@ -7,7 +7,7 @@ function connect(string $via, string $peer, bool $persistent): mixed
     return match ($via) {
         'sleep' => true,
         'socket' => stream_socket_client("tcp://$peer"),
-        'curl' => curl_init("http://$peer/delay/50"),
+        'curl' => curl_init("http://$peer/"),
         'mysql' => new PDO("mysql:unix_socket=$peer;user=root", options: [PDO::ATTR_PERSISTENT => $persistent]),
         'pgsql' => new PDO("pgsql:host=$peer;user=postgres", options: [
             PDO::ATTR_PERSISTENT => $persistent,
@@ -38,8 +38,8 @@ function wait_on(string $via, mixed $link): void
 {
     $is_done = match ($via) {
         'sleep' => usleep(50_000) === null,
-        'socket' => fwrite($link, "GET /delay/50 HTTP/1.1\r\n\r\n") && str_ends_with(fread($link, 1024), '/50'),
-        'curl' => curl_setopt($link, CURLOPT_RETURNTRANSFER, true) && curl_exec($link) === '/delay/50',
+        'socket' => fwrite($link, "GET / HTTP/1.1\r\n\r\n") && str_ends_with(fread($link, 1024), 'done'),
+        'curl' => curl_setopt($link, CURLOPT_RETURNTRANSFER, true) && curl_exec($link) === 'done',
         'mysql' => $link->query('SELECT SLEEP(0.05)')->fetchAll() !== [],
         'pgsql' => $link->query('SELECT pg_sleep(0.05)')->fetchAll() !== [],
         'redis' => $link->rawCommand('BLPOP', 'empty', '0.05') === [],

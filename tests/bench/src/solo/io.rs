@@ -1,8 +1,10 @@
 //! Many requests that each wait 50 ms on a local peer.
 
-use test_support::{Endpoint, MariaDb, Postgres, Redis, ServerBuilder, SlowHttp};
+use std::time::Duration;
 
-use super::Finding;
+use test_support::{Endpoint, MariaDb, Postgres, Redis, ServerBuilder};
+
+use super::{Finding, delay};
 use crate::contender::{Contender, Entrant, Workers};
 use crate::contest::Settings;
 use crate::load::{Sample, measure};
@@ -68,7 +70,8 @@ impl Trial<'_> {
     /// How many PHP-FPM workers fit into this much memory.
     fn workers_within(&self, bytes: f64) -> usize {
         let [few, many] = TRIAL_WORKERS.map(|php| {
-            let sample = measure(&self.stage, &self.php_fpm(php), 1);
+            let entrant = self.php_fpm(php);
+            let sample = (0..3).find_map(|_| measure(&self.stage, &entrant, 1));
             sample.and_then(|sample| sample.pss).expect("a valid trial")
         });
         let each = (many - few) / (TRIAL_WORKERS[1] - TRIAL_WORKERS[0]) as f64;
@@ -119,13 +122,13 @@ pub fn run(builder: ServerBuilder, settings: &Settings) -> Vec<Finding> {
         builder: &builder,
         settings,
     };
-    let (http, redis) = (SlowHttp::start(), Redis::start());
+    let (http, redis) = (delay::start(Duration::from_millis(50)), Redis::start());
     let (mariadb, postgres) = (MariaDb::start(), Postgres::start());
     mariadb.sql(&format!("SET GLOBAL max_connections = {}", 2 * CONNECTIONS));
     vec![
         trial("sleep", &"").against_ideal("sleep"),
-        trial("socket", &http.addr()).against_ideal("socket"),
-        trial("curl", &http.addr()).against_php_fpm("cURL"),
+        trial("socket", &http).against_ideal("socket"),
+        trial("curl", &http).against_php_fpm("cURL"),
         trial("mysql", &mariadb.socket().display()).against_php_fpm("MySQL"),
         trial("pgsql", &postgres.host().display()).against_php_fpm("PostgreSQL"),
         trial("redis", &redis.addr).against_php_fpm("Redis"),

@@ -1,6 +1,7 @@
 //! Workloads that hold us to a figure of our own, with no other server beside us.
 
 mod coroutine;
+mod delay;
 mod endurance;
 mod footprint;
 mod hook;
