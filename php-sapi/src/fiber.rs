@@ -1,7 +1,6 @@
 //! Real `Fiber` objects that run Rust closures, one after another, and can be parked from any depth.
 
 use std::cell::{Cell, RefCell};
-use std::mem::take;
 use std::ptr::null_mut;
 
 use crate::engine::{catch_bailout, global, host};
@@ -15,7 +14,7 @@ type Job = Box<dyn FnOnce()>;
 /// What one fiber's VM stack takes from the PHP heap.
 const VM_STACK_BYTES: usize = 1024 * size_of::<ffi::zval>();
 
-/// More finished fibers than this are freed.
+/// More finished fibers than this are freed, at once unless [`allow_surplus`] says otherwise.
 const MAX_SPARE: usize = 256;
 
 /// A fiber whose job went this far down its C stack is freed, since the pages would stay resident.
@@ -28,6 +27,7 @@ thread_local! {
     static NEXT_JOB: Cell<Option<Job>> = const { Cell::new(None) };
     static JOB_ENDED: Cell<bool> = const { Cell::new(false) };
     static WENT_DEEP: Cell<bool> = const { Cell::new(false) };
+    static SPARE_LIMIT: Cell<usize> = const { Cell::new(MAX_SPARE) };
     static SPARE: RefCell<Vec<*mut ffi::zend_fiber>> = const { RefCell::new(Vec::new()) };
     static ENDED: RefCell<Vec<*mut ffi::zend_fiber>> = const { RefCell::new(Vec::new()) };
 }
@@ -127,7 +127,7 @@ impl Parked {
             // Libraries keep per-request values under the fiber object, as a key or weak key.
             if ffi::ox_fiber_is_referenced(self.0)
                 || WENT_DEEP.get()
-                || SPARE.with_borrow(Vec::len) == MAX_SPARE
+                || SPARE.with_borrow(Vec::len) >= SPARE_LIMIT.get()
             {
                 // With no job the fiber returns, and the engine frees its stack.
                 enter(self.0);
@@ -167,7 +167,25 @@ pub fn release_ended() {
 
 /// Call it before the PHP request ends, which frees their objects.
 pub fn free_spare() {
-    for fiber in SPARE.with_borrow_mut(take) {
+    free_spare_beyond(0);
+}
+
+/// Keeps this many finished fibers until [`free_surplus`]. Requests that wait for the same thing
+/// end in bursts, and a new stack costs more than a small request.
+pub fn allow_surplus(total: usize) {
+    SPARE_LIMIT.set(total.max(MAX_SPARE));
+}
+
+pub fn has_surplus() -> bool {
+    SPARE.with_borrow(Vec::len) > MAX_SPARE
+}
+
+pub fn free_surplus() {
+    free_spare_beyond(MAX_SPARE);
+}
+
+fn free_spare_beyond(kept: usize) {
+    for fiber in SPARE.with_borrow_mut(|spare| spare.split_off(kept.min(spare.len()))) {
         // SAFETY: a spare fiber is between two jobs, and with no job it returns.
         unsafe { enter(fiber) };
         ENDED.with_borrow_mut(|ended| ended.push(fiber));

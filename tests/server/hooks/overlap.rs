@@ -1,6 +1,6 @@
 //! What overlapping requests see of each other.
 
-use test_support::{Endpoint, MariaDb, Redis, Relay, SlowHttp, assert_table};
+use test_support::{Endpoint, MariaDb, Redis, Relay, SlowHttp, assert_table, wait_until};
 
 use super::builder;
 
@@ -133,6 +133,29 @@ fn the_first_request_of_a_process_gets_a_head_start() {
     let nanos: u64 = server.get("/second.php").text().parse().unwrap();
     assert!(nanos >= 250_000_000, "{nanos}");
     first.finish().assert_status(200);
+}
+
+#[test]
+fn the_stacks_of_a_burst_are_given_back() {
+    let sleeper = "<?php $GLOBALS['asleep'] = ($GLOBALS['asleep'] ?? 0) + 1;
+        while ($GLOBALS['asleep'] < 500) usleep(20_000);";
+    let server = (builder("sleep").file("sleeper.php", sleeper))
+        .env("WORKER_MAX_CONCURRENCY", "500")
+        .env("QUEUE_CAPACITY", "500")
+        .env("QUEUE_WAIT_TIMEOUT_MS", "30000")
+        .file(
+            "guards.php",
+            "<?php echo substr_count(file_get_contents('/proc/self/maps'), '---p');",
+        )
+        .start();
+    let guard_pages = || server.get("/guards.php").text().parse::<usize>().unwrap();
+    let before = guard_pages();
+    std::thread::scope(|scope| {
+        for mut client in (0..500).map(|_| server.connect()) {
+            scope.spawn(move || client.get("/sleeper.php").assert_status(200));
+        }
+    });
+    wait_until("all but 256 stacks to go", || guard_pages() <= before + 256);
 }
 
 #[test]

@@ -27,6 +27,7 @@ const TRIM_INTERVAL_SECONDS: f64 = 1.0;
 thread_local! {
     static UNUSED_AFTER_TRIM: Cell<usize> = const { Cell::new(0) };
     static NEXT_TRIM: Cell<u64> = const { Cell::new(0) };
+    static SURPLUS_FREED_AT: Cell<Option<u64>> = const { Cell::new(None) };
     static EXIT: Cell<Option<RecycleReason>> = const { Cell::new(None) };
     static ANNOUNCED: Cell<bool> = const { Cell::new(false) };
     static FAILURES: Cell<u8> = const { Cell::new(0) };
@@ -135,6 +136,18 @@ pub(super) fn check_between_requests(driver: &Driver) {
     }
 }
 
+fn free_fibers_after_peak(driver: &Driver) {
+    if !fiber::has_surplus() {
+        return;
+    }
+    let moment = (SURPLUS_FREED_AT.take()).unwrap_or_else(|| after(TRIM_INTERVAL_SECONDS));
+    if monotonic_nanos() < moment {
+        SURPLUS_FREED_AT.set(Some(moment));
+        return driver.wake_at(moment);
+    }
+    driver.outside_requests(fiber::free_surplus);
+}
+
 fn trim_after_peak(driver: &Driver) {
     if memory::unused() < UNUSED_AFTER_TRIM.get() + TRIM_BYTES {
         return;
@@ -149,6 +162,7 @@ fn trim_after_peak(driver: &Driver) {
 
 /// Uses a moment with no request. Returns whether there was anything to do.
 pub(super) fn tidy_up(driver: &Driver) -> bool {
+    free_fibers_after_peak(driver);
     trim_after_peak(driver);
     let before = memory::possible_cycles();
     if before >= IDLE_COLLECTION_ROOTS {

@@ -154,6 +154,7 @@ impl Loop {
         let mut served = false;
         let mut busy = false;
         let mut head_start = None;
+        fiber::allow_surplus(limit);
         loop {
             let in_flight = IN_FLIGHT.get();
             if in_flight == 0 && std::mem::take(&mut busy) {
