@@ -179,14 +179,6 @@ zend_string *ox_called_function(const zend_op *opline)
     }
 }
 
-bool ox_autoload_class(const char *name, size_t len)
-{
-    zend_string *string = zend_string_init(name, len, false);
-    bool found = zend_lookup_class(string) != NULL;
-    zend_string_release(string);
-    return found;
-}
-
 bool ox_compile_pattern(const char *pattern, size_t len)
 {
     zend_string *string = zend_string_init_interned(pattern, len, false);

@@ -25,8 +25,7 @@ bool ox_is_declarative(const zend_op *opline);
 /* The name of the function that this opcode prepares to call, in lower case. NULL if it has none. */
 zend_string *ox_called_function(const zend_op *opline);
 
-/* These two return whether it worked. They may bail out. */
-bool ox_autoload_class(const char *name, size_t len);
+/* Returns whether it worked. May bail out. */
 bool ox_compile_pattern(const char *pattern, size_t len);
 
 /* Whether the string is one of those that OPcache holds for compiled code. */

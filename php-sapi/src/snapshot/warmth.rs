@@ -146,8 +146,9 @@ unsafe fn attempt_quietly(body: impl FnOnce() -> bool + Copy) -> bool {
 pub fn load_class(name: &[u8]) -> bool {
     let before = ACTIVE_FILES.get();
     // SAFETY: the closure owns nothing, and the name has this length.
-    let loaded =
-        unsafe { attempt_quietly(|| ffi::ox_autoload_class(name.as_ptr().cast(), name.len())) };
+    let loaded = unsafe {
+        attempt_quietly(|| !ffi::ox_load_class(name.as_ptr().cast(), name.len()).is_null())
+    };
     loaded && ACTIVE_FILES.get() == before
 }
 

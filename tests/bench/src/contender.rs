@@ -104,6 +104,9 @@ impl Contender {
                     .env("WORKER_MODE_ENABLED", "true")
                     .env("ENTRY_FILE", bootstrap);
             }
+            if let (Self::Oxphp, Content::Application(_)) = (self, stage.workload.content) {
+                builder = builder.env("APP_PRESET", stage.workload.name);
+            }
             let server = builder.start_on(&stage.site);
             (
                 vec![server.supervisor()],

@@ -31,6 +31,14 @@ impl Stage {
                 upload = Some(site.write("../upload.bin", filler(size)));
                 (site, "/upload.php")
             }
+            Content::Application(target) => {
+                let site = Site::builder().app(workload.name);
+                // As Laravel advises for production. Symfony builds its caches in the first request.
+                match workload.name {
+                    "laravel" => (site.prepare(&["artisan", "optimize"]).build(), target),
+                    _ => (site.build(), target),
+                }
+            }
             Content::WordPress => {
                 let wordpress = WordPress::unpack();
                 WordPress::install(&Peer::nginx_fpm(&wordpress.site, &PeerOptions::default()));

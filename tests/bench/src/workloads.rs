@@ -18,6 +18,8 @@ pub enum Content {
     Upload(usize),
     /// The home page of a fresh installation.
     WordPress,
+    /// A URL of one of the test applications, which we serve with the preset of that name.
+    Application(&'static str),
 }
 
 /// What we aim for, as a multiple of nginx + PHP-FPM.
@@ -78,6 +80,22 @@ const fn body(variant: &'static str, content: Content, connections: usize) -> Wo
     }
 }
 
+const fn application(
+    name: &'static str,
+    variant: &'static str,
+    target: &'static str,
+    ratio: f64,
+) -> Workload {
+    Workload {
+        name,
+        variant,
+        content: Content::Application(target),
+        connections: 16,
+        target: Target::ThroughputAtLeast(ratio),
+        ..ONE_LINE_SCRIPT
+    }
+}
+
 pub const WORKLOADS: &[Workload] = &[
     Workload {
         name: "classic",
@@ -99,6 +117,13 @@ pub const WORKLOADS: &[Workload] = &[
         extras: &[Contender::Stub],
         ..ONE_LINE_SCRIPT
     },
+    // The presets were tuned on the first two routes of each, and not on the third.
+    application("laravel", "JSON", "/api/greet/world?language=en", 6.0),
+    application("laravel", "page", "/welcome", 3.0),
+    application("laravel", "database", "/api/books?since=2000", 3.0),
+    application("symfony", "JSON", "/api/greet/world?language=en", 3.0),
+    application("symfony", "page", "/welcome", 3.0),
+    application("symfony", "database", "/api/books?since=2000", 3.0),
     Workload {
         name: "wordpress",
         content: Content::WordPress,
