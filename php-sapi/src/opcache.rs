@@ -1,7 +1,9 @@
-//! What OPcache says about its restarts.
+//! What OPcache says about its restarts, and its idea of the time.
 
-use crate::engine::{catch_bailout, host};
-use crate::ffi;
+use std::cell::Cell;
+
+use crate::engine::{catch_bailout, global, host};
+use crate::{ffi, table};
 
 pub struct Status {
     /// For this request. One that starts while a restart is pending runs uncached.
@@ -59,4 +61,37 @@ pub fn status() -> Option<Status> {
         oom_restarts: oom,
         hash_restarts: hash,
     })
+}
+
+thread_local! {
+    static CLOCK: Cell<Option<*mut libc::time_t>> = const { Cell::new(None) };
+}
+
+/// OPcache reads the time once in a PHP request, which in a resident worker lasts for ever. It
+/// would never check a file's timestamp again, and take each newer file for one still being written.
+///
+/// Call it at the start of that request. OPcache exports neither its globals nor their layout, but
+/// its ini entries point to them, and the time is the only field that can have this value.
+pub fn find_clock() {
+    const WORDS_TO_SEARCH: usize = 256;
+    let now = crate::request_time() as libc::time_t;
+    // SAFETY: `request_time` checked the thread. The globals end in a buffer of 32 KiB, so the
+    // search stays inside them.
+    CLOCK.set(unsafe {
+        let entries = global!(executor_globals.ini_directives);
+        table::find::<ffi::zend_ini_entry>(entries, "opcache.revalidate_freq").and_then(|entry| {
+            let words = (*entry).mh_arg2.cast::<libc::time_t>();
+            (0..WORDS_TO_SEARCH)
+                .map(|index| words.add(index))
+                .find(|&word| *word == now)
+        })
+    });
+}
+
+/// Sets OPcache's time to that of the request which has just begun.
+pub(crate) fn advance_clock() {
+    if let Some(clock) = CLOCK.get() {
+        // SAFETY: the cell is set on the engine's thread only, to a global that lives for ever.
+        unsafe { *clock = crate::request_time() as libc::time_t };
+    }
 }

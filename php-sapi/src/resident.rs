@@ -62,6 +62,7 @@ impl Request {
                     Session::install_save_handler();
                     ffi::php_handle_auth_data(authorization);
                     ffi::sapi_activate();
+                    crate::opcache::advance_clock();
                     ffi::ox_start_output();
                     Superglobals::build();
                     extensions().for_each(|extension| extension.begin_request());

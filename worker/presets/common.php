@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace OxPHP\Preset;
 
+use Symfony\Component\HttpFoundation\{HeaderUtils, Request};
+
 /** What the presets share. */
 final class Application
 {
@@ -34,8 +36,24 @@ final class Application
         return true;
     }
 
+    /** First-use work in what both frameworks build on. */
+    public static function warmLibraries(): void
+    {
+        self::warm(self::warmOpenssl(...));
+        // HttpFoundation puts these patterns together as it runs, so the server cannot learn them.
+        self::warm(static fn (): array => array_map(
+            static fn (string $separators): array => HeaderUtils::split('a', $separators),
+            [',', ',=', ';=', ',;='],
+        ));
+        self::warm(static fn (): array => array_map(
+            static fn (string $prefix): mixed =>
+                (fn (): mixed => $this->getUrlencodedPrefix($prefix, $prefix))->bindTo(new Request(), Request::class)(),
+            ['/', '/index.php'],
+        ));
+    }
+
     /** OpenSSL looks each algorithm up, and builds its tables, on first use. */
-    public static function warmOpenssl(): void
+    private static function warmOpenssl(): void
     {
         foreach (\extension_loaded('openssl') ? ['aes-128-cbc', 'aes-256-cbc', 'aes-128-gcm', 'aes-256-gcm'] : [] as $cipher) {
             $iv = str_repeat('0', openssl_cipher_iv_length($cipher));
@@ -66,7 +84,6 @@ final class Application
             $flushes = self::settle($services());
         });
         $flushes = self::settle($services());
-        gc_collect_cycles();
 
         oxphp_worker(static function () use ($variables, &$flushes, $handler): void {
             $_SERVER += $variables;

@@ -6,6 +6,7 @@ namespace OxPHP\Preset;
 
 use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Foundation\Application as Container;
+use Illuminate\Foundation\Bootstrap\LoadConfiguration;
 use Illuminate\Http\Request;
 use Illuminate\Routing\{CompiledRouteCollection, Router};
 
@@ -30,8 +31,10 @@ final class Laravel
         require "$base/vendor/autoload.php";
         $app = $GLOBALS['app'] = require "$base/bootstrap/app.php";
         $kernel = $GLOBALS['kernel'] = $app->make(Kernel::class);
-        // Providers expect one. It is empty, and the kernel binds each real one in its place.
-        $app->instance('request', new Request());
+        // Providers expect a request. As under artisan they get one that holds only the configured
+        // URL. Nothing handles it, and the kernel binds each real one in its place.
+        $app->afterBootstrapping(LoadConfiguration::class, static fn (): mixed =>
+            $app->instance('request', Request::create($app['config']['app.url'] ?: 'http://localhost')));
         $kernel->bootstrap();
         self::forgetSessionToken($app);
         self::addWarmUps($app);
@@ -59,7 +62,7 @@ final class Laravel
 
     private static function addWarmUps(Container $app): void
     {
-        Application::warm(Application::warmOpenssl(...));
+        Application::warmLibraries();
         foreach (self::SERVICES as $name) {
             Application::warm(static fn (): mixed => $app->bound($name) ? $app->make($name) : null);
         }

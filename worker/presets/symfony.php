@@ -71,7 +71,7 @@ final class Symfony
         $warm = static fn (\Closure $step) => Application::warm(static fn () => self::withNoRequest($requests, $step));
         $folder = \dirname((new \ReflectionClass($container))->getFileName());
 
-        Application::warm(Application::warmOpenssl(...));
+        Application::warmLibraries();
         Application::warm(static fn () => self::declareAll("$folder/get*Service.php"));
         $warm(static fn (): mixed => $container->get('http_kernel'));
         $warm(static fn (): mixed => $container->get('router')->getMatcher());
@@ -91,7 +91,13 @@ final class Symfony
                 }
             }
         }
-        $warm(static fn () => self::warmTwig($container, $folder));
+        $warm(static fn () => self::warmArgumentResolvers($container->get('http_kernel')));
+        $warm(static fn () => self::warmFirewalls($container, withListeners: false));
+        $warm(static fn () => self::warmFirewalls($container, withListeners: true));
+        $warm(static fn (): mixed => self::twig($container, $folder));
+        // Declaring a compiled template makes no object, so this works even if Twig stays cold.
+        $templates = $container->getParameter('kernel.cache_dir') . '/twig/*/*.php';
+        Application::warm(static fn () => self::declareAll($templates));
     }
 
     /** A service that looks for the current request while it is made then fails, and stays cold. */
@@ -118,14 +124,31 @@ final class Symfony
         }
     }
 
-    private static function warmTwig(Container $container, string $folder): void
+    private static function warmArgumentResolvers(HttpKernelInterface $kernel): void
+    {
+        // The list makes them as it is read.
+        iterator_count(Application::peek(Application::peek($kernel, 'argumentResolver'), 'argumentValueResolvers'));
+    }
+
+    private static function warmFirewalls(Container $container, bool $withListeners): void
+    {
+        $map = self::services($container)['security.firewall.map'] ?? null;
+        foreach ($map ? Application::peek($map, 'map') : [] as $name => $matcher) {
+            $context = Application::peek($map, 'container')->get($name);
+            $withListeners && iterator_count($context->getListeners());
+            if ($matcher && $path = Application::peek($matcher, 'path')) {
+                preg_match('{' . $path . '}', '');
+            }
+        }
+    }
+
+    private static function twig(Container $container, string $folder): mixed
     {
         // It is private, so the container has a method or a file for it, but no name.
-        $twig = self::services($container)['twig'] ?? (fn (): mixed => match (true) {
+        return self::services($container)['twig'] ?? (fn (): mixed => match (true) {
             method_exists($this, 'getTwigService') => $this->getTwigService($this),
             is_file("$folder/getTwigService.php") => $this->load('getTwigService'),
             default => null,
         })->call($container);
-        $twig?->getGlobals();
     }
 }

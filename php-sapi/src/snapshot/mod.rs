@@ -13,6 +13,16 @@ use crate::{ffi, table};
 
 const CHUNK_BYTES: usize = 2 << 20;
 
+/// Whether no fiber is running.
+pub fn is_on_main_stack() -> bool {
+    host();
+    // SAFETY: plain reads on the engine's thread.
+    unsafe {
+        global!(executor_globals.current_fiber_context)
+            == global!(executor_globals.main_fiber_context)
+    }
+}
+
 /// Makes every object and resource that exists now the bootstrap's. No request destructs, frees or
 /// closes those at its end. Call it in turn with `unpin_boot`.
 pub fn pin_boot() {

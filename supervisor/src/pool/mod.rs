@@ -299,7 +299,10 @@ impl Pool {
 
     /// Describes up to `max_requests` requests of each worker.
     pub fn status(&self, max_requests: usize) -> Status {
-        let (generations, mut flights) = (self.generations.lock(), self.flights.lock());
+        let (mut generations, mut flights) = (self.generations.lock(), self.flights.lock());
+        // A worker's last restore comes after its last frame, and wakes nobody.
+        (generations.iter_mut().filter_map(|it| it.workers.as_mut()))
+            .for_each(workers::Workers::observe_restores);
         Status {
             workers: (generations.iter().filter_map(|it| it.workers.as_ref()))
                 .flat_map(|workers| workers.status(&mut flights, max_requests, now()))

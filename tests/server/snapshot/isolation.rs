@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use test_support::{Endpoint, Server, ServerBuilder, Value, json};
+use test_support::{Endpoint, Server, ServerBuilder, Value, json, wait_until};
 
 use super::{fallbacks, one_worker};
 
@@ -84,6 +84,37 @@ fn a_page_that_is_first_written_late_is_restored_too() {
     }
 }
 
+/// A raw `mprotect` that causes no page fault is the known way past a restore's quick check.
+#[test]
+fn the_comparison_notices_what_a_restore_has_missed() {
+    let boot = "$libc = FFI::cdef('long syscall(long, ...); void *mmap(void *, size_t, int, int, int, long);');
+        $page = $libc->mmap(null, 4096, 0, 0x22, -1, 0);";
+    // Past libc, where the server would see it.
+    let handler = format!(
+        "global $libc, $page; $libc->syscall({}, $page, 4096, (int) $_GET['allow']);",
+        if cfg!(target_arch = "aarch64") {
+            226
+        } else {
+            10
+        }
+    );
+    let builder = one_worker()
+        .ini("ffi.enable = 1")
+        .expect_crashes()
+        .expect_error("not exact");
+    let server = builder.worker_after(boot, &handler).start();
+    let mut connection = server.connect();
+    wait_until("the flaw to be found", || {
+        for target in ["/?allow=0", "/?allow=0", "/?allow=0", "/?allow=1"] {
+            connection.get(target);
+        }
+        server
+            .log()
+            .find("A restore was not exact: Layout")
+            .is_some()
+    });
+}
+
 #[test]
 fn what_lives_outside_the_process_stays() {
     let handler = r"apcu_add('n', 0);
@@ -115,4 +146,21 @@ fn coroutines_run_inside_a_request_and_requests_never_overlap() {
         assert_eq!(response.finish().json(), json!([0, 20_000]));
     }
     assert_eq!(fallbacks(&server), []);
+}
+
+#[test]
+fn a_file_that_a_request_includes_is_cached_and_revalidated_as_usual() {
+    let handler = "reply([require 'page.php', opcache_is_script_cached(realpath('page.php'))]);";
+    let builder = one_worker()
+        .ini("opcache.revalidate_freq = 1")
+        .ini("opcache.file_update_protection = 1");
+    let server = builder.worker(handler).start();
+    for version in [1, 2] {
+        server
+            .site()
+            .write("page.php", format!("<?php return {version};"));
+        wait_until("the file to be cached", || {
+            server.get("/").json() == json!([version, true])
+        });
+    }
 }

@@ -33,6 +33,8 @@ fn databases_tls_images_and_locales_work_with_each_jit_on_and_off() {
                 "TLS_URL",
                 format!("https://localhost:{}/hello", web.addr().port()),
             )
+            // With hooks, each name look-up runs on a thread.
+            .env("RUNTIME_HOOKS", if jit { "all" } else { "0" })
             .env("TLS_CERTIFICATE", &certificate.chain)
             .env(
                 "MARIADB",

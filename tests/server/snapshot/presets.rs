@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 
 use test_support::{
-    CookieJar, Endpoint, Request, Response, Server, ServerBuilder, Site, SiteBuilder, json,
+    CookieJar, Endpoint, Redis, Request, Response, Server, ServerBuilder, Site, SiteBuilder, json,
     wait_until,
 };
 
@@ -176,6 +176,24 @@ fn laravel_goes_into_maintenance_and_back_without_a_reload() {
         .assert_contains("Service Unavailable");
     artisan(&["up"]);
     server.get("/welcome").assert_status(200);
+}
+
+#[test]
+fn a_laravel_that_uses_redis_and_the_session_while_it_boots_shares_neither() {
+    let routes = r"<?php use Illuminate\Support\Facades\{Redis, Route};
+        Redis::set('visits', 10);
+        session()->start();
+        Route::middleware('web')->get('/', fn () => [Redis::incr('visits'), csrf_token()]);";
+    let site = Site::builder()
+        .app("laravel")
+        .file("../routes/web.php", routes)
+        .build();
+    let redis = Redis::start();
+    let builder = one_worker().env("REDIS_PORT", redis.addr.port().to_string());
+    let server = builder.env("APP_PRESET", "laravel").start_on(&site);
+    let [first, second] = [0, 1].map(|_| server.get("/").assert_status(200).json());
+    assert_eq!([&first[0], &second[0]], [11, 12]);
+    assert_ne!(first[1], second[1]);
 }
 
 #[test]

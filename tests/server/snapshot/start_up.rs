@@ -42,6 +42,15 @@ fn a_bootstrap_that_leaves_what_cannot_be_rolled_back_fails_with_its_name() {
 }
 
 #[test]
+fn a_snapshot_is_refused_inside_a_fiber() {
+    let server = one_worker()
+        .bootstrap("<?php (new Fiber(fn () => oxphp_worker(fn () => null)))->start();")
+        .expect_error("outside any")
+        .start();
+    server.wait_for_log("the bootstrap left a Fiber running");
+}
+
+#[test]
 fn logs_that_the_bootstrap_opened_keep_working() {
     let boot = "$logs = [fopen('../appended.log', 'a'), fopen('../written.log', 'w'), fopen('../both.log', 'w+'),
             stream_socket_client('udg://' . realpath('../log.sock'))];

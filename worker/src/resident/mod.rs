@@ -63,7 +63,11 @@ pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident
         document_root: boot.document_root.as_bytes(),
         ..RequestInfo::default()
     };
-    let outcome = engine.run_code(&info, || (), &crate::snapshot::before_bootstrap());
+    let outcome = engine.run_code(
+        &info,
+        php_sapi::opcache::find_clock,
+        &crate::snapshot::before_bootstrap(),
+    );
     host::exit_if_forked_by_script();
     if serving::has_begun() {
         // A script that loops by itself leaves the loop to be replaced.

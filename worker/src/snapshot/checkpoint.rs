@@ -16,13 +16,14 @@ use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use nix::sys::signal::SigSet;
 
-use super::Fallback;
 use super::memory::Memory;
 use super::process::attributes::{Attributes, block_signals};
 use super::process::changes::{Changes, Kind};
 use super::process::descriptors::Descriptors;
 use super::vitals::{Gauge, Vitals};
+use super::{Fallback, Flaw};
 
 /// The kernel counts a thread for a moment after it has been joined.
 const THREAD_PATIENCE: Duration = Duration::from_millis(250);
@@ -32,6 +33,13 @@ pub(super) struct Checkpoint {
     attributes: Attributes,
     descriptors: Descriptors,
     memory: Memory,
+}
+
+pub(super) struct Restored {
+    pub(super) pages: usize,
+    pub(super) time: Duration,
+    /// What a comparison has found, if one was asked for.
+    pub(super) flaw: Option<Flaw>,
 }
 
 fn vitals_once_alone(gauge: &Gauge) -> Result<Vitals, Fallback> {
@@ -48,9 +56,13 @@ fn vitals_once_alone(gauge: &Gauge) -> Result<Vitals, Fallback> {
 }
 
 impl Checkpoint {
-    /// `servers` are the descriptors that were open before the bootstrap. Call it on the main
-    /// stack, and keep the result there.
+    /// `servers` are the descriptors that were open before the bootstrap. Keep the result on
+    /// the stack.
     pub(super) fn take(servers: &[RawFd]) -> Result<Self> {
+        ensure!(
+            php_sapi::snapshot::is_on_main_stack(),
+            "the bootstrap left a Fiber running: call oxphp_worker() outside any"
+        );
         let mut descriptors = Descriptors::record(servers)?;
         let gauge = Gauge::open().context("cannot read /proc/self/stat")?;
         vitals_once_alone(&gauge).map_err(|_| {
@@ -91,7 +103,7 @@ impl Checkpoint {
                 .0
                 .store(write, Ordering::SeqCst);
             // SAFETY: nothing has been allocated or freed since the capture.
-            let restored = unsafe { self.restore() }.is_ok();
+            let restored = unsafe { self.restore(false) }.is_ok();
             ensure!(
                 restored && !WRITTEN.0.load(Ordering::SeqCst),
                 "a trial restore failed: snapshots need Linux 5.9 or later, with /proc/self/pagemap"
@@ -100,30 +112,43 @@ impl Checkpoint {
         Ok(())
     }
 
-    /// Returns the number of pages copied. After an error, memory is as the caller left it, but
-    /// descriptors may have been closed, so the process must end without running PHP.
+    /// With `verify`, it then compares all restorable memory, and the descriptors, with the
+    /// checkpoint. After an error, memory is as the caller left it, but descriptors may have been
+    /// closed, so the process must end without running PHP.
     ///
     /// # Safety
     /// Call it on the main stack, no frame of which may break the first rule above.
-    pub(super) unsafe fn restore(&mut self) -> Result<usize, Fallback> {
-        // SAFETY: as the caller guarantees.
-        let pages = unsafe { self.restore_for_verify() }?;
+    pub(super) unsafe fn restore(&mut self, verify: bool) -> Result<Restored, Fallback> {
+        let start = Instant::now();
+        let mask = block_signals();
+        // SAFETY: signals are blocked, and the caller vouches for the rest.
+        let pages = unsafe { self.put_back(&mask) }?;
+        let mut restored = Restored {
+            pages,
+            time: start.elapsed(),
+            flaw: None,
+        };
+        if verify {
+            restored.flaw = (self.memory.first_difference())
+                .or_else(|| self.descriptors.first_surplus().map(Flaw::Descriptor));
+            // SAFETY: as above. Listing the descriptors has used the heap.
+            unsafe { self.put_back(&{ self.attributes.mask }) }?;
+        }
         (self.attributes.mask.thread_set_mask()).map_err(|_| Fallback::Attribute)?;
-        Ok(pages)
+        Ok(restored)
     }
 
-    /// As `restore`, but leaves signals blocked, since their handlers write to memory.
+    /// Returns the number of pages copied. `mask` is the signal mask that the request left.
     ///
     /// # Safety
-    /// As for `restore`.
-    pub(super) unsafe fn restore_for_verify(&mut self) -> Result<usize, Fallback> {
-        let mask = block_signals();
+    /// As for `restore`. Signals must be blocked.
+    unsafe fn put_back(&mut self, mask: &SigSet) -> Result<usize, Fallback> {
         let vitals = vitals_once_alone(&self.gauge)?;
         let changes = Changes::noted();
         let plan = self
             .memory
             .plan(vitals, changes.include(Kind::Protection))?;
-        self.attributes.restore(changes, &mask)?;
+        self.attributes.restore(changes, mask)?;
         // SAFETY: the owners of the descriptors are about to vanish, or never to run again.
         unsafe { self.descriptors.restore() }.map_err(|_| Fallback::Descriptor)?;
 
@@ -138,24 +163,5 @@ impl Checkpoint {
     /// After `Fallback::Library`, the files in question.
     pub(super) fn new_libraries(&self) -> impl Iterator<Item = &[u8]> {
         self.memory.new_libraries()
-    }
-
-    /// Compares the process with the checkpoint, right after a restore. It restores once more,
-    /// since listing descriptors uses the heap.
-    ///
-    /// # Safety
-    /// As for `restore`.
-    pub(super) unsafe fn verify(&mut self) -> Result<()> {
-        if let Some(address) = self.memory.first_difference() {
-            return Err(anyhow!("memory differs from the snapshot at {address:#x}"));
-        }
-        if let Some(fd) = self.descriptors.first_surplus() {
-            return Err(anyhow!("descriptor {fd} is not in the snapshot"));
-        }
-        self.attributes.mask.thread_set_mask()?;
-        // SAFETY: as the caller guarantees.
-        unsafe { self.restore() }
-            .map_err(|reason| anyhow!("a second restore failed: {reason:?}"))?;
-        Ok(())
     }
 }

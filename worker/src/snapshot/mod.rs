@@ -31,6 +31,15 @@ use shm_proto::notice::Fallback;
 use crate::{resident, scheduler};
 pub(crate) use serving::serve;
 
+/// A way in which the process differs from its snapshot after a restore. It is always a bug.
+#[derive(Debug, Clone, Copy)]
+#[expect(dead_code, reason = "the fields are for the log")]
+enum Flaw {
+    Layout,
+    MemoryAt(usize),
+    Descriptor(RawFd),
+}
+
 /// Those that were open before the bootstrap.
 static SERVER_DESCRIPTORS: OnceLock<Vec<RawFd>> = OnceLock::new();
 

@@ -1,7 +1,5 @@
 //! The loop: take a snapshot, then serve one request and restore, again and again.
 
-use std::time::Instant;
-
 use anyhow::{Result, anyhow, ensure};
 use php_sapi::fiber::{self, Fiber};
 use php_sapi::{guard, snapshot as engine};
@@ -102,6 +100,8 @@ struct Snapshot {
 impl Snapshot {
     /// The bootstrap's state must be in the engine.
     fn take(driver: &Driver, settings: Settings) -> Result<Self> {
+        // Otherwise each request that collects cycles would go through the bootstrap's as well.
+        php_sapi::memory::collect_cycles();
         let generators = Generators::prepare();
         if settings.preset.is_some() {
             engine::warmth::watch();
@@ -121,35 +121,20 @@ impl Snapshot {
 
     /// Ends the process if that cannot be done exactly.
     fn restore(&mut self) -> Restore {
-        let membership = shared::Membership::save();
-        let (start, progress) = (Instant::now(), Progress::save());
+        let (progress, membership) = (Progress::save(), shared::Membership::save());
         // SAFETY: this is the main stack. Its frames own only what they had at the snapshot, `Copy`
         // values, and memory that a restore leaves alone.
-        let restored = unsafe {
-            match self.settings.verify {
-                true => self.checkpoint.restore_for_verify(),
-                false => self.checkpoint.restore(),
-            }
-        };
-        let pages = restored.unwrap_or_else(|reason| self.fall_back(reason));
-        let micros = start.elapsed().as_micros();
-        // SAFETY: as above.
-        let verified = self
-            .settings
-            .verify
-            .then(|| unsafe { self.checkpoint.verify() });
+        let restored = unsafe { self.checkpoint.restore(self.settings.verify) };
         progress.put_back();
         membership.put_back();
-        if let Some(Err(difference)) = verified {
-            host::log(
-                Level::Error,
-                format!("A restore was not exact: {difference}"),
-            );
+        let restored = restored.unwrap_or_else(|reason| self.fall_back(reason));
+        if let Some(flaw) = restored.flaw {
+            host::log(Level::Error, format!("A restore was not exact: {flaw:x?}"));
             host::exit_at_once(1);
         }
         Restore {
-            micros: micros.try_into().unwrap_or(u32::MAX),
-            pages: pages.try_into().unwrap_or(u32::MAX),
+            micros: restored.time.as_micros().try_into().unwrap_or(u32::MAX),
+            pages: restored.pages.try_into().unwrap_or(u32::MAX),
         }
     }
 

@@ -7,7 +7,8 @@ use std::os::unix::fs::FileExt;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Vitals {
     pub(super) threads: u64,
-    /// Those of ended threads, and those that the kernel met while writing for us, count too.
+    /// With those of ended threads, of the kernel writing for us, and of children, which share our
+    /// memory between `vfork` and `exec`.
     faults: u64,
     mapped_bytes: u64,
 }
@@ -36,7 +37,7 @@ fn parse(line: &[u8]) -> Option<Vitals> {
         str::from_utf8(text).ok()?.parse().ok()
     };
     Some(Vitals {
-        faults: field(10)? + field(12)?,
+        faults: field(10)? + field(11)? + field(12)? + field(13)?,
         threads: field(20)?,
         mapped_bytes: field(23)?,
     })

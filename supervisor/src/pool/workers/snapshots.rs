@@ -19,6 +19,13 @@ impl Worker {
 }
 
 impl Workers {
+    pub(in crate::pool) fn observe_restores(&mut self) {
+        self.seats
+            .iter_mut()
+            .flatten()
+            .for_each(Worker::observe_restores);
+    }
+
     pub(super) fn on_fallback(&mut self, turn: &Turn, seat: usize, reason: Fallback) {
         let Some(worker) = &self.seats[seat] else {
             return;

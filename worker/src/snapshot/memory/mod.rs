@@ -15,9 +15,9 @@ use std::ffi::c_char;
 use std::fs::File;
 use std::io;
 
-use super::Fallback;
 use super::kept::Kept;
 use super::vitals::Vitals;
+use super::{Fallback, Flaw};
 use image::Image;
 use layout::{Layout, MAX_MAPPINGS};
 use maps::Mapping;
@@ -25,7 +25,7 @@ use pagemap::Pagemap;
 
 /// After this much copying the list starts afresh, so that one unusual request does not slow all
 /// later ones. Faulting the usual pages in again costs a few percent of that.
-const FORGET_AFTER_BYTES: usize = 1 << 30;
+const FORGET_AFTER_BYTES: usize = 2 << 30;
 
 unsafe extern "C" {
     /// Does nothing on processors whose instruction cache follows writes.
@@ -156,11 +156,11 @@ impl Memory {
         Ok(())
     }
 
-    /// The first address at which memory or its layout differs from the snapshot. It reads all
+    /// The first place at which memory or its layout differs from the snapshot. It reads all
     /// restorable memory, and relies on no list and no count.
-    pub(super) fn first_difference(&mut self) -> Option<usize> {
+    pub(super) fn first_difference(&mut self) -> Option<Flaw> {
         if self.layout.plan().is_err() || !self.layout.is_intact() {
-            return Some(0);
+            return Some(Flaw::Layout);
         }
         self.regions.iter().find_map(|region| {
             let saved = self.image.contents(region.offset, region.size());
@@ -168,7 +168,7 @@ impl Memory {
             let actual =
                 unsafe { std::slice::from_raw_parts(region.start as *const u8, saved.len()) };
             let agreeing = || saved.iter().zip(actual).take_while(|(a, b)| a == b).count();
-            (saved != actual).then(|| region.start + agreeing())
+            (saved != actual).then(|| Flaw::MemoryAt(region.start + agreeing()))
         })
     }
 }
