@@ -31,6 +31,7 @@ fn main() {
         .files(["shim/intercept.c", "shim/prologue.c"])
         .file("shim/snapshot.c")
         .file("shim/statics.c")
+        .file("shim/connections.c")
         .flags(flags())
         .flag("-Wno-unused-parameter")
         .compile("shim");
@@ -39,6 +40,7 @@ fn main() {
         .header("shim/shim.h")
         .header("shim/closure.h")
         .header("shim/extension.h")
+        .header("shim/connections.h")
         .header("shim/input.h")
         .header("shim/intercept.h")
         .header("shim/statics.h")

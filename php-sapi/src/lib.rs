@@ -10,6 +10,7 @@ pub mod builtin;
 mod callbacks;
 pub mod closure;
 pub mod command_line;
+pub mod connection;
 mod diagnosis;
 mod engine;
 pub mod extension;
@@ -30,7 +31,6 @@ pub mod stream;
 mod table;
 mod user_ini;
 pub mod wrap;
-mod wrapped_values;
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod ffi {

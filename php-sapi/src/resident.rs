@@ -176,11 +176,11 @@ impl Request {
     }
 
     /// Leaves the engine blank. With `keep_input`, the superglobals are
-    /// kept for [`show_last_input`].
+    /// kept for [`show_last_input`]. `last` runs when no more destructors will.
     ///
     /// # Safety
     /// No PHP code may run until the engine is filled again.
-    pub unsafe fn end(mut self, keep_input: bool) -> Ending {
+    pub unsafe fn end(mut self, keep_input: bool, last: fn(Ending) -> Ending) -> Ending {
         // SAFETY: `self` cannot leave the engine's thread. The steps follow
         // php_request_shutdown(), and own nothing.
         unsafe {
@@ -204,6 +204,7 @@ impl Request {
                     break;
                 }
             }
+            self.note(fiber::without_switching(|| last(self.ending)));
             state::reset();
         }
         SPARE_STRINGS.set(self.strings);

@@ -1,15 +1,24 @@
 //! Puts code of ours around PHP's built-in functions and methods.
 
+mod objects;
+mod values;
+
 use std::cell::Cell;
 use std::marker::PhantomData;
 
 use crate::engine::{catch_bailout, global};
 use crate::{Bailout, ffi, table};
+pub(crate) use objects::object_zval;
+pub use objects::{Proceed, Watcher};
 
 /// Stands in for the function. It passes on the error of [`Call::proceed`].
 pub type Around = &'static dyn Fn(&Call) -> Result<(), Bailout>;
 
+/// Says whether a layer is needed now. A call that no layer needs costs little more than this.
+pub type Gate = fn() -> bool;
+
 struct Layer {
+    gate: Option<Gate>,
     around: Around,
     inner: Inner,
 }
@@ -18,6 +27,17 @@ struct Layer {
 enum Inner {
     Layer(&'static Layer),
     Original(ffi::zif_handler),
+}
+
+impl Inner {
+    fn past_closed_gates(mut self) -> Self {
+        while let Self::Layer(layer) = self
+            && layer.gate.is_some_and(|is_open| !is_open())
+        {
+            self = layer.inner;
+        }
+        self
+    }
 }
 
 thread_local! {
@@ -33,11 +53,11 @@ pub struct Call {
 }
 
 impl Call {
-    /// Runs the function itself.
+    /// Runs the function itself. If that fails, its arguments and `$this` may have been freed.
     pub fn proceed(&self) -> Result<(), Bailout> {
         let Self { frame, result, .. } = *self;
-        match self.inner {
-            Inner::Layer(&Layer { around, inner }) => around(&Self {
+        match self.inner.past_closed_gates() {
+            Inner::Layer(&Layer { around, inner, .. }) => around(&Self {
                 frame,
                 result,
                 inner,
@@ -66,12 +86,18 @@ unsafe extern "C" fn enter(frame: *mut ffi::zend_execute_data, result: *mut ffi:
     unsafe {
         let slot = SLOT.get().unwrap_or_default();
         let layer = (*(*frame).func).internal_function.reserved[slot].cast::<Layer>();
+        let (around, inner) = match Inner::Layer(&*layer).past_closed_gates() {
+            Inner::Layer(layer) => (layer.around, layer.inner),
+            Inner::Original(handler) => {
+                return handler.expect("a built-in has a handler")(frame, result);
+            }
+        };
         let call = Call {
             frame,
             result,
-            inner: Inner::Layer(&*layer),
+            inner,
         };
-        if call.proceed().is_err() {
+        if around(&call).is_err() {
             ffi::_zend_bailout(c"oxphp".as_ptr(), 0);
         }
     }
@@ -88,46 +114,117 @@ impl Wrapping {
     /// `name` is in lower case: `function` or `class::method`, which covers the built-in
     /// subclasses too. Returns whether there is such a thing. Later layers go around earlier ones.
     pub fn wrap(&self, name: &str, around: Around) -> bool {
+        self.add_layer(name, None, around)
+    }
+
+    /// As `wrap`, for the calls during which the gate is open.
+    pub fn wrap_when(&self, name: &str, gate: Gate, around: Around) -> bool {
+        self.add_layer(name, Some(gate), around)
+    }
+
+    /// The names that `wrap` takes for the methods of `class::`, or for the functions with a prefix.
+    pub fn names_starting_with(&self, prefix: &str) -> Vec<String> {
+        // SAFETY: as in `add_layer`. Every key of these tables is a string.
+        unsafe {
+            let keys = |functions| {
+                table::buckets(functions)
+                    .map(|entry| String::from_utf8_lossy(table::bytes(entry.key)))
+            };
+            let Some(class) = prefix.strip_suffix("::") else {
+                let all = keys(global!(compiler_globals.function_table));
+                return (all
+                    .filter(|name| name.starts_with(prefix))
+                    .map(String::from))
+                .collect();
+            };
+            (family(class).into_iter())
+                .flat_map(|class| keys(&raw const (*class).function_table))
+                .map(|method| format!("{prefix}{method}"))
+                .collect::<std::collections::BTreeSet<_>>()
+                .into_iter()
+                .collect()
+        }
+    }
+
+    fn add_layer(&self, name: &str, gate: Option<Gate>, around: Around) -> bool {
+        let install = |function| {
+            // SAFETY: it is called below, for built-in functions.
+            unsafe { set_layer(function, new_layer(function, gate, around)) }
+        };
         // SAFETY: `self` proves that this is the engine's thread, during start-up, when these
         // tables hold built-in classes and functions only.
         unsafe {
             let Some((class, method)) = name.split_once("::") else {
                 let function = table::find(global!(compiler_globals.function_table), name);
-                return function.map(|function| install(function, around)).is_some();
+                return function.map(install).is_some();
             };
-            let classes = global!(compiler_globals.class_table);
-            let Some(base) = table::find::<ffi::zend_class_entry>(classes, class) else {
-                return false;
-            };
-            let mut methods: Vec<*mut ffi::zend_function> = table::pointers(classes)
-                .filter(|&class| class == base || ffi::instanceof_function_slow(class, base))
+            let methods: Vec<*mut ffi::zend_function> = (family(class).into_iter())
                 .filter_map(|class| table::find(&raw const (*class).function_table, method))
                 .collect();
-            // An alias lists its class a second time.
-            methods.sort();
-            methods.dedup();
-            methods.iter().for_each(|&method| install(method, around));
+            methods.iter().for_each(|&method| install(method));
             !methods.is_empty()
         }
     }
 }
 
+/// A built-in class and its built-in subclasses.
+///
+/// # Safety
+/// The engine must be starting, on this thread.
+unsafe fn family(name: &str) -> Vec<*mut ffi::zend_class_entry> {
+    // SAFETY: as the caller guarantees.
+    unsafe {
+        let classes = global!(compiler_globals.class_table);
+        let Some(base) = table::find::<ffi::zend_class_entry>(classes, name) else {
+            return Vec::new();
+        };
+        let mut family: Vec<_> = table::pointers(classes)
+            .filter(|&class| class == base || ffi::instanceof_function_slow(class, base))
+            .collect();
+        // An alias lists its class a second time.
+        family.sort();
+        family.dedup();
+        family
+    }
+}
+
+fn slot() -> usize {
+    let slot = SLOT.get().unwrap_or_else(|| {
+        // SAFETY: it only counts.
+        (unsafe { ffi::zend_get_resource_handle(c"oxphp".as_ptr()) }.try_into())
+            .expect("too many Zend extensions are loaded")
+    });
+    SLOT.set(Some(slot));
+    slot
+}
+
 /// # Safety
 /// `function` must be a built-in one, and this the engine's thread.
-unsafe fn install(function: *mut ffi::zend_function, around: Around) {
+unsafe fn new_layer(
+    function: *mut ffi::zend_function,
+    gate: Option<Gate>,
+    around: Around,
+) -> &'static Layer {
     // SAFETY: as the caller guarantees. The slot is ours alone.
-    unsafe {
-        let slot = SLOT.get().unwrap_or_else(|| {
-            (ffi::zend_get_resource_handle(c"oxphp".as_ptr()).try_into())
-                .expect("too many Zend extensions are loaded")
-        });
-        SLOT.set(Some(slot));
-        let function = &mut (*function).internal_function;
-        let inner = match function.reserved[slot].cast::<Layer>().as_ref() {
+    let inner = unsafe {
+        let function = &(*function).internal_function;
+        match function.reserved[slot()].cast::<Layer>().as_ref() {
             Some(layer) => Inner::Layer(layer),
             None => Inner::Original(function.handler),
-        };
-        function.reserved[slot] = Box::into_raw(Box::new(Layer { around, inner })).cast();
-        function.handler = Some(enter);
-    }
+        }
+    };
+    Box::leak(Box::new(Layer {
+        gate,
+        around,
+        inner,
+    }))
+}
+
+/// # Safety
+/// As for `new_layer`, which must have made `layer` for a function with the same handler.
+unsafe fn set_layer(function: *mut ffi::zend_function, layer: &'static Layer) {
+    // SAFETY: as the caller guarantees.
+    let function = unsafe { &mut (*function).internal_function };
+    function.reserved[slot()] = std::ptr::from_ref(layer).cast_mut().cast();
+    function.handler = Some(enter);
 }

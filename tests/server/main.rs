@@ -1,5 +1,6 @@
 //! Black-box tests of the real executables.
 
+mod claims;
 mod command_line;
 mod configuration;
 mod coroutines;

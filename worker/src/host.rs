@@ -174,6 +174,7 @@ pub(crate) fn wrap_functions(functions: &Wrapping) {
     crate::hooks::install(functions);
     resident::install(functions);
     crate::snapshot::install(functions);
+    crate::claims::install(functions);
 }
 
 impl Host for Server {

@@ -39,6 +39,7 @@ pub(crate) fn extension() -> *mut c_void {
         after_request: || {
             crate::coroutine::forget_values();
             crate::decorators::forget_values();
+            crate::claims::forget_all();
             http::forget_values();
             worker::forget_instance();
             crate::shared::release_everything();

@@ -13,7 +13,7 @@ use shm_proto::notice::Level;
 use super::{context, log_exception, pool, request, script};
 use crate::decorators;
 use crate::scheduler::{self, Doom, Outcome, TaskId, all_tasks, current};
-use crate::{host, spans};
+use crate::{claims, host, spans};
 
 thread_local! {
     /// The coroutines that `spawn` has started and that have not ended, by their root.
@@ -68,9 +68,11 @@ fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
         }
         end_others(root, ending);
     };
-    note(guard::run(|| _ = body().or_else(log_uncaught)));
+    let ending = guard::run(|| _ = body().or_else(log_uncaught));
+    note(ending);
     host::exit_if_forked_by_script();
     note(release(id, root));
+    note(claims::end_task(ending));
     spans::end_coroutine();
     scheduler::end_turn();
 
@@ -81,6 +83,7 @@ fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
     });
     if last && scope == TaskId::OUTER {
         note(release_tree(root).max(release(id, root)));
+        note(claims::end_task(ending));
     }
     if last || id == root {
         scheduler::wake(scope);

@@ -8,7 +8,7 @@ use super::{health, serving};
 use crate::coroutine::Tree;
 use crate::host::{self, with_exchange};
 use crate::request::{Exchange, with_info};
-use crate::{api, snapshot};
+use crate::{api, claims, snapshot};
 
 /// Leaves the last frame to the caller. With `keep_input`, the superglobals outlive the request.
 pub(super) fn run(handler: &Value, keep_input: bool) {
@@ -46,7 +46,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     // A save handler may use the request's context, attributes and connections.
     request.end_extensions();
     request.note(tree.release());
-    request.note(guard::run(api::release_request_values));
+    let ending = request.note(guard::run(api::release_request_values));
     if restores {
         with_exchange(|exchange| {
             exchange
@@ -57,8 +57,9 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
         // heals whatever has gone wrong, so nothing counts against the process.
         return unsafe { request.end_for_restore() };
     }
+    request.note(claims::end_task(ending));
     // SAFETY: the task ends without running more PHP code.
-    let ending = unsafe { request.end(keep_input) };
+    let ending = unsafe { request.end(keep_input, claims::end_task) };
 
     crate::coroutine::statics::review(true);
     crate::scheduler::end_turn();

@@ -8,6 +8,7 @@
 
 mod driver;
 mod family;
+mod grace;
 mod line;
 mod reactor;
 mod scopes;
@@ -30,6 +31,8 @@ pub(crate) use driver::Driver;
 pub(crate) use family::{
     Doom, all_tasks, doom, force_to_end, lineage, scope, seal, spawn, take_interruption, was_doomed,
 };
+use grace::Grace;
+pub(crate) use grace::{hurry, is_ending, with_grace};
 pub(crate) use line::Line;
 use reactor::Reactor;
 pub(crate) use stalls::end_turn;
@@ -58,6 +61,9 @@ struct Task {
     was_doomed: bool,
     /// Another task has noticed an interruption that this one must raise.
     alerted: bool,
+    grace: Grace,
+    /// Its wait must time out now.
+    hurried: bool,
     sealed: bool,
     /// What its wait, if any, depends on.
     prospect: Prospect,
@@ -79,6 +85,8 @@ impl Task {
             doom: None,
             was_doomed: false,
             alerted: false,
+            grace: Grace::None,
+            hurried: false,
             sealed: false,
             prospect: Prospect::Outside,
             fiber: None,
@@ -251,6 +259,11 @@ pub(crate) fn current() -> TaskId {
 /// Whether there is a task beside the outer one. False on any thread but the engine's.
 pub(crate) fn has_tasks() -> bool {
     TASK_COUNT.get() > 0
+}
+
+/// Whether there are several beside the outer one.
+pub(crate) fn has_several_tasks() -> bool {
+    TASK_COUNT.get() > 1
 }
 
 /// Whether anything has waited or been started in this process.

@@ -10,7 +10,7 @@ use shm_proto::channel::Intake;
 use shm_proto::monotonic_nanos;
 
 use super::driver::is_driving;
-use super::{Driver, Scheduler, TaskId, current, family, stalls, with};
+use super::{Driver, Scheduler, TaskId, current, family, grace, stalls, with};
 use crate::host::{self, with_exchange};
 use crate::request::Starved;
 
@@ -114,14 +114,15 @@ fn wait_with(
     mut is_over: impl FnMut() -> bool,
 ) -> Outcome {
     while !is_over() {
+        let reprieve = grace::reprieve();
         // While output waits for the client, no other task of the request runs.
-        if family::begin_to_end(heeds_doom, wait.grant.is_none()) {
+        if reprieve.is_none() && family::begin_to_end(heeds_doom, wait.grant.is_none()) {
             return Outcome::Interrupted;
         }
-        if wait.until.is_some_and(|until| until <= monotonic_nanos()) {
+        if (wait.until).is_some_and(|until| until <= monotonic_nanos() || grace::is_hurried()) {
             return Outcome::TimedOut;
         }
-        let deadline = with_exchange(|exchange| exchange.deadline()).flatten();
+        let deadline = reprieve.or_else(|| with_exchange(|exchange| exchange.deadline()).flatten());
         let alarm = wait.until.into_iter().chain(deadline).min();
         let hopeful = match prospect {
             _ if can_park() => park(wait, prospect, alarm),
@@ -131,7 +132,7 @@ fn wait_with(
             }
             _ => false,
         };
-        if super::has_started() && family::heed_news(heeds_doom) {
+        if super::has_started() && grace::reprieve().is_none() && family::heed_news(heeds_doom) {
             return Outcome::Interrupted;
         }
         if !hopeful {

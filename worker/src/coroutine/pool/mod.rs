@@ -17,6 +17,7 @@ use shm_proto::notice::Level;
 
 use super::{limit, log_exception};
 
+use crate::claims;
 use crate::scheduler::{self, Outcome, TaskId, Wait, current};
 pub(super) use loans::{has_loans, reclaim};
 use places::{Place, Places};
@@ -64,6 +65,7 @@ impl<'a> Pool<'a> {
 
     fn take_idle(self) -> Option<Slot> {
         let slot = self.stock.idle.borrow_mut().pop_front()?;
+        claims::lend(&slot.connection);
         Some(slot)
     }
 
@@ -95,6 +97,7 @@ impl<'a> Pool<'a> {
         if connection.is_null() {
             return Err(RUNTIME_EXCEPTION.throw("createConnection() has returned null"));
         }
+        claims::lend(&connection);
         Ok(Slot {
             connection,
             place,
@@ -111,6 +114,7 @@ impl<'a> Pool<'a> {
     fn close_connection(self, connection: &Value) -> Result<()> {
         (self.apply("closeConnection", connection).map(drop))
             .or_else(|stop| log_exception(Level::Warn, "closeConnection() threw", stop))?;
+        claims::take_back(connection);
         Ok(())
     }
 
@@ -122,7 +126,9 @@ impl<'a> Pool<'a> {
     }
 
     fn shelve(self, slot: Slot) -> Result<()> {
+        claims::take_back(&slot.connection);
         if self.stock.closed.get() {
+            claims::lend(&slot.connection);
             return self.discard(slot).map(drop);
         }
         self.stock.idle.borrow_mut().push_back(slot);

@@ -1,0 +1,119 @@
+//! The native connections behind the objects of database and cache clients, and behind streams.
+
+mod database;
+mod stream;
+
+use std::ffi::{CStr, c_void};
+
+use crate::engine::{global, host};
+use crate::extension::{Class, Result, Stop, Value, guarded};
+use crate::ffi;
+pub use database::{Database, Driver, ErrorMode, MysqlOutcome, PersistentSource, State};
+pub use database::{mysqli_error_mode, statement_text};
+pub use stream::{Stream, StreamKind};
+
+/// Where the objects of a class keep their connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Pdo,
+    PdoStatement,
+    Mysqli,
+    MysqliStatement,
+    /// Only one with rows still to be read has a connection.
+    MysqliResult,
+    /// In the first field of their native part.
+    FirstField,
+    /// The object stands for it.
+    Itself,
+}
+
+/// The address of an object's connection, if it has one.
+///
+/// # Safety
+/// The object's class must have that layout.
+pub unsafe fn address(value: &Value, layout: Layout) -> Option<usize> {
+    let object = value.object()?;
+    // SAFETY: as the caller guarantees. These only read.
+    let address = unsafe {
+        match layout {
+            Layout::Pdo => ffi::ox_pdo_link(object),
+            Layout::PdoStatement => ffi::ox_pdo_statement_link(object),
+            Layout::Mysqli => ffi::ox_mysqli_link(object),
+            Layout::MysqliStatement => ffi::ox_mysqli_statement_link(object),
+            Layout::MysqliResult => ffi::ox_mysqli_result_link(object),
+            Layout::FirstField => ffi::ox_first_field(object),
+            Layout::Itself => object.cast(),
+        }
+    };
+    (!address.is_null()).then_some(address as usize)
+}
+
+/// Names an object without keeping it alive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ObjectId(*mut ffi::zend_object);
+
+impl ObjectId {
+    pub fn of(value: &Value) -> Option<Self> {
+        value.object().map(Self)
+    }
+
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+
+    /// # Safety
+    /// The object must not have been freed, nor be in the middle of that.
+    pub unsafe fn value(self) -> Value {
+        // SAFETY: as the caller guarantees.
+        unsafe { Value::borrow(&crate::wrap::object_zval(self.0)) }.clone()
+    }
+
+    /// Where a phpredis object keeps its stream, which is first in what its first field points to.
+    ///
+    /// # Safety
+    /// It must be a live `Redis` object.
+    pub unsafe fn redis_stream(self) -> Option<*mut usize> {
+        // SAFETY: as the caller guarantees.
+        let socket = unsafe { ffi::ox_first_field(self.0) };
+        (!socket.is_null()).then_some(socket.cast())
+    }
+}
+
+/// Whether the process keeps the connection at this address for later scripts.
+pub fn is_persistent(address: usize) -> bool {
+    host();
+    // SAFETY: it only compares addresses, on the engine's thread.
+    unsafe { ffi::ox_is_persistent(address as *const c_void) }
+}
+
+/// The address of what the process keeps under this name.
+pub fn find_persistent(name: &[u8]) -> Option<usize> {
+    host();
+    // SAFETY: a look-up on the engine's thread, in a table of resources.
+    unsafe {
+        let list = &raw const global!(executor_globals.persistent_list);
+        let entry = ffi::zend_hash_str_find(list, name.as_ptr().cast(), name.len()).as_ref()?;
+        Some((*entry.value.res).ptr as usize).filter(|&address| address != 0)
+    }
+}
+
+/// A numeric ini setting, as it is now or as the process started with it.
+pub fn setting(name: &CStr, at_start: bool) -> i64 {
+    host();
+    // SAFETY: a look-up on the engine's thread.
+    unsafe { ffi::zend_ini_long(name.as_ptr(), name.count_bytes(), at_start.into()) }
+}
+
+/// Throws an exception with these properties, as a client reports its errors.
+pub fn throw(class: &Class, message: &str, properties: &[(&str, Value)]) -> Stop {
+    let make = || -> Result<Value> {
+        let exception = class.throw(message).catch()?;
+        for (name, value) in properties {
+            let (object, text) = (exception.as_ptr(), name.as_ptr().cast());
+            // SAFETY: `exception` is an object, and the engine copies the value.
+            unsafe { guarded(|| ffi::ox_set_property(object, text, name.len(), value.as_ptr())) }?;
+        }
+        Ok(exception)
+    };
+    make().map_or_else(|stop| stop, |exception| exception.throw())
+}

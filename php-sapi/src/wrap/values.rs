@@ -1,0 +1,124 @@
+//! The arguments and the result of a wrapped call.
+//!
+//! Nothing has checked the arguments yet. Use none of these after `proceed` has failed, and run
+//! those that return a [`Result`] under [`contain`](crate::extension::contain).
+
+use super::Call;
+use crate::extension::{Array, IntoValue, Result, Value, contain, guarded};
+use crate::{Bailout, builtin, ffi};
+
+impl Call {
+    fn argument_slot(&self, index: usize) -> Option<*mut ffi::zval> {
+        // SAFETY: the frame is this call's.
+        unsafe { builtin::argument(self.frame, index) }
+    }
+
+    /// The argument at `index`, from 0. The function may convert it in place.
+    pub fn argument(&self, index: usize) -> Option<&Value> {
+        // SAFETY: the frame keeps its arguments alive.
+        (self.argument_slot(index)).map(|slot| unsafe { Value::borrow(slot) })
+    }
+
+    /// `None` outside an instance method.
+    pub fn this(&self) -> Option<&Value> {
+        // SAFETY: the frame keeps the object alive. The flags that share its type field lie above
+        // the two bytes that describe a value.
+        unsafe {
+            let this = &raw const (*self.frame).This;
+            (u32::from((*this).u1.v.type_) == ffi::IS_OBJECT).then(|| Value::borrow(this))
+        }
+    }
+
+    /// Null until `proceed` has returned.
+    pub fn result(&self) -> &Value {
+        // SAFETY: the engine initialises the result before the call.
+        unsafe { Value::borrow(self.result) }
+    }
+
+    /// Answers in place of the function.
+    pub fn set_result(&self, value: impl IntoValue) -> Result<()> {
+        // SAFETY: the result is a valid zval that the call owns.
+        unsafe { replace(self.result, value.into_value()?) };
+        Ok(())
+    }
+
+    /// Changes what the function will receive. Does nothing for an argument that was not passed.
+    pub fn set_argument(&self, index: usize, value: impl IntoValue) -> Result<()> {
+        if let Some(slot) = self.argument_slot(index) {
+            // SAFETY: the frame owns its arguments.
+            unsafe { replace(slot, value.into_value()?) };
+        }
+        Ok(())
+    }
+
+    /// Assigns to the caller's variable behind a parameter that is passed by reference.
+    pub fn assign_to_argument(&self, index: usize, value: i64) -> Result<()> {
+        // SAFETY: the slot is valid, and is checked to hold a reference.
+        unsafe {
+            match self.argument_slot(index) {
+                Some(slot) if u32::from((*slot).u1.v.type_) == ffi::IS_REFERENCE => {
+                    guarded(|| ffi::ox_assign_reference(slot, value))
+                }
+                _ => Ok(()),
+            }
+        }
+    }
+
+    /// A copy of an argument, which stays valid whatever the function does.
+    pub fn passed(&self, index: usize) -> Option<Value> {
+        self.argument(index).cloned()
+    }
+
+    /// The address of an argument that is an object.
+    pub fn passed_object(&self, index: usize) -> Option<usize> {
+        Some(self.argument(index)?.object()? as usize)
+    }
+
+    /// Replaces the array that was passed by reference. Does nothing if it is an array no longer.
+    pub fn replace_passed_array(&self, index: usize, array: Array) {
+        // SAFETY: the frame is this call's. One array for another suits any typed reference.
+        unsafe {
+            if let Some(argument) = builtin::argument(self.frame, index)
+                && Value::borrow(argument).as_array().is_some()
+            {
+                replace(Value::borrow(argument).as_ptr(), array.into());
+            }
+        }
+    }
+
+    /// Lets `body` answer in place of the function. If it gives `None`, the function runs.
+    pub fn answer_or_proceed<T: IntoValue>(
+        &self,
+        body: impl FnOnce() -> Result<Option<T>>,
+    ) -> std::result::Result<(), Bailout> {
+        let declined = contain(|| -> Result<bool> {
+            let Some(answer) = body()? else {
+                return Ok(true);
+            };
+            // SAFETY: the engine initialises the result before the call.
+            unsafe { replace(self.result, answer.into_value()?) };
+            Ok(false)
+        })?;
+        match declined {
+            Ok(true) => self.proceed(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Raises a warning in the function's name.
+    pub fn warn(message: &str) -> Result<()> {
+        // SAFETY: it copies the text.
+        unsafe { guarded(|| ffi::ox_warn(message.as_ptr().cast(), message.len())) }
+    }
+}
+
+/// # Safety
+/// `slot` must be a valid zval that owns its value.
+pub(super) unsafe fn replace(slot: *mut ffi::zval, mut value: Value) {
+    // SAFETY: the two swap their counts, and the slot keeps whatever else the engine stores in it.
+    unsafe {
+        let other = value.as_mut_ptr();
+        std::ptr::swap(&raw mut (*slot).value, &raw mut (*other).value);
+        std::ptr::swap(&raw mut (*slot).u1, &raw mut (*other).u1);
+    }
+}

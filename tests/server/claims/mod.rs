@@ -1,0 +1,11 @@
+//! Requests and coroutines that share a connection.
+
+mod caches;
+mod coroutines;
+mod curl;
+mod databases;
+mod endings;
+mod persistent;
+mod pools;
+mod stage;
+mod streams;

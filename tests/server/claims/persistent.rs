@@ -1,0 +1,116 @@
+//! Persistent connections, which every request reaches through objects of its own.
+
+use super::stage::{
+    Mysql, Stage, assert_refused, builder, postgres, postgres_boot, take_postgres_rows,
+};
+
+const OPEN: &str = "$open = fn ($options = [], $source = null) =>
+    new PDO($source ?? $dsn, 'root', '', $options + [PDO::ATTR_PERSISTENT => true]);";
+const ID: &str = "'SELECT connection_id()'";
+
+#[test]
+fn constructors_for_one_source_run_in_turn_and_share_a_connection() {
+    let mysql = Mysql::start();
+    let port = mysql.relay.addr().port();
+    let alias = format!("pdo.dsn.main = \"mysql:host=127.0.0.1;port={port};dbname=test\"");
+    let boot =
+        mysql.boot() + OPEN + "file_put_contents($file = sys_get_temp_dir() . '/dsn', $dsn);";
+    let stage = Stage::new(builder(&boot).ini(&alias));
+    let first = stage.held(&mysql.relay.hold, &format!("return value($open(), {ID});"));
+    let others = [
+        "$dsn",
+        "'main'",
+        "\"uri:file://$file\"",
+        "new SimpleXMLElement(\"<a>$dsn</a>\")",
+    ]
+    .map(|source| stage.waiting(&format!("return value($open([], {source}), {ID});")));
+
+    let socket = mysql.server.socket().display();
+    let elsewhere = format!("return value($open([], 'mysql:unix_socket={socket}'), 'SELECT 1');");
+    assert_eq!(stage.run(&elsewhere), "1");
+    let unparked = stage.run("return unparkable($open);");
+    assert_refused(
+        &unparked,
+        "PDOException: persistent connection not built:",
+        "cannot wait",
+    );
+
+    mysql.relay.hold.release();
+    let id = first.text();
+    others
+        .into_iter()
+        .for_each(|other| assert_eq!(other.text(), id));
+
+    // An unused one is pinged, and replaced.
+    mysql.server.sql(&format!("KILL {id}"));
+    let new_id = stage.run(&format!("return value(@$open(), {ID});"));
+    assert!(new_id.parse::<u32>().unwrap() > id.parse().unwrap());
+}
+
+#[test]
+fn a_hung_connect_fails_the_others_at_the_bound() {
+    let mysql = Mysql::start();
+    let stage = Stage::new(builder(&(mysql.boot() + OPEN)).ini("default_socket_timeout = 1"));
+    let first = stage.held(&mysql.relay.hold, "return value($open(), 'SELECT 1');");
+    assert_refused(
+        &stage.run("$open();"),
+        "PDOException: persistent connection not built:",
+        "after 1 s",
+    );
+    mysql.relay.hold.release();
+    assert_eq!(first.text(), "1");
+}
+
+#[test]
+fn a_held_connection_is_neither_pinged_nor_changed_nor_rolled_back_by_others() {
+    let mysql = Mysql::start();
+    let stage = Stage::new(builder(&(mysql.boot() + OPEN)));
+    let begin =
+        "$own = $open(); $own->beginTransaction(); $own->exec(\"INSERT INTO t (v) VALUES ('a')\");";
+    let holder = stage.paused(&format!(
+        "{begin} pause(); $id = value($own, {ID}); $own->commit(); return $id;"
+    ));
+    mysql.relay.hold.engage();
+    stage.run("$open(); $open([PDO::ATTR_ERRMODE => PDO::ERRMODE_EXCEPTION]);");
+    mysql.relay.hold.release();
+
+    let extra = [
+        "PDO::ATTR_ERRMODE => PDO::ERRMODE_SILENT",
+        "PDO::ATTR_EMULATE_PREPARES => false",
+        "PDO::ATTR_AUTOCOMMIT => true",
+    ]
+    .map(|option| stage.run(&format!("return value($open([{option}]), {ID});")));
+    stage.server.wait_for_log("so the constructor gets another");
+    assert!(
+        extra.iter().all(|id| *id == extra[0]),
+        "the extra link is reused: {extra:?}"
+    );
+    assert_ne!(holder.resume(), extra[0]);
+    assert_eq!(mysql.take_rows(), "a");
+
+    // The holder's last handle rolls back, wherever it is dropped.
+    let two = format!(
+        "{begin} $more = $open(); value($more, 'SELECT 1'); $own = null; return $more->commit();"
+    );
+    assert_eq!(stage.run(&two), "true");
+    assert_eq!(mysql.take_rows(), "a");
+    let holder = stage.paused(&format!(
+        "{begin} $GLOBALS['kept'] = $own; $own = null; pause();"
+    ));
+    stage.run("$kept = null;");
+    assert_eq!(mysql.take_rows(), "");
+    holder.resume();
+}
+
+#[test]
+fn a_persistent_postgresql_connection_is_not_reset_under_its_holder() {
+    let postgres = postgres();
+    let stage = Stage::new(builder(&postgres_boot(&postgres)));
+    let answers = stage.in_turns(
+        "$own = pg_pconnect($conninfo); pg_query($own, \"BEGIN; SET application_name = a; INSERT INTO t (v) VALUES ('a')\");
+         pause(); return pg_fetch_result(pg_query($own, 'SHOW application_name'), 0, 0);",
+        "pg_query(pg_pconnect($conninfo), \"INSERT INTO t (v) VALUES ('b')\");",
+    );
+    assert_eq!(answers, ["a", "null"]);
+    assert_eq!(take_postgres_rows(&postgres), "b");
+}

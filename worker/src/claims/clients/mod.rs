@@ -1,0 +1,115 @@
+//! The guarded clients, and what their calls have in common.
+
+pub(super) mod caches;
+mod curl;
+pub(super) mod mysqli;
+pub(super) mod pdo;
+mod persistent_pdo;
+mod pgsql;
+pub(super) mod streams;
+
+use php_sapi::connection::ObjectId;
+use php_sapi::extension::{Result, Value};
+use php_sapi::wrap::{Call, Proceed, Wrapping};
+
+use super::link::{Client, Link, class_of, with_aliases};
+use super::refusal;
+use super::turn::{Turn, Want, take_turn};
+
+pub(super) fn install(functions: &Wrapping) {
+    pdo::install(functions);
+    persistent_pdo::install(functions);
+    mysqli::install(functions);
+    pgsql::install(functions);
+    caches::install(functions);
+    curl::install(functions);
+    streams::install(functions);
+}
+
+pub(super) fn note_freed(object: ObjectId) {
+    pgsql::note_freed(object);
+    caches::note_freed(object);
+    curl::note_freed(object);
+}
+
+pub(super) fn forget_all() {
+    with_aliases(|aliases| aliases.clear());
+    pgsql::forget_all();
+    caches::forget_all();
+    curl::forget_all();
+}
+
+/// The object of this client that a method or its procedural twin is called on.
+fn subject(call: &Call, client: Client) -> Option<&Value> {
+    let is_ours = |value: &&Value| class_of(value).is_some_and(|class| class.client == client);
+    call.this().or_else(|| call.argument(0)).filter(is_ours)
+}
+
+/// Runs `body` once it is the task's turn on the object's connection, or else fails the call.
+fn in_turn(
+    call: &Call,
+    object: Option<&Value>,
+    want: Want,
+    body: impl FnOnce(Turn) -> Result<()>,
+) -> Result<()> {
+    let Some((object, class)) = object.and_then(|object| Some((object, class_of(object)?))) else {
+        return Ok(call.proceed()?);
+    };
+    match take_turn(|| Link::of(object), want) {
+        Ok(Some(turn)) => body(turn),
+        Ok(None) => Ok(call.proceed()?),
+        Err(refusal) => refusal.fail(class.client, call),
+    }
+}
+
+/// A call that needs nothing but its turn.
+fn plain(call: &Call, object: Option<&Value>, want: Want) -> Result<()> {
+    in_turn(call, object, want, |turn| {
+        turn.run(object, || Ok(call.proceed()?))
+    })
+}
+
+/// A call that may close the object's connection, or give it another.
+fn relink(call: &Call, object: Option<&Value>) -> Result<()> {
+    in_turn(call, object, Want::default(), |turn| {
+        let Some((object, id)) = object.and_then(|object| Some((object, ObjectId::of(object)?)))
+        else {
+            return Ok(());
+        };
+        // It may park with the new connection half made, which others must not find.
+        let (link, alive) = (turn.link, object.clone());
+        let outer = with_aliases(|aliases| aliases.insert(id, link));
+        let result = turn.run(Some(object), || {
+            let result = call.proceed();
+            if outer.is_none() {
+                with_aliases(|aliases| aliases.remove(&id));
+            }
+            if Link::of(&alive) != Some(link) {
+                super::turn::forget(link);
+            }
+            Ok(result?)
+        });
+        if outer.is_none() {
+            with_aliases(|aliases| aliases.remove(&id));
+        }
+        result
+    })
+}
+
+/// A `foreach` has no way to fail but an exception.
+pub(super) fn iterate(object: &Value, proceed: Proceed) -> Result<()> {
+    let object = object.clone();
+    match (
+        take_turn(|| Link::of(&object), Want::default()),
+        class_of(&object),
+    ) {
+        (Ok(Some(turn)), _) => turn.run(None, proceed),
+        (Err(refusal), Some(class)) => refusal::throw(class.client, &refusal.explain()?),
+        _ => proceed(),
+    }
+}
+
+/// The part of a wrapped name after its class or prefix.
+fn short_name<'a>(name: &'a str, prefix: &str) -> &'a str {
+    name.strip_prefix(prefix).unwrap_or(name)
+}

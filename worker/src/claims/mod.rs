@@ -1,0 +1,90 @@
+//! Lets tasks share a connection without ever reading each other's replies.
+//!
+//! A task *claims* a connection at its first call on it, until it ends. The tasks of one request
+//! may all have a claim, and take turns: the *holder* is the one whose turn it is. Any other
+//! request waits until all of them have ended.
+
+mod clients;
+mod ledger;
+mod lifetime;
+mod link;
+mod refusal;
+mod settle;
+mod turn;
+
+use php_sapi::Bailout;
+use php_sapi::extension::{Result, Value, contain};
+use php_sapi::fiber;
+use php_sapi::guard::Ending;
+use php_sapi::wrap::{Call, Wrapping};
+
+use crate::{scheduler, snapshot};
+use ledger::Loan;
+use link::Link;
+
+pub(crate) fn install(functions: &Wrapping) {
+    turn::note_bound();
+    lifetime::install(functions);
+    clients::install(functions);
+}
+
+/// Until this holds, a guarded call goes straight to its client. A request that starts from a
+/// snapshot is a task, but as alone as a classic script.
+fn is_needed() -> bool {
+    ledger::is_in_use()
+        || scheduler::has_tasks() && (scheduler::has_several_tasks() || !snapshot::is_enabled())
+}
+
+/// Puts `guard` around a function or method, if there is one of that name.
+fn guard(functions: &Wrapping, name: &str, guard: impl Fn(&Call) -> Result<()> + 'static) {
+    let around = move |call: &Call| contained(|| guard(call));
+    functions.wrap_when(name, is_needed, Box::leak(Box::new(around)));
+}
+
+/// An exception is with the engine already.
+fn contained(body: impl FnOnce() -> Result<()>) -> std::result::Result<(), Bailout> {
+    contain(|| _ = body())
+}
+
+/// Gives up the running task's claims, and undoes what it has left open. It may run again for
+/// the same task. `ending` is the task's so far, and the result that of the clean-up.
+pub(crate) fn end_task(ending: Ending) -> Ending {
+    if !ledger::is_in_use() {
+        return Ending::Returned;
+    }
+    let end = || settle::end_task(ending >= Ending::Threw || scheduler::was_doomed());
+    match ending {
+        Ending::BailedOut => fiber::without_switching(end),
+        _ => end(),
+    }
+}
+
+/// A pool hands this connection out, or uses it itself.
+pub(crate) fn lend(connection: &Value) {
+    if let Some(link) = Link::of_any(connection) {
+        // Whoever opened or checked it has no further use for it.
+        settle::release_all(link);
+        set_loan(link, Loan::Lent);
+    }
+}
+
+/// Releases any claim. Until the next `lend`, using the connection throws.
+pub(crate) fn take_back(connection: &Value) {
+    if let Some(link) = Link::of_any(connection) {
+        settle::release_all(link);
+        set_loan(link, Loan::Returned);
+    }
+}
+
+/// Nothing reports the end of a stream, so none is recorded.
+fn set_loan(link: Link, loan: Loan) {
+    if !matches!(link, Link::Stream(_)) {
+        ledger::with(|ledger| ledger.loans.insert(link, loan));
+    }
+}
+
+/// The engine's request has ended, and with it every object.
+pub(crate) fn forget_all() {
+    ledger::clear();
+    clients::forget_all();
+}

@@ -1,0 +1,146 @@
+//! Leaves a connection fit for the next request, whatever its holder has left undone.
+
+use php_sapi::connection::{self, Database, Driver, State, Stream};
+use php_sapi::extension::{Result, check};
+use php_sapi::guard::{self, Ending};
+use shm_proto::notice::Level;
+
+use super::clients::{caches, streams};
+use super::ledger::{self, Trace};
+use super::link::Link;
+use super::turn::{holds, vacate};
+use crate::scheduler::{self, current};
+use crate::{host, resident, snapshot};
+
+/// `failed` says that the task did not get to the end of its code.
+pub(super) fn end_task(failed: bool) -> Ending {
+    let (task, mut worst) = (current(), Ending::Returned);
+    let next = || ledger::with(|ledger| ledger.accounts.get(&task)?.links.iter().next().copied());
+    while let Some(link) = next() {
+        match holds(link) {
+            true => worst = worst.max(guard::run(|| settle(link, failed))),
+            false => ledger::with(|ledger| ledger.resign(link, task)),
+        }
+    }
+    ledger::with(|ledger| ledger.accounts.remove(&task));
+    worst
+}
+
+/// Ends every task's claim. A call that is running keeps the connection until it returns.
+pub(super) fn release_all(link: Link) {
+    if !ledger::is_in_use() {
+        return;
+    }
+    let task = current();
+    let must_settle = ledger::with(|ledger| {
+        let claim = ledger.claims.get_mut(&link)?;
+        let must_settle = claim.holder.is_some() && claim.calls == 0;
+        let mut tasks: Vec<_> = claim.members.drain().map(|(task, _)| task).collect();
+        if must_settle {
+            tasks.extend(claim.holder.replace(task));
+        }
+        let running = claim.holder.filter(|_| !must_settle);
+        for task in tasks.into_iter().filter(|&task| Some(task) != running) {
+            ledger.resign(link, task);
+        }
+        Some(must_settle)
+    });
+    if must_settle == Some(true) {
+        settle(link, false);
+    }
+}
+
+/// The running task is the holder, and in no call.
+fn settle(link: Link, failed: bool) {
+    let found = ledger::with_claim(link, |claim| {
+        claim.calls += 1;
+        (claim.trace, claim.autocommitted)
+    });
+    let (trace, autocommitted) = found.unwrap_or_default();
+    let settled = scheduler::with_grace(|| match (link, link.database()) {
+        (_, Some(database)) => settle_database(link, database, trace, autocommitted),
+        (Link::Stream(stream), _) => {
+            settle_stream(stream, trace, failed);
+            Ok(())
+        }
+        _ => caches::settle(link, trace),
+    });
+    // A fatal error is raised again by the caller's guard.
+    let _ = settled.or_else(|stop| check().and_then(|()| stop.catch().map(drop)));
+    vacate(link);
+}
+
+fn settle_database(
+    link: Link,
+    database: Database,
+    trace: Trace,
+    autocommitted: bool,
+) -> Result<()> {
+    let was_lost = database.state() == State::Lost;
+    if database.state() == State::Unread {
+        database.drain(trace.cut_short)?;
+    }
+    let state = database.state();
+    if state == State::InTransaction {
+        note_rollback(link);
+    }
+    let is_fit = match state {
+        State::Idle => true,
+        State::Lost => false,
+        State::Unread if trace.cut_short => false,
+        State::Unread | State::InTransaction => database.roll_back(autocommitted)?,
+    };
+    if !is_fit {
+        database.sever()?;
+        // One that the server has dropped is the application's to replace, as it always is.
+        if trace.cut_short || !was_lost {
+            note_severed(link);
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn note_rollback(link: Link) {
+    let message = format!(
+        "Rolled back a transaction that was left open on a {}",
+        link.noun()
+    );
+    host::log(Level::Warn, message);
+}
+
+fn settle_stream(stream: Stream, trace: Trace, failed: bool) {
+    let expects_reply = || !stream.is_one_way() && (trace.open != 0 || stream.has_unread());
+    if !stream.is_open() {
+        return;
+    }
+    if trace.open == streams::GAVE_UP || failed && expects_reply() {
+        stream.sever();
+        note_severed(Link::Stream(stream));
+    } else if trace.open != 0 {
+        stream.note_unanswered();
+    }
+}
+
+/// A new process connects anew, which an application that keeps the connection would never do.
+fn note_severed(link: Link) {
+    let is_replaced = ledger::with(|ledger| ledger.loans.contains_key(&link))
+        || match (link, link.database()) {
+            (Link::Database(Driver::Pdo, address), Some(database)) => {
+                connection::is_persistent(address) && !database.pdo_outlives_handle()
+            }
+            // Scripts that keep a socket expect it to be closed now and then.
+            (link, _) => matches!(link, Link::Stream(_)),
+        };
+    let recycles = !is_replaced && resident::is_enabled() && !snapshot::is_enabled();
+    let outlook = if recycles {
+        "; recycling the worker"
+    } else {
+        ""
+    };
+    let noun = link.noun();
+    let message = format!("Closed a {noun} that was left in the middle of an exchange{outlook}");
+    host::log(Level::Warn, message);
+    if recycles {
+        resident::schedule_exit();
+    }
+}
