@@ -34,7 +34,7 @@ pub(super) fn install(functions: &Wrapping) {
         .iter()
         .flat_map(|prefix| functions.names_starting_with(prefix))
     {
-        functions.wrap(&name, &builtin::proceed_keeping_cause);
+        functions.wrap_when(&name, scheduler::has_tasks, &builtin::proceed_keeping_cause);
     }
 }
 
