@@ -7,7 +7,7 @@ use super::{Serving, with_scripts};
 const PLACES: [&str; 6] = ["root", "child", "resumed", "orphan", "shutdown", "late"];
 
 /// How many waits `endings.php` lists.
-const MEMBERS: usize = 12;
+const MEMBERS: usize = 14;
 
 /// Needs every place of the pool.
 const NEXT_REQUEST: &str = "
@@ -20,6 +20,7 @@ const NEXT_REQUEST: &str = "
 
 fn start(serving: Serving) -> Server {
     let builder = with_scripts(&[("next.php", NEXT_REQUEST)])
+        .env("RUNTIME_HOOKS", "all")
         .env("DRAIN_TIMEOUT_SECONDS", "1")
         .expect_error("on purpose")
         .expect_error("Allowed memory size")

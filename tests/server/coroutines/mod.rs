@@ -1,5 +1,6 @@
 //! Coroutines, their context, channels, connection pools and worker events.
 
+mod databases;
 mod endings;
 mod events;
 mod example;
@@ -40,7 +41,7 @@ impl Serving {
 
 /// One worker, so that each request meets what the last has left.
 fn builder() -> ServerBuilder {
-    Server::builder().workers(1).fixture("coroutines")
+    (Server::builder().workers(1).fixture("coroutines")).env("QUEUE_WAIT_TIMEOUT_MS", "60000")
 }
 
 fn script(code: &str) -> String {

@@ -66,7 +66,8 @@ fn a_request_that_waits_for_its_client_delays_no_other_borrower() {
     // The worker takes another request only while the stream waits.
     wait_until("the stream to stall", || {
         let before = server.site().mark("sent");
-        server.get("/empty.php").status == 200 && server.site().mark("sent") == before
+        server.get("/empty.php").assert_status(200);
+        server.site().mark("sent") == before
     });
     server.site().open_gate("return");
     assert_eq!(holder.finish().text(), "served");

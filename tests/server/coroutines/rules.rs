@@ -1,10 +1,10 @@
 //! Runs the scripts of checks in `fixtures/coroutines`, in every way that a script can run.
 
-use test_support::{Endpoint, MariaDb, Postgres, Redis, ServerBuilder};
+use test_support::{Endpoint, ServerBuilder};
 
 use super::{Serving, builder, run_script};
 
-fn assert_checks_pass(builder: ServerBuilder, name: &str) {
+pub(super) fn assert_checks_pass(builder: ServerBuilder, name: &str) {
     let builder = (builder.ini("display_errors = 1"))
         .ini("memory_limit = 512M")
         .ini("max_execution_time = 0");
@@ -49,18 +49,4 @@ fn manager() {
 #[test]
 fn transaction() {
     assert_checks_pass(builder(), "transaction.php");
-}
-
-#[test]
-fn databases() {
-    let (mariadb, postgres, redis) = (MariaDb::start(), Postgres::start(), Redis::start());
-    mariadb.sql("CREATE DATABASE shop; CREATE TABLE shop.orders (n INT)");
-    postgres.sql("CREATE TABLE orders (n INT)");
-    for hooks in ["0", "all"] {
-        let builder = (builder().env("RUNTIME_HOOKS", hooks))
-            .env("MARIADB", mariadb.socket())
-            .env("POSTGRES", postgres.conninfo())
-            .env("REDIS", redis.addr.port().to_string());
-        assert_checks_pass(builder, "databases.php");
-    }
 }
