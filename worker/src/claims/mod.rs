@@ -76,6 +76,12 @@ pub(crate) fn take_back(connection: &Value) {
     }
 }
 
+/// Whether its driver knows that it has no transaction and no unread reply.
+pub(crate) fn is_idle(connection: &Value) -> bool {
+    let database = Link::of(connection).and_then(Link::database);
+    database.is_some_and(|database| database.state() == php_sapi::connection::State::Idle)
+}
+
 /// Nothing reports the end of a stream, so none is recorded.
 fn set_loan(link: Link, loan: Loan) {
     if !matches!(link, Link::Stream(_)) {

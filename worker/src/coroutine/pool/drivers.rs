@@ -2,6 +2,8 @@
 
 use php_sapi::extension::{RUNTIME_EXCEPTION, Result, Value};
 
+use crate::claims;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Step {
     Begin,
@@ -32,7 +34,12 @@ fn is_in_pdo_transaction(connection: &Value) -> Result<bool> {
     Ok(connection.call_method("inTransaction", &[])?.as_bool() == Some(true))
 }
 
-/// Returns false if one may still be open.
+/// Takes the connection from its borrower. Returns false if a transaction may still be open.
 pub(super) fn end_open_transaction(connection: &Value) -> Result<bool> {
+    claims::lend(connection);
+    // mysqli has no way to ask, and a rollback is a round trip.
+    if connection.is_instance_of_named("mysqli") && claims::is_idle(connection) {
+        return Ok(true);
+    }
     (perform(Step::RollBack, connection).map(|()| true)).or_else(|stop| stop.catch().map(|_| false))
 }

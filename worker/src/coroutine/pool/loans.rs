@@ -229,9 +229,7 @@ pub(in crate::coroutine) fn reclaim(holder: TaskId) -> Ending {
         let (pool, connection) = (Pool::of(&loan.pool), &loan.slot.connection);
         worst = worst.max(guard::run(|| _ = drivers::end_open_transaction(connection)));
         worst = worst.max(guard::run(|| _ = pool.close_connection(connection)));
-        worst = worst.max(guard::run(move || {
-            drop(loan);
-        }));
+        worst = worst.max(guard::run(move || drop(loan)));
     }
     worst
 }

@@ -16,7 +16,6 @@ use php_sapi::extension::{Declarations, RUNTIME_EXCEPTION, Result, State, Tracer
 use shm_proto::notice::Level;
 
 use super::{limit, log_exception};
-
 use crate::claims;
 use crate::scheduler::{self, Outcome, TaskId, Wait, current};
 pub(super) use loans::{has_loans, reclaim};
@@ -126,6 +125,7 @@ impl<'a> Pool<'a> {
     }
 
     fn shelve(self, slot: Slot) -> Result<()> {
+        // First, since it may wait, and the pool be closed meanwhile.
         claims::take_back(&slot.connection);
         if self.stock.closed.get() {
             claims::lend(&slot.connection);
