@@ -31,7 +31,8 @@ fn main() {
         .files(["shim/intercept.c", "shim/prologue.c"])
         .file("shim/snapshot.c")
         .file("shim/statics.c")
-        .file("shim/connections.c")
+        .files(["shim/connections.c", "shim/connections_pdo.c"])
+        .file("shim/connections_streams.c")
         .flags(flags())
         .flag("-Wno-unused-parameter")
         .compile("shim");

@@ -1,3 +1,5 @@
+/* Finding the link behind an object, telling its state, and cleaning it up. */
+
 #include "connections.h"
 
 #include <dlfcn.h>
@@ -94,15 +96,16 @@ bool ox_is_persistent(const void *link)
 
 /* PDO's drivers */
 
-static bool has_driver(const pdo_dbh_t *dbh, const char *name)
-{
-    return dbh->driver_data && strcmp(dbh->driver->driver_name, name) == 0;
-}
-
 /* Each of these drivers keeps its library's handle first. */
 static void *library_handle(const pdo_dbh_t *dbh)
 {
     return *(void **) dbh->driver_data;
+}
+
+static bool has_driver(const pdo_dbh_t *dbh, const char *name)
+{
+    /* A second call of the constructor leaves either of these null if it fails. */
+    return dbh->driver_data && strcmp(dbh->driver->driver_name, name) == 0 && library_handle(dbh);
 }
 
 static bool pdo_uses_mysqlnd(void)
@@ -133,12 +136,20 @@ static ox_driver unwrap(ox_driver driver, void **link)
 
 static bool pdo_in_transaction(pdo_dbh_t *dbh)
 {
+    if (!dbh->driver_data || !library_handle(dbh)) {
+        return false;
+    }
     /* PDO itself misses a BEGIN that was sent as a statement. */
     if (has_driver(dbh, "sqlite")) {
         int (*autocommits)(void *) = LIBRARY("pdo_sqlite", "", sqlite3_get_autocommit);
         return !autocommits(library_handle(dbh));
     }
     return dbh->methods->in_transaction ? dbh->methods->in_transaction(dbh) : dbh->in_txn;
+}
+
+bool ox_pdo_is_pgsql(const void *link)
+{
+    return has_driver(link, "pgsql");
 }
 
 /* The state of a link */
@@ -264,7 +275,7 @@ bool ox_link_roll_back(ox_driver driver, void *link, bool autocommit)
         }
         break;
     default:
-        if (dbh->methods->rollback) {
+        if (dbh->methods->rollback && pdo_in_transaction(dbh)) {
             dbh->methods->rollback(dbh);
         }
     }
@@ -324,138 +335,6 @@ void ox_mysqli_report_mode(bool *reports, bool *throws)
     *throws = mode & MYSQLI_REPORT_STRICT;
 }
 
-/* PDO */
-
-bool ox_pdo_outlives_handle(const void *link)
-{
-    const pdo_dbh_t *dbh = link;
-    return dbh->is_persistent && dbh->refcount > 1;
-}
-
-bool ox_pdo_is_pgsql(const void *link)
-{
-    return has_driver(link, "pgsql");
-}
-
-zend_long ox_pdo_error_mode(const void *link)
-{
-    return ((const pdo_dbh_t *) link)->error_mode;
-}
-
-zend_string *ox_pdo_statement_text(zend_object *object)
-{
-    return php_pdo_stmt_fetch_object(object)->query_string;
-}
-
-void ox_pdo_insert_id(zval *out, void *link)
-{
-    pdo_dbh_t *dbh = link;
-    pdo_error_type error;
-    memcpy(error, dbh->error_code, sizeof error);
-    zend_string *id = dbh->methods->last_id ? dbh->methods->last_id(dbh, NULL) : NULL;
-    memcpy(dbh->error_code, error, sizeof error);
-    if (id) {
-        ZVAL_STR(out, id);
-    }
-}
-
-/* The object is then as if its constructor had not run, and freeing it leaves the link alone. */
-void ox_pdo_detach(zend_object *object)
-{
-    pdo_dbh_object_t *handle = php_pdo_dbh_fetch_object(object);
-    pdo_dbh_t *blank = ecalloc(1, sizeof *blank);
-    handle->inner->refcount--;
-    handle->inner = blank;
-}
-
-/* What the constructor does with a persistent link, less the ping and the options. */
-void ox_pdo_attach(zend_object *object, void *link)
-{
-    pdo_dbh_object_t *handle = php_pdo_dbh_fetch_object(object);
-    efree(handle->inner);
-    handle->inner = link;
-    handle->inner->refcount++;
-}
-
-/* Whether a constructor with these options would change nothing. Omitted ones have defaults. */
-bool ox_pdo_suits(const void *link, const zval *options)
-{
-    const pdo_dbh_t *dbh = link;
-    const struct { zend_ulong attribute; zend_long current, by_default; } shareable[] = {
-        {PDO_ATTR_ERRMODE, dbh->error_mode, PDO_ERRMODE_EXCEPTION},
-        {PDO_ATTR_CASE, dbh->desired_case, PDO_CASE_NATURAL},
-        {PDO_ATTR_ORACLE_NULLS, dbh->oracle_nulls, PDO_NULL_NATURAL},
-        {PDO_ATTR_DEFAULT_FETCH_MODE, dbh->default_fetch_type, PDO_FETCH_BOTH},
-    };
-    uint32_t known = 1; /* ATTR_PERSISTENT */
-    for (size_t i = 0; i < sizeof shareable / sizeof *shareable; i++) {
-        zval *given = zend_hash_index_find_deref(Z_ARRVAL_P(options), shareable[i].attribute);
-        known += given != NULL;
-        if (given && Z_TYPE_P(given) != IS_LONG) {
-            return false;
-        }
-        if ((given ? Z_LVAL_P(given) : shareable[i].by_default) != shareable[i].current) {
-            return false;
-        }
-    }
-    return dbh->auto_commit && known == zend_hash_num_elements(Z_ARRVAL_P(options));
-}
-
-/* Follows the constructor. A source that is read from a URI replaces the argument. */
-static const char *resolve_source(const char *source, zval *argument)
-{
-    char buffer[512];
-    if (!strchr(source, ':')) {
-        snprintf(buffer, sizeof buffer, "pdo.dsn.%s", source);
-        if (cfg_get_string(buffer, (char **) &source) == FAILURE) {
-            return NULL;
-        }
-    }
-    if (strncmp(source, "uri:", 4) != 0) {
-        return source;
-    }
-    php_stream *stream = php_stream_open_wrapper(source + 4, "rb", 0, NULL);
-    if (!stream) {
-        return NULL;
-    }
-    source = php_stream_get_line(stream, buffer, sizeof buffer, NULL);
-    php_stream_close(stream);
-    if (!source || !strchr(source, ':') || strncmp(source, "uri:", 4) == 0) {
-        return NULL;
-    }
-    zend_string *resolved = zend_string_init(source, strlen(source), 0);
-    zval_ptr_dtor(argument);
-    ZVAL_STR(argument, resolved);
-    return ZSTR_VAL(resolved);
-}
-
-void ox_pdo_persistent_source(zend_execute_data *frame, zval *source, zval *name)
-{
-    zval *options = ZEND_CALL_NUM_ARGS(frame) == 4 ? ZEND_CALL_ARG(frame, 4) : NULL;
-    zval *persistent = options && Z_TYPE_P(options) == IS_ARRAY
-                           ? zend_hash_index_find_deref(Z_ARRVAL_P(options), PDO_ATTR_PERSISTENT)
-                           : NULL;
-    if (!persistent || Z_TYPE_P(persistent) == IS_OBJECT) {
-        return;
-    }
-    bool named = Z_TYPE_P(persistent) == IS_STRING && Z_STRLEN_P(persistent) > 0 &&
-                 !is_numeric_string(Z_STRVAL_P(persistent), Z_STRLEN_P(persistent), NULL, NULL, 0);
-    if (!named && !zval_get_long(persistent)) {
-        return;
-    }
-    /* This converts the arguments in place, so __toString() runs once. */
-    const char *given, *user = NULL, *password = NULL;
-    size_t len;
-    if (zend_parse_parameters(4, "ss!s!a", &given, &len, &user, &len, &password, &len, &options) == FAILURE ||
-        !(given = resolve_source(given, ZEND_CALL_ARG(frame, 1)))) {
-        return;
-    }
-    ZVAL_STR(source, zend_strpprintf(0, "PDO:DBH:DSN=%s:%s:%s", given, user ?: "", password ?: ""));
-    if (named) {
-        ZVAL_STRING(name, Z_STRVAL_P(persistent));
-    }
-}
-
 /* Reporting */
 
 void ox_warn(const char *message, size_t len)
@@ -471,83 +350,4 @@ void ox_set_property(zval *object, const char *name, size_t len, zval *value)
 void ox_assign_reference(zval *reference, zend_long value)
 {
     ZEND_TRY_ASSIGN_REF_LONG(reference, value);
-}
-
-/* Streams */
-
-/* A persistent stream outlives its resources, so it goes by its address. Any other key is odd. */
-uintptr_t ox_stream_key(const zval *value)
-{
-    if (Z_TYPE_P(value) != IS_RESOURCE) {
-        return 0;
-    }
-    if (Z_RES_TYPE_P(value) == php_file_le_pstream()) {
-        return (uintptr_t) Z_RES_VAL_P(value);
-    }
-    return Z_RES_TYPE_P(value) == php_file_le_stream() ? 2 * (uintptr_t) Z_RES_HANDLE_P(value) + 1 : 0;
-}
-
-php_stream *ox_find_stream(uintptr_t key)
-{
-    zend_resource *entry;
-    if (key % 2) {
-        entry = zend_hash_index_find_ptr(&EG(regular_list), key / 2);
-        return entry && entry->type == php_file_le_stream() ? entry->ptr : NULL;
-    }
-    ZEND_HASH_FOREACH_PTR(&EG(persistent_list), entry) {
-        if ((uintptr_t) entry->ptr == key && entry->type == php_file_le_pstream()) {
-            return entry->ptr;
-        }
-    } ZEND_HASH_FOREACH_END();
-    return NULL;
-}
-
-/* OpenSSL's streams begin with the same structure. */
-static php_netstream_data_t *socket_of(const php_stream *stream)
-{
-    return strstr(stream->ops->label, "_socket") ? stream->abstract : NULL;
-}
-
-ox_stream_kind ox_stream_kind_of(const php_stream *stream)
-{
-    if (!socket_of(stream)) {
-        return stream->flags & PHP_STREAM_FLAG_NO_SEEK ? OX_STREAM_PASSAGE : OX_STREAM_FILE;
-    }
-    /* udp_socket and udg_socket carry datagrams, and a wrapper's stream serves one exchange. */
-    bool converses = strncmp(stream->ops->label, "ud", 2) != 0 && !stream->wrapper;
-    return converses ? OX_STREAM_CONVERSATION : OX_STREAM_PASSAGE;
-}
-
-double ox_stream_timeout(const php_stream *stream)
-{
-    php_netstream_data_t *socket = socket_of(stream);
-    return socket ? socket->timeout.tv_sec + socket->timeout.tv_usec / 1e6 : -1;
-}
-
-bool ox_stream_timed_out(const php_stream *stream)
-{
-    php_netstream_data_t *socket = socket_of(stream);
-    return socket && socket->timeout_event;
-}
-
-bool ox_stream_has_unread(const php_stream *stream)
-{
-    php_netstream_data_t *socket = socket_of(stream);
-    char byte;
-    return stream->writepos > stream->readpos ||
-           (socket && recv(socket->socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0);
-}
-
-/* What has arrived stays readable after a shutdown, so it is read here. */
-void ox_stream_sever(php_stream *stream)
-{
-    php_netstream_data_t *socket = socket_of(stream);
-    char unwanted[4096];
-    if (socket) {
-        shutdown(socket->socket, SHUT_RDWR);
-        while (recv(socket->socket, unwanted, sizeof unwanted, MSG_DONTWAIT) > 0) {
-        }
-    }
-    stream->readpos = stream->writepos;
-    stream->eof = true;
 }

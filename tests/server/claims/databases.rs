@@ -203,3 +203,30 @@ fn one_call_of_a_cycle_fails_at_once() {
     );
     assert_eq!(second.text(), "2");
 }
+
+#[test]
+fn a_reconnect_waits_for_the_holder() {
+    let mysql = Mysql::start();
+    let stage = Stage::new(builder(&mysql.boot()));
+    let port = mysql.relay.addr().port();
+    for (identify, reconnect) in [
+        (
+            "value($pdo, 'SELECT connection_id()')",
+            "$pdo->__construct($dsn, 'root')".to_owned(),
+        ),
+        (
+            "$mysqli->query('SELECT connection_id()')->fetch_column()",
+            format!("$mysqli->connect('127.0.0.1', 'root', '', 'test', {port})"),
+        ),
+    ] {
+        let stays =
+            format!("$old = {identify}; pause(); return $old === {identify} ? $old : null;");
+        let [old, new] = stage.in_turns(&stays, &format!("{reconnect}; return {identify};"));
+        assert_ne!(old, "null");
+        assert_ne!(old, new);
+        assert_eq!(stage.run(&format!("return {identify};")), new);
+    }
+    let failed = stage.run("$pdo->__construct(\"$dsn-missing\", 'root');");
+    assert!(failed.starts_with("PDOException"), "{failed}");
+    assert_eq!(stage.run("return $mysqli->ping();"), "true");
+}

@@ -102,3 +102,15 @@ fn a_statement_that_is_nearly_done_outlasts_the_end_of_its_tree() {
     assert_eq!(stage.run(exits), "");
     assert_eq!(stage.run(identify), before);
 }
+
+#[test]
+fn a_deadline_in_a_long_postgresql_statement_rolls_back() {
+    let postgres = postgres();
+    let stage =
+        Stage::new(builder(&postgres_boot(&postgres)).expect_error("Maximum execution time"));
+    let late = "$pgpdo->exec(\"BEGIN; INSERT INTO t (v) VALUES ('a')\");
+                set_time_limit(1); value($pgpdo, \"SELECT 'a', pg_sleep(600)\");";
+    stage.start(late).finish().assert_status(504);
+    assert_eq!(stage.run("return value($pgpdo, \"SELECT 'b'\");"), "b");
+    assert_eq!(take_postgres_rows(&postgres), "");
+}

@@ -7,5 +7,6 @@ mod databases;
 mod endings;
 mod persistent;
 mod pools;
+mod shuffle;
 mod stage;
 mod streams;

@@ -114,3 +114,19 @@ fn a_persistent_postgresql_connection_is_not_reset_under_its_holder() {
     assert_eq!(answers, ["a", "null"]);
     assert_eq!(take_postgres_rows(&postgres), "b");
 }
+
+#[test]
+fn a_persistent_mysqli_link_goes_back_without_its_transaction() {
+    let mysql = Mysql::start();
+    let stage = Stage::new(builder(""));
+    let port = mysql.relay.addr().port();
+    for ending in ["", "$own->close();"] {
+        let code = format!(
+            "$own = new mysqli('p:127.0.0.1', 'root', '', 'test', {port}); $own->begin_transaction();
+             $own->query(\"INSERT INTO t (v) VALUES ('a')\"); {ending}"
+        );
+        assert_eq!(stage.run(&code), "null");
+        mysql.server.sql("LOCK TABLES test.t WRITE NOWAIT");
+        assert_eq!(mysql.take_rows(), "");
+    }
+}

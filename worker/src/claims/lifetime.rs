@@ -6,9 +6,9 @@ use php_sapi::fiber;
 use php_sapi::wrap::{Proceed, Watcher, Wrapping};
 
 use super::clients::{self, mysqli, pdo};
-use super::ledger;
 use super::link::{CLASSES, Client, Link, MYSQLI, PDO, PGSQL, class_of, with_aliases};
 use super::turn::{forget, vacate};
+use super::{ledger, settle};
 use crate::scheduler::current;
 
 pub(super) fn install(functions: &Wrapping) {
@@ -81,6 +81,8 @@ fn free(object: &Value, proceed: Proceed) -> Result<()> {
         // Its statements may still be in other hands.
         (Link::Database(Driver::Mysqli, _), _) => fiber::without_switching(|| {
             forget(link);
+            // It must be freed whatever happens here.
+            let _ = settle::before_closing(link);
             proceed()
         }),
         _ => {

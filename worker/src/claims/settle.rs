@@ -100,6 +100,18 @@ fn settle_database(
     Ok(())
 }
 
+/// A persistent mysqli link keeps its transaction, and its locks, until it is used again.
+pub(super) fn before_closing(link: Link) -> Result<()> {
+    match (link, link.database()) {
+        (Link::Database(Driver::Mysqli, _), Some(database))
+            if database.state() == State::InTransaction =>
+        {
+            database.roll_back(false).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(super) fn note_rollback(link: Link) {
     let message = format!(
         "Rolled back a transaction that was left open on a {}",

@@ -13,8 +13,8 @@ use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{Call, Proceed, Wrapping};
 
 use super::link::{Client, Link, class_of, with_aliases};
-use super::refusal;
-use super::turn::{Turn, Want, take_turn};
+use super::turn::{Turn, Want, forget, take_turn};
+use super::{refusal, settle};
 
 pub(super) fn install(functions: &Wrapping) {
     pdo::install(functions);
@@ -80,12 +80,13 @@ fn relink(call: &Call, object: Option<&Value>) -> Result<()> {
         let (link, alive) = (turn.link, object.clone());
         let outer = with_aliases(|aliases| aliases.insert(id, link));
         let result = turn.run(Some(object), || {
+            settle::before_closing(link)?;
             let result = call.proceed();
             if outer.is_none() {
                 with_aliases(|aliases| aliases.remove(&id));
             }
             if Link::of(&alive) != Some(link) {
-                super::turn::forget(link);
+                forget(link);
             }
             Ok(result?)
         });

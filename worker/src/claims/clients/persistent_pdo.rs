@@ -30,20 +30,21 @@ fn not_built(refusal: Refusal) -> Result<()> {
 }
 
 fn construct(call: &Call) -> Result<()> {
-    if let Some(Link::Database(..)) = call.this().and_then(Link::of) {
-        // PDO would replace the connection in place, whoever is using it.
-        return refusal::throw(
-            PDO,
-            "Cannot call the constructor twice while coroutines run",
-        );
-    }
+    // A subclass may reconnect by calling it again.
+    let is_connected = matches!(call.this().and_then(Link::of), Some(Link::Database(..)));
     // SAFETY: this is the guard of the constructor and of its static twin.
     let Some(source) = (unsafe { PersistentSource::of(call) })? else {
         return match builtin::is_throwing() {
             true => Ok(()),
+            false if is_connected => super::relink(call, call.this()),
             false => Ok(call.proceed()?),
         };
     };
+    if is_connected {
+        // PDO would free the old connection under its statements.
+        let message = "persistent connection not built: the object has a connection already";
+        return refusal::throw(PDO, message);
+    }
     let opening = Link::Opening(number_for(&source.key(source.name.as_deref())));
     let _opening = match take_turn(|| Some(opening), Want::CALL) {
         Ok(turn) => turn,
