@@ -72,6 +72,41 @@ namespace {
     /** In worker mode, other requests run meanwhile. */
     function oxphp_usleep(int $microseconds): void {}
 
+    /**
+     * Runs the closure in an async process, and returns a promise id.
+     *
+     * @throws OxPHP\Async\AsyncException
+     */
+    function oxphp_async(Closure $closure, mixed ...$args): int {}
+
+    /**
+     * The task's result. A timeout, in seconds, cancels the task.
+     *
+     * @throws OxPHP\Async\AsyncException
+     */
+    function oxphp_async_await(int $promise_id, float $timeout = 0.0): mixed {}
+
+    /**
+     * @param int[] $promise_ids
+     * @return array<int, mixed> The results by promise id, in input order.
+     * @throws OxPHP\Async\AsyncException
+     */
+    function oxphp_async_await_all(array $promise_ids, float $timeout = 0.0): array {}
+
+    /**
+     * @param int[] $promise_ids
+     * @return array{id: int, value: mixed} The first task to end.
+     * @throws OxPHP\Async\AsyncException
+     */
+    function oxphp_async_await_race(array $promise_ids, float $timeout = 0.0): array {}
+
+    /**
+     * @param int[] $promise_ids
+     * @return array{id: int, value: mixed} The first task to succeed.
+     * @throws OxPHP\Async\AsyncException
+     */
+    function oxphp_async_await_any(array $promise_ids, float $timeout = 0.0): array {}
+
     /** @return array<string, string> */
     function getallheaders(): array {}
 
@@ -580,6 +615,36 @@ namespace OxPHP\Coroutine {
 
 namespace OxPHP\Async {
     class AsyncException extends \Exception {}
+
+    /** Only oxphp_async_await_any() fills its lists. */
+    class TimeoutException extends AsyncException
+    {
+        private $partialErrors = [];
+        private $cancelledPromiseIds = [];
+
+        /** @return array<int, \Throwable> By promise id. */
+        public function getPartialErrors(): array {}
+
+        /** @return list<int> */
+        public function getCancelledPromiseIds(): array {}
+    }
+
+    /** Every task given to oxphp_async_await_any() has failed. */
+    class AggregateAsyncException extends AsyncException
+    {
+        private $errors = [];
+        private $errorMap = [];
+        private $promiseIds = [];
+
+        /** @return list<\Throwable> In input order. */
+        public function getErrors(): array {}
+
+        /** @return array<int, \Throwable> By promise id. */
+        public function getErrorMap(): array {}
+
+        /** @return list<int> */
+        public function getPromiseIds(): array {}
+    }
 }
 
 namespace OxPHP\Decorator {

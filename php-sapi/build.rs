@@ -27,7 +27,7 @@ fn main() {
             "shim/resident.c",
         ])
         .files(["shim/extension.c", "shim/input.c", "shim/values.c"])
-        .file("shim/closure.c")
+        .files(["shim/closure.c", "shim/interrupt.c"])
         .files(["shim/intercept.c", "shim/prologue.c"])
         .file("shim/snapshot.c")
         .file("shim/statics.c")

@@ -1,5 +1,6 @@
 #include "closure.h"
 
+#include <php_main.h>
 #include <zend_exceptions.h>
 
 void ox_open_closure(const zval *value, ox_closure *closure)
@@ -101,14 +102,29 @@ static void process_once(zend_ast *root)
     }
 }
 
+/* OPcache only pretends to open a file that it holds. */
+static bool open_for_real(zend_file_handle *file)
+{
+    if (file->type != ZEND_HANDLE_FILENAME) {
+        return true;
+    }
+    if (file->opened_path) {
+        zend_string_release(file->opened_path);
+        file->opened_path = NULL;
+    }
+    return php_stream_open_for_zend_ex(file, USE_PATH | STREAM_OPEN_FOR_INCLUDE) == SUCCESS;
+}
+
 zend_op_array *ox_compile_statements(zend_op_array *(*compile)(zend_file_handle *, int),
                                      zend_file_handle *file, int type)
 {
     char *source;
     size_t len;
     /* First, because a stream wrapper may compile other files. */
-    if (zend_stream_fixup(file, &source, &len) == FAILURE) {
-        return compile(file, type);
+    if (!open_for_real(file) || zend_stream_fixup(file, &source, &len) == FAILURE) {
+        int failure = type == ZEND_REQUIRE ? ZMSG_FAILED_REQUIRE_FOPEN : ZMSG_FAILED_INCLUDE_FOPEN;
+        zend_message_dispatcher(failure, ZSTR_VAL(file->filename));
+        return NULL;
     }
     zend_op_array *volatile code = NULL;
     zend_ast_process_t process = next_process = zend_ast_process;

@@ -163,6 +163,9 @@ static void interrupt(zend_execute_data *frame)
     if (attention) {
         attention = false;
         ox_check_interruption();
+        if (ox_on_pause) {
+            ox_on_pause();
+        }
     }
     if (next_interrupt) {
         next_interrupt(frame);

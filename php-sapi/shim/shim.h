@@ -71,6 +71,13 @@ void ox_define_stream(const char *name, const char *url, const char *mode);
 /* Safe in a signal handler. */
 void ox_request_attention(void);
 
+/* If set, called at the script's next step after ox_request_attention(). It may bail out. */
+extern void (*ox_on_pause)(void);
+
+/* For that hook. Returns whether an exception may now be thrown, and then one must be. May bail
+ * out. */
+bool ox_prepare_to_throw(void);
+
 /* Raises the error for a pending interruption now. */
 void ox_check_interruption(void);
 

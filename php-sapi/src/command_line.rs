@@ -33,6 +33,18 @@ pub struct Setup {
     pub hide_environment: bool,
 }
 
+impl Setup {
+    /// The server's SAPI with these ini settings. Its strings are never freed.
+    pub(crate) fn sapi(&self) -> ffi::sapi_module_struct {
+        ffi::sapi_module_struct {
+            ini_entries: ini_overrides(&self.defines),
+            php_ini_path_override: (self.ini_path.clone()).map_or(null_mut(), CString::into_raw),
+            php_ini_ignore: self.no_ini_files.into(),
+            ..callbacks::sapi()
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StartError {
     Engine,
@@ -67,11 +79,8 @@ impl Interpreter {
             getenv: None,
             log_message: Some(log_message),
             ini_defaults: Some(ini_defaults),
-            ini_entries: ini_overrides(&setup.defines),
-            php_ini_path_override: setup.ini_path.map_or(null_mut(), CString::into_raw),
-            php_ini_ignore: setup.no_ini_files.into(),
             phpinfo_as_text: 1,
-            ..callbacks::sapi()
+            ..setup.sapi()
         };
         let hooks = ffi::ox_hooks {
             write: Some(write),

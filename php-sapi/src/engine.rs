@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_void};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::command_line::Setup;
 use crate::{Host, callbacks, ffi};
 
 thread_local! {
@@ -59,6 +60,7 @@ pub struct Engine {
 
 impl Engine {
     /// Reads php.ini, loads the extensions and preloads. The cause of a failure goes to the host's log.
+    /// With a `setup`, the ini settings are those of that command line.
     ///
     /// # Safety
     /// `extension` must point to a `zend_module_entry` with a start-up function, valid for ever.
@@ -66,9 +68,11 @@ impl Engine {
         host: &'static dyn Host,
         extension: *mut c_void,
         php_binary: CString,
+        setup: Option<Setup>,
     ) -> Result<Self, Bailout> {
-        let (sapi, hooks) = (callbacks::sapi(), &callbacks::HOOKS);
-        // SAFETY: the caller vouches for `extension`, and `sapi` points to statics only.
+        let sapi = setup.map_or_else(callbacks::sapi, |setup| setup.sapi());
+        let hooks = &callbacks::HOOKS;
+        // SAFETY: the caller vouches for `extension`, and `sapi` points to nothing that is freed.
         unsafe { Self::start_as(sapi, hooks, host, extension, php_binary) }
     }
 

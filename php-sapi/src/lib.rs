@@ -19,6 +19,7 @@ pub mod guard;
 mod host;
 pub mod input;
 pub mod intercept;
+pub mod interrupt;
 pub mod memory;
 pub mod opcache;
 pub mod output;

@@ -19,7 +19,7 @@ use crate::hooks::Hooks;
 use crate::notice::LogLine;
 
 const MAX_PACKET: usize = 192 * 1024;
-const MAX_DESCRIPTORS: usize = 4;
+const MAX_DESCRIPTORS: usize = 16;
 
 /// The argument that makes `oxphp-worker` a prototype, with the control socket as standard input.
 pub const PROTOTYPE_ARGUMENT: &str = "--prototype";
@@ -37,6 +37,8 @@ pub struct Boot {
     pub shared: crate::shared::Settings,
     /// Present in worker mode.
     pub resident: Option<Resident>,
+    /// Present with an async pool, whose queue's handles then come last.
+    pub tasks: Option<crate::tasks::Settings>,
 }
 
 /// How workers keep an application in memory.
@@ -81,7 +83,7 @@ impl Preset {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
-    /// Carries the worker's channel handles.
+    /// Carries the worker's channel handles. With an async pool, its task line comes last.
     Spawn {
         /// Unique among the living workers of a generation. It is recorded in their claims.
         worker: usize,
@@ -102,6 +104,17 @@ pub enum Command {
     Kill {
         worker: usize,
     },
+}
+
+impl Command {
+    pub fn worker_mut(&mut self) -> &mut usize {
+        match self {
+            Self::Spawn { worker, .. }
+            | Self::Diagnose { worker }
+            | Self::Interrupt { worker }
+            | Self::Kill { worker } => worker,
+        }
+    }
 }
 
 /// The php.ini values that the supervisor acts on.

@@ -20,6 +20,8 @@ pub mod script;
 #[cfg(not(loom))]
 pub mod shared;
 pub mod spans;
+#[cfg(not(loom))]
+pub mod tasks;
 mod wake;
 pub mod wire;
 

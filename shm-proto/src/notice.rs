@@ -16,6 +16,8 @@ pub enum Notice {
     /// The worker has got through the engine's locks, as `Command::Spawn` asked it to show.
     LocksPassed,
     Log(LogLine),
+    /// The bytes that an async task has printed.
+    Discarded(u64),
     Opcache(OpcacheState),
     Deadlock(Deadlock),
     /// A resident worker takes no more requests, and exits when those in flight have ended.

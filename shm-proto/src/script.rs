@@ -17,7 +17,7 @@ pub enum Source {
     Stdin,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Options {
     /// Each is `key` or `key=value`.
     pub defines: Vec<OsString>,
@@ -27,6 +27,10 @@ pub struct Options {
     pub no_superglobals: bool,
     /// `None` for the defaults.
     pub shared: Option<crate::shared::Settings>,
+    /// The descriptor of the line to an async pool.
+    pub task_line: Option<i32>,
+    /// The descriptor of the shared heap, if that pool has it too.
+    pub heap: Option<i32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,6 +55,13 @@ impl Invocation {
         if let Some(Ok(settings)) = options.shared.as_ref().map(serde_json::to_string) {
             words.extend(["--shared".into(), settings.into()]);
         }
+        for (name, descriptor) in [("--task-line", options.task_line), ("--heap", options.heap)] {
+            words.extend(
+                descriptor
+                    .into_iter()
+                    .flat_map(|fd| [name.into(), fd.to_string().into()]),
+            );
+        }
         match self.source {
             Source::File(path) => words.extend(["-f".into(), path]),
             Source::Code(code) => words.extend(["-r".into(), code]),
@@ -72,6 +83,8 @@ impl Invocation {
                 "--shared" => {
                     options.shared = serde_json::from_str(words.next()?.to_str()?).ok()?
                 }
+                "--task-line" => options.task_line = Some(words.next()?.to_str()?.parse().ok()?),
+                "--heap" => options.heap = Some(words.next()?.to_str()?.parse().ok()?),
                 "-f" => break Source::File(words.next()?),
                 "-r" => break Source::Code(words.next()?),
                 "--stdin" => break Source::Stdin,

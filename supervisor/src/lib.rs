@@ -18,6 +18,7 @@ mod routing;
 mod server;
 mod shared;
 mod static_files;
+mod tasks;
 mod tls;
 mod worker_executable;
 

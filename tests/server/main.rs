@@ -18,6 +18,7 @@ mod pool;
 mod privileges;
 mod scenes;
 mod snapshot;
+mod tasks;
 mod unruly_scripts;
 mod wordpress;
 mod worker;

@@ -183,11 +183,19 @@ impl Host for Server {
     }
 
     fn script_ended(&self, ending: Ending) {
+        if ending == Ending::Returned && crate::tasks::is_async_process() {
+            php_sapi::guard::run(|| _ = resident::serve_tasks());
+        }
         coroutine::end_script(ending);
     }
 
     fn read_body(&self, offset: u64, into: &mut [u8]) -> usize {
-        with_exchange(|exchange| exchange.read_body(offset, into)).unwrap_or(0)
+        // A task's body is the task, and no input of its own.
+        with_exchange(|exchange| {
+            (!crate::tasks::is_async_process()).then(|| exchange.read_body(offset, into))
+        })
+        .flatten()
+        .unwrap_or(0)
     }
 
     fn variables(&self, variables: &mut Variables) {

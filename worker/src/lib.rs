@@ -19,6 +19,7 @@ mod serve;
 mod shared;
 mod snapshot;
 mod spans;
+mod tasks;
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStringExt;

@@ -17,10 +17,11 @@ use shm_proto::channel::Sender;
 use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation, Socket, reap_child};
 use shm_proto::notice::Level;
 use shm_proto::queue::Claimer;
+use shm_proto::tasks::FIRST_SEAT;
 
 use crate::host::{self, Role};
 use crate::request::Exchange;
-use crate::{api, interrupts, php_binary, serve, shared};
+use crate::{api, interrupts, php_binary, script, serve, shared, tasks};
 
 pub(crate) fn main() -> ExitCode {
     match run() {
@@ -39,12 +40,19 @@ fn run() -> Result<()> {
     let (boot, mut handles) = (control.receive::<Boot>()?).context("the supervisor has gone")?;
     host::assume(Role::Prototype(control));
     let boot = host::set_boot(boot);
+    let task_queue = (boot.tasks.as_ref())
+        .map(|tasks| {
+            let last_two = handles.split_off(handles.len().saturating_sub(2));
+            anyhow::Ok(Claimer::open(exactly(last_two)?, tasks.queue_slots)?)
+        })
+        .transpose()?;
     shared::attach(boot.shared, handles.pop_if(|_| boot.shared.enabled))?;
     let queue = Claimer::open(exactly(handles)?, boot.queue_slots)?;
 
     interrupts::install_signal_handlers()?;
+    let setup = (boot.tasks.as_ref()).and_then(|tasks| tasks.options.clone().map(script::setup));
     // SAFETY: the module entry is never freed, and has a start-up function.
-    let engine = unsafe { Engine::start(&host::Server, api::extension(), php_binary()?) }
+    let engine = unsafe { Engine::start(&host::Server, api::extension(), php_binary()?, setup) }
         .map_err(|_| anyhow!("PHP could not start; check php.ini and opcache.preload"))?;
     let settings = engine.settings();
     host::tell_supervisor(&Event::Booted(EngineInfo {
@@ -54,9 +62,14 @@ fn run() -> Result<()> {
     }));
 
     match fork_workers(&engine)? {
-        Some(new) => {
+        Some(mut new) => {
+            let is_async = new.id >= FIRST_SEAT;
+            if let Some(line) = boot.tasks.as_ref().and_then(|_| new.channel.pop()) {
+                tasks::connect(line, is_async);
+            }
+            let queue = task_queue.filter(|_| is_async).unwrap_or(queue);
             let sender = Sender::open(exactly(new.channel)?)?;
-            let exchange = Exchange::new(boot, new.id, new.slot, queue, sender);
+            let exchange = Exchange::new(boot, new.id % FIRST_SEAT, new.slot, queue, sender);
             serve::run(engine, exchange, new.check_locks)
         }
         None => Ok(()),

@@ -20,10 +20,11 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
         engine.pass_through_shared_locks();
         with_exchange(|exchange| exchange.notify(&Notice::LocksPassed));
     }
-    if let Some(settings) = &boot.resident {
+    if let Some(settings) = resident::settings() {
         resident::run_bootstrap(engine, boot, settings);
         return Ok(());
     }
+    php_sapi::state::stop_watching();
     with_exchange(Exchange::report_ready);
 
     let mut opcache = opcache::Watch::default();

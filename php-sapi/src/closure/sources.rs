@@ -202,6 +202,9 @@ pub fn declare(source: Source) -> Result<Declared> {
     let version = match loaded(source.path) {
         Some(loaded) => loaded.version,
         None => {
+            host();
+            // SAFETY: `host` checked the thread.
+            let mark = unsafe { Mark::now() };
             let main = compile_quietly(NEXT_COMPILER.get().expect("tracked"), source.path)?;
             if main.is_null() {
                 return Ok(Declared::Missing);
@@ -216,7 +219,7 @@ pub fn declare(source: Source) -> Result<Declared> {
                 };
                 adopted.files.insert(source.path.into(), loaded);
                 // SAFETY: as above.
-                if !unsafe { adopted.list_classes(main) } {
+                if !unsafe { adopted.list_classes(main, mark) } {
                     declared = Declared::NameTaken;
                 }
             });
@@ -234,14 +237,18 @@ impl Adopted {
     ///
     /// # Safety
     /// `main` must stay valid until the PHP request ends.
-    unsafe fn list_classes(&mut self, main: Code) -> bool {
-        let mut all_free = true;
+    unsafe fn list_classes(&mut self, main: Code, before: Mark) -> bool {
         // SAFETY: as the caller guarantees.
         unsafe {
             let (path, classes) = (
                 table::bytes((*main).filename),
                 global!(executor_globals.class_table),
             );
+            let mut all_free = !before.classes(path).any(|class| {
+                let name = table::bytes((*class).name).to_ascii_lowercase();
+                (*class).ce_flags & ffi::ZEND_ACC_TOP_LEVEL != 0
+                    && self.waiting.contains_key(&*name)
+            });
             for opcode in super::opcodes(main) {
                 if [ffi::ZEND_DECLARE_CLASS, ffi::ZEND_DECLARE_CLASS_DELAYED]
                     .contains(&opcode.opcode.into())
@@ -257,8 +264,8 @@ impl Adopted {
                     };
                 }
             }
+            all_free
         }
-        all_free
     }
 }
 

@@ -62,6 +62,7 @@ mod class;
 mod convert;
 mod declare;
 mod enums;
+mod property;
 mod signature;
 mod state;
 mod stop;

@@ -90,6 +90,7 @@ struct Steps {
 
 thread_local! {
     static SWITCHING: Cell<bool> = const { Cell::new(false) };
+    static WATCHING: Cell<bool> = const { Cell::new(true) };
     static DAMAGED: Cell<bool> = const { Cell::new(false) };
     /// A request has moved the baseline since the bootstrap last ran.
     static BOOTSTRAP_IS_BEHIND: Cell<bool> = const { Cell::new(false) };
@@ -126,6 +127,15 @@ fn run<'a>(steps: impl Iterator<Item = &'a Steps> + Clone, step: impl Fn(&Steps)
 /// Call it during the start-up of a resident worker's engine.
 pub fn watch(functions: &Wrapping) {
     (Parts::STEPS.iter()).for_each(|steps| (steps.watch)(functions));
+}
+
+/// For a process that was forked after [`watch`], but starts afresh for each request.
+pub fn stop_watching() {
+    WATCHING.set(false);
+}
+
+fn is_watching() -> bool {
+    WATCHING.get()
 }
 
 /// The state of a request that is not running. It must be put back, or its memory leaks.

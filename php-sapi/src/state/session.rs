@@ -83,7 +83,7 @@ impl Part for Session {
     fn watch(functions: &Wrapping) {
         functions.wrap("session_set_save_handler", &|call: &Call| {
             call.proceed()?;
-            match globals().filter(|_| call.returned_true()) {
+            match globals().filter(|_| call.returned_true() && super::is_watching()) {
                 // SAFETY: the engine calls this on its thread, and the closure owns nothing.
                 Some(session) => unsafe { catch_bailout(|| keep_save_handler(session)) },
                 None => Ok(()),

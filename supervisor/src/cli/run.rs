@@ -11,8 +11,8 @@ use shm_proto::script::{Invocation, Options, SCRIPT_ARGUMENT, Source};
 
 use crate::config::{Report, Variables};
 use crate::privileges::{Privileges, UserSpec};
-use crate::shared;
 use crate::worker_executable::WorkerExecutable;
+use crate::{shared, tasks};
 
 /// Lets an `oxphp` tell that a script started it, most likely as `PHP_BINARY`.
 const RUN_PID: &str = "OXPHP_RUN_PID";
@@ -58,6 +58,10 @@ impl Run {
         }
         let executable = WorkerExecutable::open()?;
         privileges.apply()?;
+        if variables.async_workers > 0 {
+            tasks::start_beside_script(&variables, &mut self.invocation, &executable)
+                .context("Cannot start the async pool")?;
+        }
         let error = (executable.command())
             .arg(SCRIPT_ARGUMENT)
             .args(self.invocation.encode())
@@ -74,9 +78,16 @@ fn parent_is_a_script() -> bool {
 /// Reads no other variable, so that a mistake in the server's settings stops no script.
 fn script_variables() -> Result<Variables> {
     let mut report = Report::default();
-    let applies = |name: &str| name == "SUPERGLOBALS_ENABLED" || name.starts_with("SHARED_");
+    let applies = |name: &str| {
+        matches!(name, "SUPERGLOBALS_ENABLED" | "RUNTIME_HOOKS")
+            || name.starts_with("SHARED_")
+            || name.starts_with("ASYNC_")
+    };
     let lookup = |name: &str| env::var_os(name).filter(|_| applies(name));
     let variables = Variables::read(lookup, &mut report);
+    if variables.async_workers > 0 {
+        tasks::check_bootstrap(&variables, &mut report);
+    }
     if let Some(error) = report.errors.first() {
         bail!("{error}");
     }

@@ -37,6 +37,7 @@ impl Config {
     pub fn resolve(mut variables: Variables, report: &mut Report) -> Option<Self> {
         replace_deprecated(&mut variables, report);
         report.check(kernel::probe());
+        crate::tasks::check_bootstrap(&variables, report);
         Hooks::parse(&variables.runtime_hooks, |warning| report.warn(warning));
         snapshot::resolve(&mut variables, report);
         if variables.header_timeout_seconds.is_zero() {

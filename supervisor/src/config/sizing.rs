@@ -96,6 +96,20 @@ impl Sizing {
         }
     }
 
+    /// For a pool that has only async processes.
+    pub fn no_workers() -> Self {
+        Self {
+            cpus: Cpus::detect(),
+            min_workers: 0,
+            max_workers: 0,
+            tokio_workers: 1,
+            queue_capacity: 1,
+            queue_max_waiting: 0,
+            php_workers_auto: false,
+            tokio_workers_auto: false,
+        }
+    }
+
     /// The starting sizes of the pool and of the runtime, as the log shows them.
     fn labels(&self) -> [String; 2] {
         [

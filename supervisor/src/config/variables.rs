@@ -72,6 +72,10 @@ variables! {
     queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
     worker_max_memory_mib: u64 = "0", parse::count::<_, 0>, Stop;
     worker_max_concurrency: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
+    async_workers: usize = "0", parse::between::<_, 0, 4096>, Stop;
+    async_queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
+    async_max_fibers: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
+    async_bootstrap: PathBuf, parse::path, Stop;
     runtime_hooks: String = "0", parse::text, Stop;
     worker_snapshot: bool, parse::boolean, Stop;
     worker_snapshot_verify: bool = "false", parse::boolean, Stop;

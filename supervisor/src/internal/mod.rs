@@ -165,6 +165,8 @@ impl Internal {
         if let Some(pool) = &self.pool {
             gauges::set(&mut pool.status(0), &self.sizing);
             families = METRICS.with_a_queue.gather();
+            let limits = crate::tasks::Limits::new(&self.variables);
+            families.extend(crate::tasks::metrics(limits, pool.tasks_in_flight()));
             if self.variables.is_worker_mode() {
                 families.extend(METRICS.in_worker_mode.gather());
             }

@@ -9,9 +9,14 @@ use crate::tls::MinVersion;
 
 pub(super) fn show(variables: &Variables, sizing: &Sizing, router: &Router) -> Value {
     let levels = Compression::levels(variables);
+    let tasks = crate::tasks::Limits::new(variables);
     let mut settings = json!({
         "access_log": variables.access_log.name(),
         "app_preset": variables.app_preset.map(|preset| preset.name()),
+        "async_in_flight_cap": tasks.in_flight,
+        "async_max_fibers": tasks.max_fibers,
+        "async_queue_capacity": tasks.queue_capacity,
+        "async_workers": tasks.workers,
         "brotli_level": levels[Coding::Brotli as usize],
         "drain_timeout_seconds": variables.drain_timeout_seconds.as_secs(),
         "executor_type": if variables.executor == Executor::Stub { "stub" } else { "sapi" },

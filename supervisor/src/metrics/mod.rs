@@ -16,6 +16,9 @@ pub use request::{AccessLog, Observation, shortened};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
+/// Takes what the pool counts of async processes, which is not about requests.
+pub static UNLISTED: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
 #[derive(Clone, Copy)]
 pub enum Cancellation {
     ClientAbort,
@@ -178,6 +181,21 @@ metrics! {
         admission_slots_available: IntGauge = m.gauge(), "Free queue slots.";
         admission_wait_budget_us: IntGauge = m.gauge(), "Microseconds that a request arriving now may wait.";
         admission_wait_budget_ceiling_us: IntGauge = m.gauge(), "QUEUE_WAIT_TIMEOUT_MS in microseconds.";
+    }
+    with_an_async_pool {
+        async_tasks_in_flight: IntGauge = m.gauge(), "Async tasks that are queued or running.";
+        async_tasks_in_flight_limit: IntGauge = m.gauge(), "ASYNC_MAX_FIBERS times ASYNC_WORKERS.";
+    }
+    after_a_task {
+        async_tasks_dispatched_total: IntCounter = m.counter(), "Async tasks accepted.";
+        async_tasks_completed_total: IntCounter = m.counter(), "Async tasks that returned.";
+        async_tasks_failed_total: IntCounter = m.counter(), "Async tasks that threw, exited or were lost.";
+        async_tasks_cancelled_total: IntCounter = m.counter(), "Async tasks that an await gave up on.";
+        async_tasks_rejected_total: IntCounter = m.counter(), "Async tasks refused at their dispatch.";
+        async_tasks_stranded_total: IntCounter = m.counter(), "Async tasks still running a second after their cancellation.";
+    }
+    after_task_output {
+        async_output_discarded_bytes_total: IntCounter = m.counter(), "Bytes that async tasks printed.";
     }
     in_worker_mode {
         worker_mode_enabled: IntGauge = m.gauge(), "1, since this exists only in worker mode.";

@@ -6,7 +6,7 @@ use shm_proto::frame::{Output, Progress};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Pool;
-use super::flights::FlightId;
+use super::flights::{FlightId, Flights};
 
 /// Why a request's script will deliver no more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,11 +73,24 @@ pub(super) enum Source {
 /// The receiving end of one request. Dropping it early means that the client has gone.
 pub struct Call {
     pub(super) pool: Arc<Pool>,
+    pub(super) is_task: bool,
     pub(super) id: FlightId,
     pub(super) source: Source,
 }
 
 impl Call {
+    fn flights(&self) -> parking_lot::MutexGuard<'_, Flights> {
+        match &self.pool.async_crew {
+            Some(crew) if self.is_task => crew.flights.lock(),
+            _ => self.pool.flights.lock(),
+        }
+    }
+
+    /// Whether the last delivery has been taken.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.source, Source::Ended)
+    }
+
     /// Safe to cancel.
     pub async fn next(&mut self) -> Delivery {
         let lost = || Err(Failure::NoWorker);
@@ -100,12 +113,12 @@ impl Call {
 
     /// Lets the script send more, now that a chunk of `len` bytes has been put somewhere.
     pub fn grant(&self, len: usize) {
-        (self.pool.flights.lock()).grant(self.id, shm_proto::frame::cost(len));
+        self.flights().grant(self.id, shm_proto::frame::cost(len));
     }
 
     /// An event stream never ends by itself, so a drain does not wait for it.
     pub fn mark_endless(&self) {
-        self.pool.flights.lock().mark_endless(self.id);
+        self.flights().mark_endless(self.id);
     }
 
     /// Drops the remaining output of a script whose client has all that it needs.
@@ -114,9 +127,9 @@ impl Call {
     }
 
     fn abandon(&mut self, client_gone: bool) {
-        if !matches!(self.source, Source::Ended) {
+        if !self.has_ended() {
             self.source = Source::Ended;
-            self.pool.flights.lock().abandon(self.id, client_gone);
+            self.flights().abandon(self.id, client_gone);
         }
     }
 }

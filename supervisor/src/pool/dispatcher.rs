@@ -22,15 +22,26 @@ use crate::worker_executable::WorkerExecutable;
 /// How often deadlines and drains are checked. An idle pool keeps no clock running.
 const TICK: Duration = Duration::from_millis(50);
 
-/// What one pass over the generations works with.
+/// What one pass over the generations works with, for one crew of each.
+#[derive(Clone, Copy)]
 pub(super) struct Turn<'a> {
     pub(super) now: Duration,
+    pub(super) pool: &'a Arc<Pool>,
+    /// The same for the async processes.
+    pub(super) for_tasks: Option<&'a Turn<'a>>,
     pub(super) rules: &'a Rules,
     pub(super) flights: &'a Mutex<Flights>,
     pub(super) bell: &'a Bell,
     pub(super) executable: &'a WorkerExecutable,
     pub(super) endings: &'a TaskTracker,
     pub(super) replacement_needed: &'a Notify,
+}
+
+impl Turn<'_> {
+    /// For the request workers, then for any async processes.
+    pub(super) fn of_each_crew(&self) -> impl Iterator<Item = &Turn<'_>> {
+        std::iter::once(self).chain(self.for_tasks)
+    }
 }
 
 struct Every {
@@ -109,14 +120,25 @@ impl Dispatcher {
         while let Poll::Ready(Ok(mut rung)) = self.bell.poll_read_ready(cx) {
             rung.clear_ready();
         }
-        let turn = &Turn {
+        let turn = Turn {
             now: now(),
+            pool: &self.pool,
+            for_tasks: None,
             rules: &pool.rules,
             flights: &pool.flights,
             bell: self.bell.get_ref(),
             executable: &self.executable,
             endings: &pool.endings,
             replacement_needed: &pool.replacement_needed,
+        };
+        let for_tasks = pool.async_crew.as_ref().map(|crew| Turn {
+            rules: &crew.rules,
+            flights: &crew.flights,
+            ..turn
+        });
+        let turn = &Turn {
+            for_tasks: for_tasks.as_ref(),
+            ..turn
         };
         let mut generations = pool.generations.lock();
         let (tick, scan) = (self.tick.is_due(turn.now), self.scan.is_due(turn.now));
@@ -136,13 +158,16 @@ impl Dispatcher {
             pool.generation_ended.notify_one();
         }
 
+        if let Some(turn) = turn.for_tasks {
+            turn.flights.lock().advance(turn.now);
+        }
         let mut flights = pool.flights.lock();
         let next_expiry = flights.expire(turn.now);
         flights.advance(turn.now);
         if scan && pool.rules.resident {
             watch_for_stall(&generations, &mut flights, turn.now);
         }
-        let in_flight = flights.len();
+        let in_flight = flights.len() + pool.tasks_in_flight();
         let admission = &mut flights.admission;
         if self.look.is_due(turn.now) {
             admission.budget.look(admission.queued == 0);
@@ -158,8 +183,8 @@ impl Dispatcher {
 
         let at_rest = calm
             && generations
-                .iter()
-                .all(|generation| generation.is_at_rest(pool.rules.min_workers));
+                .iter_mut()
+                .all(|generation| generation.is_at_rest(turn));
         let for_generations = generations
             .iter_mut()
             .filter_map(|generation| generation.dispatch(turn, cx))

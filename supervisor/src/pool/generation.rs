@@ -1,18 +1,20 @@
 //! One prototype with its queue and workers, from boot to the end of its drain.
 
 use std::os::fd::OwnedFd;
-use std::sync::Weak;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use shm_proto::control::{Boot, EngineInfo, Event, Occupation};
+use shm_proto::tasks::FIRST_SEAT;
 use tokio::sync::oneshot;
 
 use super::backoff::Backoff;
 use super::dispatcher::Turn;
-use super::notices;
 use super::prototype::Prototype;
 use super::workers::{UNWIND_TIME, Workers};
+use super::{Desk, Pool, notices};
 use crate::metrics::METRICS;
 
 pub(super) enum Phase {
@@ -43,8 +45,12 @@ pub(super) struct Generation {
     boot: Boot,
     /// What goes with `boot`.
     handles: Vec<OwnedFd>,
+    pub(super) prototype: Option<Prototype>,
     /// `None` while there is no prototype.
     pub(super) workers: Option<Workers>,
+    /// Also `None` without an async pool.
+    pub(super) async_workers: Option<Workers>,
+    tasks_in_flight: Arc<AtomicUsize>,
     /// Known once the prototype has booted.
     engine: Option<EngineInfo>,
     backoff: Backoff,
@@ -65,11 +71,34 @@ impl Generation {
             users,
             boot,
             handles,
+            prototype: None,
             workers: None,
+            async_workers: None,
+            tasks_in_flight: Arc::default(),
             engine: None,
             backoff: Backoff::default(),
             asked_for_replacement: false,
         }
+    }
+
+    pub(super) fn desk(&self, pool: &Arc<Pool>) -> Option<Desk> {
+        self.boot.tasks.as_ref().map(|_| Desk {
+            pool: pool.clone(),
+            generation: self.id,
+            taken: self.tasks_in_flight.clone(),
+        })
+    }
+
+    /// The request workers and any async processes, each with its view of the turn.
+    fn crews<'a>(
+        &'a mut self,
+        turn: &'a Turn,
+    ) -> impl Iterator<Item = (&'a mut Workers, &'a Turn<'a>)> {
+        (self.workers.iter_mut().chain(&mut self.async_workers)).zip(turn.of_each_crew())
+    }
+
+    fn has_work(&self, turn: &Turn) -> bool {
+        turn.flights.lock().has_any_of(self.id) || self.tasks_in_flight.load(Relaxed) > 0
     }
 
     /// Whether its workers are blocked for good, so that `successor` should run its queue.
@@ -82,11 +111,10 @@ impl Generation {
         if self.workers.is_none() && turn.now >= self.backoff.until && self.needs_workers() {
             self.launch(turn);
         }
-        let Some(workers) = &mut self.workers else {
-            return;
-        };
-        workers.collect(turn);
-        while let Poll::Ready(event) = workers.prototype.poll_event(cx) {
+        (self.crews(turn)).for_each(|(workers, turn)| workers.collect(turn));
+        while let (Some(prototype), Some(workers)) = (&mut self.prototype, &self.workers)
+            && let Poll::Ready(event) = prototype.poll_event(cx)
+        {
             match event {
                 Some(Event::Booted(engine)) => {
                     (self.engine, self.backoff) = (Some(engine), Backoff::default())
@@ -96,7 +124,12 @@ impl Generation {
                     worker,
                     pid,
                     failure,
-                }) => workers.on_exit(turn, worker, pid, failure),
+                }) => {
+                    let crew = usize::from(worker >= FIRST_SEAT);
+                    if let Some((workers, turn)) = self.crews(turn).nth(crew) {
+                        workers.on_exit(turn, worker - turn.rules.first_seat, pid, failure);
+                    }
+                }
                 Some(Event::Occupied { worker, with }) => {
                     let kind = match with {
                         Occupation::Waiting => "io",
@@ -128,7 +161,13 @@ impl Generation {
             };
             return self.on_failure(turn, Some(cause.into()));
         }
-        let done = workers.ready() >= turn.rules.min_workers
+        // The first generation has no other to fall back on, and requests need no async process.
+        let tasks = (self.async_workers.as_ref().zip(turn.for_tasks)).filter(|_| self.id > 1);
+        if tasks.is_some_and(|(workers, _)| workers.has_failed_to_start_one()) {
+            return self.on_failure(turn, Some("an async process could not start".into()));
+        }
+        let done = (workers.ready() >= turn.rules.min_workers
+            && tasks.is_none_or(|(workers, turn)| workers.ready() >= turn.rules.min_workers))
             || serve_by.is_some_and(|moment| failed || turn.now >= moment);
         if let Some(engine) = self.engine.as_ref().filter(|_| done)
             && let Phase::Booting { waiter, .. } =
@@ -147,9 +186,16 @@ impl Generation {
 
     fn launch(&mut self, turn: &Turn) {
         // By now the kernel has ended the last prototype's workers, so none can claim after this.
-        turn.flights.lock().fail_orphans(self.id, |_| false);
+        for turn in turn.of_each_crew() {
+            turn.flights.lock().fail_orphans(self.id, |_| false);
+        }
         match Prototype::launch(turn.executable, &self.boot, &self.handles) {
-            Ok(prototype) => self.workers = Some(Workers::new(self.id, prototype)),
+            Ok(prototype) => {
+                let (desk, opcache) = (self.desk(turn.pool), Arc::default());
+                let crew = || Workers::new(self.id, desk.clone(), Arc::clone(&opcache));
+                (self.workers, self.async_workers) = (Some(crew()), turn.for_tasks.map(|_| crew()));
+                self.prototype = Some(prototype);
+            }
             Err(error) => {
                 self.on_failure(turn, Some(format!("cannot start oxphp-worker: {error}")))
             }
@@ -158,9 +204,12 @@ impl Generation {
 
     /// Gives up a boot. Later on, a new prototype takes over the queue, with all that waits in it.
     fn on_failure(&mut self, turn: &Turn, cause: Option<String>) {
-        let mut flights = turn.flights.lock();
-        flights.fail_orphans(self.id, |_| false);
-        flights.set_available(self.id, self.engine.take().is_some());
+        let had_booted = self.engine.take().is_some();
+        for turn in turn.of_each_crew() {
+            let mut flights = turn.flights.lock();
+            flights.fail_orphans(self.id, |_| false);
+            flights.set_available(self.id, had_booted);
+        }
         self.backoff.fail(turn.now);
         let waiter = match std::mem::replace(&mut self.phase, Phase::Ended) {
             Phase::Booting { waiter, .. } => Some(waiter),
@@ -169,10 +218,8 @@ impl Generation {
                 None
             }
         };
-        let child = self
-            .workers
-            .take()
-            .map(|workers| workers.prototype.dismiss());
+        (self.workers, self.async_workers) = (None, None);
+        let child = self.prototype.take().map(Prototype::dismiss);
         turn.endings.spawn(async move {
             let ending = match child {
                 Some(child) => child.finish().await,
@@ -189,44 +236,47 @@ impl Generation {
     /// Wakes and starts the workers that its queue needs. Returns when to look again.
     pub(super) fn dispatch(&mut self, turn: &Turn, cx: &mut Context) -> Option<Duration> {
         let needs_workers = self.needs_workers();
-        let Some(workers) = &mut self.workers else {
+        let Some(mut prototype) = self.prototype.take() else {
             return needs_workers.then_some(self.backoff.until);
         };
-        let (to_wake, backlog) = {
-            let mut flights = turn.flights.lock();
-            (flights.announce(self.id), flights.backlog(self.id))
-        };
-        workers.wake(to_wake);
-        let look_again = self
-            .engine
-            .as_ref()
-            .filter(|_| needs_workers)
-            .and_then(|_| workers.staff(turn, backlog));
-        workers.prototype.poll_flush(cx);
+        let (id, staffs) = (self.id, needs_workers && self.engine.is_some());
+        let look_again = self.crews(turn).filter_map(|(workers, turn)| {
+            let (to_wake, backlog) = {
+                let mut flights = turn.flights.lock();
+                (flights.announce(id), flights.backlog(id))
+            };
+            workers.wake(to_wake);
+            let look_again = staffs.then(|| workers.staff(turn, backlog));
+            for (mut command, descriptors) in workers.commands.drain(..) {
+                *command.worker_mut() += turn.rules.first_seat;
+                prototype.send(command, descriptors);
+            }
+            look_again?
+        });
+        let look_again = look_again.min();
+        self.prototype.insert(prototype).poll_flush(cx);
         look_again
     }
 
-    pub(super) fn is_at_rest(&self, min_workers: usize) -> bool {
+    pub(super) fn is_at_rest(&mut self, turn: &Turn) -> bool {
         matches!(self.phase, Phase::Serving)
-            && self
-                .workers
-                .as_ref()
-                .is_some_and(|workers| workers.is_at_rest(min_workers))
+            && self.prototype.is_some()
+            && (self.crews(turn)).all(|(workers, turn)| workers.is_at_rest(turn.rules.min_workers))
     }
 
     pub(super) fn tick(&mut self, turn: &Turn) {
-        if let Some(workers) = &mut self.workers {
-            let serving = matches!(self.phase, Phase::Serving);
+        if let (Some(workers), Some(others)) = (&mut self.workers, &mut self.async_workers) {
+            workers.cache_held_elsewhere = others.holds_cache();
+            others.cache_held_elsewhere = workers.holds_cache();
+        }
+        let (serving, mut is_locked_out) = (matches!(self.phase, Phase::Serving), false);
+        for (workers, turn) in self.crews(turn) {
             workers.tick(turn, serving);
-            if serving
-                && workers.has_met_an_orphaned_lock(turn.now)
-                && !std::mem::replace(&mut self.asked_for_replacement, true)
-            {
-                tracing::warn!(
-                    "A dead worker has left an APCu lock held, starting a new generation"
-                );
-                turn.replacement_needed.notify_one();
-            }
+            is_locked_out |= workers.has_met_an_orphaned_lock(turn.now);
+        }
+        if serving && is_locked_out && !std::mem::replace(&mut self.asked_for_replacement, true) {
+            tracing::warn!("A dead worker has left an APCu lock held, starting a new generation");
+            turn.replacement_needed.notify_one();
         }
         self.drain(turn);
     }
@@ -234,8 +284,7 @@ impl Generation {
     fn drain(&mut self, turn: &Turn) {
         let until = match self.phase {
             Phase::Draining { until, shutdown } => {
-                let done =
-                    self.users.strong_count() == 0 && !turn.flights.lock().has_any_of(self.id);
+                let done = self.users.strong_count() == 0 && !self.has_work(turn);
                 if !done && turn.now < until {
                     if shutdown {
                         self.cancel(turn, false);
@@ -248,8 +297,8 @@ impl Generation {
             _ => return,
         };
         self.cancel(turn, true);
-        let mut busy = turn.flights.lock().has_any_of(self.id);
-        if let Some(workers) = self.workers.as_mut().filter(|_| turn.rules.resident) {
+        let mut busy = self.has_work(turn);
+        for (workers, turn) in self.crews(turn).filter(|(_, turn)| turn.rules.resident) {
             workers.retire_all(turn);
             busy |= workers.live() > 0;
         }
@@ -260,9 +309,12 @@ impl Generation {
     }
 
     fn cancel(&mut self, turn: &Turn, everything: bool) {
-        let seats = turn.flights.lock().cancel(self.id, everything);
-        if let Some(workers) = &mut self.workers {
-            seats.into_iter().for_each(|seat| workers.alert(seat));
+        let mut crews = self.workers.iter_mut().chain(&mut self.async_workers);
+        for turn in turn.of_each_crew() {
+            let seats = turn.flights.lock().cancel(self.id, everything);
+            if let Some(workers) = crews.next() {
+                seats.into_iter().for_each(|seat| workers.alert(seat));
+            }
         }
     }
 
@@ -274,9 +326,9 @@ impl Generation {
     }
 
     pub(super) fn end(self, turn: &Turn) {
-        turn.flights.lock().close_lane(self.id);
-        if let Some(workers) = self.workers {
-            turn.endings.spawn(workers.prototype.dismiss().finish());
+        (turn.of_each_crew()).for_each(|turn| turn.flights.lock().close_lane(self.id));
+        if let Some(prototype) = self.prototype {
+            turn.endings.spawn(prototype.dismiss().finish());
         }
     }
 }

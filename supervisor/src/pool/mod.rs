@@ -2,6 +2,7 @@
 
 mod backoff;
 mod call;
+mod desk;
 mod dispatcher;
 mod flights;
 mod generation;
@@ -9,6 +10,7 @@ mod notices;
 mod prototype;
 mod workers;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -18,7 +20,8 @@ use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use shm_proto::Bell;
 use shm_proto::control::{Boot, EngineInfo, Resident};
-use shm_proto::queue::Publisher;
+use shm_proto::queue::{MAX_SLOTS, Publisher};
+use shm_proto::script::Options;
 use shm_proto::shared::Heap;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -27,10 +30,13 @@ use tokio_util::task::TaskTracker;
 
 use crate::admission::{Admission, Limits, QueueState};
 use crate::config::{Sizing, Variables};
+use crate::metrics::{METRICS, Metrics};
 use crate::routing::Router;
 use crate::worker_executable::WorkerExecutable;
 use call::Recipient;
 pub use call::{Call, Delivery, Failure};
+use desk::AsyncCrew;
+pub use desk::{Desk, Place};
 use flights::Flights;
 pub use flights::Submission;
 use generation::{Generation, Phase};
@@ -53,7 +59,16 @@ struct Rules {
     /// The most requests that one worker holds.
     concurrency: usize,
     max_memory_bytes: u64,
+    /// What its seats count from in control messages.
+    first_seat: usize,
+    metrics: &'static Metrics,
     snapshot: Option<shm_proto::control::Snapshot>,
+}
+
+impl Rules {
+    fn is_for_tasks(&self) -> bool {
+        self.first_seat > 0
+    }
 }
 
 pub struct Pool {
@@ -65,6 +80,7 @@ pub struct Pool {
     /// Locked before `flights`, and hardly ever by anyone but the dispatcher.
     generations: Mutex<Vec<Generation>>,
     flights: Mutex<Flights>,
+    async_crew: Option<AsyncCrew>,
     last_generation: AtomicU64,
     dispatcher: AtomicWaker,
     /// Prototypes that have been told to end.
@@ -112,6 +128,20 @@ impl Pool {
         sizing: &Sizing,
         executable: WorkerExecutable,
     ) -> std::io::Result<Arc<Self>> {
+        Self::with_heap(
+            variables,
+            sizing,
+            executable,
+            crate::shared::create_heap(variables)?,
+        )
+    }
+
+    pub fn with_heap(
+        variables: &Variables,
+        sizing: &Sizing,
+        executable: WorkerExecutable,
+        heap: Option<Heap>,
+    ) -> std::io::Result<Arc<Self>> {
         let limits = Limits {
             capacity: sizing.queue_capacity,
             max_waiting: sizing.queue_max_waiting,
@@ -124,34 +154,39 @@ impl Pool {
             1
         };
         let shared = crate::shared::settings(variables);
+        let rules = Rules {
+            min_workers: sizing.min_workers,
+            max_workers: sizing.max_workers,
+            idle_time: variables.php_workers_idle_seconds,
+            drain_time: variables.drain_timeout_seconds,
+            resident,
+            concurrency,
+            snapshot: variables.snapshot(),
+            max_memory_bytes: variables.worker_max_memory_mib << 20,
+            first_seat: 0,
+            metrics: &METRICS,
+        };
         let pool = Arc::new(Self {
-            heap: shared.enabled.then(|| Heap::create(shared)).transpose()?,
-            rules: Rules {
-                min_workers: sizing.min_workers,
-                max_workers: sizing.max_workers,
-                idle_time: variables.php_workers_idle_seconds,
-                drain_time: variables.drain_timeout_seconds,
-                resident,
-                concurrency,
-                snapshot: variables.snapshot(),
-                max_memory_bytes: variables.worker_max_memory_mib << 20,
-            },
+            heap,
             boot: Boot {
                 // A request keeps its memory from the queue until its last frame has been read.
                 queue_slots: (2 * (sizing.queue_capacity + sizing.max_workers * concurrency))
-                    .min(shm_proto::queue::MAX_SLOTS),
+                    .min(MAX_SLOTS),
                 document_root: Default::default(),
                 superglobals: variables.superglobals_enabled,
                 response_buffer_bytes: variables.response_buffer_bytes,
                 hooks: variables.hooks(),
                 shared,
                 resident: None,
+                tasks: None,
             },
             generations: Mutex::default(),
             flights: Mutex::new(Flights::new(
                 Admission::new(limits, variables.queue_wait_timeout_ms),
-                resident,
+                &rules,
             )),
+            rules,
+            async_crew: AsyncCrew::new(variables),
             last_generation: AtomicU64::new(0),
             dispatcher: AtomicWaker::new(),
             endings: TaskTracker::new(),
@@ -179,14 +214,57 @@ impl Pool {
                 report_statics: self.rules.snapshot.is_none()
                     && tracing::enabled!(tracing::Level::DEBUG),
             }),
+            tasks: self.task_settings(router.document_root(), router.document_root(), None),
             ..self.boot.clone()
         };
+        self.start_generation(boot).await
+    }
+
+    /// For a command-line script, which works in `root` and lies at `start`.
+    pub async fn boot_for_script(
+        self: &Arc<Self>,
+        root: &Path,
+        start: &Path,
+        options: Options,
+    ) -> Result<Entrance> {
+        let boot = Boot {
+            document_root: root.into(),
+            tasks: self.task_settings(root, start, Some(options)),
+            ..self.boot.clone()
+        };
+        self.start_generation(boot).await
+    }
+
+    fn task_settings(
+        &self,
+        root: &Path,
+        start: &Path,
+        options: Option<Options>,
+    ) -> Option<shm_proto::tasks::Settings> {
+        let crew = self.async_crew.as_ref()?;
+        Some(shm_proto::tasks::Settings {
+            queue_slots: crew.limits.in_flight.min(MAX_SLOTS),
+            resident: Resident {
+                max_memory_bytes: crew.rules.max_memory_bytes,
+                ..crate::tasks::bootstrap(crew.bootstrap.as_deref(), root, start, crew.limits)
+            },
+            options,
+        })
+    }
+
+    async fn start_generation(self: &Arc<Self>, boot: Boot) -> Result<Entrance> {
         let (queue, handles) =
             Publisher::create(boot.queue_slots).context("Cannot create the request queue")?;
         let mut handles = Vec::from(handles);
         handles.extend(self.heap.as_ref().map(Heap::share).transpose()?);
         let id = self.last_generation.fetch_add(1, Relaxed) + 1;
         let ((waiter, booted), in_use) = (oneshot::channel(), Arc::new(()));
+        if let (Some(crew), Some(tasks)) = (&self.async_crew, &boot.tasks) {
+            let (queue, more) =
+                Publisher::create(tasks.queue_slots).context("Cannot create the task queue")?;
+            crew.flights.lock().open_lane(id, queue, tasks.queue_slots);
+            handles.extend(more);
+        }
         self.flights.lock().open_lane(id, queue, boot.queue_slots);
         let generation = Generation::new(
             id,
@@ -245,15 +323,12 @@ impl Pool {
 
     /// Ends every PHP process, and waits until they have gone.
     pub async fn stop(&self) {
-        if self.rules.resident {
+        if self.rules.resident || self.async_crew.is_some() {
             self.let_workers_exit().await;
         }
         let generations = std::mem::take(&mut *self.generations.lock());
-        for workers in generations
-            .into_iter()
-            .filter_map(|generation| generation.workers)
-        {
-            self.endings.spawn(workers.prototype.dismiss().finish());
+        for prototype in generations.into_iter().filter_map(|it| it.prototype) {
+            self.endings.spawn(prototype.dismiss().finish());
         }
         self.endings.close();
         self.endings.wait().await;
@@ -278,9 +353,15 @@ impl Pool {
         self.replacement_needed.notified().await;
     }
 
-    /// Scripts that run or wait to, answered or not.
+    /// Scripts and async tasks that run or wait to, answered or not.
     pub fn in_flight(&self) -> usize {
-        self.flights.lock().len()
+        // In this order, since a script may hand over to a task between the two looks.
+        let scripts = self.flights.lock().len();
+        scripts + self.tasks_in_flight()
+    }
+
+    pub fn tasks_in_flight(&self) -> usize {
+        self.async_crew.as_ref().map_or(0, AsyncCrew::in_flight)
     }
 
     pub fn wait_budget(&self) -> Duration {
@@ -315,6 +396,12 @@ impl Pool {
 }
 
 impl Entrance {
+    /// `None` without an async pool.
+    pub fn desk(&self) -> Option<Desk> {
+        let generations = self.pool.generations.lock();
+        (generations.iter().find(|it| it.id == self.generation))?.desk(&self.pool)
+    }
+
     pub fn submit(&self, request: Submission) -> Result<Call, Failure> {
         let (pool, (recipient, source)) = (self.pool.clone(), Recipient::new());
         let submitted = pool
@@ -325,6 +412,7 @@ impl Entrance {
         pool.dispatcher.wake();
         Ok(Call {
             pool,
+            is_task: false,
             id: submitted?,
             source,
         })

@@ -35,3 +35,12 @@ pub fn log_deadlock(deadlock: &Deadlock) {
         "Shared mutexes are deadlocked"
     );
 }
+
+/// `None` with shared state off.
+pub fn create_heap(variables: &Variables) -> std::io::Result<Option<shm_proto::shared::Heap>> {
+    let settings = settings(variables);
+    (settings
+        .enabled
+        .then(|| shm_proto::shared::Heap::create(settings)))
+    .transpose()
+}

@@ -124,8 +124,11 @@ fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
     // Enough workers that a scrape cannot find them all busy. Only snapshot mode has every metric.
     let server = monitored()
         .env("WORKER_SNAPSHOT", "true")
+        .env("ASYNC_WORKERS", "1")
+        .file("task.php", "<?php oxphp_async(fn () => print 'unseen');")
         .workers(3)
         .start();
+    server.get("/task.php").assert_status(200);
     let slow = server.request("/slow.php").spawn();
     server.site().wait_for_arrival("go");
     let prometheus = scrape(&server);

@@ -27,6 +27,7 @@ fn declare(api: &Declarations) {
     crate::coroutine::declare(api);
     crate::decorators::declare(api);
     crate::shared::declare(api);
+    crate::tasks::declare(api);
 }
 
 pub(crate) fn extension() -> *mut c_void {
@@ -44,6 +45,7 @@ pub(crate) fn extension() -> *mut c_void {
             worker::forget_instance();
             crate::shared::release_everything();
             php_sapi::closure::forget();
+            crate::tasks::release_all();
         },
     };
     extension.into_module_entry()
@@ -53,4 +55,5 @@ pub(crate) fn extension() -> *mut c_void {
 /// Classic mode needs no such step, since they go with the heap.
 pub(crate) fn release_request_values() {
     http::release_values();
+    crate::tasks::release_scope();
 }

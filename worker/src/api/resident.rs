@@ -6,7 +6,10 @@ use shm_proto::notice::Level;
 use crate::{host, resident};
 
 pub(super) fn declare(api: &Declarations) {
-    api.function("oxphp_is_worker(): bool", |_| Ok(resident::is_enabled()));
+    api.function(
+        "oxphp_is_worker(): bool",
+        |_| Ok(resident::is_worker_mode()),
+    );
     api.function("oxphp_worker(callable $handler): bool", |call| {
         if !resident::is_enabled() {
             let message = "oxphp_worker() does nothing outside worker mode";

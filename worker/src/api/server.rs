@@ -13,7 +13,7 @@ fn server_info(_: &Call) -> Result<Array> {
     info.set("version", shm_proto::VERSION)?;
     info.set("worker_id", worker_id())?;
     info.set("request_time", php_sapi::request_time())?;
-    info.set("worker_mode", crate::resident::is_enabled())?;
+    info.set("worker_mode", crate::resident::is_worker_mode())?;
     let mut hooks = Array::new();
     for name in crate::hooks::installed().names() {
         hooks.push(name)?;

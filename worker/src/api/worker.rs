@@ -66,10 +66,9 @@ pub(super) fn declare(api: &Declarations) {
         .declare();
     (api.class(&WORKER).is_final().with_state())
         .method("static current(): self", current)
-        .method(
-            "static isWorkerMode(): bool",
-            |_| Ok(resident::is_enabled()),
-        )
+        .method("static isWorkerMode(): bool", |_| {
+            Ok(resident::is_worker_mode())
+        })
         .method("id(): int", |_| Ok(worker_id()))
         .method("startTime(): float", |_| Ok(START_TIME.get()))
         .method("requestCount(): int", |_| {

@@ -3,6 +3,7 @@
 mod body;
 mod head;
 mod response;
+mod task;
 mod variables;
 
 use std::os::fd::BorrowedFd;
@@ -46,6 +47,8 @@ pub(crate) struct InFlight {
     body: Body,
     deadline: Option<u64>,
     cancellation_raised: bool,
+    /// The bytes that an async task has printed.
+    discarded: u64,
     pub(crate) values_released: bool,
     /// What went wrong, if it is something that counts against a resident worker.
     pub(crate) failure: Option<String>,
@@ -65,6 +68,8 @@ pub(crate) struct Exchange {
     pub(crate) boot: &'static Boot,
     /// What the queue knows this worker by.
     seat: usize,
+    /// Its requests are async tasks, which have no client and no deadline.
+    runs_tasks: bool,
     pub(crate) worker_id: usize,
     pub(crate) requests_taken: u64,
     link: Link,
@@ -84,6 +89,7 @@ impl Exchange {
         Self {
             boot,
             seat,
+            runs_tasks: crate::tasks::is_async_process(),
             worker_id,
             requests_taken: 0,
             link: Link {
@@ -147,6 +153,7 @@ impl Exchange {
                 body: Body::default(),
                 deadline: None,
                 cancellation_raised: false,
+                discarded: 0,
                 values_released: false,
                 failure: None,
                 spans: None,
@@ -163,6 +170,9 @@ impl Exchange {
         }
         let previous = std::mem::replace(&mut self.running, request);
         self.publish_running();
+        if self.runs_tasks {
+            self.catch_up_on_cancellation();
+        }
         previous
     }
 
@@ -200,14 +210,14 @@ impl Exchange {
     pub(crate) fn restart_time_limit(&mut self, seconds: u64) {
         let from_now = || monotonic_nanos().saturating_add(seconds.saturating_mul(1_000_000_000));
         if let Some(request) = &mut self.running {
-            request.deadline = (seconds > 0).then(from_now);
+            request.deadline = (seconds > 0 && !self.runs_tasks).then(from_now);
             self.publish_running();
         }
     }
 
     /// Why the running request must end now.
     pub(crate) fn interruption(&self) -> Option<Interruption> {
-        let request = self.running.as_ref()?;
+        let request = self.running.as_ref().filter(|_| !self.runs_tasks)?;
         if !request.cancellation_raised && self.link.queue.feedback(request.ticket).cancelled {
             return Some(Interruption::Cancelled);
         }
@@ -260,6 +270,12 @@ impl Exchange {
 
     pub(crate) fn variables(&self, variables: &mut Variables) {
         match (&self.running, &self.boot.resident) {
+            _ if self.runs_tasks => {
+                variables.add(
+                    *b"DOCUMENT_ROOT",
+                    self.boot.document_root.as_encoded_bytes(),
+                );
+            }
             (Some(_), _) if self.boot.superglobals => {
                 variables::list(&self.request(), self.boot, variables);
             }
@@ -285,7 +301,7 @@ impl Exchange {
         &mut self,
         step: impl FnOnce(&mut Response, &mut Link, Ticket) -> T,
     ) -> Option<T> {
-        let request = self.running.as_mut()?;
+        let request = self.running.as_mut().filter(|_| !self.runs_tasks)?;
         Some(step(
             &mut request.buffers.response,
             &mut self.link,
@@ -307,6 +323,9 @@ impl Exchange {
     }
 
     pub(crate) fn write(&mut self, data: &mut &[u8]) -> Result<Flow, Starved> {
+        if let Some(task) = self.running.as_mut().filter(|_| self.runs_tasks) {
+            task.discarded += data.len() as u64;
+        }
         (self.respond(|response, link, ticket| response.write(link, ticket, data)))
             .unwrap_or(Ok(Flow::Continue))
     }
@@ -322,7 +341,8 @@ impl Exchange {
 
     /// Also true if no request runs.
     pub(crate) fn is_answered(&self) -> bool {
-        (self.running.as_ref()).is_none_or(|request| request.buffers.response.is_answered())
+        self.runs_tasks
+            || (self.running.as_ref()).is_none_or(|request| request.buffers.response.is_answered())
     }
 
     pub(crate) fn has_flushed(&self) -> bool {

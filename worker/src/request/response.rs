@@ -70,6 +70,10 @@ impl Response {
         Ok(())
     }
 
+    pub(super) fn open_without_head(&mut self, status: u16) {
+        (self.state.stage, self.state.status) = (Stage::Open, status);
+    }
+
     pub(super) fn fail(&mut self, failure: Failure) {
         if self.state.failure != Some(Failure::Timeout) {
             self.state.failure = Some(failure);

@@ -85,7 +85,7 @@ pub(super) fn set_exit((reason, announced): Exit) {
     ANNOUNCED.set(announced);
 }
 
-pub(super) fn count_success() {
+fn count_success() {
     FAILURES.set(0);
 }
 
@@ -99,7 +99,19 @@ pub(super) fn count_failure(cause: &str) {
     }
 }
 
-pub(super) fn check_after_request(ending: Ending) {
+/// Call it at the end of a request or a task. It has not `completed` if its client has left.
+pub(crate) fn account_for(ending: Ending, completed: bool) {
+    crate::scheduler::end_turn();
+    let failure = with_exchange(|exchange| exchange.running.as_mut()?.failure.take()).flatten();
+    match (failure, ending) {
+        (Some(cause), _) => count_failure(&cause),
+        (None, Ending::Returned | Ending::Exited) if completed => count_success(),
+        (None, _) => {}
+    }
+    check_after_request(ending);
+}
+
+fn check_after_request(ending: Ending) {
     let usage = memory::usage() as u64;
     with_exchange(|exchange| exchange.channel().set_memory(usage));
     if settings().is_some_and(|settings| (1..usage).contains(&settings.max_memory_bytes)) {

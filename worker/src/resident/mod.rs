@@ -13,16 +13,22 @@ use shm_proto::control::{Boot, Resident};
 use shm_proto::notice::{Level, RecycleReason, log_text};
 
 use crate::host::{self, with_exchange};
-pub(crate) use health::{exit_reason, schedule_exit};
-pub(crate) use serving::{Progress, serve, serve_one};
+use crate::tasks;
+pub(crate) use health::{account_for, exit_reason, schedule_exit};
+pub(crate) use serving::{Progress, sample_opcache, serve, serve_one, serve_tasks};
 
 thread_local! {
     static BOOTSTRAP_ERROR: std::cell::Cell<Option<String>> = const { std::cell::Cell::new(None) };
 }
 
-/// `None` outside worker mode.
+/// `None` unless this process is a resident worker or an async process.
 pub(crate) fn settings() -> Option<&'static Resident> {
-    host::boot()?.resident.as_ref()
+    tasks::process_settings().or(host::boot()?.resident.as_ref())
+}
+
+/// The server's mode, whatever this process does.
+pub(crate) fn is_worker_mode() -> bool {
+    host::boot().is_some_and(|boot| boot.resident.is_some())
 }
 
 pub(crate) fn is_enabled() -> bool {
@@ -30,7 +36,7 @@ pub(crate) fn is_enabled() -> bool {
 }
 
 pub(crate) fn install(functions: &Wrapping) {
-    if is_enabled() {
+    if is_enabled() || host::boot().is_some_and(|boot| boot.tasks.is_some()) {
         php_sapi::state::watch(functions);
         serving::watch_opcache_reset(functions);
     }
@@ -63,11 +69,11 @@ pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident
         document_root: boot.document_root.as_bytes(),
         ..RequestInfo::default()
     };
-    let outcome = engine.run_code(
-        &info,
-        php_sapi::opcache::find_clock,
-        &crate::snapshot::before_bootstrap(),
-    );
+    let (code, file) = match tasks::is_async_process() {
+        true => (tasks::bootstrap_code(settings), info.script_real_path),
+        false => (crate::snapshot::before_bootstrap(), info.script_filename),
+    };
+    let outcome = engine.run_code(&info, php_sapi::opcache::find_clock, &code);
     host::exit_if_forked_by_script();
     if serving::has_begun() {
         // A script that loops by itself leaves the loop to be replaced.
@@ -81,8 +87,9 @@ pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident
     let cause = match (outcome, BOOTSTRAP_ERROR.take()) {
         (Outcome::ScriptUnavailable(error), _) => format!("cannot be opened: {error}"),
         (_, Some(error)) => format!("failed: {error}"),
+        _ if tasks::is_async_process() => "called exit()".into(),
         _ => "ended without calling oxphp_worker()".into(),
     };
-    let file = log_text(info.script_filename);
+    let file = log_text(file);
     host::log(Level::Error, format!("The bootstrap {file} {cause}"));
 }

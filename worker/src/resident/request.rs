@@ -1,7 +1,7 @@
 //! One request of a resident worker, on its fiber.
 
 use php_sapi::extension::Value;
-use php_sapi::guard::{self, Ending};
+use php_sapi::guard;
 use php_sapi::resident::Request;
 
 use super::{health, serving};
@@ -62,12 +62,5 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     let ending = unsafe { request.end(keep_input, claims::end_task) };
 
     crate::coroutine::statics::review(true);
-    crate::scheduler::end_turn();
-    let failure = with_exchange(|exchange| exchange.running.as_mut()?.failure.take()).flatten();
-    match (failure, ending) {
-        (Some(cause), _) => health::count_failure(&cause),
-        (None, Ending::Returned | Ending::Exited) if completed => health::count_success(),
-        (None, _) => {}
-    }
-    health::check_after_request(ending);
+    health::account_for(ending, completed);
 }

@@ -15,7 +15,7 @@ use crate::coroutine::{self, events};
 use crate::host::with_exchange;
 use crate::request::{Exchange, InFlight};
 use crate::scheduler::{self, Driver, TaskId};
-use crate::{hooks, opcache, snapshot};
+use crate::{hooks, opcache, snapshot, tasks};
 
 /// With hooks on, a fresh process's first request stays alone for this long after it first parks.
 /// Applications set much up lazily in it, and do not expect to be entered again meanwhile.
@@ -47,7 +47,7 @@ fn with_opcache_watch(action: fn(&mut opcache::Watch)) {
     OPCACHE.set(watch);
 }
 
-pub(super) fn sample_opcache() {
+pub(crate) fn sample_opcache() {
     with_opcache_watch(opcache::Watch::sample);
 }
 
@@ -90,14 +90,20 @@ impl Progress {
 /// Serves requests until this process must end.
 pub(crate) fn serve(handler: &Value) -> Result<()> {
     let limit = settings().map_or(1, |settings| settings.max_concurrency);
-    Loop::enter(handler, false)?.run(limit);
+    Loop::for_handler(handler, false)?.run(limit);
     events::stop()
+}
+
+/// An async process's loop, which follows its bootstrap.
+pub(crate) fn serve_tasks() -> Result<()> {
+    let limit = settings().map_or(1, |settings| settings.max_concurrency);
+    Loop::enter(Rc::new(tasks::run), false).map(|tasks| tasks.run(limit))
 }
 
 /// Serves one request. The script then goes on with that request's input, until its next call.
 /// Returns false if this process must end instead.
 pub(crate) fn serve_one(handler: &Value) -> Result<bool> {
-    Loop::enter(handler, true)?.run(1);
+    Loop::for_handler(handler, true)?.run(1);
     let Some(request) = HELD.take() else {
         return events::stop().map(|()| false);
     };
@@ -109,13 +115,21 @@ pub(crate) fn serve_one(handler: &Value) -> Result<bool> {
 
 struct Loop {
     driver: Driver,
-    handler: Rc<Value>,
+    /// Runs the request that has been taken, short of its last frame.
+    job: Rc<dyn Fn()>,
     only_one: bool,
 }
 
 impl Loop {
-    fn enter(handler: &Value, only_one: bool) -> Result<Self> {
-        let handler = Rc::new(handler.to_closure()?);
+    fn for_handler(handler: &Value, only_one: bool) -> Result<Self> {
+        if tasks::is_async_process() {
+            return Err(ERROR.throw("An async process cannot serve requests"));
+        }
+        let handler = handler.to_closure()?;
+        Self::enter(Rc::new(move || request::run(&handler, only_one)), only_one)
+    }
+
+    fn enter(job: Rc<dyn Fn()>, only_one: bool) -> Result<Self> {
         if !BEGUN.get() && scheduler::current() == TaskId::OUTER {
             events::start()?;
         }
@@ -133,7 +147,7 @@ impl Loop {
         }
         Ok(Self {
             driver,
-            handler,
+            job,
             only_one,
         })
     }
@@ -180,7 +194,12 @@ impl Loop {
                 parked => Intake::Beside(parked),
             };
             let started = intake != Intake::Closed && self.start_next();
-            if started && !served && limit > 1 && hooks::installed().any() {
+            if started
+                && !served
+                && limit > 1
+                && hooks::installed().any()
+                && !tasks::is_async_process()
+            {
                 self.driver
                     .wake_at(*head_start.insert(scheduler::after(HEAD_START_SECONDS)));
             }
@@ -207,10 +226,10 @@ impl Loop {
             });
             return true;
         };
-        let (handler, hold) = (self.handler.clone(), self.only_one);
+        let (job, hold) = (self.job.clone(), self.only_one);
         IN_FLIGHT.set(IN_FLIGHT.get() + 1);
         self.driver.start_request(fiber, taken, move || {
-            request::run(&handler, hold);
+            job();
             IN_FLIGHT.set(IN_FLIGHT.get() - 1);
             with_exchange(|exchange| match hold {
                 true => {

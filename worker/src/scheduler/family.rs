@@ -8,10 +8,13 @@ use super::waiting::step_aside;
 use super::{Task, TaskId, add, can_park, current, has_started, switch_to, with};
 use crate::host::with_exchange;
 use crate::request::Exchange;
+use crate::tasks::cancellation;
 
 /// How a task must end, as soon as it runs again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Doom {
+    /// With an exception that it may catch. Only for an async task.
+    Cancel,
     /// Running its `finally` blocks.
     Unwind,
     /// As after a fatal error.
@@ -98,12 +101,13 @@ pub(crate) fn force_to_end(id: TaskId) {
 }
 
 /// Returns whether the running task is doomed. It then ends when the running function returns.
-fn meet_doom() -> bool {
-    let unwinds = |doom: &mut Doom| *doom == Doom::Unwind;
+pub(crate) fn meet_doom() -> bool {
+    let unwinds = |doom: &mut Doom| *doom <= Doom::Unwind;
     match with(|scheduler| {
         let doom = &mut scheduler.current().doom;
         doom.take_if(unwinds).or(*doom)
     }) {
+        Some(Doom::Cancel) => cancellation::throw(),
         Some(Doom::Unwind) => guard::unwind(),
         Some(Doom::Abandon) => php_sapi::request_attention(),
         None => return false,
@@ -115,6 +119,7 @@ fn meet_doom() -> bool {
 /// request's own task, which then has the others unwind. One that is not `patient` cannot wait for
 /// that, and unwinds now.
 pub(super) fn begin_to_end(heeds_doom: bool, patient: bool) -> bool {
+    cancellation::look();
     if heeds_doom && meet_doom() {
         return true;
     }
@@ -158,6 +163,16 @@ pub(crate) fn take_interruption() -> Option<Interruption> {
         return Some(Interruption::Abandoned);
     }
     with_exchange(Exchange::take_interruption).flatten()
+}
+
+/// Whether `meet_doom` would throw.
+pub(crate) fn must_unwind() -> bool {
+    with(|scheduler| {
+        scheduler
+            .current()
+            .doom
+            .is_some_and(|doom| doom <= Doom::Unwind)
+    })
 }
 
 /// Whether the running task has been told to end.

@@ -19,6 +19,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::os::fd::RawFd;
 
+use nix::sys::epoll::EpollFlags;
 use php_sapi::fiber::{self, Parked};
 use php_sapi::wrap::Wrapping;
 use rustc_hash::FxHashMap;
@@ -29,7 +30,8 @@ use crate::host::with_exchange;
 use crate::request::Starved;
 pub(crate) use driver::Driver;
 pub(crate) use family::{
-    Doom, all_tasks, doom, force_to_end, lineage, scope, seal, spawn, take_interruption, was_doomed,
+    Doom, all_tasks, doom, force_to_end, lineage, meet_doom, must_unwind, scope, seal, spawn,
+    take_interruption, was_doomed,
 };
 use grace::Grace;
 pub(crate) use grace::{hurry, is_ending, with_grace};
@@ -50,6 +52,8 @@ pub(crate) struct TaskId(pub(crate) i64);
 
 impl TaskId {
     pub(crate) const OUTER: Self = Self(-1);
+    /// Watches the line of async tasks for all who await one.
+    const LINE: Self = Self(0);
 }
 
 struct Task {
@@ -178,10 +182,13 @@ impl Scheduler {
             ..
         } = self;
         let must_look = reactor.is_watching();
+        let mut line = None;
         let mut poll = |sleep| {
             reactor.poll(sleep, |id, fd, events| {
                 if let Some(task) = tasks.wake(id) {
                     task.woken_by = Some((fd, events.bits() as i16));
+                } else if id == TaskId::LINE {
+                    line = Some(fd);
                 }
             });
         };
@@ -198,6 +205,9 @@ impl Scheduler {
             poll(false);
         }
         crate::shared::answer_bell(|id| _ = tasks.wake(id));
+        if let Some(fd) = line.filter(|_| crate::tasks::collect(|id| _ = tasks.wake(id))) {
+            let _ = reactor.watch(fd, TaskId::LINE, EpollFlags::EPOLLIN);
+        }
         if reactor.has_timers() || must_look {
             self.last_poll = monotonic_nanos();
             reactor.expire(self.last_poll, |id| _ = tasks.wake(id));
@@ -254,6 +264,14 @@ pub(crate) fn survive_forks() {
 
 pub(crate) fn current() -> TaskId {
     CURRENT.get()
+}
+
+/// Has `tasks::collect` called when the line has something to read. Returns false if it cannot.
+pub(crate) fn watch_task_line(fd: RawFd) -> bool {
+    with(|Scheduler { reactor, .. }| {
+        reactor.unwatch(fd, TaskId::LINE);
+        (reactor.watch(fd, TaskId::LINE, EpollFlags::EPOLLIN)).is_ok()
+    })
 }
 
 /// Whether there is a task beside the outer one. False on any thread but the engine's.

@@ -4,16 +4,17 @@ mod console;
 
 use std::ffi::{CString, OsString};
 use std::fs::File;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use php_sapi::command_line::{Interpreter, Program, Setup, StartError};
-use shm_proto::script::{Invocation, Source, USAGE_ERROR};
+use shm_proto::script::{Invocation, Options, Source, USAGE_ERROR};
 
 use crate::host::{self, Role};
-use crate::{api, php_binary, shared};
+use crate::{api, php_binary, shared, tasks};
 use console::Console;
 
 /// What PHP calls a script that has no file.
@@ -52,24 +53,43 @@ fn run(words: impl Iterator<Item = OsString>) -> Result<u8> {
         superglobals: !options.no_superglobals,
     });
     crate::scheduler::survive_forks();
-    shared::create(options.shared.unwrap_or_default());
-    let setup = Setup {
-        defines: options.defines.into_iter().map(c_string).collect(),
-        ini_path: options.ini_path.map(c_string),
-        no_ini_files: options.no_ini_files,
-        hide_environment: options.no_superglobals,
-    };
+    let task_line = options.task_line.map(inherit).transpose()?;
+    let settings = options.shared.unwrap_or_default();
+    match options.heap.map(inherit).transpose()? {
+        None => shared::create(settings),
+        heap => shared::attach(settings, heap)?,
+    }
+    let setup = setup(options);
     // SAFETY: the module entry is never freed, and has a start-up function.
     match unsafe { Interpreter::start(console, api::extension(), php_binary()?, setup) } {
         Ok(interpreter) => {
             let arguments: Vec<_> = arguments.into_iter().map(c_string).collect();
-            Ok(interpreter.run(program, &c_string(name), &arguments))
+            (task_line.into_iter()).for_each(|line| tasks::connect(line, false));
+            let code = interpreter.run(program, &c_string(name), &arguments);
+            tasks::finish_script();
+            Ok(code)
         }
         Err(StartError::BadDefine) => {
             eprintln!("oxphp: a -d value is not valid ini syntax; put it in double quotes");
             Ok(USAGE_ERROR)
         }
         Err(StartError::Engine) => bail!("PHP could not start; check php.ini"),
+    }
+}
+
+fn inherit(descriptor: i32) -> Result<OwnedFd> {
+    // SAFETY: `oxphp` has left it open for this process to take.
+    let descriptor = unsafe { OwnedFd::from_raw_fd(descriptor) };
+    fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    Ok(descriptor)
+}
+
+pub(crate) fn setup(options: Options) -> Setup {
+    Setup {
+        defines: options.defines.into_iter().map(c_string).collect(),
+        ini_path: options.ini_path.map(c_string),
+        no_ini_files: options.no_ini_files,
+        hide_environment: options.no_superglobals,
     }
 }
 

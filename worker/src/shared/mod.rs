@@ -12,7 +12,6 @@ mod mutex;
 mod once;
 mod process;
 mod registry;
-#[allow(dead_code)]
 pub(crate) mod transit;
 mod value;
 mod waiting;

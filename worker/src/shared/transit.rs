@@ -17,7 +17,6 @@ const NO_PARCEL: Parcel = Parcel([0; Parcel::BYTES]);
 /// Whose death drops the references of bytes that nobody has unpacked.
 #[derive(Clone, Copy)]
 pub(crate) enum Keeper {
-    ThisProcess,
     /// As it said with [`identity`].
     Process(Identity),
     /// The prototype.
@@ -41,7 +40,6 @@ pub(crate) fn pack(
     let mut parcel = NO_PARCEL;
     if !stored.references.is_empty() {
         let keeper = match keeper {
-            Keeper::ThisProcess => process::member()?.identity(),
             Keeper::Process(identity) => identity,
             Keeper::Generation => process::generation(),
         };

@@ -1,5 +1,6 @@
 //! Every request between its submission and the end of its script, across all generations.
 
+mod cancelling;
 mod queueing;
 mod running;
 mod seats;
@@ -11,8 +12,10 @@ use shm_proto::channel::Remote;
 use shm_proto::queue::{Feedback, Publisher, Ticket};
 use slab::Slab;
 
+use super::Rules;
 use super::call::Recipient;
 use crate::admission::Admission;
+use crate::metrics::Metrics;
 use crate::php::Upload;
 use crate::recording::{Record, Recording};
 use seats::Load;
@@ -69,6 +72,8 @@ struct Flight {
     endless: bool,
     /// Whether it has been counted as cancelled.
     cancelled: bool,
+    /// When an await gave up on this async task.
+    given_up: Option<Duration>,
 }
 
 /// Stays harmless after its flight has ended and the key has been reused.
@@ -103,6 +108,7 @@ pub(super) struct Flights {
     starts: u64,
     finished: u64,
     resident: bool,
+    metrics: &'static Metrics,
 }
 
 fn lane(lanes: &mut [Lane], generation: u64) -> Option<&mut Lane> {
@@ -116,7 +122,7 @@ fn find(flights: &mut Slab<Flight>, id: FlightId) -> Option<&mut Flight> {
 }
 
 impl Flights {
-    pub(super) fn new(admission: Admission, resident: bool) -> Self {
+    pub(super) fn new(admission: Admission, rules: &Rules) -> Self {
         Self {
             admission,
             lanes: Vec::new(),
@@ -126,7 +132,8 @@ impl Flights {
             next_serial: 0,
             starts: 0,
             finished: 0,
-            resident,
+            resident: rules.resident,
+            metrics: rules.metrics,
         }
     }
 

@@ -6,7 +6,6 @@ use shm_proto::queue::{Claim, Feedback, Ticket};
 
 use super::{Flight, FlightId, Flights, Lane, Stage, Submission, find, lane};
 use crate::admission::Refusal;
-use crate::metrics::METRICS;
 use crate::pool::call::{Failure, Recipient};
 
 impl Flights {
@@ -49,6 +48,7 @@ impl Flights {
             spent: 0,
             endless: false,
             cancelled: false,
+            given_up: None,
         });
         let id = FlightId { key, serial };
         match stage {
@@ -143,7 +143,7 @@ impl Flights {
         let flight = &self.flights[key];
         self.admission.queued -= 1;
         let wait = since.saturating_sub(flight.arrived);
-        METRICS.queue_wait_us.observe(wait.as_micros() as f64);
+        self.metrics.queue_wait_us.observe(wait.as_micros() as f64);
         (flight.request).record(|record| record.queue_wait = Some(wait));
         if !flight.feedback.needless {
             self.starts += 1;
@@ -155,13 +155,16 @@ impl Flights {
     }
 
     pub(super) fn count_abandoned_work(&mut self) {
-        METRICS.abandoned_work_total.inc();
+        self.metrics.abandoned_work_total.inc();
         self.admission.budget.count_abandoned();
     }
 
     fn count_refusal(&mut self, request: &Submission, reason: Refusal) -> Failure {
         request.record(|record| record.refusal = Some(reason));
-        METRICS.admission_refused_total.at(reason as usize).inc();
+        self.metrics
+            .admission_refused_total
+            .at(reason as usize)
+            .inc();
         self.admission.shedding.count(reason);
         match reason {
             Refusal::ShuttingDown => Failure::ShuttingDown,
@@ -186,7 +189,7 @@ impl Flights {
                 && !flight.recipient.is_served()
             {
                 if reason == Refusal::WaitTimeout && flight.starts_on_arrival == Some(self.starts) {
-                    METRICS.admission_wait_wasted_total.inc();
+                    self.metrics.admission_wait_wasted_total.inc();
                 }
                 flight
                     .recipient

@@ -9,7 +9,7 @@ use shm_proto::queue::{Feedback, Ticket};
 
 use super::{Flight, FlightId, Flights, Running, Seat, Stage, find, lane};
 use crate::admission::Refusal;
-use crate::metrics::{Cancellation, METRICS};
+use crate::metrics::{Cancellation, Metrics};
 use crate::php::Upload;
 use crate::pool::call::{Failure, Recipient};
 use crate::pool::now;
@@ -19,9 +19,9 @@ use crate::recording::Recording;
 const UNLIMITED: u64 = 1 << 60;
 
 impl Flight {
-    fn count_cancellation(&mut self, cause: Cancellation) {
+    fn count_cancellation(&mut self, cause: Cancellation, metrics: &Metrics) {
         if !std::mem::replace(&mut self.cancelled, true) {
-            METRICS.cancelled(cause);
+            metrics.cancelled(cause);
         }
     }
 }
@@ -65,7 +65,7 @@ impl Flights {
         let key = self.owned_by(seat, output.ticket)?;
         let flight = &mut self.flights[key];
         if output.status == Status::TimedOut {
-            flight.count_cancellation(Cancellation::Timeout);
+            flight.count_cancellation(Cancellation::Timeout, self.metrics);
         }
         match output.progress {
             Progress::Done | Progress::Broken => {
@@ -95,9 +95,9 @@ impl Flights {
             && let Some(lane) = lane(&mut self.lanes, seat.generation)
         {
             lane.loads[seat.index].finished += 1;
-            METRICS.worker_requests_handled_total.inc();
-            METRICS.worker_soft_resets_total.inc();
-            (METRICS.worker_request_duration_us).observe(flight.age(now).as_micros() as f64);
+            self.metrics.worker_requests_handled_total.inc();
+            self.metrics.worker_soft_resets_total.inc();
+            (self.metrics.worker_request_duration_us).observe(flight.age(now).as_micros() as f64);
         }
     }
 
@@ -121,7 +121,7 @@ impl Flights {
         Ok(self.flights[key].request.recording.clone())
     }
 
-    fn change_feedback(&mut self, key: usize, change: impl FnOnce(&mut Feedback)) {
+    pub(super) fn change_feedback(&mut self, key: usize, change: impl FnOnce(&mut Feedback)) {
         let flight = &mut self.flights[key];
         change(&mut flight.feedback);
         if let Stage::Queued(ticket) | Stage::Running { ticket, .. } = flight.stage
@@ -182,7 +182,7 @@ impl Flights {
     pub(in crate::pool) fn give_up_on(&mut self, seat: Seat, ticket: Ticket) -> Option<Running> {
         let key = self.owned_by(seat, ticket).ok()?;
         let flight = Some(&mut self.flights[key]).filter(|it| !it.recipient.is_served())?;
-        flight.count_cancellation(Cancellation::Timeout);
+        flight.count_cancellation(Cancellation::Timeout, self.metrics);
         self.cut_off(key, Failure::Stuck);
         self.flights[key].describe(now())
     }
@@ -207,7 +207,7 @@ impl Flights {
         let held = self.keys_held_by(seat).iter().copied();
         let due: Vec<_> = held.filter(|&key| is_due(&self.flights[key])).collect();
         for &key in &due {
-            self.flights[key].count_cancellation(Cancellation::Shutdown);
+            self.flights[key].count_cancellation(Cancellation::Shutdown, self.metrics);
             self.change_feedback(key, |feedback| feedback.cancelled = true);
             // An event stream ends cleanly with its script. A download must not look whole.
             if !self.flights[key].endless {
@@ -220,7 +220,7 @@ impl Flights {
     pub(super) fn lose(&mut self, key: usize) {
         let mut flight = self.remove(key);
         flight.request.record(|record| record.lost = true);
-        METRICS
+        self.metrics
             .dropped_requests_total
             .inc_by(u64::from(!flight.recipient.is_served()));
         flight.recipient.send(Err(Failure::NoWorker));

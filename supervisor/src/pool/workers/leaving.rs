@@ -5,7 +5,6 @@ use std::time::Duration;
 use shm_proto::notice::RecycleReason;
 
 use super::{State, UNWIND_TIME, Worker, Workers};
-use crate::metrics::METRICS;
 use crate::pool::backoff::Backoff;
 use crate::pool::dispatcher::Turn;
 
@@ -19,11 +18,18 @@ pub(super) enum Departure {
     Recycle,
     OpcacheRestart,
     EndOfGeneration,
+    /// One of its async tasks ignores a cancellation.
+    Stranded,
 }
 
 fn count_recycle(turn: &Turn, worker: &Worker, reason: RecycleReason, memory_bytes: u64) {
-    METRICS.worker_recycles_total.inc();
-    (METRICS.worker_recycles_by_reason_total.at(reason as usize)).inc();
+    turn.rules.metrics.worker_recycles_total.inc();
+    (turn
+        .rules
+        .metrics
+        .worker_recycles_by_reason_total
+        .at(reason as usize))
+    .inc();
     let (worker_id, pid) = (worker.slot, worker.pid);
     let over_limit = reason == RecycleReason::MaxMemory;
     if reason == RecycleReason::Error {
@@ -57,7 +63,9 @@ impl Workers {
         worker.state = State::Leaving { why, until };
         match why {
             Departure::Recycle => {}
-            Departure::Idle | Departure::EndOfGeneration => worker.channel.retire(),
+            Departure::Idle | Departure::EndOfGeneration | Departure::Stranded => {
+                worker.channel.retire()
+            }
             Departure::OpcacheRestart => {
                 worker.channel.recycle();
                 count_recycle(turn, worker, RecycleReason::Scheduled, 0);
@@ -129,7 +137,8 @@ impl Workers {
             return;
         };
         let mut flights = turn.flights.lock();
-        if *why != Departure::Recycle && flights.held_by(seat) > 0 {
+        let is_patient = *why != Departure::Recycle || turn.rules.is_for_tasks();
+        if is_patient && flights.held_by(seat) > 0 {
             *until = turn.now + turn.rules.drain_time;
         } else if turn.now >= *until + UNWIND_TIME {
             tracing::warn!(
@@ -165,9 +174,10 @@ impl Workers {
             return;
         };
         match (failure, worker.state) {
+            (Some(_), _) if worker.is_written_off => self.suspect_locks = true,
             (Some(cause), _) => self.mourn(turn, seat, &worker, pid, &cause),
             (None, State::Leaving { why, .. }) => {
-                (METRICS.workers_retired_total).inc_by(u64::from(why == Departure::Idle))
+                (turn.rules.metrics.workers_retired_total).inc_by(u64::from(why == Departure::Idle))
             }
             (None, State::Ready) => {
                 tracing::info!(worker_id = worker.slot, pid, "Recycled workers detected")
@@ -175,7 +185,7 @@ impl Workers {
             // A bootstrap that fails has said why.
             (None, _) => {}
         }
-        if !worker.is_leaving() {
+        if !worker.is_leaving() && !worker.is_written_off {
             self.vacated.insert(worker.slot);
         }
         let mut flights = turn.flights.lock();

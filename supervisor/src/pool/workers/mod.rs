@@ -7,18 +7,22 @@ mod leaving;
 mod reading;
 mod snapshots;
 mod staffing;
+mod stranding;
 mod turnover;
 mod watching;
 
 use std::collections::{BTreeSet, HashMap};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use shm_proto::channel::{Receiver, wake_idle};
 use shm_proto::control::Command;
 
+use super::Desk;
 use super::backoff::Backoff;
 use super::notices::OpcacheLog;
-use super::prototype::Prototype;
 use crate::recording::Inbox;
 use leaving::Departure;
 use turnover::{CacheUse, Turnover};
@@ -51,6 +55,8 @@ struct Worker {
     pid: Option<u32>,
     cache: CacheUse,
     spans: Inbox,
+    /// It has been killed with nothing in it that anybody waits for.
+    is_written_off: bool,
 }
 
 impl Worker {
@@ -73,7 +79,10 @@ impl Worker {
 
 pub(super) struct Workers {
     generation: u64,
-    pub(super) prototype: Prototype,
+    /// For the prototype.
+    pub(super) commands: Vec<(Command, Vec<OwnedFd>)>,
+    /// Where its workers' async tasks go.
+    desk: Option<Desk>,
     seats: Vec<Option<Worker>>,
     /// Slots whose workers have died or been recycled, and which new ones fill first.
     vacated: BTreeSet<usize>,
@@ -89,15 +98,23 @@ pub(super) struct Workers {
     suspect_locks: bool,
     /// The pool's count of started requests at the last tick.
     starts_seen: u64,
-    opcache: OpcacheLog,
+    /// Shared with the prototype's other crew.
+    opcache: Arc<Mutex<OpcacheLog>>,
+    /// Whether that crew keeps OPcache from restarting.
+    pub(super) cache_held_elsewhere: bool,
     turnover: Turnover,
 }
 
 impl Workers {
-    pub(super) fn new(generation: u64, prototype: Prototype) -> Self {
+    pub(super) fn new(
+        generation: u64,
+        desk: Option<Desk>,
+        opcache: Arc<Mutex<OpcacheLog>>,
+    ) -> Self {
         Self {
             generation,
-            prototype,
+            commands: Vec::new(),
+            desk,
             seats: Vec::new(),
             vacated: BTreeSet::new(),
             former_memory: HashMap::new(),
@@ -106,7 +123,8 @@ impl Workers {
             last_served: None,
             suspect_locks: false,
             starts_seen: 0,
-            opcache: OpcacheLog::default(),
+            opcache,
+            cache_held_elsewhere: false,
             turnover: Turnover::default(),
         }
     }
@@ -140,6 +158,10 @@ impl Workers {
         self.count(Worker::is_live)
     }
 
+    pub(super) fn holds_cache(&self) -> bool {
+        self.count(|worker| worker.cache == CacheUse::Holds) > 0
+    }
+
     pub(super) fn has_failed_to_start_one(&self) -> bool {
         self.failed_starts.has_failed()
     }
@@ -155,7 +177,7 @@ impl Workers {
     }
 
     fn command(&mut self, command: Command) {
-        self.prototype.send(command, Vec::new());
+        self.commands.push((command, Vec::new()));
     }
 
     fn condemn(&mut self, seat: usize) {

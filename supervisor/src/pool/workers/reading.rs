@@ -6,6 +6,7 @@ use shm_proto::notice::Notice;
 
 use super::leaving::Departure;
 use super::{State, Workers};
+use crate::metrics::METRICS;
 use crate::pool::backoff::Backoff;
 use crate::pool::dispatcher::Turn;
 use crate::pool::flights::Seat;
@@ -89,8 +90,9 @@ impl Workers {
             Notice::Ready { .. } | Notice::LocksPassed => {}
             Notice::Log(line) => notices::log(&line, Some(worker.slot)),
             Notice::Deadlock(deadlock) => crate::shared::log_deadlock(&deadlock),
+            Notice::Discarded(bytes) => METRICS.async_output_discarded_bytes_total.inc_by(bytes),
             Notice::Opcache(state) => {
-                self.opcache.observe(state, turn.now);
+                self.opcache.lock().observe(state, turn.now);
                 if worker.is_starting() && turn.rules.resident {
                     worker.cache = self.turnover.judge_boot(seat, state, turn.now);
                 }

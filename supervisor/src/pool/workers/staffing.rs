@@ -7,8 +7,8 @@ use shm_proto::control::Command;
 
 use super::turnover::{CacheUse, Duty, Member};
 use super::{State, Worker, Workers};
-use crate::metrics::METRICS;
 use crate::pool::dispatcher::Turn;
+use crate::pool::notices::Restart;
 
 /// A request that has queued this long makes the pool grow. A fork takes about as long.
 const GROW_AFTER: Duration = Duration::from_millis(5);
@@ -77,8 +77,8 @@ impl Workers {
     }
 
     pub(super) fn owes_turnover(&self) -> bool {
-        let owed = |worker: &Worker| worker.cache.must_go(self.opcache.restart());
-        self.count(owed) > 0
+        let restart = self.opcache.lock().restart();
+        self.count(|worker| worker.cache.must_go(restart)) > 0
     }
 
     /// Starts the successor of the next worker that an OPcache restart needs replaced. That worker
@@ -97,7 +97,11 @@ impl Workers {
             },
         };
         let members: Vec<_> = self.iter().map(member).collect();
-        if let Some(next) = (self.turnover).next(&members, self.opcache.restart(), turn.now)
+        let restart = self.opcache.lock().restart();
+        if let Some(next) = self.turnover.next(&members, restart, turn.now)
+            && (next.cache == CacheUse::Holds
+                || restart != Restart::Pending
+                || !self.cache_held_elsewhere)
             && let Some(slot) = self.slot_of(next.seat)
             && let Some(successor) = self.spawn(turn, slot)
         {
@@ -121,12 +125,14 @@ impl Workers {
         if turn.now < self.paused_until() || seat == max_processes(turn.rules.max_workers) {
             return None;
         }
-        let (channel, handles) = Receiver::create(turn.bell)
-            .inspect_err(|error| {
-                tracing::error!(%error, "Cannot create a worker's channel");
-                self.failed_starts.fail(turn.now);
-            })
-            .ok()?;
+        let line = self.desk.clone().map(crate::tasks::open_line).transpose();
+        let ((channel, handles), line) = (line
+            .and_then(|line| Ok((Receiver::create(turn.bell)?, line))))
+        .inspect_err(|error| {
+            tracing::error!(%error, "Cannot create a worker's channel");
+            self.failed_starts.fail(turn.now);
+        })
+        .ok()?;
         let check_locks = std::mem::take(&mut self.suspect_locks);
         if seat == self.seats.len() {
             self.seats.push(None);
@@ -141,6 +147,7 @@ impl Workers {
             pid: None,
             spans: Default::default(),
             cache: CacheUse::None,
+            is_written_off: false,
         });
         self.vacated.remove(&slot);
         turn.flights.lock().open_seat(self.seat(seat));
@@ -149,8 +156,8 @@ impl Workers {
             slot,
             check_locks,
         };
-        self.prototype.send(command, handles.into());
-        METRICS.workers_spawned_total.inc();
+        (self.commands).push((command, handles.into_iter().chain(line).collect()));
+        turn.rules.metrics.workers_spawned_total.inc();
         Some(seat)
     }
 }

@@ -40,6 +40,9 @@ impl Workers {
             self.hurry(turn, seat);
         }
         self.retire_idle(turn);
+        if turn.rules.is_for_tasks() {
+            self.evict_stranded(turn);
+        }
         if turn.rules.resident && serving {
             self.grow_if_crowded(turn);
             self.turn_over(turn);
@@ -93,9 +96,11 @@ impl Workers {
             ages.push(age);
         }
         let resident_holders = self.count(|worker| worker.cache == CacheUse::Holds);
-        self.opcache.warn_if_overdue(patience, turn.now, |waited| {
-            resident_holders.max(ages.iter().filter(|&&age| age >= waited).count())
-        });
+        self.opcache
+            .lock()
+            .warn_if_overdue(patience, turn.now, |waited| {
+                resident_holders.max(ages.iter().filter(|&&age| age >= waited).count())
+            });
     }
 
     /// Ready workers that hold no request.

@@ -7,6 +7,7 @@ mod footprint;
 mod hook;
 mod io;
 mod overload;
+mod tasks;
 
 use test_support::{Server, ServerBuilder, allow_many_connections};
 
@@ -41,6 +42,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "endurance",
         run: endurance::run,
+    },
+    Solo {
+        name: "tasks",
+        run: tasks::run,
     },
 ];
 

@@ -5,6 +5,7 @@ use shm_proto::queue::Ticket;
 use shm_proto::request::Request;
 
 use crate::host::with_exchange;
+use crate::tasks::is_async_process;
 
 static NO_ACTIVE_REQUEST: Class = Class::named(r"OxPHP\Http\Exception\NoActiveRequestException");
 static ASYNC_CONTEXT: Class = Class::named(r"OxPHP\Http\Exception\AsyncContextException");
@@ -19,11 +20,13 @@ impl Owner {
     pub(super) fn running() -> Option<Self> {
         with_exchange(|exchange| exchange.ticket())
             .flatten()
+            .filter(|_| !is_async_process())
             .map(Self)
     }
 
     pub(super) fn require_running() -> Result<Self> {
         Self::running().ok_or_else(|| match crate::resident::is_enabled() {
+            _ if is_async_process() => ASYNC_CONTEXT.throw("An async task has no HTTP request"),
             true => WORKER_IDLE.throw("No HTTP request is running outside the handler"),
             false => NO_ACTIVE_REQUEST.throw("No HTTP request is running"),
         })

@@ -1,0 +1,145 @@
+//! One task in an async process, on its fiber.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use php_sapi::RequestInfo;
+use php_sapi::closure::sources::{self, Declared, Source};
+use php_sapi::closure::{self, Parts};
+use php_sapi::extension::{Result, Stop, Value};
+use php_sapi::guard::{self, Ending};
+use php_sapi::resident::Request;
+use rustc_hash::FxHashMap;
+use shm_proto::notice::log_text;
+use shm_proto::tasks::{Dispatch, MAX_BYTES, Report};
+
+use super::exceptions::ASYNC_EXCEPTION;
+use super::values::{self, Baggage};
+use crate::coroutine::Tree;
+use crate::host::{self, with_exchange};
+use crate::request::Exchange;
+use crate::scheduler::{self, TaskId};
+use crate::shared::transit;
+use crate::{api, claims, resident};
+
+thread_local! {
+    /// The included files of each running task's dispatcher.
+    static SOURCES: RefCell<FxHashMap<TaskId, Vec<u8>>> = RefCell::default();
+}
+
+/// A task that dispatches one of its own hands on the files that it was given.
+pub(super) fn inherited_sources() -> Vec<u8> {
+    SOURCES.with_borrow(|all| all.get(&scheduler::scope()).cloned().unwrap_or_default())
+}
+
+/// Leaves the last frame to the caller.
+pub(crate) fn run() {
+    let body = with_exchange(Exchange::whole_body).unwrap_or_default();
+    let task = Dispatch::decode(&body).expect("the dispatcher runs this executable");
+    SOURCES.with_borrow_mut(|all| all.insert(scheduler::current(), task.sources.into()));
+    // SAFETY: a task starts with the engine blank, inside the loop, which contains errors.
+    let mut request = unsafe { Request::begin(&RequestInfo::default()) };
+    request.note(guard::run(resident::sample_opcache));
+
+    let tree = Tree::of_running_request();
+    let (mut outcome, may_decline) = (None, Cell::new(false));
+    let ending = request.note(guard::run(|| {
+        outcome = perform(&task, &may_decline).or_else(describe).ok()
+    }));
+    tree.after(ending);
+    tree.after(request.complete_response());
+    host::exit_if_forked_by_script();
+    request.note(tree.outlast_children());
+    // What remains is the server's own work, which a cancellation must not cut short.
+    with_exchange(Exchange::ignore_cancellation);
+    request.end_extensions();
+    request.note(tree.release());
+    request.note(guard::run(api::release_request_values));
+    // SAFETY: the task ends without running more PHP code.
+    let last_ending = unsafe { request.end(false, claims::end_task) };
+    SOURCES.with_borrow_mut(|all| all.remove(&scheduler::current()));
+
+    let fatal = with_exchange(|exchange| {
+        let failure = &mut exchange.running.as_mut()?.failure;
+        match may_decline.get() {
+            true => failure.take(),
+            false => failure.clone(),
+        }
+    });
+    let (report, body) = outcome.unwrap_or_else(|| match (ending, fatal.flatten()) {
+        _ if may_decline.get() => (Report::Declined, Vec::new()),
+        (Ending::BailedOut, Some(cause)) => failed(&[b"fatal error: ", cause.as_bytes()]),
+        (Ending::BailedOut, None) => failed(&[b"fatal error"]),
+        _ => failed(&[b"it called exit()"]),
+    });
+    match report {
+        Report::Declined => resident::schedule_exit(),
+        _ => Baggage::of(task.values).discard(),
+    }
+    resident::account_for(last_ending, true);
+    with_exchange(|exchange| exchange.settle(report, &body));
+}
+
+fn failed(cause: &[&[u8]]) -> (Report, Vec<u8>) {
+    let mut message = [b"Async task failed: ", &cause.concat()[..]].concat();
+    message.truncate(MAX_BYTES);
+    (Report::Failed, message)
+}
+
+/// Hands on `exit` and fatal errors.
+fn describe(stop: Stop) -> Result<(Report, Vec<u8>)> {
+    let exception = stop.catch()?;
+    let message = exception.call_method("getMessage", &[])?;
+    let message = message.as_bytes().unwrap_or_default();
+    Ok(failed(&[
+        b"[",
+        exception.class_name().unwrap_or_default(),
+        b"] ",
+        message,
+    ]))
+}
+
+/// While `may_decline` is set, a fatal error means that a name is taken by an earlier task's code.
+fn perform(task: &Dispatch, may_decline: &Cell<bool>) -> Result<(Report, Vec<u8>)> {
+    // Only a member of the heap can let go of what a task that fails early was given.
+    transit::identity()?;
+    // A new process would do no better than one that has run nothing.
+    may_decline.set(with_exchange(|exchange| exchange.requests_taken) > Some(1));
+    for source in Source::list(task.sources) {
+        let is_on_disk = || {
+            std::fs::read(OsStr::from_bytes(source.path)).is_ok_and(|text| source.has_text(&text))
+        };
+        match sources::declare(source)? {
+            Declared::NameTaken if may_decline.get() => return Ok((Report::Declined, Vec::new())),
+            Declared::OtherVersion if may_decline.get() && is_on_disk() => {
+                return Ok((Report::Declined, Vec::new()));
+            }
+            Declared::OtherVersion => {
+                may_decline.set(false);
+                let file = log_text(source.path);
+                return Err(ASYNC_EXCEPTION.throw(format!(
+                    "{file} has changed since the task's dispatcher compiled it"
+                )));
+            }
+            Declared::Yes | Declared::Missing | Declared::NameTaken => {}
+        }
+    }
+    may_decline.set(false);
+    let (captures, arguments) = values::unpack_input(task.values)?;
+    let parts = Parts {
+        code: task.code.into(),
+        captures,
+    };
+    let closure = closure::put_together(&parts, &ASYNC_EXCEPTION)?;
+    drop(parts);
+    let mut result = closure.call(&arguments)?;
+    if with_exchange(|exchange| exchange.is_unwanted()) == Some(true) {
+        // Its shared objects would be kept until the dispatcher next reads its line.
+        result = Value::null();
+    }
+    Ok((
+        Report::Returned,
+        values::pack_result(&result, task.recipient)?,
+    ))
+}
