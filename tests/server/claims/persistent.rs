@@ -130,3 +130,18 @@ fn a_persistent_mysqli_link_goes_back_without_its_transaction() {
         assert_eq!(mysql.take_rows(), "");
     }
 }
+
+#[test]
+fn extra_connections_number_no_more_than_the_requests_that_overlap() {
+    let mysql = Mysql::start();
+    let stage = Stage::new(builder(&(mysql.boot() + OPEN)));
+    let code = format!(
+        "$own = $open([PDO::ATTR_EMULATE_PREPARES => false]); pause(); return value($own, {ID});"
+    );
+    let mut ids = std::collections::BTreeSet::new();
+    for _ in 0..3 {
+        let overlapping: Vec<_> = (0..10).map(|_| stage.paused(&code)).collect();
+        ids.extend(overlapping.into_iter().map(|request| request.resume()));
+    }
+    assert_eq!(ids.len(), 10, "{ids:?}");
+}
