@@ -926,6 +926,37 @@ namespace OxPHP\Shared {
         public function __clone(): void {}
     }
 
+    /** Objects that stay in the process that made them, under one budget for the whole server. */
+    final class Pool implements Shareable
+    {
+        /** With an `$idleTimeoutMs` of 0, idle resources never expire. */
+        public function __construct(callable $factory, ?callable $destroy = null, int $maxSize = 32, int $idleTimeoutMs = 300000) {}
+
+        public function acquire(): Pool\Handle {}
+
+        public function tryAcquire(): ?Pool\Handle {}
+
+        /** @throws OperationTimeoutException */
+        public function acquireTimeout(int $ms): Pool\Handle {}
+
+        /** Passes the resource to `$body`, then releases it. */
+        public function with(callable $body): mixed {}
+
+        public function withTimeout(callable $body, int $ms): mixed {}
+
+        /** Destroys this process's idle resources, and returns their number. */
+        public function evict(): int {}
+
+        public function stats(): Pool\Stats {}
+
+        public function count(): int {}
+
+        public function id(): int {}
+
+        /** @throws SharedException always */
+        public function __clone(): void {}
+    }
+
     /** Entries by name. On a miss, one caller runs the factory while the others wait. */
     final class Registry
     {
@@ -1026,6 +1057,36 @@ namespace OxPHP\Shared\Channel {
         public function value(): mixed {}
 
         public function valueOr(mixed $default): mixed {}
+    }
+}
+
+namespace OxPHP\Shared\Pool {
+    final class Handle
+    {
+        /** @throws \OxPHP\Shared\StaleHandleException once it is released */
+        public function get(): mixed {}
+
+        public function release(): void {}
+
+        public function __destruct() {}
+
+        /** @throws \OxPHP\Shared\SharedException always */
+        public function __clone(): void {}
+    }
+
+    final class Stats
+    {
+        public function inUse(): int {}
+
+        public function idle(): int {}
+
+        public function waiting(): int {}
+
+        public function size(): int {}
+
+        public function maxSize(): int {}
+
+        public function utilization(): float {}
     }
 }
 

@@ -17,6 +17,7 @@ mod php_api;
 mod pool;
 mod privileges;
 mod scenes;
+mod shared;
 mod snapshot;
 mod tasks;
 mod unruly_scripts;

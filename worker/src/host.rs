@@ -187,6 +187,7 @@ impl Host for Server {
             php_sapi::guard::run(|| _ = resident::serve_tasks());
         }
         coroutine::end_script(ending);
+        crate::shared::destroy_idle_resources();
     }
 
     fn read_body(&self, offset: u64, into: &mut [u8]) -> usize {
@@ -219,6 +220,7 @@ impl Host for Server {
     fn fatal_error(&self, error: FatalError) {
         coroutine::note_fatal_error(&error);
         resident::note_fatal_error(&error);
+        crate::shared::note_fatal_error();
     }
 
     fn failed(&self, failure: Failure) {

@@ -97,6 +97,10 @@ impl Heap {
         Entry { at, id }
     }
 
+    pub fn exists(&self, entry: Entry) -> bool {
+        self.entry_at(entry.at) == entry
+    }
+
     /// `None` for the heap's own entries.
     pub(super) fn kind_at(&self, at: Address) -> Option<Kind> {
         let index = self.field(at, KIND).checked_sub(1)?;
@@ -181,7 +185,7 @@ impl Transaction<'_> {
     }
 
     pub(super) fn retain(&mut self, entry: Entry) -> Result<()> {
-        if self.entry_at(entry.at) != entry {
+        if !self.exists(entry) {
             return Err(Refusal::Stale);
         }
         self.add(entry.at + REFERENCES, 1);

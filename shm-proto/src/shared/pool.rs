@@ -42,6 +42,12 @@ pub struct PoolStats {
     pub max_size: u64,
 }
 
+impl PoolStats {
+    pub fn size(self) -> u64 {
+        self.in_use + self.idle
+    }
+}
+
 impl Heap {
     pub fn pool_stats(&self, pool: Entry) -> PoolStats {
         let idle = self.get(pool.at + STATE);

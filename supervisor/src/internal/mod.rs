@@ -11,12 +11,13 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::{Value, json};
+use shm_proto::shared::Heap;
 use tokio::net::TcpListener;
 
 use crate::config::{Sizing, Variables};
@@ -24,9 +25,11 @@ use crate::http::Handler;
 use crate::metrics::METRICS;
 use crate::pool::{Health, Pool, WorkerStatus};
 use crate::server::listener;
+use crate::shared;
 
 const TEXT: &str = "text/plain";
 const JSON: &str = "application/json";
+const JSON_IN_UTF8: &str = "application/json; charset=utf-8";
 const EXPOSITION: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// How many of each worker's requests `/__workers` lists.
@@ -63,11 +66,8 @@ impl Internal {
             let (stream, peer) = listener::accept(&listener).await;
             let internal = self.clone();
             let service = service_fn(move |request: http::Request<_>| {
-                let (status, kind, body) = internal.answer(
-                    request.method(),
-                    request.uri().path(),
-                    peer.ip().to_canonical(),
-                );
+                let (status, kind, body) =
+                    internal.answer(request.method(), request.uri(), peer.ip().to_canonical());
                 let mut response = http::Response::new(Full::new(Bytes::from(body)));
                 *response.status_mut() = status;
                 response
@@ -86,9 +86,10 @@ impl Internal {
     fn answer(
         &self,
         method: &Method,
-        path: &str,
+        target: &Uri,
         peer: IpAddr,
     ) -> (StatusCode, &'static str, String) {
+        let path = target.path();
         let refusal = |status: StatusCode| (status, TEXT, status.to_string());
         let verdict = |healthy| {
             if healthy {
@@ -103,6 +104,14 @@ impl Internal {
             return refusal(StatusCode::FORBIDDEN);
         } else if !matches!(*method, Method::GET | Method::HEAD) {
             return refusal(StatusCode::NOT_FOUND);
+        }
+        let heap = self
+            .heap()
+            .filter(|_| self.variables.shared_introspection_enabled);
+        if let (Some(heap), Some(route)) = (heap, path.strip_prefix("/__ox_shared/")) {
+            let target = (route, target.query().unwrap_or_default());
+            let (status, body) = shared::routes::answer(heap, &self.variables, target, peer);
+            return (status, JSON_IN_UTF8, body.to_string());
         }
         let health = || {
             self.pool
@@ -157,6 +166,10 @@ impl Internal {
         })
     }
 
+    fn heap(&self) -> Option<&Heap> {
+        self.pool.as_ref()?.heap.as_ref()
+    }
+
     fn metrics(&self) -> String {
         METRICS
             .uptime_seconds
@@ -175,9 +188,16 @@ impl Internal {
             }
         }
         families.extend(METRICS.always.gather());
-        prometheus::TextEncoder::new()
+        let mut page = prometheus::TextEncoder::new()
             .encode_to_string(&families)
-            .unwrap_or_default()
+            .unwrap_or_default();
+        if let Some(heap) = self
+            .heap()
+            .filter(|_| self.variables.shared_metrics_enabled)
+        {
+            shared::metrics::append(heap, &mut page);
+        }
+        page
     }
 }
 

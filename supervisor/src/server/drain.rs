@@ -1,6 +1,6 @@
 //! Lets the requests in flight finish, for as long as `DRAIN_TIMEOUT_SECONDS` allows.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::connection::Shared;
 use crate::pool::UNWIND_TIME;
@@ -13,8 +13,18 @@ pub(super) async fn drain(shared: &Shared, time: Duration) {
             shared.pool.as_ref().map_or(0, |pool| pool.in_flight()),
         )
     };
+    let start = Instant::now();
     let emptied = || async {
-        while remaining() != (0, 0) {
+        loop {
+            // Requests that are still at work keep the use of their channels and pools.
+            if let Some(heap) = shared.pool.as_ref().and_then(|pool| pool.heap.as_ref())
+                && (remaining().1 as u64 <= heap.closable_waits() || start.elapsed() >= time / 2)
+            {
+                heap.stop();
+            }
+            if remaining() == (0, 0) {
+                break;
+            }
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };

@@ -36,14 +36,17 @@ pub(crate) fn extension() -> *mut c_void {
         name: "oxphp_sapi",
         version: shm_proto::VERSION,
         declare,
-        request_shutdown: crate::coroutine::shut_down,
+        request_shutdown: || {
+            crate::shared::destroy_idle_resources();
+            crate::coroutine::shut_down();
+        },
         after_request: || {
             crate::coroutine::forget_values();
             crate::decorators::forget_values();
             crate::claims::forget_all();
             http::forget_values();
             worker::forget_instance();
-            crate::shared::release_everything();
+            crate::shared::after_request();
             php_sapi::closure::forget();
             crate::tasks::release_all();
         },

@@ -34,7 +34,7 @@ pub(crate) fn limit(seconds: f64) -> Option<u64> {
 }
 
 /// Catches an exception that has no caller to go to.
-fn log_exception(level: Level, what: &str, stop: Stop) -> Result<()> {
+pub(crate) fn log_exception(level: Level, what: &str, stop: Stop) -> Result<()> {
     let text = stop.catch()?.call_method("__toString", &[]);
     let text = text.or_else(|stop| stop.catch().and_then(|_| Value::string("an exception")))?;
     let text = log_text(text.as_bytes().unwrap_or_default());

@@ -8,7 +8,7 @@ use super::{health, serving};
 use crate::coroutine::Tree;
 use crate::host::{self, with_exchange};
 use crate::request::{Exchange, with_info};
-use crate::{api, claims, snapshot};
+use crate::{api, claims, shared, snapshot};
 
 /// Leaves the last frame to the caller. With `keep_input`, the superglobals outlive the request.
 pub(super) fn run(handler: &Value, keep_input: bool) {
@@ -31,6 +31,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     tree.after(request.run_shutdown_functions());
     // As in classic mode, before the output ends. But not while coroutines may need them.
     if restores && !tree.has_children() {
+        shared::destroy_idle_resources();
         tree.after(request.destruct_own_objects());
     }
     tree.after(request.complete_response());
@@ -48,6 +49,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     request.note(tree.release());
     let ending = request.note(guard::run(api::release_request_values));
     if restores {
+        shared::destroy_idle_resources();
         with_exchange(|exchange| {
             exchange
                 .channel()

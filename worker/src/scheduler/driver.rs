@@ -3,11 +3,13 @@
 use std::cell::Cell;
 
 use php_sapi::fiber::Fiber;
+use php_sapi::guard::{self, Ending};
 use shm_proto::channel::Intake;
 use shm_proto::monotonic_nanos;
 
-use super::{Task, TaskId, add, can_park, current, scopes, switch_to, with};
+use super::{Doom, Task, TaskId, add, can_park, current, doom, scopes, switch_to, with};
 use crate::request::InFlight;
+use crate::shared;
 
 /// While there is always something to run, descriptors and timers are still checked this often.
 const POLL_INTERVAL_NANOS: u64 = 100_000;
@@ -75,7 +77,19 @@ impl Driver {
                 switch_to(id, || fiber.resume());
             }
         }
-        count > 0
+        self.tend_pools() || count > 0
+    }
+
+    /// Other processes may be waiting for the slots of this one's idle resources.
+    fn tend_pools(&self) -> bool {
+        let is_due = shared::is_tending_due();
+        if is_due {
+            let ending = self.outside_requests(|| guard::run(|| _ = shared::tend()));
+            if ending == Ending::BailedOut && !guard::is_containing() {
+                doom(TaskId::OUTER, Some(Doom::Abandon));
+            }
+        }
+        is_due
     }
 
     /// Between two stretches of work. It costs next to nothing while no task waits.
@@ -95,7 +109,7 @@ impl Driver {
 
     /// Keeps `sleep` from lasting past this moment.
     pub(crate) fn wake_at(&self, moment: u64) {
-        with(|scheduler| scheduler.reactor.timers.insert((moment, TaskId::OUTER)));
+        super::wake_at(moment);
     }
 
     /// Leaves the engine blank, which the next request would otherwise do first.

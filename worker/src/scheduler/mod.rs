@@ -289,6 +289,11 @@ pub(crate) fn has_started() -> bool {
     SCHEDULER.with_borrow(Option::is_some)
 }
 
+/// Keeps the outer task's sleep from lasting past this moment.
+pub(crate) fn wake_at(moment: u64) {
+    with(|scheduler| scheduler.reactor.timers.insert((moment, TaskId::OUTER)));
+}
+
 /// Has a bell that other processes ring end this one's sleep.
 pub(crate) fn listen(bell: std::os::fd::BorrowedFd) -> nix::Result<()> {
     with(|scheduler| scheduler.reactor.listen(bell))

@@ -26,6 +26,7 @@ impl Host for Console {
 
     fn script_ended(&self, ending: Ending) {
         coroutine::end_script(ending);
+        crate::shared::destroy_idle_resources();
     }
 
     fn take_interruption(&self) -> Option<Interruption> {

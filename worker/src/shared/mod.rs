@@ -10,6 +10,7 @@ mod iterable;
 mod map;
 mod mutex;
 mod once;
+mod pool;
 mod process;
 mod registry;
 pub(crate) mod transit;
@@ -19,8 +20,9 @@ mod waiting;
 use php_sapi::extension::Declarations;
 
 pub(crate) use claim::release_task;
+pub(crate) use pool::{destroy_idle_resources, is_tending_due, note_fatal_error, tend};
 pub(crate) use process::{
-    Membership, attach, create, millis_between_patrols, patrol, pin, release_everything,
+    Membership, after_request, attach, create, millis_between_patrols, patrol, pin,
 };
 pub(crate) use waiting::answer_bell;
 
@@ -34,6 +36,7 @@ pub(crate) fn declare(api: &Declarations) {
         channel::declare(api);
         mutex::declare(api);
         once::declare(api);
+        pool::declare(api);
         registry::declare(api);
     }
 }

@@ -10,7 +10,7 @@ use shm_proto::monotonic_nanos;
 use shm_proto::shared::{self, Heap, Hold, Identity, Member, Settings, Transaction};
 
 use super::exceptions::{SHARED, throw};
-use super::{claim, waiting};
+use super::{claim, pool, waiting};
 use crate::host::{self, with_exchange};
 
 const PATROL_MILLIS: u16 = 100;
@@ -137,11 +137,18 @@ pub(super) fn release(hold: Hold) {
 fn disown_holds() {
     EPOCH.set(EPOCH.get().wrapping_add(1));
     claim::forget_all();
+    pool::disown();
     waiting::forget_all();
 }
 
-/// When the engine's request has ended. A fatal error may have left handles that nothing will free.
-pub(crate) fn release_everything() {
+/// When the engine's request has ended.
+pub(crate) fn after_request() {
+    release_everything();
+    pool::forget_values();
+}
+
+/// A fatal error may have left handles that nothing will free.
+fn release_everything() {
     if MEMBER.get().is_some_and(|member| heap().has_holds(member)) {
         disown_holds();
         tidy(|change| change.release_holds());
@@ -150,6 +157,7 @@ pub(crate) fn release_everything() {
 
 /// Before a snapshot. Each restore brings the bootstrap's handles back, so they must stay valid.
 pub(crate) fn pin() {
+    pool::pin();
     tidy(|change| change.pin_holds());
     waiting::close_bell();
 }

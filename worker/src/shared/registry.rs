@@ -6,6 +6,7 @@ use shm_proto::shared::{Entry, Kind, Line, Lookup};
 use super::claim::{Claim, is_hopeless};
 use super::exceptions::{DEADLOCK, SHARED, TYPE};
 use super::handle::Handle;
+use super::pool;
 use super::process::{self, change, heap};
 use super::waiting::{Patience, Waiter};
 use crate::scheduler;
@@ -50,7 +51,12 @@ fn get_or_create(call: &Call, wanted: Option<Kind>) -> Result<Value> {
     let problem = match found {
         Some(Lookup::Bound(hold)) => {
             let object = Handle::new(hold).into_object()?;
-            require(wanted, name, &object, "it is bound to")?;
+            let entry = require(wanted, name, &object, "it is bound to")?;
+            if heap().kind(entry) == Kind::Pool && !pool::is_usable(entry)? {
+                let donor = call.arg::<&Value>(1).call(&[])?;
+                let donor = require(Some(Kind::Pool), name, &donor, "the factory returned")?;
+                pool::obtain_callables(entry, donor);
+            }
             return Ok(object);
         }
         Some(Lookup::Claimed(hold)) => {

@@ -8,8 +8,9 @@ use php_sapi::extension::{Result, Value};
 use shm_proto::monotonic_nanos;
 use shm_proto::shared::{self, Doorbell, Entry, Hold, Line, Transaction};
 
-use super::exceptions::SHARED;
+use super::exceptions::{SHARED, STALE_HANDLE};
 use super::handle::positive;
+use super::pool;
 use super::process::{self, change, heap};
 use crate::host;
 use crate::scheduler::{self, Outcome, TaskId, Wait};
@@ -58,6 +59,7 @@ impl Patience {
 #[inline]
 pub(crate) fn answer_bell(mut wake: impl FnMut(TaskId)) {
     if BELL.with_borrow(|bell| bell.as_ref().is_some_and(|bell| bell.answer(heap()))) {
+        pool::note_ring();
         SLEEPERS.with_borrow(|sleepers| {
             let flagged = sleepers
                 .iter()
@@ -125,6 +127,9 @@ impl Waiter {
         &mut self,
         attempt: impl FnOnce(&mut Transaction) -> shared::Result<Option<T>>,
     ) -> Result<Option<T>> {
+        if self.epoch != process::epoch() {
+            return Err(STALE_HANDLE.throw("A wait cannot go on in a forked process"));
+        }
         process::patrol_if_unsupervised()?;
         let (outcome, place) = change(|change| {
             let outcome = attempt(change)?;
@@ -138,7 +143,7 @@ impl Waiter {
             self.place().into_iter().for_each(|it| change.release(it));
             Ok((outcome, None))
         })?;
-        (self.place, self.epoch) = (place, process::epoch());
+        self.place = place;
         Ok(outcome)
     }
 
