@@ -63,7 +63,7 @@ impl Parts {
         }
     }
 
-    fn words(&self) -> u64 {
+    pub(super) fn words(&self) -> u64 {
         KEY + self.references - self.key + self.reference_count
     }
 }

@@ -26,7 +26,7 @@ pub enum Received {
     Closed,
 }
 
-fn items(channel: Address) -> List {
+pub(super) fn items(channel: Address) -> List {
     List {
         head: channel + ITEMS,
         links: ITEM_LINKS,

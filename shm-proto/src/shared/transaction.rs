@@ -89,7 +89,7 @@ impl Transaction<'_> {
         let mut round = 0u32;
         while naps == u32::MAX || round < SPINS + YIELDS + naps {
             let holder = self.get(LOCK);
-            let is_dead = || round >= SPINS + YIELDS && !self.is_alive(Identity(holder));
+            let is_dead = || round >= SPINS && !self.is_alive(Identity(holder));
             if (holder == 0 || is_dead()) && self.take_lock_from(holder, self.member.identity) {
                 self.journal_length = self.get(JOURNAL_LENGTH);
                 self.roll_back();

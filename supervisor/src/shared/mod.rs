@@ -44,10 +44,7 @@ pub fn log_deadlock(deadlock: &Deadlock) {
 /// `None` with shared state off.
 pub fn create_heap(variables: &Variables) -> std::io::Result<Option<Heap>> {
     let settings = settings(variables);
-    (settings
-        .enabled
-        .then(|| Heap::create(settings)))
-    .transpose()
+    (settings.enabled.then(|| Heap::create(settings))).transpose()
 }
 
 /// For `/config`.

@@ -4,8 +4,9 @@ use test_support::{Endpoint, assert_all, run};
 
 use super::builder;
 
+/// Those that count entries come first, since a fatal error in a resident worker can leak a handle.
 const SCRIPTS: [&str; 9] = [
-    "atomics", "values", "map", "channel", "mutex", "once", "registry", "pool", "deaths",
+    "deaths", "values", "registry", "atomics", "map", "channel", "mutex", "once", "pool",
 ];
 
 #[test]

@@ -1,6 +1,10 @@
 //! `OxPHP\Shared\*`.
 
+mod kills;
+mod lifecycle;
 mod methods;
+mod monitoring;
+mod settings;
 
 use test_support::{Server, ServerBuilder};
 

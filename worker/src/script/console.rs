@@ -29,6 +29,10 @@ impl Host for Console {
         crate::shared::destroy_idle_resources();
     }
 
+    fn fatal_error(&self, _: php_sapi::FatalError) {
+        crate::shared::note_fatal_error();
+    }
+
     fn take_interruption(&self) -> Option<Interruption> {
         scheduler::take_interruption()
     }

@@ -6,6 +6,7 @@ use php_sapi::extension::{Call, Class, ClassDraft, Declarations, Result, State, 
 use shm_proto::shared::{self, Entry, Hold, Kind, Transaction};
 
 use super::exceptions::{SHARED, TYPE, UNINITIALIZED};
+use super::pool;
 use super::process::{self, change, heap};
 
 pub(super) static SHAREABLE: Class = Class::named(r"OxPHP\Shared\Shareable");
@@ -73,7 +74,12 @@ impl Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         if self.epoch.get() == process::epoch() {
+            let entry = self.hold.get().entry();
+            let is_pool = heap().kind(entry) == Kind::Pool;
             process::release(self.hold.get());
+            if is_pool && !heap().exists(entry) {
+                pool::tend_soon();
+            }
         }
     }
 }

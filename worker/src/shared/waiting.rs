@@ -59,7 +59,7 @@ impl Patience {
 #[inline]
 pub(crate) fn answer_bell(mut wake: impl FnMut(TaskId)) {
     if BELL.with_borrow(|bell| bell.as_ref().is_some_and(|bell| bell.answer(heap()))) {
-        pool::note_ring();
+        pool::tend_soon();
         SLEEPERS.with_borrow(|sleepers| {
             let flagged = sleepers
                 .iter()

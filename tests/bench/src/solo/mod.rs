@@ -7,6 +7,7 @@ mod footprint;
 mod hook;
 mod io;
 mod overload;
+mod shared;
 mod tasks;
 
 use test_support::{Server, ServerBuilder, allow_many_connections};
@@ -30,6 +31,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "hook",
         run: hook::run,
+    },
+    Solo {
+        name: "shared",
+        run: shared::run,
     },
     Solo {
         name: "overload",

@@ -17,7 +17,7 @@ use lease::Lease;
 pub(crate) use lease::note_fatal_error;
 use stock::Stock;
 pub(crate) use stock::{destroy_idle_resources, is_tending_due, tend};
-pub(super) use stock::{forget_values, note_ring, obtain_callables};
+pub(super) use stock::{forget_values, obtain_callables, tend_soon};
 
 static HANDLE: Class = Class::named(r"OxPHP\Shared\Pool\Handle");
 static STATS: Class = Class::named(r"OxPHP\Shared\Pool\Stats");

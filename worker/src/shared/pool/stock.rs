@@ -150,7 +150,7 @@ fn tend_by(moment: u64) {
     }
 }
 
-pub(in crate::shared) fn note_ring() {
+pub(in crate::shared) fn tend_soon() {
     if STOCKS.with_borrow(|stocks| !stocks.is_empty()) {
         TENDING_DUE.set(0);
     }
