@@ -9,6 +9,9 @@ use super::{Address, Heap, Result, Stored, Transaction};
 
 const MIN_SLOTS: u64 = 7;
 
+/// Accounted in place of the table's real size, which depends on its history.
+pub(super) const BYTES_PER_KEY: i64 = 16;
+
 /// Scales instead of masking, so that a table can fill its block to the last word.
 #[inline]
 fn home(hash: u64, slots: u64) -> u64 {
@@ -83,7 +86,7 @@ impl Transaction<'_> {
             self.drop_blob(entry, old);
             return Ok(());
         }
-        if self.add(entry + KEYS, 1) * 3 > slots * 2 {
+        if self.count_keys(entry, 1) * 3 > slots * 2 {
             self.resize(entry, (2 * slots + 1).max(MIN_SLOTS))?;
         }
         self.set(self.vacancy(self.table(entry), blob), blob);
@@ -109,7 +112,7 @@ impl Transaction<'_> {
             }
         }
         self.set(table + gap, 0);
-        match self.add(entry + KEYS, -1) {
+        match self.count_keys(entry, -1) {
             0 => self.replace_table(entry, 0, 0),
             // Without memory for a smaller table, the old one stays.
             keys if keys * 8 < slots && slots > MIN_SLOTS => _ = self.resize(entry, slots / 2),
@@ -117,6 +120,11 @@ impl Transaction<'_> {
         }
         self.drop_blob(entry, blob);
         Ok(true)
+    }
+
+    fn count_keys(&mut self, entry: Address, added: i64) -> u64 {
+        self.charge(entry, added * BYTES_PER_KEY);
+        self.add(entry + KEYS, added)
     }
 
     fn resize(&mut self, entry: Address, slots: u64) -> Result<()> {
@@ -129,10 +137,9 @@ impl Transaction<'_> {
     }
 
     fn replace_table(&mut self, entry: Address, table: Address, slots: u64) {
-        let (old, old_slots) = self.table(entry);
+        let old = self.get(entry + TABLE);
         self.set(entry + TABLE, table);
         self.set(entry + TABLE_SLOTS, slots);
-        self.charge(entry, 8 * (slots as i64 - old_slots as i64));
         if old != 0 {
             self.free(old);
         }
@@ -146,7 +153,7 @@ impl Transaction<'_> {
         let found = (self.get(entry + CURSOR)..slots).find(|slot| self.get(table + slot) != 0);
         self.set(entry + CURSOR, found.map_or(0, |slot| slot + 1));
         if found.is_none() {
-            self.set(entry + KEYS, 0);
+            self.count_keys(entry, -(self.get(entry + KEYS) as i64));
             self.replace_table(entry, 0, 0);
         }
         found.map(|slot| self.get(table + slot))

@@ -11,12 +11,18 @@ use super::{shipped, shipped_path};
 
 const RULES: &str = "docs/monitoring/alerts.yaml";
 
+/// Each entry has series of its own.
+const USES_SHARED_STATE: &str = r"<?php namespace OxPHP\Shared;
+    Registry::map('map', fn () => new Map());
+    Registry::channel('channel', fn () => new Channel(1));
+    Registry::pool('pool', fn () => new Pool(fn () => new \stdClass()));";
+
 /// In worker mode, which has every metric.
 fn monitored() -> ServerBuilder {
     Server::builder()
         .worker_for_scripts("")
         .env("INTERNAL_ADDR", "127.0.0.1:0")
-        .file("hi.php", "<?php echo 'hi';")
+        .file("hi.php", USES_SHARED_STATE)
         .file("style.css", "body {}")
         .file(
             "slow.php",
@@ -114,6 +120,9 @@ fn promtool_objects_to_nothing_in_the_metrics_but_established_names() {
     let accepted = |line: &str| {
         line.ends_with("_us metric names should not contain abbreviated units")
             || line.starts_with("oxphp_worker_requests_count ")
+            || ["objects_total ", "channel_count ", "pool_count "]
+                .iter()
+                .any(|name| line.starts_with(&format!("oxphp_shared_{name}")))
     };
     assert!(report.lines().all(accepted), "{report}");
     assert_eq!(output.status.code(), Some(ONLY_LINT));

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::shared::allocator::{FREE, NEXT};
 use crate::shared::heap::header;
 use crate::shared::hold::{ENTRY, NAME, Role};
+use crate::shared::table::BYTES_PER_KEY;
 use crate::shared::{Address, Heap, Line, blob, channel, entry, hold, member};
 
 /// The records that are allocated. The blocks must tile the arena, and be merged and listed.
@@ -71,7 +72,8 @@ pub(super) fn audit(heap: &Heap) {
         let blobs = (keyed.into_iter().chain(channel::items(at).iter(heap)))
             .chain(holds.iter().map(|hold| heap.get(hold + NAME)))
             .chain([get(entry::VALUE)]);
-        let mut bytes = 8 * get(entry::TABLE_SLOTS) + heap.kind_at(at).map_or(0, |_| 200);
+        let mut bytes =
+            BYTES_PER_KEY as u64 * get(entry::KEYS) + heap.kind_at(at).map_or(0, |_| 200);
         let mut referrers: BTreeSet<_> = blob::referrers(at).iter(heap).collect();
         for blob in blobs.filter(|&blob| blob != 0) {
             reach(blob);
