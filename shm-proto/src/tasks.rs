@@ -119,6 +119,8 @@ pub struct Dispatch<'a> {
     pub code: &'a [u8],
     /// The dispatcher's included files.
     pub sources: &'a [u8],
+    /// The names of the decorators that it has registered, each followed by a space.
+    pub decorators: &'a [u8],
     /// The dispatcher's identity in the shared heap, if there is one.
     pub recipient: &'a [u8],
     /// The captures and the arguments.
@@ -133,6 +135,7 @@ impl<'a> Dispatch<'a> {
             self.file,
             self.code,
             self.sources,
+            self.decorators,
             self.recipient,
         ] {
             crate::wire::put(&mut out, field);
@@ -148,6 +151,7 @@ impl<'a> Dispatch<'a> {
             file: reader.field()?,
             code: reader.field()?,
             sources: reader.field()?,
+            decorators: reader.field()?,
             recipient: reader.field()?,
             values: reader.0,
         })

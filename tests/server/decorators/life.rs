@@ -120,3 +120,23 @@ fn after_runs_like_finally_when_the_client_has_left() {
         assert_eq!(server.site().mark("caught"), None);
     }
 }
+
+#[test]
+fn an_async_task_has_the_decorators_of_its_dispatcher() {
+    let declared = "#[Note('n', 'before')] function secret() { return 'secret'; }";
+    let code = "
+        isset($_GET['lost']) && eval('class Lost extends Note {} oxphp_register_decorator(\"Lost\");');
+        $ways = [
+            fn () => secret(),
+            #[Note('own', 'before')] fn () => 'secret',
+        ];
+        foreach ($ways as $way) {
+            try { echo oxphp_async_await(oxphp_async($way)); }
+            catch (Exception $refusal) { echo strstr($refusal->getMessage(), ']'); }
+        }";
+    let builder = running(declared, code).env("ASYNC_WORKERS", "1");
+    for server in builder.classic_and_resident() {
+        assert_eq!(server.get("/a.php").text(), "] n refuses] own refuses");
+        (server.get("/a.php?lost")).assert_contains("The decorator Lost cannot be loaded");
+    }
+}

@@ -10,6 +10,7 @@ use php_sapi::intercept::{Call, Interceptor};
 
 use crate::resident::octane;
 pub(crate) use instances::{has_instances, release_instances};
+pub(crate) use registry::{register_all, registered_names};
 
 static INTERFACE: Class = Class::named(r"OxPHP\Decorator\AttributeInterface");
 static DECORATABLE: Class = Class::named(r"OxPHP\Decorator\Decoratable");

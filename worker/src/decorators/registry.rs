@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use php_sapi::extension::{ERROR, Result, Value};
+use php_sapi::extension::{Class, ERROR, Result, Value};
 use php_sapi::intercept::{self, ClassId, Gap, GapKind};
 use shm_proto::notice::{Level, log_text};
 
@@ -44,6 +44,28 @@ pub(super) fn register(name: &Value) -> Result<bool> {
         Some(error) => Err(ERROR.throw(error)),
         None => Ok(true),
     }
+}
+
+/// For an async task, which can call its dispatcher's functions. Each name is followed by a space.
+pub(crate) fn registered_names() -> Vec<u8> {
+    DECORATORS.with_borrow(|decorators| {
+        let names = decorators.iter().flat_map(|class| [class.name(), b" "]);
+        names.flatten().copied().collect()
+    })
+}
+
+/// Throws a `failure` for one that is missing here.
+pub(crate) fn register_all(names: &[u8], failure: &Class) -> Result<()> {
+    for name in names
+        .split(|&byte| byte == b' ')
+        .filter(|name| !name.is_empty())
+    {
+        if !register(&Value::string(name)?)? {
+            let name = log_text(name);
+            return Err(failure.throw(format!("The decorator {name} cannot be loaded")));
+        }
+    }
+    Ok(())
 }
 
 /// The class stays declared after the fatal error, so a resident process must not go on.

@@ -22,6 +22,7 @@ pub(super) fn dispatch(call: &Call) -> Result<i64> {
         file: closure::file_of(&parts.code),
         code: &parts.code,
         sources: &sources,
+        decorators: &crate::decorators::registered_names(),
         recipient: &recipient,
         values: &values,
     };

@@ -126,6 +126,7 @@ fn perform(task: &Dispatch, may_decline: &Cell<bool>) -> Result<(Report, Vec<u8>
         }
     }
     may_decline.set(false);
+    crate::decorators::register_all(task.decorators, &ASYNC_EXCEPTION)?;
     let (captures, arguments) = values::unpack_input(task.values)?;
     let parts = Parts {
         code: task.code.into(),
