@@ -112,6 +112,43 @@ namespace {
 
     /** @return array<string, string> */
     function apache_request_headers(): array {}
+
+    /**
+     * Runs `$callback($span_id)` in a new span, and returns its result. The id is 0 while APM is off.
+     *
+     * @param array<string, scalar|null>|null $attributes
+     */
+    function oxphp_apm_trace(string $name, callable $callback, ?array $attributes = null): mixed {}
+
+    /**
+     * Opens a child of the innermost open span. Returns its id, or 0 while APM is off.
+     *
+     * @param array<string, scalar|null>|null $attributes
+     */
+    function oxphp_apm_start(string $name, ?array $attributes = null): int {}
+
+    function oxphp_apm_end(int $span_id): void {}
+
+    /** Here and below, a null `$span_id` means the innermost open span, or else the request's. */
+    function oxphp_apm_attribute(string $key, mixed $value, ?int $span_id = null): void {}
+
+    /** @param array<string, scalar|null>|null $attributes */
+    function oxphp_apm_event(string $name, ?array $attributes = null, ?int $span_id = null): void {}
+
+    /** Sets the status Error. A Throwable or a string also becomes an `exception` event. */
+    function oxphp_apm_error(mixed $exception, ?int $span_id = null): void {}
+
+    /** `$code` is 0 for Unset, 1 for Ok or 2 for Error. Only Error keeps a description. */
+    function oxphp_apm_status(int $code, ?string $description = null, ?int $span_id = null): void {}
+
+    /** 32 hex digits, or `''` while APM is off. */
+    function oxphp_apm_trace_id(): string {}
+
+    /** The innermost open span's 16 hex digits, or `''` if none is open. */
+    function oxphp_apm_span_id(): string {}
+
+    /** The `traceparent` value for a call to another service, or `''` while APM is off. */
+    function oxphp_apm_header(): string {}
 }
 
 namespace OxPHP\Http {

@@ -258,6 +258,7 @@ static ox_ending report_exception(void)
         return OX_RETURNED;
     }
     bool exited = zend_is_unwind_exit(EG(exception)) || zend_is_graceful_exit(EG(exception));
+    ox_note_escape();
     zend_exception_error(EG(exception), E_ERROR);
     zend_clear_exception();
     return exited ? OX_EXITED : OX_THREW;
@@ -343,6 +344,7 @@ void ox_call_exception_handler(void)
         zend_is_graceful_exit(exception)) {
         return;
     }
+    ox_note_escape();
     zval handler, argument;
     ZVAL_COPY(&handler, &EG(user_exception_handler));
     ZVAL_OBJ(&argument, exception);

@@ -102,7 +102,8 @@ static void report_error(int type, zend_string *file, const uint32_t line, zend_
     bool bails_out = (type & E_FATAL_ERRORS) && !(type & E_DONT_BAIL);
     interrupting = false;
     if (type & E_FATAL_ERRORS) {
-        hooks.fatal_error(bails_out && !interrupted, file ? ZSTR_VAL(file) : "", line, ZSTR_VAL(message));
+        hooks.fatal_error(type, bails_out && !interrupted, file ? ZSTR_VAL(file) : "", line,
+                          ZSTR_VAL(message));
     }
     if (!ox_containing || !bails_out) {
         next_error(type, file, line, message);
@@ -309,6 +310,7 @@ bool ox_execute(const char *path)
         zend_unset_timeout();
     }
     EG(exit_status) = 0;
+    ox_watch_top_level();
     bool returned = php_execute_script(&file);
     zend_destroy_file_handle(&file);
     return returned;

@@ -10,6 +10,7 @@
 
 #include "resident.h"
 #include "snapshot.h"
+#include "throwable.h"
 
 #if defined(ZTS) || PHP_VERSION_ID < 80200
 #error "oxphp needs a non-thread-safe build of PHP 8.2 or later"
@@ -35,7 +36,7 @@ typedef struct {
     /* If null, the engine keeps its own timer. */
     void (*time_limit)(zend_long seconds);
     /* `failure` is false for an uncaught exception and for an interruption. */
-    void (*fatal_error)(bool failure, const char *file, uint32_t line, const char *message);
+    void (*fatal_error)(int type, bool failure, const char *file, uint32_t line, const char *message);
     /* The extensions are loaded, and nothing has been compiled. */
     void (*started)(void);
     /* Asked at the script's next step after ox_request_attention(). */

@@ -234,6 +234,7 @@ fn error_kind(kind: c_int) -> (&'static str, Severity) {
 
 /// Sees each fatal error before PHP displays or logs it.
 unsafe extern "C" fn fatal_error(
+    kind: c_int,
     failure: bool,
     file: *const c_char,
     line: u32,
@@ -243,6 +244,8 @@ unsafe extern "C" fn fatal_error(
     let [file, message] = [file, message].map(|text| unsafe { CStr::from_ptr(text) }.to_bytes());
     let error = FatalError {
         failure,
+        uncaught: kind as u32 & ffi::E_DONT_BAIL != 0,
+        kind: error_kind(kind & !(ffi::E_DONT_BAIL as c_int)).0,
         file,
         line,
         message,

@@ -1,5 +1,6 @@
 use crate::Variables;
 use crate::guard::Ending;
+use crate::throwable::Throwable;
 use crate::wrap::Wrapping;
 
 /// The server, as the engine sees it. No method may call back into the engine, but `write` and
@@ -23,6 +24,9 @@ pub trait Host {
     fn write(&self, data: &[u8]) -> Flow;
 
     fn flush(&self) -> Flow;
+
+    /// Before the script's exception handler or the fatal error. See [`crate::throwable::watch_escapes`].
+    fn exception_escaped(&self, _exception: Throwable) {}
 
     fn fatal_error(&self, _error: FatalError) {}
 
@@ -53,6 +57,10 @@ pub enum Interruption {
 pub struct FatalError<'a> {
     /// False for an uncaught exception and for an [`Interruption`].
     pub failure: bool,
+    /// It reports an exception, or a syntax error.
+    pub uncaught: bool,
+    /// The name of PHP's constant, such as `E_ERROR`.
+    pub kind: &'static str,
     pub file: &'a [u8],
     pub line: u32,
     pub message: &'a [u8],

@@ -30,6 +30,7 @@ pub mod state;
 pub mod statics;
 pub mod stream;
 mod table;
+pub mod throwable;
 mod user_ini;
 pub mod wrap;
 

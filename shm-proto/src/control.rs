@@ -35,10 +35,21 @@ pub struct Boot {
     pub response_buffer_bytes: u64,
     pub hooks: Hooks,
     pub shared: crate::shared::Settings,
+    /// Present if APM is on.
+    pub apm: Option<Apm>,
     /// Present in worker mode.
     pub resident: Option<Resident>,
     /// Present with an async pool, whose queue's handles then come last.
     pub tasks: Option<crate::tasks::Settings>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Apm {
+    pub slow_query: std::time::Duration,
+    pub captures_parameters: bool,
+    /// For these two, 0 means no limit.
+    pub message_bytes: usize,
+    pub stacktrace_bytes: usize,
 }
 
 /// How workers keep an application in memory.
@@ -125,6 +136,8 @@ pub struct EngineInfo {
     pub post_max_size: u64,
     /// `opcache.force_restart_timeout` in seconds; 0 means never.
     pub opcache_restart_patience: u64,
+    /// How many built-in functions APM has wrapped.
+    pub apm_hooks: usize,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

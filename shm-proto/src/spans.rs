@@ -9,6 +9,13 @@ use crate::Violation;
 /// The most bytes of one encoded tree.
 pub const MAX_ENCODED: usize = 128 << 20;
 
+/// For one request. The profiler has a limit of its own.
+pub const MAX_APM_SPANS: u32 = 10_000;
+
+/// The `$_SERVER` entries from which a worker learns the request's ids, in hex.
+pub const TRACE_ID_VARIABLE: &str = "OXPHP_TRACE_ID";
+pub const SPAN_ID_VARIABLE: &str = "OXPHP_SPAN_ID";
+
 /// In [`crate::request::Head::recording`]: the request's APM spans will be exported.
 pub const SAMPLED: u8 = 1;
 /// Likewise: a trigger has asked for a profile.
@@ -154,16 +161,33 @@ pub struct Details {
     pub status: Status,
 }
 
+/// An exception that escaped the request's code, or a fatal error.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestError {
+    pub event: Event,
+    /// The application's exception handler took it.
+    pub handled: bool,
+}
+
+/// Of APM's own spans, without the root.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub kept: u32,
+    /// Those that came after the request had reached its limit.
+    pub dropped: u32,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SpanTree {
+    /// First, for `peek_counts`.
+    pub counts: Counts,
     /// On the [`crate::monotonic_nanos`] clock.
     pub began: u64,
     pub names: Vec<Name>,
     /// The first is the root.
     pub spans: Vec<Span>,
     pub details: std::collections::BTreeMap<SpanId, Details>,
-    /// APM spans that came after the request had reached its limit.
-    pub dropped: u32,
+    pub errors: Vec<RequestError>,
 }
 
 impl SpanTree {
@@ -179,6 +203,12 @@ impl SpanTree {
         (tree.filter(Self::is_sound)).ok_or(Violation::Sequence("malformed spans"))
     }
 
+    /// Reads only the first few bytes. Zeros if those are unsound.
+    pub fn peek_counts(bytes: &[u8]) -> Counts {
+        let counts = postcard::from_bytes::<Counts>(bytes).ok();
+        (counts.filter(|counts| counts.kept <= MAX_APM_SPANS)).unwrap_or_default()
+    }
+
     fn is_sound(&self) -> bool {
         let is_sound = |(index, span): (usize, &Span)| {
             span.parent.max(span.apm_parent).index() < index.max(1)
@@ -186,7 +216,7 @@ impl SpanTree {
                 && (span.name.0 as usize) < self.names.len()
                 && span.start <= span.end
         };
-        !self.spans.is_empty()
+        (self.counts.kept as usize) < self.spans.len()
             && self.spans.iter().enumerate().all(is_sound)
             && (self.details.keys()).all(|id| id.index() < self.spans.len())
     }
@@ -194,4 +224,20 @@ impl SpanTree {
     pub fn name_of(&self, span: &Span) -> &Name {
         &self.names[span.name.0 as usize]
     }
+}
+
+/// Makes text from bytes in any encoding.
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// The same in at most `limit` bytes, which include the mark of a cut.
+pub fn shorten(bytes: &[u8], limit: usize) -> String {
+    const MARK: &str = "…(truncated)";
+    let mut text = text(&bytes[..bytes.len().min(limit.saturating_add(1))]);
+    if text.len() > limit {
+        let end = (0..=limit.saturating_sub(MARK.len())).rfind(|&end| text.is_char_boundary(end));
+        text.replace_range(end.unwrap_or(0).., MARK);
+    }
+    text
 }

@@ -20,6 +20,7 @@ mod shared;
 mod static_files;
 mod tasks;
 mod tls;
+mod traces;
 mod worker_executable;
 
 use std::process::ExitCode;

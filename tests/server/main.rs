@@ -20,6 +20,7 @@ mod scenes;
 mod shared;
 mod snapshot;
 mod tasks;
+mod tracing;
 mod unruly_scripts;
 mod wordpress;
 mod worker;

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use php_sapi::guard::Ending;
+use php_sapi::throwable::Throwable;
 use php_sapi::wrap::Wrapping;
 use php_sapi::{
     Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, Severity, Variables,
@@ -180,6 +181,7 @@ pub(crate) fn wrap_functions(functions: &Wrapping) {
 impl Host for Server {
     fn started(&self, functions: &Wrapping) {
         wrap_functions(functions);
+        crate::apm::install(functions);
     }
 
     fn script_ended(&self, ending: Ending) {
@@ -221,6 +223,11 @@ impl Host for Server {
         coroutine::note_fatal_error(&error);
         resident::note_fatal_error(&error);
         crate::shared::note_fatal_error();
+        crate::apm::errors::note_fatal(&error);
+    }
+
+    fn exception_escaped(&self, exception: Throwable) {
+        crate::apm::errors::note_escaped(exception);
     }
 
     fn failed(&self, failure: Failure) {

@@ -2,6 +2,7 @@
 //! or a single process for a command-line script.
 
 mod api;
+mod apm;
 mod claims;
 mod coroutine;
 mod decorators;

@@ -59,6 +59,7 @@ fn run() -> Result<()> {
         php_version: settings.php_version.into(),
         post_max_size: settings.post_max_size,
         opcache_restart_patience: settings.opcache_force_restart_timeout,
+        apm_hooks: crate::apm::hook_count(),
     }));
 
     match fork_workers(&engine)? {

@@ -1,6 +1,7 @@
 //! The native connections behind the objects of database and cache clients, and behind streams.
 
 mod database;
+pub mod origin;
 mod stream;
 
 use std::ffi::{CStr, c_void};

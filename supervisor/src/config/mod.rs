@@ -22,6 +22,7 @@ pub use variables::{Executor, Variables};
 
 use crate::http::Site;
 use crate::tls::Tls;
+use crate::traces::Collector;
 
 const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -30,6 +31,7 @@ pub struct Config {
     pub sizing: Sizing,
     pub site: Site,
     pub tls: Option<Tls>,
+    pub collector: Option<Collector>,
 }
 
 impl Config {
@@ -59,12 +61,14 @@ impl Config {
         }
         let sizing = Sizing::new(&variables, Cpus::detect(), memory::cgroup_limit(), report);
         let tls = Tls::new(&variables, report);
+        let collector = Collector::new(&variables, report);
         let site = Site::load(&variables, report).filter(|_| report.errors.is_empty())?;
         Some(Self {
             variables,
             sizing,
             site,
             tls,
+            collector,
         })
     }
 }

@@ -43,6 +43,11 @@ pub fn milliseconds(text: &str) -> Parsed<Duration> {
     count::<_, 0>(text).map(Duration::from_millis)
 }
 
+/// At least one.
+pub fn some_milliseconds(text: &str) -> Parsed<Duration> {
+    count::<_, 1>(text).map(Duration::from_millis)
+}
+
 /// For variables where 0 asks for the default.
 pub fn number_or<const DEFAULT: u64>(text: &str) -> Parsed<u64> {
     number(text).map(|number| if number == 0 { DEFAULT } else { number })

@@ -20,11 +20,14 @@ use crate::http::{Framing, ProxyHeader, TrustedProxies};
 use crate::metrics::AccessLog;
 use crate::routing::PhpDenyPaths;
 use crate::tls::MinVersion;
+use crate::traces;
 
 /// What a bad value leads to.
 #[derive(Clone, Copy)]
 enum OnBad {
     Stop,
+    /// For a secret, which the error must not repeat.
+    StopWithoutValue,
     Warn,
 }
 
@@ -139,6 +142,29 @@ variables! {
     internal_addr: SocketAddr, parse::socket_address_or_port, Stop;
     internal_allow_ips: Vec<IpNet>, parse::networks, Stop;
 
+    trace_context: bool = "false", parse::boolean, Stop;
+    otel_enabled: bool = "false", parse::boolean, Stop;
+    otel_exporter_otlp_protocol: traces::Protocol = "grpc", traces::Protocol::parse, Stop;
+    otel_exporter_otlp_endpoint: String, parse::text, StopWithoutValue;
+    otel_exporter_otlp_timeout: Duration = "10000", parse::some_milliseconds, Stop;
+    otel_exporter_otlp_headers: Vec<(String, String)>, traces::parse_pairs, StopWithoutValue;
+    otel_exporter_otlp_certificate: PathBuf, parse::path, Stop;
+    otel_exporter_otlp_client_certificate: PathBuf, parse::path, Stop;
+    otel_exporter_otlp_client_key: PathBuf, parse::path, Stop;
+    otel_service_name: String, parse::text, Stop;
+    otel_service_version: String, parse::text, Stop;
+    otel_resource_attributes: Vec<(String, String)>, traces::parse_pairs, Warn;
+    otel_traces_sampler: traces::SamplerRule = "parentbased_traceidratio", traces::SamplerRule::parse, Warn;
+    otel_traces_sampler_arg: f64 = "1.0", traces::parse_ratio, Warn;
+    otel_bsp_max_queue_size: usize = "2048", parse::between::<_, 1, 1_000_000>, Stop;
+    otel_bsp_max_export_batch_size: usize = "512", parse::count::<_, 1>, Stop;
+    otel_bsp_schedule_delay: Duration = "5000", parse::some_milliseconds, Stop;
+    otel_apm_enabled: bool = "false", parse::boolean, Stop;
+    otel_apm_slow_query_ms: Duration = "100", parse::milliseconds, Stop;
+    otel_apm_db_capture_params_enabled: bool = "false", parse::boolean, Stop;
+    otel_apm_message_max_bytes: usize = "4096", parse::count::<_, 0>, Stop;
+    otel_apm_stacktrace_max_bytes: usize = "8192", parse::count::<_, 0>, Stop;
+
     index_file: PathBuf, parse::path, Stop;
     worker_file: PathBuf, parse::path, Stop;
     worker_max_requests: String, parse::text, Stop;
@@ -175,9 +201,12 @@ fn read<T>(
         Some(_) => parse(text),
         None => Err("expected UTF-8 text".into()),
     };
-    let parsed = parsed.map_err(|expected| format!("{name}={text:?} is invalid: {expected}"));
+    let parsed = parsed.map_err(|expected| match on_bad {
+        OnBad::StopWithoutValue => format!("{name} is invalid: {expected}"),
+        _ => format!("{name}={text:?} is invalid: {expected}"),
+    });
     match on_bad {
-        OnBad::Stop => report.check(parsed),
+        OnBad::Stop | OnBad::StopWithoutValue => report.check(parsed),
         OnBad::Warn => {
             (parsed.map_err(|problem| report.warn(format!("{problem}; using {default}")))).ok()
         }

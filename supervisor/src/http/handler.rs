@@ -10,6 +10,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
+use shm_proto::spans::SAMPLED;
 
 use super::accel_redirect::{self, X_ACCEL_REDIRECT};
 use super::proxies::{Forwarding, ProxyHeader, TrustedProxies};
@@ -26,6 +27,7 @@ use crate::php::{self, Buffers};
 use crate::pool::Entrance;
 use crate::recording::{Consumers, Recording};
 use crate::routing::{Route, Script};
+use crate::traces::{Sampler, TraceContext};
 
 /// A site together with the workers that run its scripts, so that no request mixes two releases.
 struct Release {
@@ -52,6 +54,7 @@ struct Arrival<'a> {
     forwarding: Forwarding,
     release: Arc<Release>,
     submitted: &'a AtomicBool,
+    trace: Option<Arc<TraceContext>>,
     recording: Option<Recording>,
 }
 
@@ -66,6 +69,8 @@ pub struct Handler {
     access_log: AccessLog,
     max_body: Option<u64>,
     max_query_body: u64,
+    /// `None` if requests have no trace context.
+    sampler: Option<Sampler>,
     /// Empty unless requests are traced or profiled.
     consumers: Consumers,
 }
@@ -92,12 +97,17 @@ impl Handler {
             access_log: variables.access_log,
             max_body: variables.max_body_bytes,
             max_query_body: variables.max_query_body,
+            sampler: Sampler::new(variables),
             consumers,
         }
     }
 
     pub fn site(&self) -> Arc<Site> {
         self.release.load().site.clone()
+    }
+
+    pub fn apm_hooks(&self) -> usize {
+        (self.release.load().entrance.as_ref()).map_or(0, |entrance| entrance.engine.apm_hooks)
     }
 
     pub fn switch_to(&self, site: Arc<Site>, entrance: Option<Entrance>) {
@@ -113,8 +123,16 @@ impl Handler {
         submitted: &AtomicBool,
     ) -> Option<(Response, Observation)> {
         let (mut head, mut body) = request.into_parts();
+        let trace = (self.sampler.as_ref()).map(|it| Arc::new(TraceContext::of(&head.headers, it)));
+        let exported =
+            (trace.as_deref()).filter(|_| self.sampler.as_ref().is_some_and(|it| it.exports));
+        let purposes = exported.map_or(0, |trace| u8::from(trace.sampled) * SAMPLED);
         let mut arrival = Arrival {
-            id: self.request_ids.assign(&head.headers),
+            id: exported.map_or_else(
+                || self.request_ids.assign(&head.headers),
+                TraceContext::request_id,
+            ),
+            trace,
             peer,
             forwarding: match &self.proxies {
                 Some((proxies, family)) => {
@@ -127,9 +145,22 @@ impl Handler {
             recording: None,
         };
         let client_ip = arrival.forwarding.client.unwrap_or(peer.address).ip();
-        let mut observation = Observation::begin(&head, &arrival.id, client_ip, self.access_log);
-        if !self.consumers.is_empty() {
-            let recording = Recording::begin(&self.consumers, 0, &head, &arrival.id, client_ip);
+        let mut observation = Observation::begin(
+            &head,
+            &arrival.id,
+            client_ip,
+            arrival.trace.as_ref(),
+            self.access_log,
+        );
+        if purposes != 0 {
+            let recording = Recording::begin(
+                &self.consumers,
+                purposes,
+                &head,
+                &arrival.id,
+                client_ip,
+                arrival.trace.clone(),
+            );
             observation.recording = Some(recording.clone());
             arrival.recording = Some(recording);
         }
@@ -170,6 +201,7 @@ impl Handler {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         headers.insert(X_REQUEST_ID, arrival.id);
+        arrival.trace.inspect(|trace| trace.add_to(headers));
         security_headers::add(headers, self.framing);
         Some((response, observation))
     }
@@ -250,6 +282,7 @@ impl Handler {
             id: &arrival.id,
             peer: arrival.peer,
             client: Client::new(arrival.peer, &head.headers, &arrival.forwarding),
+            trace: arrival.trace.as_deref(),
             recording: arrival.recording.as_ref(),
         };
         let call = php::submit(entrance, &request, &script, body)?;

@@ -21,6 +21,7 @@ use http::{HeaderValue, StatusCode};
 use hyper::ext::ReasonPhrase;
 
 use crate::recording::Recording;
+use crate::traces::TraceContext;
 pub use body::Body;
 pub use client::{Client, Peer};
 pub use handler::Handler;
@@ -55,6 +56,7 @@ pub struct Request<'a> {
     pub id: &'a HeaderValue,
     pub peer: &'a Peer,
     pub client: Client<'a>,
+    pub trace: Option<&'a TraceContext>,
     pub recording: Option<&'a Recording>,
 }
 

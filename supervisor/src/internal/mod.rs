@@ -26,6 +26,7 @@ use crate::metrics::METRICS;
 use crate::pool::{Health, Pool, WorkerStatus};
 use crate::server::listener;
 use crate::shared;
+use crate::traces::Exporter;
 
 const TEXT: &str = "text/plain";
 const JSON: &str = "application/json";
@@ -40,6 +41,7 @@ pub struct Internal {
     sizing: Sizing,
     handler: Arc<Handler>,
     pool: Option<Arc<Pool>>,
+    exporter: Option<Arc<Exporter>>,
     started: Instant,
     pub draining: AtomicBool,
 }
@@ -50,12 +52,14 @@ impl Internal {
         sizing: Sizing,
         handler: Arc<Handler>,
         pool: Option<Arc<Pool>>,
+        exporter: Option<Arc<Exporter>>,
     ) -> Self {
         Self {
             variables,
             sizing,
             handler,
             pool,
+            exporter,
             started: Instant::now(),
             draining: AtomicBool::new(false),
         }
@@ -140,8 +144,7 @@ impl Internal {
             "/config" => (
                 StatusCode::OK,
                 JSON,
-                settings::show(&self.variables, &self.sizing, &self.handler.site().router)
-                    .to_string(),
+                settings::show(&self.variables, &self.sizing, &self.handler).to_string(),
             ),
             "/__workers" => {
                 let workers: Value = (self.pool.iter())
@@ -155,6 +158,10 @@ impl Internal {
     }
 
     fn health(&self, health: Health) -> Value {
+        let mut plugins = json!({});
+        if let Some(exporter) = &self.exporter {
+            plugins["otel"] = exporter.health().into();
+        }
         json!({
             "status": if health.is_fine() { "ok" } else { "degraded" },
             "uptime_secs": self.started.elapsed().as_secs(),
@@ -162,7 +169,7 @@ impl Internal {
             "active_connections": METRICS.active_connections.get(),
             "executor_healthy": health.has_workers,
             "pool_stalled": health.stalled,
-            "plugins": {},
+            "plugins": plugins,
         })
     }
 
@@ -186,6 +193,9 @@ impl Internal {
             if self.variables.snapshot().is_some() {
                 families.extend(METRICS.in_snapshot_mode.gather());
             }
+        }
+        if self.exporter.is_some() {
+            families.extend(METRICS.with_export.gather());
         }
         families.extend(METRICS.always.gather());
         let mut page = prometheus::TextEncoder::new()

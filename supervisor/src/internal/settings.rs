@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::compression::{Coding, Compression};
 use crate::config::{Executor, Sizing, Variables};
-use crate::routing::Router;
+use crate::http::Handler;
 use crate::tls::MinVersion;
 
-pub(super) fn show(variables: &Variables, sizing: &Sizing, router: &Router) -> Value {
+pub(super) fn show(variables: &Variables, sizing: &Sizing, handler: &Handler) -> Value {
     let levels = Compression::levels(variables);
     let tasks = crate::tasks::Limits::new(variables);
     let mut settings = json!({
@@ -46,6 +46,7 @@ pub(super) fn show(variables: &Variables, sizing: &Sizing, router: &Router) -> V
         "tls_enabled": variables.tls_cert.is_some(),
         "tls_min_version": if variables.tls_min_version == MinVersion::V13 { "1.3" } else { "1.2" },
         "tokio_workers": sizing.tokio_workers,
+        "trace_context": variables.trace_context || variables.otel_enabled,
         "trusted_proxies": variables.trusted_proxies.is_some(),
         "worker_max_concurrency": variables.worker_max_concurrency,
         "worker_max_memory_mib": variables.worker_max_memory_mib,
@@ -53,8 +54,11 @@ pub(super) fn show(variables: &Variables, sizing: &Sizing, router: &Router) -> V
         "worker_snapshot": variables.snapshot().is_some(),
         "zstd_level": levels[Coding::Zstd as usize],
     });
-    for (key, value) in router.settings() {
+    for (key, value) in handler.site().router.settings() {
         settings[key] = value;
+    }
+    for (name, plugin) in crate::traces::describe(variables, handler.apm_hooks()) {
+        settings["plugins"][name] = plugin;
     }
     settings
 }

@@ -197,6 +197,12 @@ metrics! {
     after_task_output {
         async_output_discarded_bytes_total: IntCounter = m.counter(), "Bytes that async tasks printed.";
     }
+    with_export {
+        otel_export_failures_total: IntCounter = m.counter(), "Batches of spans given up, after any retries.";
+        otel_export_failed_spans_total: IntCounter = m.counter(), "Spans in those batches.";
+        otel_export_retries_total: IntCounter = m.counter(), "Times that a batch was sent again.";
+        otel_dropped_spans_total: IntCounter = m.counter(), "Spans dropped by a full queue or a request's limit.";
+    }
     in_worker_mode {
         worker_mode_enabled: IntGauge = m.gauge(), "1, since this exists only in worker mode.";
         pool_stalled: IntGauge = m.gauge(), "1 while idle workers have left requests waiting for over a minute.";

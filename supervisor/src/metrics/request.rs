@@ -1,6 +1,7 @@
 //! Counts and logs one request, however it ends.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Instant;
 
 use http::header::USER_AGENT;
@@ -11,6 +12,7 @@ use super::{Cancellation, METHODS, METRICS};
 use crate::config::parse::{self, Parsed};
 use crate::http::CLIENT_CLOSED;
 use crate::recording::Recording;
+use crate::traces::TraceContext;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AccessLog {
@@ -42,6 +44,7 @@ struct Details {
     path: String,
     remote_ip: IpAddr,
     user_agent: Option<HeaderValue>,
+    trace: Option<Arc<TraceContext>>,
 }
 
 /// Lives from a request's head to the end of its response. Dropping it records the request.
@@ -53,7 +56,13 @@ pub struct Observation {
 }
 
 impl Observation {
-    pub fn begin(head: &Parts, id: &HeaderValue, remote_ip: IpAddr, log: AccessLog) -> Self {
+    pub fn begin(
+        head: &Parts,
+        id: &HeaderValue,
+        remote_ip: IpAddr,
+        trace: Option<&Arc<TraceContext>>,
+        log: AccessLog,
+    ) -> Self {
         METRICS.requests_total.inc();
         let method = METHODS.iter().position(|&name| name == head.method);
         METRICS
@@ -67,6 +76,7 @@ impl Observation {
             path: head.uri.path().into(),
             remote_ip,
             user_agent: head.headers.get(USER_AGENT).cloned(),
+            trace: trace.cloned(),
         };
         Self {
             began: Instant::now(),
@@ -109,6 +119,8 @@ impl Drop for Observation {
                 duration_us,
                 remote_ip = %details.remote_ip,
                 user_agent = details.user_agent.as_ref().map(shortened),
+                trace_id = details.trace.as_ref().map(|trace| display(trace.trace_id)),
+                span_id = details.trace.as_ref().map(|trace| display(trace.span_id)),
                 "request completed"
             );
         }
@@ -116,12 +128,5 @@ impl Drop for Observation {
 }
 
 pub fn shortened(user_agent: &HeaderValue) -> String {
-    const MAX: usize = 512;
-    const MARK: &str = "…(truncated)";
-    let mut text = String::from_utf8_lossy(user_agent.as_bytes()).into_owned();
-    if text.len() > MAX {
-        let end = (0..=MAX - MARK.len()).rfind(|&end| text.is_char_boundary(end));
-        text.replace_range(end.unwrap_or(0).., MARK);
-    }
-    text
+    shm_proto::spans::shorten(user_agent.as_bytes(), 512)
 }

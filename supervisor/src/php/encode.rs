@@ -41,6 +41,8 @@ pub(super) fn request(request: &Request, script: &Script, body: &Received) -> Ve
         ],
         None => &[],
     };
+    let with_trace = (request.trace).map(|trace| [variables, &trace.variables()].concat());
+    let variables = with_trace.as_deref().unwrap_or(variables);
     request::Request::encode(&head, variables, put_headers, body.inline())
 }
 

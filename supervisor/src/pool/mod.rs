@@ -177,6 +177,7 @@ impl Pool {
                 response_buffer_bytes: variables.response_buffer_bytes,
                 hooks: variables.hooks(),
                 shared,
+                apm: crate::traces::apm(variables),
                 resident: None,
                 tasks: None,
             },

@@ -17,11 +17,13 @@ use shm_proto::monotonic_nanos;
 use shm_proto::spans::SpanTree;
 
 use crate::admission::Refusal;
+use crate::traces::TraceContext;
 pub use inbox::Inbox;
 
 pub struct Record {
     /// The flags of `shm_proto::spans`.
     pub purposes: u8,
+    pub trace: Option<Arc<TraceContext>>,
     pub request_id: HeaderValue,
     pub method: Method,
     pub path: String,
@@ -77,9 +79,11 @@ impl Recording {
         head: &Parts,
         request_id: &HeaderValue,
         client_ip: IpAddr,
+        trace: Option<Arc<TraceContext>>,
     ) -> Self {
         let record = Record {
             purposes,
+            trace,
             request_id: request_id.clone(),
             method: head.method.clone(),
             path: head.uri.path().into(),

@@ -264,7 +264,7 @@ impl Connection {
             .handler
             .handle(request, &self.peer, submitted)
             .await;
-        let (response, _observation) = handled.ok_or(io::ErrorKind::ConnectionAborted)?;
+        let (response, observation) = handled.ok_or(io::ErrorKind::ConnectionAborted)?;
         turn.set(false);
         if has_body && !submitted.load(Relaxed) {
             self.activity.state().may_be_sending = true;
@@ -275,7 +275,7 @@ impl Connection {
         Ok(response.map(|body| WatchedBody {
             body,
             turn,
-            _observation,
+            observation,
         }))
     }
 }

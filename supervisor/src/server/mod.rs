@@ -26,6 +26,7 @@ use crate::internal::Internal;
 use crate::pool::Pool;
 use crate::privileges::Privileges;
 use crate::recording::Consumers;
+use crate::traces::Exporter;
 use crate::worker_executable::WorkerExecutable;
 use crate::{children, tls};
 use connection::{Protocols, Shared};
@@ -119,8 +120,14 @@ async fn start(
             .then(|| source.keep_root_access())
             .transpose()?;
     }
+    if variables.otel_exporter_otlp_client_key.is_some() {
+        nix::sys::prctl::set_dumpable(false)?;
+    }
     privileges.apply()?;
 
+    let listen = public.local_addr()?;
+    let start_exporter = |collector| Exporter::start(variables, collector, listen).map(Arc::new);
+    let exporter = config.collector.take().map(start_exporter).transpose()?;
     let pool = (executable.map(|executable| Pool::new(variables, &config.sizing, executable)))
         .transpose()?;
     let inputs = Inputs {
@@ -130,9 +137,12 @@ async fn start(
         stop,
         reload,
     };
-    let served = serve(config, inputs, pool.clone()).await;
+    let served = serve(config, inputs, pool.clone(), exporter.clone()).await;
     if let Some(pool) = pool {
         pool.stop().await;
+    }
+    if let Some(exporter) = exporter {
+        exporter.stop().await;
     }
     if let Some(reader) = tls_reader {
         reader.finish().await;
@@ -148,24 +158,31 @@ struct Inputs {
     reload: Signals,
 }
 
-async fn serve(config: Config, mut inputs: Inputs, pool: Option<Arc<Pool>>) -> Result<()> {
+async fn serve(
+    config: Config,
+    mut inputs: Inputs,
+    pool: Option<Arc<Pool>>,
+    exporter: Option<Arc<Exporter>>,
+) -> Result<()> {
     let Config {
         variables,
         sizing,
         site,
         tls,
+        ..
     } = config;
     let (variables, site) = (Arc::new(variables), Arc::new(site));
     let (tls_source, acceptor) = tls
         .map(|tls| (Arc::new(tls.source), Arc::new(tls.acceptor)))
         .unzip();
-    let consumers = Consumers::default();
+    let consumers: Consumers = exporter.iter().map(|it| it.clone() as _).collect();
     let handler = Arc::new(Handler::new(&variables, &sizing, site.clone(), consumers));
     let internal = Arc::new(Internal::new(
         variables.clone(),
         sizing.clone(),
         handler.clone(),
         pool.clone(),
+        exporter,
     ));
     if let Some(listener) = inputs.internal.take() {
         tracing::info!(addr = %listener.local_addr()?, "Internal server listening");

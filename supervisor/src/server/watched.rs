@@ -24,7 +24,7 @@ const SMALL_WRITE: usize = 4096;
 pub(super) struct WatchedBody {
     pub(super) body: Body,
     pub(super) turn: Turn,
-    pub(super) _observation: Observation,
+    pub(super) observation: Observation,
 }
 
 impl hyper::body::Body for WatchedBody {
@@ -39,6 +39,9 @@ impl hyper::body::Body for WatchedBody {
         self.turn.set(chunk.is_pending());
         chunk.map_ok(|chunk| {
             METRICS.response_bytes_total.inc_by(chunk.len() as u64);
+            if let Some(recording) = &self.observation.recording {
+                recording.record().response_bytes += chunk.len() as u64;
+            }
             Frame::data(chunk)
         })
     }

@@ -28,6 +28,7 @@ pub use client::{
 pub use command::{program, run};
 pub use load::Load;
 pub use nix::sys::signal::Signal;
+pub use peers::{Collector, Mishap, Otlp, Span, Trace};
 pub use peers::{
     Dns, Hold, MariaDb, Memcached, Peer, PeerOptions, Postgres, Prometheus, Redis, Relay, SlowHttp,
 };

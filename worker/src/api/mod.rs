@@ -24,6 +24,7 @@ fn declare(api: &Declarations) {
     sleep::declare(api);
     http::declare(api);
     worker::declare(api);
+    crate::apm::declare(api);
     crate::coroutine::declare(api);
     crate::decorators::declare(api);
     crate::shared::declare(api);

@@ -53,7 +53,8 @@ impl Context {
         object.init_property("function", function)?;
         object.init_property("objectId", i64::from(call.object_id()))?;
         object.init_property("requestId", request_id.unwrap_or_default())?;
-        object.init_property("traceId", "")?;
+        let trace_id = with_exchange(|exchange| exchange.trace_id()).flatten();
+        object.init_property("traceId", trace_id.unwrap_or_default())?;
         Ok(Self(object))
     }
 

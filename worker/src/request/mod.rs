@@ -16,6 +16,7 @@ use shm_proto::monotonic_nanos;
 use shm_proto::notice::Notice;
 use shm_proto::queue::{Claimer, Ticket};
 use shm_proto::request::Request;
+use shm_proto::spans::TRACE_ID_VARIABLE;
 
 use crate::spans::Tree;
 use body::Body;
@@ -243,6 +244,11 @@ impl Exchange {
 
     pub(crate) fn request_id(&self) -> Option<String> {
         (self.ticket()).map(|_| String::from_utf8_lossy(self.request().head.id).into_owned())
+    }
+
+    /// `None` without trace context.
+    pub(crate) fn trace_id(&self) -> Option<String> {
+        (self.request().variables.get(TRACE_ID_VARIABLE.as_bytes())).map(crate::spans::text)
     }
 
     pub(crate) fn notify(&mut self, notice: &Notice) {

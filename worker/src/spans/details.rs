@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use shm_proto::spans::{Attribute, Details, Event, EventKind, SpanId, Status, Value};
+use shm_proto::spans::{Attribute, Details, Event, EventKind, RequestError, SpanId, Status, Value};
 
 use super::Tree;
 
@@ -14,11 +14,6 @@ const MAX_ITEMS: usize = 128;
 
 /// What an attribute or event takes beside its text.
 const ITEM_BYTES: usize = 64;
-
-/// Makes text from bytes in any encoding.
-pub(crate) fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
 
 fn size((key, value): &Attribute) -> usize {
     match value {
@@ -81,6 +76,10 @@ impl Tree {
             }),
             None => {}
         }
+    }
+
+    pub(crate) fn errors(&mut self) -> &mut Vec<RequestError> {
+        &mut self.recorded.errors
     }
 
     pub(crate) fn set_status(&mut self, id: SpanId, mut status: Status) {

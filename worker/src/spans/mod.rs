@@ -7,7 +7,7 @@ mod details;
 mod stacks;
 mod tree;
 
-pub(crate) use details::text;
+pub(crate) use shm_proto::spans::text;
 pub(crate) use tree::Tree;
 
 use crate::host::with_exchange;

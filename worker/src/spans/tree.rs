@@ -4,19 +4,15 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 use shm_proto::monotonic_nanos;
-use shm_proto::spans::{Kind, Name, NameId, SAMPLED, Span, SpanId, SpanTree};
+use shm_proto::spans::{Kind, MAX_APM_SPANS, Name, NameId, SAMPLED, Span, SpanId, SpanTree};
 
 use super::stacks::Stacks;
 use crate::scheduler::TaskId;
-
-/// The profiler has a limit of its own.
-const MAX_APM_SPANS: u32 = 10_000;
 
 pub(crate) struct Tree {
     pub(super) recorded: SpanTree,
     stacks: Stacks,
     names_by_text: FxHashMap<Cow<'static, str>, NameId>,
-    apm_spans: u32,
     /// The bytes of text that the tree may still take. `memory_limit` does not cover them.
     pub(super) text_budget: usize,
     /// Whether the tree goes to the supervisor.
@@ -35,7 +31,6 @@ impl Tree {
             },
             stacks: Stacks::new(),
             names_by_text: FxHashMap::default(),
-            apm_spans: 0,
             text_budget: super::details::TEXT_BUDGET,
             wanted: recording & SAMPLED != 0,
         }
@@ -73,11 +68,13 @@ impl Tree {
     /// Opens one of APM's own spans. `None` once the request has had its share.
     pub(crate) fn open_apm(&mut self, kind: Kind, text: Cow<'static, str>) -> Option<SpanId> {
         let known = self.names_by_text.get(&text).copied();
-        if self.apm_spans == MAX_APM_SPANS || (known.is_none() && !self.afford(text.len())) {
-            self.recorded.dropped = self.recorded.dropped.saturating_add(1);
+        if self.recorded.counts.kept == MAX_APM_SPANS
+            || (known.is_none() && !self.afford(text.len()))
+        {
+            self.recorded.counts.dropped = self.recorded.counts.dropped.saturating_add(1);
             return None;
         }
-        self.apm_spans += 1;
+        self.recorded.counts.kept += 1;
         let name = known.unwrap_or_else(|| {
             let name = self.add_name(Name {
                 text: text.clone(),

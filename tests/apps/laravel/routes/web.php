@@ -1,12 +1,13 @@
 <?php
 
-use App\Http\{Account, Guestbook};
+use App\Http\{Account, Guestbook, Orders};
 use Illuminate\Support\Facades\Route;
 
 Route::middleware('api')->group(function () {
     Route::get('/api/greet/{name}', [Guestbook::class, 'greet']);
     Route::get('/api/books', [Guestbook::class, 'books']);
     Route::get('/api/exhaust', [Guestbook::class, 'exhaust']);
+    Route::get('/api/orders/{id}', [Orders::class, 'show']);
 });
 
 Route::middleware('web')->group(function () {

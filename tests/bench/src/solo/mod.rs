@@ -1,5 +1,6 @@
 //! Workloads that hold us to a figure of our own, with no other server beside us.
 
+mod apm;
 mod coroutine;
 mod delay;
 mod endurance;
@@ -20,6 +21,10 @@ pub struct Solo {
 }
 
 pub const SOLOS: &[Solo] = &[
+    Solo {
+        name: "apm",
+        run: apm::run,
+    },
     Solo {
         name: "coroutine",
         run: coroutine::run,

@@ -3,6 +3,7 @@
 
 mod apache;
 mod caches;
+mod collector;
 mod dns;
 mod hold;
 mod mariadb;
@@ -18,6 +19,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 pub use caches::{Memcached, Redis};
+pub use collector::{Collector, Mishap, Otlp, Span, Trace};
 pub use dns::Dns;
 pub use hold::Hold;
 pub use mariadb::MariaDb;

@@ -1,0 +1,107 @@
+//! Reading an exception without running any PHP code, so also while it is on its way.
+
+use std::io::Write;
+
+use crate::engine::{global, host};
+use crate::extension::{Array, Value};
+use crate::{ffi, table};
+
+#[derive(Clone, Copy)]
+pub struct Throwable<'a>(&'a ffi::zend_object);
+
+impl<'a> Throwable<'a> {
+    pub fn of(value: &'a Value) -> Option<Self> {
+        // SAFETY: the value keeps its object alive, which is read only if there is one.
+        unsafe {
+            let zval = &*value.as_ptr();
+            (u32::from(zval.u1.v.type_) == ffi::IS_OBJECT)
+                .then(|| Self::of_object(zval.value.obj))
+                .flatten()
+        }
+    }
+
+    /// `None` for anything else, such as the object with which the engine unwinds for `exit`.
+    ///
+    /// # Safety
+    /// The object must be null, or stay alive and unchanged for `'a`.
+    pub(crate) unsafe fn of_object(object: *mut ffi::zend_object) -> Option<Self> {
+        // SAFETY: as the caller guarantees.
+        unsafe {
+            object
+                .as_ref()
+                .filter(|_| ffi::ox_is_throwable(object))
+                .map(Self)
+        }
+    }
+
+    /// Shows `read` the exception that is being thrown. It must not call into the engine.
+    pub fn with_pending<T>(read: impl FnOnce(Throwable) -> T) -> Option<T> {
+        host();
+        // SAFETY: `host` checked the thread, and the engine holds the object meanwhile.
+        unsafe { Throwable::of_object(global!(executor_globals.exception)) }.map(read)
+    }
+
+    pub fn class(self) -> &'a [u8] {
+        // SAFETY: a class outlives its objects.
+        unsafe { table::bytes((*self.0.ce).name) }
+    }
+
+    fn property(self, name: &str) -> &'a Value {
+        // SAFETY: `Exception` and `Error` declare each name that is asked for here.
+        unsafe {
+            Value::borrow(ffi::ox_throwable_property(
+                self.0,
+                name.as_ptr().cast(),
+                name.len(),
+            ))
+        }
+    }
+
+    pub fn message(self) -> &'a [u8] {
+        self.property("message").as_bytes().unwrap_or_default()
+    }
+
+    pub fn file(self) -> &'a [u8] {
+        self.property("file").as_bytes().unwrap_or_default()
+    }
+
+    pub fn line(self) -> i64 {
+        self.property("line").as_int().unwrap_or(0)
+    }
+
+    /// As `getTraceAsString()`, without any arguments.
+    pub fn trace(self) -> Vec<u8> {
+        let frames = self
+            .property("trace")
+            .as_array()
+            .into_iter()
+            .flat_map(Array::iter);
+        let (mut out, mut count) = (Vec::new(), 0);
+        for frame in frames.filter_map(|(_, frame)| frame.as_array()) {
+            let text = |key| frame.get(key).and_then(Value::as_bytes).unwrap_or_default();
+            let _ = write!(out, "#{count} ");
+            out.extend(text("file"));
+            let _ = match frame.get("line").and_then(Value::as_int) {
+                Some(line) => write!(out, "({line}): "),
+                None => write!(out, "[internal function]: "),
+            };
+            out.extend([text("class"), text("type"), text("function"), b"()\n"].concat());
+            count += 1;
+        }
+        let _ = write!(out, "#{count} {{main}}");
+        out
+    }
+}
+
+/// From now on, [`crate::Host::exception_escaped`] hears of what no `catch` has taken.
+pub fn watch_escapes() {
+    unsafe extern "C" fn escaped(exception: *mut ffi::zend_object) {
+        // SAFETY: the shim passes the engine's exception, and the host does not call back into it.
+        if let Some(exception) = unsafe { Throwable::of_object(exception) } {
+            host().exception_escaped(exception);
+        }
+    }
+    host();
+    // SAFETY: `host` checked the thread.
+    unsafe { ffi::ox_on_escape = Some(escaped) };
+}

@@ -1,0 +1,13 @@
+//! W3C trace context, and the export of spans over OTLP.
+
+mod context;
+mod convert;
+mod exporter;
+mod sampler;
+mod settings;
+mod transport;
+
+pub use context::TraceContext;
+pub use exporter::Exporter;
+pub use sampler::{Sampler, SamplerRule};
+pub use settings::{Collector, Protocol, apm, describe, parse_pairs, parse_ratio};

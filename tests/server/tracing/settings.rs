@@ -1,0 +1,62 @@
+//! Bad values, and what the internal server shows.
+
+use test_support::{Endpoint, Server, json};
+
+use super::with_apm;
+
+#[test]
+fn config_and_metrics_show_what_is_on() {
+    let off = Server::builder()
+        .with_internal()
+        .env("OTEL_APM_ENABLED", "1")
+        .start();
+    off.log().expect("WARN", "OTEL_APM_ENABLED has no effect");
+    let config = off.internal().get("/config").json();
+    let plugins = &config["plugins"];
+    assert_eq!(config["trace_context"], false);
+    assert_eq!(
+        plugins["otel"],
+        json!({"enabled": false, "protocol": "grpc", "service_name": "oxphp"})
+    );
+    assert_eq!(
+        plugins["apm"],
+        json!({"enabled": false, "slow_query_ms": 100, "db_capture_params": false, "hooks_registered": 0})
+    );
+    assert_eq!(off.find_metric("oxphp_otel_dropped_spans_total"), None);
+
+    let (_collector, builder) = with_apm();
+    let on = (builder
+        .with_internal()
+        .env("OTEL_APM_DB_CAPTURE_PARAMS_ENABLED", "on"))
+    .env("OTEL_TRACES_SAMPLER", "sometimes")
+    .env("OTEL_TRACES_SAMPLER_ARG", "1.5")
+    .env("OTEL_RESOURCE_ATTRIBUTES", "service.name=shop")
+    .start();
+    for warning in ["sometimes", "is not from 0 to 1; using 1", "CAPTURE_PARAMS"] {
+        on.log().expect("WARN", warning);
+    }
+    let config = on.internal().get("/config").json();
+    assert_eq!(config["trace_context"], true);
+    assert_eq!(config["plugins"]["otel"]["service_name"], "shop");
+    assert_eq!(config["plugins"]["apm"]["hooks_registered"], 34);
+    assert_eq!(on.metric("oxphp_otel_dropped_spans_total"), 0);
+}
+
+#[test]
+fn a_bad_value_stops_the_start_and_is_not_repeated_if_secret() {
+    let (_collector, builder) = with_apm();
+    for (name, value) in [
+        ("ENDPOINT", "ftp://me:hunter2@127.0.0.1"),
+        ("HEADERS", "hunter2"),
+        ("HEADERS", "bad name=hunter2"),
+        ("PROTOCOL", "http/json"),
+        ("TIMEOUT", "0"),
+        ("CERTIFICATE", "missing.pem"),
+        ("CLIENT_KEY", "alone.pem"),
+    ] {
+        let name = format!("OTEL_EXPORTER_OTLP_{name}");
+        let log = builder.clone().env(&name, value).fail_to_start();
+        log.expect("ERROR", &name);
+        assert_eq!(log.count("hunter2"), 0);
+    }
+}

@@ -1,0 +1,8 @@
+//! The unit tests of parsers that need no PHP. The crate itself cannot run in a test harness,
+//! since it stands in for parts of libc.
+#![allow(dead_code)]
+
+#[path = "../src/apm/source.rs"]
+mod source;
+#[path = "../src/apm/sql.rs"]
+mod sql;
