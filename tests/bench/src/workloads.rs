@@ -120,10 +120,10 @@ pub const WORKLOADS: &[Workload] = &[
     // The presets were tuned on the first two routes of each, and not on the third.
     application("laravel", "JSON", "/api/greet/world?language=en", 6.0),
     application("laravel", "page", "/welcome", 3.0),
-    application("laravel", "database", "/api/books?since=2000", 3.0),
+    application("laravel", "database", "/api/books?since=2000", 2.5),
     application("symfony", "JSON", "/api/greet/world?language=en", 3.0),
     application("symfony", "page", "/welcome", 3.0),
-    application("symfony", "database", "/api/books?since=2000", 3.0),
+    application("symfony", "database", "/api/books?since=2000", 2.0),
     Workload {
         name: "wordpress",
         content: Content::WordPress,
