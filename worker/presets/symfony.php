@@ -94,10 +94,7 @@ final class Symfony
         $warm(static fn () => self::warmArgumentResolvers($container->get('http_kernel')));
         $warm(static fn () => self::warmFirewalls($container, withListeners: false));
         $warm(static fn () => self::warmFirewalls($container, withListeners: true));
-        $warm(static fn (): mixed => self::twig($container, $folder));
-        // Declaring a compiled template makes no object, so this works even if Twig stays cold.
-        $templates = $container->getParameter('kernel.cache_dir') . '/twig/*/*.php';
-        Application::warm(static fn () => self::declareAll($templates));
+        $warm(static fn () => self::warmTwig($container, $folder));
     }
 
     /** A service that looks for the current request while it is made then fails, and stays cold. */
@@ -142,13 +139,17 @@ final class Symfony
         }
     }
 
-    private static function twig(Container $container, string $folder): mixed
+    private static function warmTwig(Container $container, string $folder): void
     {
         // It is private, so the container has a method or a file for it, but no name.
-        return self::services($container)['twig'] ?? (fn (): mixed => match (true) {
+        $twig = self::services($container)['twig'] ?? (fn (): mixed => match (true) {
             method_exists($this, 'getTwigService') => $this->getTwigService($this),
             is_file("$folder/getTwigService.php") => $this->load('getTwigService'),
             default => null,
         })->call($container);
+        // Twig does not check whether a template that is already declared is fresh.
+        if ($twig && !$twig->isAutoReload() && \is_string($cache = $twig->getCache())) {
+            self::declareAll("$cache/*/*.php");
+        }
     }
 }
