@@ -684,6 +684,12 @@ namespace OxPHP\Async {
     }
 }
 
+namespace OxPHP\Apm {
+    /** Makes each call a span while APM is on. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD)]
+    final class Trace {}
+}
+
 namespace OxPHP\Decorator {
     interface AttributeInterface
     {

@@ -3,6 +3,7 @@
 mod calls;
 mod coverage;
 mod life;
+mod trace;
 
 use test_support::ServerBuilder;
 

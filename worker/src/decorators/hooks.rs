@@ -1,45 +1,11 @@
 //! One decorated call. Each decorator is a `before(); try { … } finally { after(); }`.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-
 use php_sapi::extension::{Result, Stop, Value};
 use php_sapi::intercept::{Call, Unwinding};
 
 use super::context::Context;
+use super::depth::{MAX_DEPTH, Nesting};
 use super::{STACK_OVERFLOW, instances, registry};
-use crate::scheduler::{self, TaskId};
-
-/// Each level takes room on the native stack, which a coroutine has little of.
-const MAX_DEPTH: usize = 256;
-
-thread_local! {
-    static DEPTHS: RefCell<BTreeMap<TaskId, usize>> = const { RefCell::new(BTreeMap::new()) };
-}
-
-fn depth() -> usize {
-    DEPTHS.with_borrow(|depths| depths.get(&scheduler::current()).copied().unwrap_or(0))
-}
-
-/// Counts one level of nesting. It is dropped after a fatal error too.
-struct Level(TaskId);
-
-impl Level {
-    fn enter() -> Self {
-        let task = scheduler::current();
-        DEPTHS.with_borrow_mut(|depths| *depths.entry(task).or_default() += 1);
-        Self(task)
-    }
-}
-
-impl Drop for Level {
-    fn drop(&mut self) {
-        DEPTHS.with_borrow_mut(|depths| match depths.get_mut(&self.0) {
-            Some(depth) if *depth > 1 => *depth -= 1,
-            _ => _ = depths.remove(&self.0),
-        });
-    }
-}
 
 /// What is on its way to the caller, set aside so that hooks can run.
 #[derive(Default)]
@@ -74,11 +40,11 @@ pub(super) fn run(call: &Call) -> Result<()> {
     if attributes.is_empty() {
         return call.proceed().map(drop);
     }
-    if depth() >= MAX_DEPTH {
+    if !Nesting::Decorated.has_room() {
         let reason = format!("(): more than {MAX_DEPTH} decorated calls are nested");
         return Err(STACK_OVERFLOW.throw([&call.target(), reason.as_bytes()].concat()));
     }
-    let _level = Level::enter();
+    let _level = Nesting::Decorated.enter();
     let decorators: Vec<_> = (attributes.iter().map(instances::get)).collect::<Result<_>>()?;
     Context::during(call, |context| run_hooks(call, &decorators, context))??.raise()
 }

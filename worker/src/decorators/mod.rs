@@ -1,12 +1,14 @@
 //! Decorators: attributes whose hooks run before and after each call of what they annotate.
 
 mod context;
+mod depth;
 mod hooks;
 mod instances;
 mod registry;
+mod trace;
 
 use php_sapi::extension::{Class, Declarations, EXCEPTION, Result};
-use php_sapi::intercept::{Call, Interceptor};
+use php_sapi::intercept::{self, Call, Interceptor};
 
 use crate::resident::octane;
 pub(crate) use instances::{has_instances, release_instances};
@@ -20,11 +22,11 @@ static STACK_OVERFLOW: Class = Class::named(r"OxPHP\Decorator\StackOverflowExcep
 fn applies(call: &Call) -> bool {
     let mut decorated = false;
     call.visit_attributes(registry::contains, |_| decorated = true);
-    decorated || (call.is_watched() && octane::boots_in_a_request())
+    decorated || trace::applies(call) || (call.is_watched() && octane::boots_in_a_request())
 }
 
 fn run(call: &Call) -> Result<()> {
-    hooks::run(call)?;
+    trace::around(call, || hooks::run(call))?;
     if call.is_watched() {
         octane::note_boot();
     }
@@ -33,6 +35,7 @@ fn run(call: &Call) -> Result<()> {
 
 pub(crate) fn declare(api: &Declarations) {
     context::declare(api);
+    trace::declare(api);
     (api.interface(&INTERFACE))
         .abstract_method("before(Context $ctx): void")
         .abstract_method("after(Context $ctx): void")
@@ -50,10 +53,12 @@ pub(crate) fn declare(api: &Declarations) {
         check_class: registry::check_loaded,
     };
     interceptor.install(api);
+    intercept::arm(trace::is_enabled());
 }
 
 /// The engine's request has ended, and taken the classes with it.
 pub(crate) fn forget_values() {
     registry::clear();
+    intercept::arm(trace::is_enabled());
     instances::forget();
 }

@@ -22,7 +22,6 @@ pub(super) fn contains(class: ClassId) -> bool {
 
 pub(super) fn clear() {
     DECORATORS.take();
-    intercept::arm(false);
 }
 
 pub(super) fn register(name: &Value) -> Result<bool> {
