@@ -12,6 +12,9 @@ const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
 const MAX_STATE_MEMBERS: usize = 32;
 
+/// Twice what the standard asks everyone to pass on. Each span of the request gets a copy.
+const MAX_STATE_BYTES: usize = 1024;
+
 /// A request's place in its trace.
 pub struct TraceContext {
     pub trace_id: TraceId,
@@ -87,7 +90,7 @@ fn parse_parent(line: &str) -> Option<(TraceId, SpanId, bool)> {
         .then(|| (trace.into(), (span as u64).into(), flags & 1 != 0))
 }
 
-/// `None` if there is none, or any of it is malformed.
+/// `None` if there is none, or it is malformed or too long.
 fn parse_state(headers: &HeaderMap) -> Option<TraceState> {
     let mut members = Vec::new();
     for line in headers.get_all(TRACESTATE) {
@@ -96,5 +99,6 @@ fn parse_state(headers: &HeaderMap) -> Option<TraceState> {
         }
     }
     let members = Some(members).filter(|all| (1..=MAX_STATE_MEMBERS).contains(&all.len()))?;
-    TraceState::from_key_value(members).ok()
+    (TraceState::from_key_value(members).ok())
+        .filter(|state| state.header().len() <= MAX_STATE_BYTES)
 }

@@ -7,11 +7,15 @@ use std::time::{Duration, SystemTime};
 use opentelemetry::trace::{Event, SpanContext, SpanId, SpanKind, Status, TraceFlags};
 use opentelemetry::{InstrumentationScope, KeyValue};
 use opentelemetry_sdk::trace::SpanData;
-use shm_proto::spans::{self as worker, Details, Kind, SpanTree};
+use shm_proto::spans::{self as worker, Details, Kind, SpanTree, shorten};
 
 use super::TraceContext;
 use crate::admission::Refusal;
 use crate::recording::Record;
+
+/// With longer ones, a client could make a batch too large for the collector.
+const MAX_PATH_BYTES: usize = 2048;
+const MAX_METHOD_BYTES: usize = 64;
 
 pub(super) struct Converter {
     scope: InstrumentationScope,
@@ -77,16 +81,15 @@ impl Converter {
         let text = |key, text: String| Some(KeyValue::new(key, text));
         let number = |key, number: u64| Some(KeyValue::new(key, number as i64));
         let size = |key, bytes| number(key, bytes).filter(|_| bytes > 0);
-        let Record {
-            method,
-            path,
-            status,
-            ..
-        } = record;
+        let method = shorten(record.method.as_str().as_bytes(), MAX_METHOD_BYTES);
+        let (path, status) = (
+            shorten(record.path.as_bytes(), MAX_PATH_BYTES),
+            record.status,
+        );
         let attributes = [
-            text("http.request.method", method.to_string()),
+            text("http.request.method", method.clone()),
             text("url.path", path.clone()),
-            number("http.response.status_code", (*status).into()),
+            number("http.response.status_code", status.into()),
             text("client.address", record.client_ip.to_string()),
             text("server.address", self.listen_address.clone()),
             (record.request_id.to_str().ok()).and_then(|id| text("oxphp.request_id", id.into())),
@@ -95,7 +98,7 @@ impl Converter {
             (record.user_agent.clone()).and_then(|agent| text("user_agent.original", agent)),
             (record.queue_wait)
                 .and_then(|wait| number("oxphp.queue_wait_us", wait.as_micros() as u64)),
-            (*status >= 500).then(|| KeyValue::new("error.type", status.to_string())),
+            (status >= 500).then(|| KeyValue::new("error.type", status.to_string())),
             (record.refusal)
                 .map(|why| KeyValue::new("oxphp.shed_reason", Refusal::NAMES[why as usize])),
         ];

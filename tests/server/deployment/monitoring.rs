@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use test_support::{
-    Endpoint, Prometheus, Server, ServerBuilder, Signal, Value, program, run, wait_until,
+    Collector, Endpoint, Otlp, Prometheus, Server, ServerBuilder, Signal, Value, program, run,
+    wait_until,
 };
 
 use super::{shipped, shipped_path};
@@ -26,7 +27,7 @@ fn monitored() -> ServerBuilder {
         .file("style.css", "body {}")
         .file(
             "slow.php",
-            "<?php require_once 'helpers.php'; wait_at_gate('go');",
+            "<?php require_once 'helpers.php'; set_time_limit(0); wait_at_gate('go');",
         )
 }
 
@@ -131,7 +132,9 @@ fn promtool_objects_to_nothing_in_the_metrics_but_established_names() {
 #[test]
 fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
     // Enough workers that a scrape cannot find them all busy. Only snapshot mode has every metric.
+    let collector = Collector::start(Otlp::Grpc);
     let server = monitored()
+        .exporting_to(&collector)
         .env("WORKER_SNAPSHOT", "true")
         .env("ASYNC_WORKERS", "1")
         .file("task.php", "<?php oxphp_async(fn () => print 'unseen');")

@@ -99,6 +99,7 @@ fn headers_are_read_as_the_standard_says() {
     ];
     assert_all(invalid, false, |it| joins(it));
 
+    let too_long = ["a", "b", "c", "d", "e"].map(|key| format!("{key}={}", "v".repeat(250)));
     let too_many: Vec<_> = (0..33).map(|n| format!("k{n}=v")).collect();
     let rows = [
         (
@@ -107,6 +108,7 @@ fn headers_are_read_as_the_standard_says() {
         ),
         (vec!["a=1,broken"], None),
         (vec!["A=1"], None),
+        (too_long.iter().map(String::as_str).collect(), None),
         (too_many.iter().map(String::as_str).collect(), None),
     ];
     assert_table(rows, |lines| {

@@ -109,3 +109,21 @@ fn long_texts_lose_their_tails() {
         "#0 [internal function]…(truncated)"
     );
 }
+
+#[test]
+fn watching_for_exceptions_leaves_the_jit_on() {
+    let (collector, builder) = with_apm();
+    let script = "<?php function step($n) { return $n + 1; }
+        for ($n = 0; $n < 100000; $n = step($n));
+        throw new Exception(json_encode([$n, opcache_get_status()['jit']['on']]));";
+    let server = (builder.file("hot.php", script).expect_error("hot.php"))
+        .ini("opcache.jit = tracing")
+        .ini("opcache.jit_buffer_size = 16M")
+        .ini("opcache.file_update_protection = 0")
+        .workers(1)
+        .start();
+    for _ in 0..2 {
+        let root = collector.trace_of(&server.get("/hot.php")).root;
+        assert_eq!(root.events[0]["exception.message"], "[100000,true]");
+    }
+}

@@ -94,3 +94,18 @@ fn a_recycled_worker_and_work_after_the_response_lose_no_span() {
         server.workers().iter().all(|it| it.pid != pid)
     });
 }
+
+#[test]
+fn an_async_task_is_no_part_of_the_trace() {
+    let (collector, builder) = with_apm();
+    let script = "<?php echo oxphp_apm_trace('waiting', fn () => oxphp_async_await(oxphp_async(
+        fn () => oxphp_apm_trace('task', fn () => 'id: ' . oxphp_apm_trace_id()),
+    )));";
+    let server = builder
+        .file("task.php", script)
+        .env("ASYNC_WORKERS", "1")
+        .start();
+    let response = server.get("/task.php");
+    assert_eq!(response.text(), "id: ");
+    assert_eq!(collector.trace_of(&response).outline(), "waiting");
+}

@@ -70,7 +70,6 @@ fn files_and_refusals_have_a_span_too() {
         .exporting_to(&collector))
     .file("style.css", "body {}")
     .file("own.php", "<?php http_response_code(529);")
-    .env("QUEUE_WAIT_TIMEOUT_MS", "300")
     .workers(1)
     .start();
     let summary = |target| {
@@ -96,6 +95,9 @@ fn files_and_refusals_have_a_span_too() {
         summary("/own.php"),
         json!(["ERROR", [529, null, "529", null]])
     );
+
+    let long = collector.trace_of(&server.get(&"/a".repeat(2000))).root;
+    assert_eq!(long.name.len(), "GET ".len() + 2048);
 
     let held = server.request("/gated.php?name=a").spawn();
     server.site().wait_for_arrival("a");

@@ -68,11 +68,12 @@ fn trace(call: &Call) -> Result<Value> {
 fn set_status(call: &Call) -> Option<()> {
     let id = named(call, 2)?;
     let status = match call.arg::<i64>(0) {
+        0 => Status::Unset,
         1 => Status::Ok,
         2 => Status::Error(errors::capped_as_message(
             call.arg::<Option<_>>(1).unwrap_or_default(),
         )),
-        _ => Status::Unset,
+        _ => return None,
     };
     spans::with(|tree| tree.set_status(id, status))
 }
