@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace OxPHP\Preset;
 
+use Symfony\Bundle\SecurityBundle\Security\FirewallContext;
 use Symfony\Component\DependencyInjection\Container;
 use Symfony\Component\Dotenv\Dotenv;
 use Symfony\Component\HttpFoundation\{Request, RequestStack};
@@ -132,7 +133,8 @@ final class Symfony
         $map = self::services($container)['security.firewall.map'] ?? null;
         foreach ($map ? Application::peek($map, 'map') : [] as $name => $matcher) {
             $context = Application::peek($map, 'container')->get($name);
-            $withListeners && iterator_count($context->getListeners());
+            // A lazy context would answer getListeners() with itself.
+            $withListeners && iterator_count((fn (): iterable => $this->listeners)->bindTo($context, FirewallContext::class)());
             if ($matcher && $path = Application::peek($matcher, 'path')) {
                 preg_match('{' . $path . '}', '');
             }
