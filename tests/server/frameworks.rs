@@ -15,10 +15,11 @@ fn symfony_application_answers() {
 fn check_application(name: &str) {
     let site = Site::builder().app(name).build();
     let classic = Server::builder().env("ENTRY_FILE", "index.php");
-    let preset = Server::builder().env("APP_PRESET", name).snapshot();
-    let builders = Protocol::ALL.map(|protocol| classic.clone().protocol(protocol));
-    for builder in builders.into_iter().chain([preset]) {
-        let server = builder.start_on(&site);
+    let classic = Protocol::ALL
+        .into_iter()
+        .map(|protocol| classic.clone().protocol(protocol).start_on(&site));
+    let preset = std::iter::once_with(|| Server::builder().snapshot().start_preset(name, &site));
+    for server in classic.chain(preset) {
         json_route_sees_its_url(&server);
         session_and_form_belong_to_one_visitor(&server);
         unknown_route_gets_the_frameworks_page(&server);

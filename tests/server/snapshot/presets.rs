@@ -96,35 +96,35 @@ impl Visitor<'_> {
 }
 
 /// Two visitors take turns, each step of the one followed by the same step of the other.
-fn transcript(builder: ServerBuilder, site: &SiteBuilder) -> (Server, Vec<String>) {
-    let server = builder
-        .expect_error("Allowed memory size")
-        .start_on(&site.build());
+fn transcript(server: &Server) -> Vec<String> {
     let visitors = ["alice", "bob"].map(|name| Visitor {
         name,
-        server: &server,
+        server,
         jar: CookieJar::default(),
     });
     let steps = (0..).flat_map(|number| visitors.iter().map(move |visitor| visitor.step(number)));
     let outlines = steps
-        .map_while(|response| Some(outline(&server, &response?)))
+        .map_while(|response| Some(outline(server, &response?)))
         .collect();
     // Written after the response, and in Laravel through a buffer that the bootstrap made.
     let audit = server.site().dir().join("audit.log");
     wait_until("the audit log", || {
         fs::read_to_string(&audit).is_ok_and(|lines| lines == "alice upload\nbob upload\n")
     });
-    (server, outlines)
+    outlines
 }
 
 fn assert_preset_equals_classic(name: &str, site: SiteBuilder) {
-    let builder = one_worker().env("BUSY_BOOT", "1");
+    let builder = one_worker()
+        .env("BUSY_BOOT", "1")
+        .expect_error("Allowed memory size");
     let classic = builder
         .clone()
         .env("WORKER_SNAPSHOT", "")
         .env("ENTRY_FILE", "index.php");
-    let (_, expected) = transcript(classic, &site);
-    let (server, outlines) = transcript(builder.env("APP_PRESET", name), &site);
+    let expected = transcript(&classic.start_on(&site.build()));
+    let server = builder.start_preset(name, &site.build());
+    let outlines = transcript(&server);
     assert_eq!(outlines.len(), expected.len());
     for (outline, expected) in outlines.iter().zip(&expected) {
         assert_eq!(outline, expected);
@@ -153,7 +153,7 @@ fn two_symfony_users_get_what_classic_mode_gives_them() {
 #[test]
 fn laravel_goes_into_maintenance_and_back_without_a_reload() {
     let site = Site::builder().app("laravel").build();
-    let server = one_worker().env("APP_PRESET", "laravel").start_on(&site);
+    let server = one_worker().start_preset("laravel", &site);
     let artisan = |arguments: &[&str]| {
         test_support::run(
             std::process::Command::new("php")
@@ -190,7 +190,7 @@ fn a_laravel_that_uses_redis_and_the_session_while_it_boots_shares_neither() {
         .build();
     let redis = Redis::start();
     let builder = one_worker().env("REDIS_PORT", redis.addr.port().to_string());
-    let server = builder.env("APP_PRESET", "laravel").start_on(&site);
+    let server = builder.start_preset("laravel", &site);
     let [first, second] = [0, 1].map(|_| server.get("/").assert_status(200).json());
     assert_eq!([&first[0], &second[0]], [11, 12]);
     assert_ne!(first[1], second[1]);
@@ -201,9 +201,7 @@ fn a_symfony_service_of_the_application_is_made_in_each_request() {
     // Also with a front script that does not use the runtime component.
     let plain = "<?php throw new Exception('the preset makes the kernel');";
     for site in [Site::builder(), Site::builder().file("index.php", plain)] {
-        let server = one_worker()
-            .env("APP_PRESET", "symfony")
-            .start_on(&site.app("symfony").build());
+        let server = one_worker().start_preset("symfony", &site.app("symfony").build());
         let nonce = |_| {
             server
                 .get("/api/greet/you")

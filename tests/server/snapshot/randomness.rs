@@ -83,8 +83,7 @@ fn no_csrf_token_session_id_or_iv_repeats_under_a_preset() {
     for (name, count) in [("laravel", 10_000), ("symfony", 1000)] {
         let server = Server::builder()
             .workers(4)
-            .env("APP_PRESET", name)
-            .start_on(&Site::builder().app(name).build());
+            .start_preset(name, &Site::builder().app(name).build());
         let results = collect(&server, "/guestbook", count, |page| {
             let cookie = page.header_values("set-cookie").pop().unwrap();
             // Laravel's is encrypted, and begins with the IV. Symfony's is PHP's session id.

@@ -22,7 +22,7 @@ fn classes_are_learned_unless_their_file_does_more_than_declare() {
         .file("../app/Heir.php", "<?php namespace App; class Heir extends Eager {}")
         .file("../chosen.php", "<?php namespace App; class Chosen {}")
         .build();
-    let server = one_worker().env("APP_PRESET", "laravel").start_on(&site);
+    let server = one_worker().start_preset("laravel", &site);
     let visit = |name: &str| {
         let seen = server
             .get(&format!("/?name={name}"))

@@ -1,6 +1,6 @@
 //! Servers in worker mode.
 
-use crate::ServerBuilder;
+use crate::{Endpoint, Server, ServerBuilder, Site, wait_until};
 
 impl ServerBuilder {
     /// Worker mode with `source` as the whole entry file, `worker.php` in the document root.
@@ -14,6 +14,17 @@ impl ServerBuilder {
     pub fn snapshot(self) -> Self {
         self.env("WORKER_SNAPSHOT", "true")
             .env("WORKER_SNAPSHOT_VERIFY", "true")
+    }
+
+    /// Serves `site` with a framework's preset, and waits for its boot. A cold cache on a loaded
+    /// machine can make that outlast the time for which the server holds its port back.
+    #[track_caller]
+    pub fn start_preset(self, name: &str, site: &Site) -> Server {
+        let server = self.env("APP_PRESET", name).with_internal().start_on(site);
+        wait_until("the application to boot", || {
+            server.internal().get("/readyz").status == 200
+        });
+        server
     }
 
     /// Worker mode in which every request runs the statements `handler`, with the helpers loaded.
