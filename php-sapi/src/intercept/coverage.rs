@@ -23,8 +23,8 @@ impl ClassId {
     /// Nothing for a class that is not linked yet.
     pub fn gaps(self, wanted: impl Fn(ClassId) -> bool) -> Vec<Gap> {
         let flags = self.entry().ce_flags;
-        // SAFETY: a class keeps its lists alive, and those of its methods.
         let first = |list| {
+            // SAFETY: a class keeps its lists alive, and those of its methods.
             unsafe { select(list, &wanted) }
                 .next()
                 .map(|(_, class)| class)
