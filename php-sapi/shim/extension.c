@@ -106,8 +106,11 @@ void ox_dispatch(zend_execute_data *execute_data, zval *return_value)
         }
     }
 
-    ox_call call = {.count = fixed, .rest = passed, .rest_count = given - MIN(given, fixed)};
-    call.rest += given - call.rest_count;
+    /* Field by field, since zeroing all of it is slow. */
+    ox_call call;
+    call.count = fixed;
+    call.rest_count = given - MIN(given, fixed);
+    call.rest = passed + given - call.rest_count;
     for (uint32_t i = 0; i < fixed; i++) {
         ox_default *omitted = &function->defaults[i];
         if (i < given) {
@@ -121,8 +124,11 @@ void ox_dispatch(zend_execute_data *execute_data, zval *return_value)
     }
     if (Z_TYPE(EX(This)) == IS_OBJECT) {
         ZVAL_OBJ(&call.this_, Z_OBJ(EX(This)));
+        call.called_class = Z_OBJCE(EX(This));
+    } else {
+        ZVAL_UNDEF(&call.this_);
+        call.called_class = declared->scope ? Z_CE(EX(This)) : NULL;
     }
-    call.called_class = declared->scope ? zend_get_called_scope(execute_data) : NULL;
     if (!hooks.call(function->body, &call, return_value)) {
         zend_bailout();
     }

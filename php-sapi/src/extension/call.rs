@@ -3,16 +3,29 @@
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 
-use super::{ERROR, FromValue, Result, State, Stop, Value, check, class, contain};
+use super::{ERROR, FromValue, IntoValue, Result, State, Stop, Value, check, class, contain};
 use crate::ffi;
 
-pub(super) type Body = Box<dyn Fn(&Call) -> Result<Value>>;
+pub(super) type Body = Box<dyn Fn(&Call, &mut ffi::zval) -> Result<()>>;
+
+/// Each body stores its own result, since moving a value that has just been made stalls the CPU.
+pub(super) fn body<T: IntoValue>(run: impl Fn(&Call) -> Result<T> + 'static) -> Body {
+    Box::new(move |call, result| {
+        // A result that a fatal error has overtaken stays on the heap.
+        let value = ManuallyDrop::new(run(call)?.into_value()?);
+        check()?;
+        // SAFETY: plain reads. The engine passes a null zval, which takes over the value's count.
+        (result.value, result.u1) = unsafe { ((*value.as_ptr()).value, (*value.as_ptr()).u1) };
+        Ok(())
+    })
+}
 
 #[repr(transparent)]
 pub struct Call(ffi::ox_call);
 
 impl Call {
     /// The argument at `index`, from 0, or its default. Panics if the signature promises no `T`.
+    #[inline]
     pub fn arg<'a, T: FromValue<'a>>(&'a self, index: usize) -> T {
         let argument = self.0.arguments[..self.0.count as usize][index];
         // SAFETY: the call's frame keeps its arguments alive and unchanged.
@@ -26,6 +39,7 @@ impl Call {
     }
 
     /// `$this`. Panics outside an instance method.
+    #[inline]
     pub fn this(&self) -> &Value {
         // SAFETY: the frame keeps the object alive.
         let this = unsafe { Value::borrow(&self.0.this_) };
@@ -67,17 +81,7 @@ pub(super) unsafe extern "C" fn run(
 ) -> bool {
     // SAFETY: `body` was leaked when it was declared, and `Call` is transparent.
     let (body, call) = unsafe { (&*body.cast::<Body>(), &*call.cast::<Call>()) };
-    // Inside `contain`, so that a result which a fatal error has overtaken is not dropped.
-    let outcome = contain(|| {
-        let value = body(call)?;
-        check()?;
-        let value = ManuallyDrop::new(value);
-        // SAFETY: the engine passes a null zval, which takes over the value's count.
-        unsafe {
-            (*result).value = (*value.as_ptr()).value;
-            (*result).u1 = (*value.as_ptr()).u1;
-        }
-        Ok(())
-    });
+    // SAFETY: nothing else uses the result during the call.
+    let outcome = contain(|| body(call, unsafe { &mut *result }));
     matches!(outcome, Ok(Ok(()) | Err(Stop::Exception)))
 }

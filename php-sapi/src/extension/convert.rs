@@ -1,20 +1,24 @@
 //! Conversions for arguments and results.
 
 use super::{Array, Result, Value};
+use crate::ffi;
 
 /// What an argument can be read as. Nothing is coerced here.
 pub trait FromValue<'a>: Sized {
+    #[inline]
     fn from_value(value: &'a Value) -> Option<Self>;
 }
 
 /// What a body can return, or an array hold.
 pub trait IntoValue {
+    #[inline]
     fn into_value(self) -> Result<Value>;
 }
 
 macro_rules! from_value {
     ($($type:ty: $read:expr;)*) => {$(
         impl<'a> FromValue<'a> for $type {
+            #[inline]
             fn from_value(value: &'a Value) -> Option<Self> {
                 $read(value)
             }
@@ -33,6 +37,7 @@ from_value! {
 }
 
 impl<'a, T: FromValue<'a>> FromValue<'a> for Option<T> {
+    #[inline]
     fn from_value(value: &'a Value) -> Option<Self> {
         match value.is_null() {
             true => Some(None),
@@ -44,6 +49,7 @@ impl<'a, T: FromValue<'a>> FromValue<'a> for Option<T> {
 macro_rules! into_value {
     ($($type:ty: $make:expr;)*) => {$(
         impl IntoValue for $type {
+            #[inline]
             fn into_value(self) -> Result<Value> {
                 $make(self)
             }
@@ -53,8 +59,8 @@ macro_rules! into_value {
 
 into_value! {
     (): |()| Ok(Value::null());
-    bool: |truth| Ok(Value::scalar(|zval| zval.set_bool(truth)));
-    i64: |int| Ok(Value::scalar(|zval| zval.set_long(int)));
+    bool: |truth| Ok(Value::plain(if truth { ffi::IS_TRUE } else { ffi::IS_FALSE }, 0));
+    i64: |int| Ok(Value::plain(ffi::IS_LONG, int));
     f64: |float| Ok(Value::scalar(|zval| zval.set_double(float)));
     &[u8]: Value::string;
     &str: Value::string;
@@ -66,6 +72,7 @@ into_value! {
 }
 
 impl<T: IntoValue> IntoValue for Option<T> {
+    #[inline]
     fn into_value(self) -> Result<Value> {
         self.map_or(Ok(Value::null()), T::into_value)
     }

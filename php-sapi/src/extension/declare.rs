@@ -74,10 +74,6 @@ extern "C" fn after_request() -> c_int {
 /// Exists only during module start-up, which is what makes declaring sound.
 pub struct Declarations(PhantomData<*const ()>);
 
-fn boxed<T: IntoValue>(body: impl Fn(&Call) -> Result<T> + 'static) -> Option<Body> {
-    Some(Box::new(move |call| body(call)?.into_value()))
-}
-
 /// The engine keeps a pointer to the list.
 fn terminated(entries: impl IntoIterator<Item = FunctionEntry>) -> *const ffi::zend_function_entry {
     let entries: Vec<_> = entries.into_iter().chain([FunctionEntry::end()]).collect();
@@ -92,7 +88,11 @@ impl Declarations {
     ) {
         // SAFETY: `self` proves the time.
         let declared = unsafe {
-            ffi::ox_declare_functions(terminated([signature::entry(signature, None, boxed(body))]))
+            ffi::ox_declare_functions(terminated([signature::entry(
+                signature,
+                None,
+                Some(call::body(body)),
+            )]))
         };
         assert!(declared, "{signature} is declared twice");
     }
@@ -214,7 +214,8 @@ impl ClassDraft<'_> {
         signature: &str,
         body: impl Fn(&Call) -> Result<T> + 'static,
     ) -> Self {
-        self.methods.push((signature.into(), boxed(body)));
+        self.methods
+            .push((signature.into(), Some(call::body(body))));
         self
     }
 

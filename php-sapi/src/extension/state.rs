@@ -25,6 +25,7 @@ const _: () = assert!(size_of::<Box<dyn State>>() == size_of::<ffi::ox_state>())
 
 /// # Safety
 /// `room` must belong to a live object.
+#[inline]
 unsafe fn stored<'a>(room: *const ffi::ox_state) -> Option<&'a dyn State> {
     // SAFETY: the room starts zeroed, which is no valid box, and is written at most once.
     unsafe {
@@ -35,6 +36,7 @@ unsafe fn stored<'a>(room: *const ffi::ox_state) -> Option<&'a dyn State> {
 
 impl Value {
     /// `None` unless this is an object with state of that type.
+    #[inline]
     pub fn state<T: State>(&self) -> Option<&T> {
         // SAFETY: `self` keeps the object alive, and the object its state.
         let state: &dyn Any = unsafe { stored(ffi::ox_state_of(self.as_ptr()).as_ref()?) }?;

@@ -47,6 +47,7 @@ thread_local! {
 }
 
 /// Fails if a fatal error is on its way, which dropping a value cannot report.
+#[inline]
 pub fn check() -> Result<()> {
     match BAILING_OUT.get() {
         true => Err(Stop::Bailout),
@@ -58,6 +59,7 @@ pub fn check() -> Result<()> {
 ///
 /// # Safety
 /// As for `catch_bailout`, but for the thread, which is checked.
+#[inline]
 pub(crate) unsafe fn guarded<T: Copy>(body: impl FnOnce() -> T + Copy) -> Result<T> {
     host();
     check()?;

@@ -17,10 +17,21 @@ impl Value {
         Self(ManuallyDrop::new(Zval::new()))
     }
 
+    #[inline]
     pub fn string(bytes: impl AsRef<[u8]>) -> Result<Self> {
         let bytes = bytes.as_ref();
         // SAFETY: it copies the slice.
         unsafe { Self::made_by(|out| ffi::ox_string(out, bytes.as_ptr().cast(), bytes.len())) }
+    }
+
+    /// One that holds no count.
+    #[inline]
+    pub(super) fn plain(type_: u32, bits: i64) -> Self {
+        let mut value = Self::null();
+        // SAFETY: the zval is our own, and was null.
+        let zval = unsafe { &mut *value.as_mut_ptr() };
+        (zval.value.lval, zval.u1.type_info) = (bits, type_);
+        value
     }
 
     /// For what cannot bail out.
@@ -32,6 +43,7 @@ impl Value {
 
     /// # Safety
     /// As for `guarded`. `make` must leave its zval null or give it a value of its own.
+    #[inline]
     pub(crate) unsafe fn made_by(make: impl FnOnce(*mut ffi::zval) + Copy) -> Result<Self> {
         // After a bailout the zval may be half made, and is left alone.
         let mut value = ManuallyDrop::new(Self::null());
@@ -45,6 +57,7 @@ impl Value {
     ///
     /// # Safety
     /// The zval must be valid, and stay unchanged for `'a`.
+    #[inline]
     pub(crate) unsafe fn borrow<'a>(zval: *const ffi::zval) -> &'a Self {
         // SAFETY: both bindings describe the same struct, and `Self` is transparent.
         unsafe { &*std::ptr::from_ref((*zval.cast::<Zval>()).dereference()).cast() }
@@ -67,10 +80,12 @@ impl Value {
         self.0.is_null()
     }
 
+    #[inline]
     pub fn as_bool(&self) -> Option<bool> {
         self.0.bool()
     }
 
+    #[inline]
     pub fn as_int(&self) -> Option<i64> {
         self.0.long()
     }
@@ -79,6 +94,7 @@ impl Value {
         self.0.double()
     }
 
+    #[inline]
     pub fn as_bytes(&self) -> Option<&[u8]> {
         self.0.zend_str().map(|text| text.as_bytes())
     }

@@ -82,9 +82,8 @@ impl Heap {
 
     /// At most its first `limit` bytes.
     pub(super) fn key(&self, blob: Address, limit: u64) -> Vec<u8> {
-        let (parts, mut key) = (self.parts(blob), Vec::new());
-        self.get_bytes(parts.key, parts.key_len.min(limit), &mut key);
-        key
+        let parts = self.parts(blob);
+        self.get_bytes(parts.key, parts.key_len.min(limit))
     }
 
     #[inline]
@@ -149,7 +148,7 @@ impl Transaction<'_> {
 
     pub(super) fn load(&mut self, blob: Address) -> Result<Loaded> {
         let (parts, mut loaded) = (self.parts(blob), Loaded::default());
-        self.get_bytes(parts.bytes, parts.len, &mut loaded.bytes);
+        loaded.bytes = self.get_bytes(parts.bytes, parts.len);
         for entry in self.references(blob).collect::<Vec<_>>() {
             loaded.references.push(self.refer(entry)?);
         }

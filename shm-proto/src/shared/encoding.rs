@@ -1,5 +1,7 @@
 //! How a value is written: a tag byte and little-endian fields for each token, depth first.
 
+use std::borrow::Cow;
+
 /// Arrays nested deeper are refused, which also stops at one that contains itself.
 pub const MAX_DEPTH: usize = 512;
 
@@ -76,5 +78,35 @@ impl<'a> Token<'a> {
             8 => Self::Shared(number(input)?),
             _ => return None,
         })
+    }
+}
+
+/// A map's key. Nearly every string is stored as it is, so a look-up need not copy it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Key<'a> {
+    Int(i64),
+    String(&'a [u8]),
+}
+
+impl<'a> Key<'a> {
+    /// Starts an integer, or a string that itself starts with it. UTF-8 never does.
+    const ESCAPE: u8 = 0xFF;
+    /// The most that an integer takes, and more than a string gains.
+    pub const OVERHEAD: usize = 10;
+
+    #[inline]
+    pub fn encode(self) -> Cow<'a, [u8]> {
+        match self {
+            Self::Int(int) => [&[Self::ESCAPE, 0], &int.to_le_bytes()[..]].concat().into(),
+            Self::String(text @ [Self::ESCAPE, ..]) => [&[Self::ESCAPE], text].concat().into(),
+            Self::String(text) => text.into(),
+        }
+    }
+
+    pub fn decode(bytes: &'a [u8]) -> Self {
+        match bytes {
+            [Self::ESCAPE, 0, int @ ..] => Self::Int(int.try_into().map_or(0, i64::from_le_bytes)),
+            [Self::ESCAPE, text @ ..] | text => Self::String(text),
+        }
     }
 }

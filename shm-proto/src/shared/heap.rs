@@ -162,40 +162,59 @@ impl Heap {
     /// Pads the last word with zeros.
     pub(super) fn put_bytes(&self, at: Address, bytes: &[u8]) {
         let words = (self.span(at, bytes.len() as u64)).expect("a block lies in the heap");
-        for (word, value) in words.iter().zip(as_words(bytes)) {
+        let (whole, last) = as_words(bytes);
+        for (word, value) in words.iter().zip(whole.chain([last])) {
             word.store(value, Release);
         }
     }
 
-    /// Replaces the contents of `into`.
+    /// Uses the start of `buffer`, which only ever grows.
     #[inline]
-    pub(super) fn get_bytes(&self, at: Address, len: u64, into: &mut Vec<u8>) {
-        let words = self.span(at, len).unwrap_or_default();
-        into.clear();
-        into.resize(words.len() * 8, 0);
-        for (bytes, word) in into.as_chunks_mut().0.iter_mut().zip(words) {
+    pub(super) fn copy_bytes<'a>(
+        &self,
+        at: Address,
+        len: u64,
+        buffer: &'a mut Vec<u8>,
+    ) -> &'a [u8] {
+        let Some(words) = self.span(at, len) else {
+            return &[];
+        };
+        if buffer.len() < words.len() * 8 {
+            buffer.resize(words.len() * 8, 0);
+        }
+        for (bytes, word) in buffer.as_chunks_mut().0.iter_mut().zip(words) {
             *bytes = word.load(Acquire).to_le_bytes();
         }
-        into.truncate(len as usize);
+        &buffer[..len as usize]
+    }
+
+    pub(super) fn get_bytes(&self, at: Address, len: u64) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let len = self.copy_bytes(at, len, &mut bytes).len();
+        bytes.truncate(len);
+        bytes
     }
 
     #[inline]
     pub(super) fn has_bytes(&self, at: Address, bytes: &[u8]) -> bool {
+        let (whole, last) = as_words(bytes);
         self.span(at, bytes.len() as u64).is_some_and(|words| {
-            (words.iter().zip(as_words(bytes))).all(|(word, value)| word.load(Acquire) == value)
+            (words.iter().zip(whole)).all(|(word, value)| word.load(Acquire) == value)
+                && (words.get(bytes.len() / 8)).is_none_or(|word| word.load(Acquire) == last)
         })
     }
 
     /// For a statistic.
+    #[inline]
     pub(super) fn count(&self, at: Address, amount: u64) {
         self.word(at).fetch_add(amount, Relaxed);
     }
 }
 
+/// The whole words, and the rest padded with zeros.
 #[inline]
-fn as_words(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    bytes.chunks(8).map(|chunk| match chunk.try_into() {
-        Ok(whole) => u64::from_le_bytes(whole),
-        Err(_) => (chunk.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte)),
-    })
+fn as_words(bytes: &[u8]) -> (impl Iterator<Item = u64>, u64) {
+    let (whole, rest) = bytes.as_chunks();
+    let last = (rest.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte));
+    (whole.iter().map(|&word| u64::from_le_bytes(word)), last)
 }

@@ -156,7 +156,7 @@ impl<'a> View<'a> {
             let blob = Some(self.get(entry::VALUE)).filter(|&blob| blob != 0)?;
             let (parts, mut value) = (self.heap.parts(blob), Stored::default());
             let len = parts.len.min(self.heap.settings.max_value_size);
-            self.heap.get_bytes(parts.bytes, len, &mut value.bytes);
+            value.bytes = self.heap.get_bytes(parts.bytes, len);
             (value.references).extend(self.heap.references(blob).take(MOST_STEPS));
             Some(value)
         })?

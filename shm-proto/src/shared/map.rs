@@ -8,19 +8,22 @@ impl Heap {
         self.get(map.at + KEYS)
     }
 
-    /// Copies a key's value without the lock, and returns whether there was one. `None` if it
-    /// takes the lock: the map was changing, or the value refers to other entries.
+    /// Copies a key's value, if it has one, without the lock. `None` if that takes the lock: the map
+    /// was changing, or the value refers to other entries.
     #[inline]
-    pub fn peek(&self, map: Entry, key: &[u8], into: &mut Vec<u8>) -> Option<bool> {
+    pub fn peek<'a>(
+        &self,
+        map: Entry,
+        key: &[u8],
+        buffer: &'a mut Vec<u8>,
+    ) -> Option<Option<&'a [u8]>> {
         self.read_unlocked(map.at, || {
             let Some(blob) = self.find(map.at, key) else {
-                return Some(false);
+                return Some(None);
             };
             let parts = self.parts(blob);
-            (parts.reference_count == 0 && parts.len <= self.settings.max_value_size).then(|| {
-                self.get_bytes(parts.bytes, parts.len, into);
-                true
-            })
+            (parts.reference_count == 0 && parts.len <= self.settings.max_value_size)
+                .then(|| Some(self.copy_bytes(parts.bytes, parts.len, buffer)))
         })?
     }
 }

@@ -41,10 +41,17 @@ impl Heap {
     #[inline]
     fn locate(&self, entry: Address, key: &[u8]) -> Option<(u64, Address)> {
         let ((table, slots), hash) = (self.table(entry), self.hash(key));
-        probe(home(hash, slots), slots)
-            .map(|slot| (slot, self.field(table, slot)))
-            .take_while(|&(_, blob)| blob != 0)
-            .find(|&(_, blob)| self.field(blob, HASH) == hash && self.has_key(blob, key))
+        let mut slot = home(hash, slots);
+        for _ in 0..slots {
+            match self.field(table, slot) {
+                0 => break,
+                blob if self.field(blob, HASH) == hash && self.has_key(blob, key) => {
+                    return Some((slot, blob));
+                }
+                _ => slot = if slot + 1 == slots { 0 } else { slot + 1 },
+            }
+        }
+        None
     }
 
     #[inline]

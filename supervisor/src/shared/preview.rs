@@ -1,7 +1,7 @@
 //! Stored values and keys as short text.
 
 use shm_proto::shared::Stored;
-use shm_proto::shared::encoding::{MAX_DEPTH, Token};
+use shm_proto::shared::encoding::{Key, MAX_DEPTH, Token};
 
 /// A preview stops growing here, however its arrays nest.
 const MOST_BYTES: usize = 64 << 10;
@@ -24,14 +24,14 @@ impl Preview {
 
     /// How much of an encoded key `key` needs.
     pub(super) fn key_bytes(self) -> u64 {
-        (Token::String(&[]).size() + self.string_limit + 4) as u64
+        (Key::OVERHEAD + self.string_limit + 4) as u64
     }
 
-    /// A map's key, which may have been cut short. Empty for what has none.
+    /// A map's key, which may have been cut short.
     pub(super) fn key(self, encoded: &[u8]) -> String {
-        match Token::read(&mut &*encoded) {
-            Some(Token::Int(index)) => index.to_string(),
-            _ => self.text(encoded.get(Token::String(&[]).size()..).unwrap_or_default()),
+        match Key::decode(encoded) {
+            Key::Int(index) => index.to_string(),
+            Key::String(text) => self.text(text),
         }
     }
 

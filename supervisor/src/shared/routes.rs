@@ -233,7 +233,7 @@ impl<'a> Request<'a> {
             for (key, to) in found.into_iter().take(room) {
                 let key = self
                     .preview
-                    .filter(|_| !key.is_empty())
+                    .filter(|_| view.kind == Kind::Map)
                     .map(|it| it.key(&key));
                 edges.push(json!({ "from": view.entry.id(), "to": to.entry.id(), "key": key }));
                 if seen.insert(to.entry) {

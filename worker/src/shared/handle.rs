@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use php_sapi::extension::{Call, Class, ClassDraft, Declarations, Result, State, Value};
+use php_sapi::extension::{Call, Class, ClassDraft, Declarations, Result, State, Stop, Value};
 use shm_proto::shared::{self, Entry, Hold, Kind, Transaction};
 
 use super::exceptions::{SHARED, TYPE, UNINITIALIZED};
@@ -43,9 +43,7 @@ impl Handle {
     pub(super) fn entry_of(value: &Value) -> Result<Option<Entry>> {
         match value.state::<Self>() {
             Some(handle) => handle.entry().map(Some),
-            None if value.is_instance_of(&SHAREABLE) => {
-                Err(UNINITIALIZED.throw("The shared object's constructor has not run"))
-            }
+            None if value.is_instance_of(&SHAREABLE) => Err(uninitialized()),
             None => Ok(None),
         }
     }
@@ -84,10 +82,15 @@ impl Drop for Handle {
     }
 }
 
+#[cold]
+fn uninitialized() -> Stop {
+    UNINITIALIZED.throw("The shared object's constructor has not run")
+}
+
 /// The entry of `$this`, for a call that does not count as an operation.
 #[inline]
 pub(super) fn entry(call: &Call) -> Result<Entry> {
-    Ok(Handle::entry_of(call.this())?.expect("a method of a shared class"))
+    (call.this().state::<Handle>()).map_or_else(|| Err(uninitialized()), Handle::entry)
 }
 
 /// The entry of `$this`, on which this call is one operation.

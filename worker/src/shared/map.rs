@@ -1,9 +1,10 @@
-//! `Map`. A key is stored in the encoding of a value, so `1` and `"1"` differ.
+//! `Map`.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 
-use php_sapi::extension::{Call, Class, Declarations, Result, State, Tracer, Value};
-use shm_proto::shared::encoding::Token;
+use php_sapi::extension::{Call, Class, Declarations, IntoValue, Result, State, Tracer, Value};
+use shm_proto::shared::encoding::Key;
 use shm_proto::shared::{Entry, Kind, Stored};
 
 use super::exceptions::TYPE;
@@ -14,24 +15,19 @@ use super::value::{decode_optional, decode_plain, encode};
 
 static KEY_CURSOR: Class = Class::named(r"OxPHP\Shared\Map\KeyCursor");
 
-/// A read keeps its buffers for the next one, up to this size.
+/// A read keeps its buffer for the next one, up to this size.
 const KEPT_BYTES: usize = 64 << 10;
 
 thread_local! {
-    static BUFFERS: Cell<(Vec<u8>, Vec<u8>)> = const { Cell::new((Vec::new(), Vec::new())) };
+    static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
 #[inline]
-fn key_token(key: &Value) -> Result<Token<'_>> {
-    (key.as_bytes().map(Token::String))
-        .or_else(|| key.as_int().map(Token::Int))
+fn encode_key(key: &Value) -> Result<Cow<'_, [u8]>> {
+    (key.as_bytes().map(Key::String))
+        .or_else(|| key.as_int().map(Key::Int))
+        .map(Key::encode)
         .ok_or_else(|| TYPE.throw("A map's key must be an int or a string"))
-}
-
-fn encode_key(key: &Value) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    key_token(key)?.write(&mut bytes);
-    Ok(bytes)
 }
 
 /// Null stands for an absent key.
@@ -39,7 +35,7 @@ fn encode_optional(value: &Value) -> Result<Option<Stored>> {
     (!value.is_null()).then(|| encode(value)).transpose()
 }
 
-fn encode_pair(key: &Value, value: &Value) -> Result<(Vec<u8>, Stored)> {
+fn encode_pair<'a>(key: &'a Value, value: &Value) -> Result<(Cow<'a, [u8]>, Stored)> {
     let refuse = || TYPE.throw("A map cannot hold null, which means absent; use remove()");
     Ok((
         encode_key(key)?,
@@ -47,21 +43,23 @@ fn encode_pair(key: &Value, value: &Value) -> Result<(Vec<u8>, Stored)> {
     ))
 }
 
-#[inline]
+#[inline(always)]
 fn get(map: Entry, key: &Value) -> Result<Value> {
-    let token = key_token(key)?;
-    let (mut key, mut bytes) = BUFFERS.take();
-    key.clear();
-    token.write(&mut key);
-    let value = match heap().peek(map, &key, &mut bytes) {
-        Some(true) => decode_plain(&bytes),
-        Some(false) => Ok(Value::null()),
-        None => change(|change| change.map_get(map, &key)).and_then(decode_optional),
-    };
-    if key.capacity() + bytes.capacity() <= KEPT_BYTES {
-        BUFFERS.set((key, bytes));
-    }
-    value
+    let key = encode_key(key)?;
+    // Decoding a value that has no objects runs no PHP code.
+    let peeked = BUFFER.with_borrow_mut(|buffer| {
+        if buffer.len() > KEPT_BYTES {
+            *buffer = Vec::new();
+        }
+        let found = heap().peek(map, &key, buffer)?;
+        Some(found.map_or(Ok(Value::null()), decode_plain))
+    });
+    peeked.unwrap_or_else(|| get_with_lock(map, &key))
+}
+
+#[inline(never)]
+fn get_with_lock(map: Entry, key: &[u8]) -> Result<Value> {
+    decode_optional(change(|change| change.map_get(map, key))?)
 }
 
 fn set(map: Entry, key: &Value, value: &Value) -> Result<()> {
@@ -117,7 +115,10 @@ fn for_many(call: &Call, apply: impl Fn(Entry, &Value, &Value) -> Result<bool>) 
 fn for_each(call: &Call) -> Result<()> {
     let map = operand(call)?;
     for key in change(|change| Ok(change.map_keys(map)))? {
-        let key = decode_plain(&key)?;
+        let key = match Key::decode(&key) {
+            Key::Int(int) => int.into_value(),
+            Key::String(text) => text.into_value(),
+        }?;
         let value = get(entry(call)?, &key)?;
         if !value.is_null() && call.arg::<&Value>(0).call(&[key, value])?.as_bool() == Some(false) {
             break;

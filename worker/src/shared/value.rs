@@ -186,9 +186,13 @@ fn damaged() -> Stop {
 }
 
 /// For bytes that refer to no entry.
-#[inline]
+#[inline(always)]
 pub(super) fn decode_plain(mut bytes: &[u8]) -> Result<Value> {
-    read(&mut bytes, &[], 0)?.ok_or_else(damaged)
+    match Token::read(&mut &*bytes) {
+        Some(Token::String(text)) => text.into_value(),
+        Some(Token::Int(int)) => int.into_value(),
+        _ => read(&mut bytes, &[], 0)?.ok_or_else(damaged),
+    }
 }
 
 pub(super) fn decode(loaded: Loaded) -> Result<Value> {

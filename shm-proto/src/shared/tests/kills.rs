@@ -156,9 +156,11 @@ impl World {
     fn read(&self) -> Model {
         let heap = &self.heap;
         let value = |blob| {
-            let (parts, mut bytes) = (heap.parts(blob), Vec::new());
-            heap.get_bytes(parts.bytes, parts.len, &mut bytes);
-            (bytes, parts.reference_count > 0)
+            let parts = heap.parts(blob);
+            (
+                heap.get_bytes(parts.bytes, parts.len),
+                parts.reference_count > 0,
+            )
         };
         let pair = |blob| (heap.key(blob, u64::MAX), value(blob));
         Model {

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::audit::{allocated, audit};
 use super::{plain, random_bytes, small_heap};
-use crate::shared::encoding::Token;
+use crate::shared::encoding::{Key, Token};
 use crate::shared::{Refusal, Result};
 
 #[test]
@@ -89,7 +89,7 @@ fn a_map_agrees_with_a_plain_one_up_to_its_limits() {
             }
             let mut bytes = Vec::new();
             let found = heap.peek(map, &key, &mut bytes).expect("nobody writes");
-            assert_eq!(found.then_some(&bytes), model.get(&key));
+            assert_eq!(found, model.get(&key).map(Vec::as_slice));
             assert!(heap.accounted_bytes() <= max_bytes);
             if step % 100 == 0 {
                 let mut keys = heap.all_keys(map.at);
@@ -118,7 +118,8 @@ fn a_reader_without_the_lock_sees_whole_values() {
             let mut bytes = Vec::new();
             while !done.load(Relaxed) {
                 if let Some(found) = heap.peek(map, &[0], &mut bytes) {
-                    assert!(found && bytes.iter().all(|&it| usize::from(it) == bytes.len()));
+                    let bytes = found.expect("the key is never removed");
+                    assert!(bytes.iter().all(|&it| usize::from(it) == bytes.len()));
                 }
             }
         });
@@ -158,6 +159,15 @@ fn tokens_come_back_as_written_and_a_cut_one_is_refused() {
         bytes.extend([0; 3]);
         let mut input = &bytes[..];
         assert_eq!((Token::read(&mut input), input), (Some(token), &[0; 3][..]));
+
+        let escaped = [&[0xFF, random.u8(..2)], &text[..]].concat();
+        for key in [
+            Key::Int(random.i64(..)),
+            Key::String(&text),
+            Key::String(&escaped),
+        ] {
+            assert_eq!(Key::decode(&key.encode()), key);
+        }
 
         let mut noise = &text[..];
         while Token::read(&mut noise).is_some() {}
