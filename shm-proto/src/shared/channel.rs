@@ -50,7 +50,7 @@ impl Heap {
         match line {
             _ if self.is_closed(self.entry_at(channel)) => u64::MAX,
             Line::Takers => items(channel).len(self),
-            Line::Senders => self.get(channel + LIMIT) - items(channel).len(self),
+            Line::Senders => (self.get(channel + LIMIT)).saturating_sub(items(channel).len(self)),
         }
     }
 }
@@ -90,6 +90,16 @@ impl Transaction<'_> {
         self.drop_blob(channel.at, blob);
         self.rouse(channel.at);
         Ok(Received::Item(item))
+    }
+
+    /// Makes an item the next one again, even if the channel has been filled or closed since.
+    pub fn put_back(&mut self, channel: Entry, item: &Stored) -> Result<()> {
+        let blob = self.new_blob(channel.at, &[], item)?;
+        items(channel.at).push(self, blob);
+        // In a circular list, the last is just before the first.
+        self.set(items(channel.at).head, blob);
+        self.rouse(channel.at);
+        Ok(())
     }
 
     /// Returns whether it was open.

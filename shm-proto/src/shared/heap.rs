@@ -40,6 +40,8 @@ pub(super) mod header {
     pub const PAST_OPERATIONS: Address = 24;
     /// By order.
     pub const FREE_BLOCKS: Address = 32;
+    /// The entry whose version may be odd.
+    pub const TOUCHED: Address = 95;
     /// Two entries of the heap's own, which are neither counted nor freed.
     pub const REGISTRY: Address = 96;
     pub const PARCELS: Address = REGISTRY + super::entry::WORDS;

@@ -35,10 +35,6 @@ impl Transaction<'_> {
     }
 
     pub fn map_get(&mut self, map: Entry, key: &[u8]) -> Result<Option<Loaded>> {
-        // Lets readers do without the lock again after a writer has died.
-        if self.read_unlocked(map.at, || ()).is_none() {
-            self.touch(map.at);
-        }
         (self.find(map.at, key).map(|blob| self.load(blob))).transpose()
     }
 

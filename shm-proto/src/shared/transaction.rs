@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use nix::libc;
 
-use super::heap::header::{BYTES, JOURNAL_LENGTH, LOCK};
+use super::heap::header::{BYTES, JOURNAL_LENGTH, LOCK, TOUCHED};
 use super::{Address, Heap, Identity, Member, Refusal, Result, bell, entry};
 
 const SPINS: u32 = 100;
@@ -18,8 +18,6 @@ pub struct Transaction<'a> {
     pub(super) member: Member,
     journal_length: u64,
     pub(super) has_freed: bool,
-    /// The entry whose version is odd.
-    touched: Address,
     /// Rung once the lock has been released.
     pub(super) bells: Vec<u64>,
 }
@@ -61,7 +59,6 @@ impl Heap {
             member,
             journal_length: 0,
             has_freed: false,
-            touched: 0,
             bells: Vec::new(),
         };
         (self.take_lock_from(0, member.identity) || transaction.contend(naps))
@@ -93,7 +90,7 @@ impl Transaction<'_> {
             if (holder == 0 || is_dead()) && self.take_lock_from(holder, self.member.identity) {
                 self.journal_length = self.get(JOURNAL_LENGTH);
                 self.roll_back();
-                self.empty_entries();
+                self.conclude();
                 return true;
             }
             match round {
@@ -139,28 +136,31 @@ impl Transaction<'_> {
         self.commit();
     }
 
-    /// Warns off readers without the lock, until the end of this transaction. If its process dies,
-    /// they take the lock until someone has touched the entry again.
+    /// Warns off readers without the lock, until the end of this transaction.
     pub(super) fn touch(&mut self, entry: Address) {
-        if self.touched != entry {
-            assert_eq!(
-                self.touched, 0,
-                "a transaction changes one entry's contents"
-            );
-            self.touched = entry;
+        if self.get(TOUCHED) != entry {
+            assert_eq!(self.get(TOUCHED), 0, "one entry's contents at a time");
+            self.put(TOUCHED, entry);
             let version = entry + entry::VERSION;
             self.put(version, self.get(version) | 1);
+        }
+    }
+
+    /// What follows a commit or a rollback.
+    #[inline]
+    fn conclude(&mut self) {
+        self.empty_entries();
+        if let entry @ 1.. = self.get(TOUCHED) {
+            let version = entry + entry::VERSION;
+            self.put(version, (self.get(version) | 1) + 1);
+            self.put(TOUCHED, 0);
         }
     }
 
     #[inline]
     pub(super) fn finish(mut self) {
         self.commit();
-        self.empty_entries();
-        if self.touched != 0 {
-            let version = self.touched + entry::VERSION;
-            self.put(version, self.get(version) + 1);
-        }
+        self.conclude();
         self.put(LOCK, 0);
         if !self.bells.is_empty() {
             bell::ring(&self.bells);

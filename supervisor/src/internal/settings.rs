@@ -30,7 +30,7 @@ pub(super) fn show(variables: &Variables, sizing: &Sizing, handler: &Handler) ->
             (min, max) if min == max => min.to_string(),
             (min, max) => format!("{min}:{max}"),
         },
-        "plugins": { "shared": crate::shared::describe(variables) },
+        "plugins": { "ox_shared": crate::shared::describe(variables) },
         "queue_capacity": sizing.queue_capacity,
         "queue_max_waiting": sizing.queue_max_waiting,
         "queue_max_waiting_bytes": variables.queue_max_waiting_bytes,

@@ -199,3 +199,37 @@ fn a_wait_cycle_is_ignored_logged_or_failed_as_configured() {
         }
     });
 }
+
+#[test]
+fn a_cancelled_task_consumes_no_item_and_keeps_no_value_or_lock() {
+    let cancel = r"[$items, $full, $mutex, $caught] = [new Channel(4), new Channel(1), new Mutex(), new Channel(3)];
+        $items->sendMany([1, [new Counter(2)]], 1);
+        $full->send('first');
+        $entries = Registry::count();
+        $tasks = array_map(fn ($which) => oxphp_async(function () use ($which, $items, $full, $mutex, $caught) {
+            try {
+                match ($which) {
+                    0 => $items->recvMany(3, 60_000),
+                    1 => $full->send(new Flag()),
+                    2 => $mutex->withLock(fn () => (new Channel(1))->recv()),
+                };
+            } catch (\Exception $exception) {
+                $caught->send($exception::class);
+            }
+        }), [0, 1, 2]);
+        until(fn () => count($items) === 0 && Registry::count() === $entries + 2);
+        foreach ($tasks as $task) {
+            throws(\OxPHP\Async\TimeoutException::class, fn () => oxphp_async_await($task, 0.001));
+        }
+        same($caught->recvMany(3, 30_000), array_fill(0, 3, \OxPHP\Async\AsyncException::class));
+        entries_become($entries);
+        same([$items->recv()->value(), $items->recv()->value()[0]->get(), count($full)], [1, 2, 1]);
+        $pool = new Pool(fn () => (object) ['pid' => getmypid()]);
+        same(oxphp_async_await(oxphp_async(fn () => $pool->with(fn ($it) => $it->pid === getmypid()))), true);
+        echo $mutex->tryWithLock(fn () => 'passed');";
+    let builder = (builder().ini("display_errors=1").env("ASYNC_WORKERS", "1"))
+        .file("cancel.php", script(cancel));
+    for server in builder.classic_and_resident() {
+        assert_eq!(server.get("/cancel.php").text(), "passed");
+    }
+}

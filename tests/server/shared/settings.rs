@@ -33,7 +33,7 @@ fn each_limit_refuses_and_changes_nothing() {
     let server = builder.start();
     assert_eq!(server.get("/limits.php").text(), "passed");
     assert_eq!(
-        server.internal().get("/config").json()["plugins"]["shared"],
+        server.internal().get("/config").json()["plugins"]["ox_shared"],
         json!({"enabled": true, "max_entries": 4, "max_bytes": 3000})
     );
     let (site, builder) = (server.site(), builder.arg("run"));
@@ -64,7 +64,7 @@ fn with_shared_state_off_only_the_reserved_interface_is_left() {
     internal.get("/__ox_shared/summary").assert_status(404);
     assert!(!internal.get("/metrics").text().contains("oxphp_shared_"));
     assert_eq!(
-        internal.get("/config").json()["plugins"]["shared"],
+        internal.get("/config").json()["plugins"]["ox_shared"],
         json!({"enabled": false})
     );
 }

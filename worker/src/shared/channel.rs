@@ -7,8 +7,8 @@ use shm_proto::shared::{Entry, Kind, Line, Received, Sent, Stored};
 
 use super::exceptions::{SHARED, TYPE};
 use super::handle::{class, construct, entry, operand, positive};
-use super::process::{change, heap};
-use super::value::{decode, encode};
+use super::process::{change, heap, try_quietly};
+use super::value::{decode, encode, encode_within};
 use super::waiting::{Patience, Waiter};
 use crate::host;
 use crate::scheduler::{self, TaskId};
@@ -114,13 +114,23 @@ fn receive_many(call: &Call) -> Result<Array> {
     let (channel, patience) = (operand(call)?, Patience::of(call.arg(1))?);
     let most =
         usize::try_from(call.arg::<i64>(0)).map_err(|_| TYPE.throw("$max must not be negative"))?;
-    let mut items = Array::new();
-    while items.len() < most
-        && let Outcome(Status::Ok, item) = receive(channel, patience)?
-    {
-        items.push(item)?;
+    let mut items = Vec::new();
+    while items.len() < most {
+        match receive(channel, patience).inspect_err(|_| put_back(channel, &items))? {
+            Outcome(Status::Ok, item) => items.push(item),
+            _ => break,
+        }
     }
-    Ok(items)
+    let mut list = Array::new();
+    items.into_iter().try_for_each(|item| list.push(item))?;
+    Ok(list)
+}
+
+/// A caller that is cancelled consumes nothing, unless a limit now refuses an item.
+fn put_back(channel: Entry, items: &[Value]) {
+    for item in (items.iter().rev()).flat_map(|item| encode_within(item, usize::MAX)) {
+        try_quietly(|change| change.put_back(channel, &item));
+    }
 }
 
 fn result_class<'a>(

@@ -122,11 +122,16 @@ pub(super) fn answer_own_bell() {
 /// For clean-up, which cannot fail and may run when PHP no longer can. Does nothing in a process
 /// that has not joined.
 pub(super) fn tidy(change: impl FnOnce(&mut Transaction)) {
+    try_quietly(|transaction| {
+        change(transaction);
+        Ok(())
+    });
+}
+
+/// As `tidy`, for a change that may be refused.
+pub(super) fn try_quietly(change: impl FnOnce(&mut Transaction) -> shared::Result<()>) {
     if let Some(member) = MEMBER.get() {
-        let _ = change_as(member, |transaction| {
-            change(transaction);
-            Ok(())
-        });
+        let _ = change_as(member, change);
     }
 }
 

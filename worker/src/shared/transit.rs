@@ -66,6 +66,6 @@ pub(crate) fn unpack(packed: &[u8]) -> Result<Value> {
 /// nothing in a process that has neither packed a shared object nor asked for its identity.
 pub(crate) fn discard(packed: &[u8]) {
     if let (_, Some(parcel)) = split(packed) {
-        process::tidy(|change| _ = change.discard(parcel));
+        process::try_quietly(|change| change.discard(parcel));
     }
 }

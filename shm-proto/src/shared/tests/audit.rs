@@ -61,6 +61,7 @@ pub(super) fn audit(heap: &Heap) {
     let all = || (live.iter().copied()).chain([header::REGISTRY, header::PARCELS]);
     for at in all() {
         let get = |field| heap.get(at + field);
+        assert!(get(entry::VERSION).is_multiple_of(2));
         let keyed: Vec<_> = heap.blobs(at, u64::MAX).collect();
         assert_eq!(keyed.len() as u64, get(entry::KEYS));
         for &blob in &keyed {
