@@ -5,13 +5,11 @@ use crate::ffi;
 
 /// What an argument can be read as. Nothing is coerced here.
 pub trait FromValue<'a>: Sized {
-    #[inline]
     fn from_value(value: &'a Value) -> Option<Self>;
 }
 
 /// What a body can return, or an array hold.
 pub trait IntoValue {
-    #[inline]
     fn into_value(self) -> Result<Value>;
 }
 
