@@ -8,7 +8,13 @@ use fastrand::Rng;
 use super::audit::{allocated, audit};
 use super::{plain, random_bytes, small_heap};
 use crate::shared::encoding::{Key, Token};
-use crate::shared::{Refusal, Result};
+use crate::shared::{Heap, Member, Refusal, Result, Transaction};
+
+fn apply(heap: &Heap, member: Member, change: impl FnOnce(&mut Transaction)) {
+    let mut transaction = heap.lock(member, u32::MAX).unwrap();
+    change(&mut transaction);
+    transaction.finish();
+}
 
 #[test]
 fn blocks_never_overlap_and_merge_again() {
@@ -25,8 +31,7 @@ fn blocks_never_overlap_and_merge_again() {
             } else if !model.is_empty() {
                 let (record, words) = model.swap_remove(random.usize(..model.len()));
                 assert!((record..record + words).all(|at| heap.get(at) == record));
-                let free = |it: &mut crate::shared::Transaction| Ok(it.free(record));
-                heap.change(member, free).unwrap();
+                apply(&heap, member, |it| it.free(record));
             }
             if step % 100 == 0 {
                 let expected = model.iter().map(|it| it.0).chain([member.at]).collect();
@@ -46,7 +51,7 @@ fn freed_memory_goes_back_to_the_system() {
     let value = plain(vec![1; 16 << 20]);
     let mutex = heap.change(member, |it| it.create_mutex(&value)).unwrap();
     assert!(resident() > 16 << 20);
-    heap.change(member, |it| Ok(it.release(mutex))).unwrap();
+    apply(&heap, member, |it| it.release(mutex));
     heap.patrol(member.identity);
     assert!(resident() < 1 << 20);
     audit(&heap);
