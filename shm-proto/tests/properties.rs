@@ -218,3 +218,42 @@ fn damaged_spans_are_refused_or_safe_to_walk() {
     }
     assert!(refused > 500, "only {refused} changes were noticed");
 }
+
+#[test]
+fn task_messages_survive_encoding_and_damage_is_an_error() {
+    use shm_proto::tasks::{Dispatch, Header, MAX_BYTES, Order};
+    let mut rng = Rng::with_seed(8);
+    for _ in 0..2000 {
+        let (promise, len) = (rng.u64(..), rng.usize(..=2 * MAX_BYTES));
+        let header = Header::<Order>::decode(&Header::encode(Order::Release, promise, len));
+        assert_eq!(
+            header.ok().map(|it| (it.kind, it.promise, it.body_len)),
+            (len <= MAX_BYTES).then_some((Order::Release, promise, len))
+        );
+
+        let fields = [(); 6].map(|()| bytes(&mut rng, 20));
+        let [request_id, file, code, sources, recipient, values] = &fields;
+        let encoded = Dispatch {
+            request_id,
+            file,
+            code,
+            sources,
+            recipient,
+            values,
+        }
+        .encode();
+        let task = Dispatch::decode(&encoded).unwrap();
+        assert_eq!(
+            [
+                task.request_id,
+                task.file,
+                task.code,
+                task.sources,
+                task.recipient,
+                task.values
+            ],
+            fields
+        );
+        assert!(Dispatch::decode(&encoded[..rng.usize(..encoded.len() - values.len())]).is_err());
+    }
+}

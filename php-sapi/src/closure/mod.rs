@@ -4,8 +4,9 @@
 //! transports as it likes. [`put_together`] finds that code again, or throws: it never runs the
 //! file, and never gives code from another text of it. It declares nothing, beyond autoloading
 //! the closure's class, so a closure written inside a function or class needs that to exist.
-//! [`sources`] can see to that.
+//! [`adoption`] can see to that.
 
+pub mod adoption;
 pub mod sources;
 pub(crate) mod stamps;
 
@@ -250,12 +251,12 @@ fn find(&Address { stamp, file, .. }: &Address) -> Result<Option<Code>> {
         if running.is_some() {
             return Ok(running);
         }
-        let declared = (sources::declared_code(file).into_iter())
+        let declared = (adoption::declared_code(file)?.into_iter())
             .chain(Mark::START.functions(file))
             .chain((Mark::START.classes(file)).flat_map(|class| stamps::methods(class)))
             .find_map(search);
         match declared {
-            None => Some(sources::top_level_code(file)?)
+            None => Some(adoption::top_level_code(file)?)
                 .filter(|main| !main.is_null())
                 .and_then(search),
             found => found,

@@ -117,6 +117,18 @@ impl Mark {
                 .filter(move |&class| class_is_from(class, file))
         }
     }
+
+    /// The names of those that are declared unconditionally.
+    ///
+    /// # Safety
+    /// As for `functions`.
+    pub(super) unsafe fn top_level_classes(self, file: &[u8]) -> impl Iterator<Item = &[u8]> {
+        // SAFETY: as the caller guarantees.
+        unsafe {
+            (self.classes(file).filter(|&class| is_top_level(class)))
+                .map(|class| table::bytes((*class).name))
+        }
+    }
 }
 
 /// # Safety
@@ -137,6 +149,13 @@ pub(super) unsafe fn class_is_from(class: *mut ffi::zend_class_entry, file: &[u8
         (*class).type_ as u32 == ffi::ZEND_USER_CLASS
             && table::bytes((*class).info.user.filename) == file
     }
+}
+
+/// # Safety
+/// `class` must be valid.
+pub(super) unsafe fn is_top_level(class: *mut ffi::zend_class_entry) -> bool {
+    // SAFETY: as the caller guarantees.
+    unsafe { (*class).ce_flags & ffi::ZEND_ACC_TOP_LEVEL != 0 }
 }
 
 /// Less the inherited ones.

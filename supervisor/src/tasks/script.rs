@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, fork};
+use nix::unistd::{ForkResult, Pid, fork, setpgid};
 use shm_proto::script::{Invocation, Source};
 use shm_proto::shared::Heap;
 use shm_proto::tasks::{HEADER_LEN, Header, Order};
@@ -42,6 +42,8 @@ pub fn start_beside_script(
         return Ok(());
     }
     drop(theirs);
+    // Ctrl-C is for the script to handle.
+    let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
     // SAFETY: as above.
     let supervised = (unsafe { fork() }.map_err(Into::into)).and_then(|side| match side {
         ForkResult::Parent { .. } => Ok(()),

@@ -22,12 +22,25 @@ fn a_file_that_changed_after_its_dispatcher_compiled_it_is_an_error() {
     for task in [
         "<?php return fn () => 'old';",
         "<?php function word() { return 'old'; } return fn () => word();",
+        "<?php class Word { public $is = 'old'; } return fn () => new Word();",
     ] {
         for builder in with_and_without_opcache() {
             let server = builder.file("a.php", &*main).file("task.php", task).start();
             (server.get("/a.php").assert_contains(CHANGED)).assert_contains("task.php");
         }
     }
+}
+
+#[test]
+fn a_changed_class_fails_the_task_that_loads_it() {
+    let main = script(
+        "require 'src/Circle.php';
+        file_put_contents('src/Circle.php', '<?php namespace App; class Circle { public $new; }');
+        echo run(fn () => 'unaffected; '), attempt(fn () => run(fn () => new App\\Circle()));",
+    );
+    let server = (pool().ini("opcache.enable=0").file("a.php", main)).start();
+    let answer = server.get("/a.php").assert_contains("unaffected; ");
+    answer.assert_contains(&format!("Circle.php {CHANGED}"));
 }
 
 #[test]

@@ -18,7 +18,7 @@ use std::ffi::CString;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 
-use php_sapi::closure::sources;
+use php_sapi::closure::{adoption, sources};
 use php_sapi::extension::Declarations;
 use shm_proto::control::Resident;
 
@@ -46,7 +46,7 @@ pub(crate) fn connect(socket: OwnedFd, is_async_process: bool) {
     sources::track();
     if is_async_process {
         IS_ASYNC_PROCESS.set(true);
-        sources::adopt();
+        adoption::enable();
         cancellation::install();
     }
 }

@@ -5,13 +5,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use php_sapi::RequestInfo;
-use php_sapi::closure::sources::{self, Declared, Source};
+use php_sapi::closure::adoption::{self, Adoption};
+use php_sapi::closure::sources::Source;
 use php_sapi::closure::{self, Parts};
 use php_sapi::extension::{Result, Stop, Value};
 use php_sapi::guard::{self, Ending};
 use php_sapi::resident::Request;
 use rustc_hash::FxHashMap;
-use shm_proto::notice::log_text;
 use shm_proto::tasks::{Dispatch, MAX_BYTES, Report};
 
 use super::exceptions::ASYNC_EXCEPTION;
@@ -55,7 +55,8 @@ pub(crate) fn run() {
     with_exchange(Exchange::ignore_cancellation);
     request.end_extensions();
     request.note(tree.release());
-    request.note(guard::run(api::release_request_values));
+    let released = request.note(guard::run(api::release_request_values));
+    request.note(claims::end_task(released));
     // SAFETY: the task ends without running more PHP code.
     let last_ending = unsafe { request.end(false, claims::end_task) };
     SOURCES.with_borrow_mut(|all| all.remove(&scheduler::current()));
@@ -92,12 +93,11 @@ fn describe(stop: Stop) -> Result<(Report, Vec<u8>)> {
     let exception = stop.catch()?;
     let message = exception.call_method("getMessage", &[])?;
     let message = message.as_bytes().unwrap_or_default();
-    Ok(failed(&[
-        b"[",
-        exception.class_name().unwrap_or_default(),
-        b"] ",
-        message,
-    ]))
+    // The name of an anonymous class goes on with a NUL and its place.
+    let class = exception
+        .class_name()
+        .and_then(|name| name.split(|&byte| byte == 0).next());
+    Ok(failed(&[b"[", class.unwrap_or_default(), b"] ", message]))
 }
 
 /// While `may_decline` is set, a fatal error means that a name is taken by an earlier task's code.
@@ -110,19 +110,16 @@ fn perform(task: &Dispatch, may_decline: &Cell<bool>) -> Result<(Report, Vec<u8>
         let is_on_disk = || {
             std::fs::read(OsStr::from_bytes(source.path)).is_ok_and(|text| source.has_text(&text))
         };
-        match sources::declare(source)? {
-            Declared::NameTaken if may_decline.get() => return Ok((Report::Declined, Vec::new())),
-            Declared::OtherVersion if may_decline.get() && is_on_disk() => {
+        match adoption::adopt(source)? {
+            Adoption::NameTaken if may_decline.get() => return Ok((Report::Declined, Vec::new())),
+            Adoption::OtherVersion if may_decline.get() && is_on_disk() => {
                 return Ok((Report::Declined, Vec::new()));
             }
-            Declared::OtherVersion => {
+            Adoption::OtherVersion => {
                 may_decline.set(false);
-                let file = log_text(source.path);
-                return Err(ASYNC_EXCEPTION.throw(format!(
-                    "{file} has changed since the task's dispatcher compiled it"
-                )));
+                return Err(adoption::changed(source.path, &ASYNC_EXCEPTION));
             }
-            Declared::Yes | Declared::Missing | Declared::NameTaken => {}
+            Adoption::Done | Adoption::NameTaken => {}
         }
     }
     may_decline.set(false);
