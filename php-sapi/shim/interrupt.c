@@ -15,7 +15,9 @@ bool ox_prepare_to_throw(void)
 {
     /* JIT code does not pass its frame to the interrupt hook. */
     zend_execute_data *frame = EG(current_execute_data);
-    if (EG(exception) || !frame || !frame->func) {
+    /* A file that an autoloader had half included with require_once would never be loaded again. */
+    bool autoloads = EG(in_autoload) && zend_hash_num_elements(EG(in_autoload)) > 0;
+    if (EG(exception) || autoloads || !frame || !frame->func) {
         return false;
     } else if (!ZEND_USER_CODE(frame->func->type)) {
         return true;
