@@ -3,6 +3,9 @@
 
 #include "shim.h"
 
+#include <dlfcn.h>
+#include <execinfo.h>
+
 void (*ox_on_pause)(void);
 
 static bool is_call(const zend_op *opline)
@@ -11,13 +14,50 @@ static bool is_call(const zend_op *opline)
            opline->opcode == ZEND_DO_FCALL || opline->opcode == ZEND_DO_FCALL_BY_NAME;
 }
 
+/* zend_call_function() runs the hook too, in the middle of its caller's opcode. What gives that
+ * away is the frame of its callee, which is still on the stack. */
+static bool is_innermost(zend_execute_data *frame)
+{
+    /* A generator's frame is on the heap, and a placeholder has no function. */
+    while (frame && (!frame->func || ((ZEND_CALL_INFO(frame) & ZEND_CALL_GENERATOR) && !frame->call))) {
+        frame = frame->prev_execute_data;
+    }
+    if (!frame) {
+        return false;
+    }
+    zend_execute_data *top = ZEND_USER_CODE(frame->func->type) && frame->call ? frame->call : frame;
+    uintptr_t end = (uintptr_t) top + zend_vm_calc_used_stack(ZEND_CALL_NUM_ARGS(top), top->func);
+    return (uintptr_t) EG(vm_stack_top) - end < ZEND_CALL_FRAME_SLOT * sizeof(zval);
+}
+
+/* JIT code leaves some jumps to the VM's handlers, which may stop for the hook, and then takes an
+ * exception for the other branch. Its own stops are safe. Only the C stack tells the two apart: JIT
+ * code is in no library. */
+static bool is_in_handler_called_by_jit(void)
+{
+    void *callers[32];
+    Dl_info own, caller;
+    int count = backtrace(callers, 32), engine_frames = 0;
+    dladdr((void *) is_in_handler_called_by_jit, &own);
+    for (int i = 0; i < count && engine_frames < 3; i++) {
+        if (!dladdr(callers[i], &caller)) {
+            return engine_frames > 0;
+        } else if (caller.dli_saddr == (void *) execute_ex) {
+            break;
+        }
+        engine_frames += caller.dli_fbase != own.dli_fbase;
+    }
+    return false;
+}
+
 bool ox_prepare_to_throw(void)
 {
     /* JIT code does not pass its frame to the interrupt hook. */
     zend_execute_data *frame = EG(current_execute_data);
     /* A file that an autoloader had half included with require_once would never be loaded again. */
     bool autoloads = EG(in_autoload) && zend_hash_num_elements(EG(in_autoload)) > 0;
-    if (EG(exception) || autoloads || !frame || !frame->func) {
+    if (EG(exception) || autoloads || !frame || !frame->func || !is_innermost(frame) ||
+        is_in_handler_called_by_jit()) {
         return false;
     } else if (!ZEND_USER_CODE(frame->func->type)) {
         return true;
