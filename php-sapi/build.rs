@@ -24,6 +24,7 @@ fn main() {
             "shim/shim.c",
             "shim/body.c",
             "shim/containment.c",
+            "shim/damage.c",
             "shim/resident.c",
         ])
         .files(["shim/extension.c", "shim/input.c", "shim/values.c"])

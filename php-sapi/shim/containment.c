@@ -10,7 +10,6 @@
 
 zend_module_entry *ox_module;
 bool ox_containing;
-bool ox_curl_damaged;
 
 /* Some builds put an out-of-memory error off until the next opcode, and then unwind for it. */
 bool ox_out_of_memory(void)
@@ -129,7 +128,9 @@ static void release_internal_frame(zend_execute_data *frame, bool calls_back)
         return; /* The bottom of a fiber. */
     }
     bool in_curl = calls_back && strncmp(ZSTR_VAL(name), "curl_", 5) == 0;
-    ox_curl_damaged |= in_curl;
+    if (in_curl) {
+        ox_damage = "inside a cURL callback";
+    }
     /* Our own functions catch the bailout, and go on using their arguments for a moment. */
     bool ours = frame->func->internal_function.module == ox_module;
     /* SplFileObject's, for one, lends its arguments to the unfinished object. */
@@ -162,7 +163,9 @@ static void release_frames(bool between_opcodes)
             EG(current_execute_data) = EG(active_fiber) ? EG(active_fiber)->stack_bottom : NULL;
             if (!frame->func) {
                 continue;
-            } else if (!ZEND_USER_CODE(frame->func->type)) {
+            }
+            ox_inspect_failed_frame(frame, frame != innermost);
+            if (!ZEND_USER_CODE(frame->func->type)) {
                 release_internal_frame(frame, frame != innermost);
                 continue;
             }
@@ -224,8 +227,7 @@ void ox_unwind(void)
 static void discard_table(HashTable **table)
 {
     if (*table) {
-        zend_hash_destroy(*table);
-        FREE_HASHTABLE(*table);
+        ox_free_table(*table);
         *table = NULL;
     }
 }
@@ -243,7 +245,8 @@ static void reset_compiler(size_t open_files)
     while (CG(open_files).count > open_files) {
         zend_llist_remove_tail(&CG(open_files));
     }
-    if (EG(in_autoload)) {
+    if (EG(in_autoload) && zend_hash_num_elements(EG(in_autoload)) > 0) {
+        ox_unmark_constants();
         zend_hash_clean(EG(in_autoload));
     }
     EG(record_errors) = false;
@@ -274,6 +277,7 @@ ox_ending ox_guard(void (*body)(void *), void *data)
     size_t open_files = CG(open_files).count;
     bool blocked = zend_fiber_switch_blocked();
     bool was_unclean = CG(unclean_shutdown);
+    unsigned collections = ox_collections;
 
     volatile ox_ending ending = OX_BAILED_OUT;
     zend_try {
@@ -324,6 +328,10 @@ ox_ending ox_guard(void (*body)(void *), void *data)
         PG(in_error_log) = PG(in_user_include) = false;
         BG(serialize_lock) = BG(serialize).level = BG(unserialize).level = 0;
         gc_protect(false);
+        if (ox_collections != collections) {
+            ox_collections = collections;
+            ox_damage = "inside the cycle collector";
+        }
         reset_compiler(open_files);
     }
     return OX_BAILED_OUT;

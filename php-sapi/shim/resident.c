@@ -118,17 +118,16 @@ void ox_close_request_body(void)
     php_stream_close(body);
 }
 
-void ox_call_builtin(const char *name, zval *argument, zval *result)
+void ox_call_builtin(const char *name, const zval *arguments, uint32_t count, zval *result)
 {
     zend_function *function = zend_hash_str_find_ptr(CG(function_table), name, strlen(name));
     ZVAL_NULL(result);
     if (!function || function->type != ZEND_INTERNAL_FUNCTION) {
         return;
     }
-    zend_execute_data *call =
-        zend_vm_stack_push_call_frame(ZEND_CALL_TOP_FUNCTION, function, argument != NULL, NULL);
-    if (argument) {
-        ZVAL_COPY(ZEND_CALL_ARG(call, 1), argument);
+    zend_execute_data *call = zend_vm_stack_push_call_frame(ZEND_CALL_TOP_FUNCTION, function, count, NULL);
+    for (uint32_t i = 0; i < count; i++) {
+        ZVAL_COPY(ZEND_CALL_ARG(call, i + 1), &arguments[i]);
     }
     call->prev_execute_data = EG(current_execute_data);
     EG(current_execute_data) = call;
@@ -158,6 +157,12 @@ void ox_release_string(zend_string *string)
     if (string) {
         zend_string_release(string);
     }
+}
+
+void ox_free_table(HashTable *table)
+{
+    zend_hash_destroy(table);
+    FREE_HASHTABLE(table);
 }
 
 void ox_free_url_rewriter(url_adapt_state_ex_t *state)

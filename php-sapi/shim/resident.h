@@ -14,8 +14,16 @@ extern zend_module_entry *ox_module;
 
 /* While set, a fatal error ends the innermost ox_guard() and leaves the rest of the engine alive. */
 extern bool ox_containing;
-/* One has struck inside a cURL callback. */
-extern bool ox_curl_damaged;
+/* Where one has struck that has left the process unfit. */
+extern const char *ox_damage;
+/* How many runs of the cycle collector have begun and not ended. */
+extern unsigned ox_collections;
+
+void ox_watch_collector(void);
+/* For each frame that a fatal error has cut short, before it is released. */
+void ox_inspect_failed_frame(zend_execute_data *frame, bool calls_back);
+/* For a fatal error in an autoloader, which the value of a class constant may have called for. */
+void ox_unmark_constants(void);
 
 typedef enum { OX_RETURNED, OX_EXITED, OX_THREW, OX_BAILED_OUT } ox_ending;
 
@@ -46,13 +54,14 @@ void ox_call_exception_handler(void);
 void ox_start_output(void);
 void ox_close_request_body(void);
 
-/* Calls a built-in function, if there is one, with no interrupt check. `argument` may be null. */
-void ox_call_builtin(const char *name, zval *argument, zval *result);
+/* Calls a built-in function, if there is one, with no interrupt check. */
+void ox_call_builtin(const char *name, const zval *arguments, uint32_t count, zval *result);
 
 void ox_add_ref(zval *value);
 void ox_set_string(zval *value, const char *text, size_t len);
 zend_string *ox_copy_string(zend_string *string);
 void ox_release_string(zend_string *string);
+void ox_free_table(HashTable *table);
 void ox_free_url_rewriter(url_adapt_state_ex_t *state);
 
 /* The state of mt_rand(), and whether it has been seeded. */

@@ -225,6 +225,7 @@ static zend_result post_startup(void)
         next_open = zend_stream_open_function;
         zend_stream_open_function = open_file;
         disarm_forced_restart();
+        ox_watch_collector();
     }
     next_interrupt = zend_interrupt_function;
     zend_interrupt_function = interrupt;

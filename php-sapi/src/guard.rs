@@ -118,10 +118,14 @@ pub fn check_interruption() -> Ending {
     unsafe { guard(|| ffi::ox_check_interruption()) }
 }
 
-/// Whether a contained fatal error has struck inside a cURL callback since the last call. That
-/// leaves the handle unusable.
-pub fn take_curl_damage() -> bool {
+/// Where a contained fatal error has struck since the last call, if it has left the process unfit.
+pub fn take_damage() -> Option<&'static str> {
     host();
-    // SAFETY: `host` checked the thread.
-    unsafe { std::ptr::replace(&raw mut ffi::ox_curl_damaged, false) }
+    // SAFETY: `host` checked the thread, and the shim stores only literals there.
+    unsafe {
+        let place = std::ptr::replace(&raw mut ffi::ox_damage, std::ptr::null());
+        std::ffi::CStr::from_ptr((!place.is_null()).then_some(place)?)
+            .to_str()
+            .ok()
+    }
 }

@@ -7,7 +7,7 @@ use crate::engine::{global, host};
 use crate::extension::Value;
 use crate::guard::{Ending, guard};
 use crate::request::{CURRENT, Current, announce};
-use crate::state::{self, ErrorHandlers, Extension, Part, Session, Superglobals};
+use crate::state::{self, ErrorHandlers, Extension, Part, Session, Streams, Superglobals};
 use crate::{RequestInfo, ffi, fiber};
 
 /// Those that keep state for one request, all of which is among the state's fields.
@@ -60,6 +60,7 @@ impl Request {
                     global!(core_globals.during_request_startup) = true;
                     ffi::php_clear_stat_cache(false, std::ptr::null(), 0);
                     Session::install_save_handler();
+                    Streams::install();
                     ffi::php_handle_auth_data(authorization);
                     ffi::sapi_activate();
                     crate::opcache::advance_clock();
@@ -193,6 +194,7 @@ impl Request {
                 state::release(&raw mut global!(sapi_globals.callback_func));
                 ffi::php_free_shutdown_functions();
                 ErrorHandlers::release();
+                Streams::reset();
                 ffi::ox_close_request_body();
                 ffi::php_output_deactivate();
             };

@@ -1,9 +1,9 @@
 //! What `putenv()` has changed. PHP lists the names, and undoes a change when it drops its entry.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Part, release};
+use super::{Part, call_with_texts};
 use crate::engine::global;
 use crate::{ffi, table};
 
@@ -14,18 +14,6 @@ pub(super) struct Environment(Vec<Vec<u8>>);
 fn changes() -> *mut ffi::HashTable {
     // SAFETY: only the address is taken.
     unsafe { &raw mut global!(basic_globals.putenv_ht) }
-}
-
-/// Calls a built-in function with one string.
-unsafe fn call_with_text(function: &CStr, text: &[u8]) {
-    let [mut argument, mut result] = [ffi::zval::default(); 2];
-    // SAFETY: the callers keep the rule of `Part`.
-    unsafe {
-        ffi::ox_set_string(&mut argument, text.as_ptr().cast(), text.len());
-        ffi::ox_call_builtin(function.as_ptr(), &mut argument, &mut result);
-        release(&mut argument);
-        release(&mut result);
-    }
 }
 
 impl Part for Environment {
@@ -55,7 +43,7 @@ impl Part for Environment {
     unsafe fn put(&mut self) {
         for assignment in &self.0 {
             // SAFETY: the caller keeps the rule of `Part`.
-            unsafe { call_with_text(c"putenv", assignment) };
+            unsafe { call_with_texts(c"putenv", &[assignment]) };
         }
     }
 

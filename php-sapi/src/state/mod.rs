@@ -9,12 +9,15 @@ mod environment;
 mod error_handlers;
 mod fields;
 mod ini;
+mod mb_search;
 mod session;
 mod settings;
+mod streams;
 mod superglobals;
 mod xml_errors;
 
 use std::cell::Cell;
+use std::ffi::CStr;
 
 use crate::engine::{global, host};
 use crate::guard::{Ending, guard};
@@ -22,7 +25,9 @@ use crate::request::{VARIABLES, Variables};
 use crate::wrap::Wrapping;
 use crate::{ffi, fiber, table};
 pub(crate) use ini::{enforce_memory_limit, take_opcache_disabled};
-pub(crate) use {error_handlers::ErrorHandlers, session::Session, superglobals::Superglobals};
+pub(crate) use {
+    error_handlers::ErrorHandlers, session::Session, streams::Streams, superglobals::Superglobals,
+};
 
 /// # Safety
 /// Every method must run on the engine's thread, under a guard.
@@ -67,11 +72,13 @@ macro_rules! parts {
 }
 
 parts! {
+    streams: Streams,
     superglobals: Superglobals,
     session: Session,
     error_handlers: ErrorHandlers,
     // SAPI, headers, output, last error, shutdown functions, filter input and more.
     fields: fields::Fields,
+    mb_search: mb_search::MbSearch,
     // Working directory, umask, locale, time zone and more. Setting an ini value may reset these.
     settings: settings::Settings,
     ini: ini::Ini,
@@ -189,11 +196,15 @@ impl State {
         run(Parts::STEPS.iter().rev(), |steps| unsafe {
             (steps.put)(&mut *source)
         });
-        // These two are the bootstrap's own copies, which it would otherwise commit once more.
+        // These are the bootstrap's own copies, which it would otherwise commit once more.
         if self.of_bootstrap && BOOTSTRAP_IS_BEHIND.take() {
             // SAFETY: `run` has checked the thread, and the closure owns nothing.
             fiber::without_switching(|| unsafe {
-                guard(|| Superglobals::install_baseline_env());
+                guard(|| {
+                    Superglobals::install_baseline_env();
+                    Streams::reset();
+                    Streams::install();
+                });
                 global!(executor_globals.error_reporting) = baseline_error_reporting();
             });
         }
@@ -258,6 +269,30 @@ impl Extension {
     pub(crate) unsafe fn end_request(self) {
         // SAFETY: as the caller guarantees.
         (self.0.request_shutdown_func).map(|hook| unsafe { hook(1, self.0.module_number) });
+    }
+}
+
+/// Calls a built-in function. The result is null if there is none of this name.
+///
+/// # Safety
+/// The arguments must be valid, and this the engine's thread. It may bail out.
+unsafe fn call(function: &CStr, arguments: &[ffi::zval]) -> ffi::zval {
+    let (mut result, count) = (ffi::zval::default(), arguments.len() as u32);
+    // SAFETY: as the caller guarantees.
+    unsafe { ffi::ox_call_builtin(function.as_ptr(), arguments.as_ptr(), count, &mut result) };
+    result
+}
+
+/// As `call`, with up to two strings, and no result.
+unsafe fn call_with_texts(function: &CStr, texts: &[impl AsRef<[u8]>]) {
+    let mut arguments = [ffi::zval::default(); 2];
+    // SAFETY: as the caller guarantees.
+    unsafe {
+        for (argument, text) in arguments.iter_mut().zip(texts.iter().map(AsRef::as_ref)) {
+            ffi::ox_set_string(argument, text.as_ptr().cast(), text.len());
+        }
+        release(&mut call(function, &arguments[..texts.len()]));
+        arguments.iter_mut().for_each(|argument| release(argument));
     }
 }
 

@@ -6,7 +6,7 @@ use std::ffi::{CStr, CString};
 use std::path::PathBuf;
 use std::ptr::null_mut;
 
-use super::{Part, ini, kind, release};
+use super::{Part, call, ini, kind, release};
 use crate::engine::global;
 use crate::ffi;
 use crate::wrap::{Call, Wrapping};
@@ -54,6 +54,11 @@ const SETTINGS: &[(Setting, &[&str], FollowsIni)] = {
         (
             Encoding(c"mb_http_output", "mbstring.http_output"),
             &["mb_http_output"],
+            false,
+        ),
+        (
+            accessor!("mb_regex_set_options"),
+            &["mb_regex_set_options"],
             false,
         ),
         (accessor!("mb_detect_order"), &["mb_detect_order"], false),
@@ -107,9 +112,7 @@ impl Setting {
         unsafe {
             match self {
                 Self::Functions(getter, _) | Self::Encoding(getter, _) => {
-                    let mut value = ffi::zval::default();
-                    ffi::ox_call_builtin(getter.as_ptr(), null_mut(), &mut value);
-                    Value::Php(value)
+                    Value::Php(call(getter, &[]))
                 }
                 Self::Directory => Value::Directory(std::env::current_dir().unwrap_or_default()),
                 Self::Locale => Value::Locale(
@@ -125,15 +128,10 @@ impl Setting {
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
             match (self, value) {
-                (
-                    Self::Functions(_, setter) | Self::Encoding(setter, _),
-                    &Value::Php(mut value),
-                ) => {
-                    let mut result = ffi::zval::default();
+                (Self::Functions(_, setter) | Self::Encoding(setter, _), &Value::Php(value)) => {
                     if kind(&value) != ffi::IS_NULL {
-                        ffi::ox_call_builtin(setter.as_ptr(), &mut value, &mut result);
+                        release(&mut call(setter, &[value]));
                     }
-                    release(&mut result);
                 }
                 (_, &Value::Unset(entry)) => ini::apply(entry),
                 (_, Value::Directory(path)) => _ = std::env::set_current_dir(path),

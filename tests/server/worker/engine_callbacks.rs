@@ -116,6 +116,47 @@ fn objects_that_only_the_failed_frames_held_are_freed_without_destructors() {
 }
 
 #[test]
+fn values_that_a_failed_function_was_walking_can_be_walked_again() {
+    let boot = "class Item implements JsonSerializable {
+            public static array $nested = [];
+            public static bool $fails = false;
+            function __construct(public bool $inner) {}
+            function jsonSerialize(): mixed { return $this->inner ? self::check() : self::$nested['list']; }
+            function __debugInfo() { return [self::check()]; }
+            static function check(): int { self::$fails && fatal(); return 1; }
+        }
+        Item::$nested = ['list' => [new Item(true)]];
+        $values = [(object) ['items' => [new Item(false)]], [[rand(1, 1)]]];
+        $cycle = [&$cycle];";
+    let server = failing(boot).start();
+    let before = pid(&server);
+    let walks = [
+        "echo json_encode($values, JSON_THROW_ON_ERROR);",
+        "print_r($values);",
+        "var_dump($values);",
+        "array_walk_recursive($values[1], fn () => print Item::check());",
+    ];
+    assert_all(walks, true, |walk| {
+        let code = |fails: bool| format!("global $values; Item::$fails = {fails}; {walk}");
+        let expected = output(&server, &code(false));
+        run(&server, &code(true));
+        run(&server, &code(false)).text() == expected
+    });
+    assert_eq!(pid(&server), before);
+}
+
+#[test]
+fn class_constant_whose_evaluation_was_cut_short_can_be_read_again() {
+    let boot = "class Outer { const FIRST = self::SECOND; const SECOND = Inner::VALUE; }
+        spl_autoload_register(fn () => isset($_GET['fail']) ? fatal() : eval('class Inner { const VALUE = 7; }'));";
+    let server = failing(boot).start();
+    let before = pid(&server);
+    run(&server, "$_GET['fail'] = 1; echo Outer::FIRST;").assert_status(500);
+    assert_eq!(output(&server, "echo Outer::FIRST;"), "7");
+    assert_eq!(pid(&server), before);
+}
+
+#[test]
 fn requests_that_sleep_in_the_same_callback_keep_apart() {
     let server = resident("").start();
     assert_all(keys_of(&server, "PLACES"), [true; 3], |place| {

@@ -152,6 +152,26 @@ fn request_ended_inside_a_curl_callback_recycles() {
 }
 
 #[test]
+fn request_ended_where_the_engine_cannot_be_repaired_recycles() {
+    let cycle = "$cycle = new class { public $self; function __destruct() { fatal(); } };
+        $cycle->self = $cycle; unset($cycle); gc_collect_cycles();";
+    let class = "spl_autoload_register(fn () => fatal()); class Child extends Missing {}";
+    let sort = "(new ArrayObject([2, 1]))->uasort(fn () => fatal());";
+    for (code, place) in [
+        (cycle, "cycle collector"),
+        (class, "class declaration"),
+        (sort, "SPL container"),
+        ("require_once 'once.php';", "included only once"),
+    ] {
+        let server = reporting().file("once.php", "<?php fatal();").start();
+        let old = pid(&server);
+        run(&server, code).assert_status(500);
+        assert_recycled(&server, old, "scheduled");
+        assert_warns_of(&server, place);
+    }
+}
+
+#[test]
 fn requests_left_after_the_drain_time_of_a_recycle_get_503() {
     let server = reporting().env("DRAIN_TIMEOUT_SECONDS", "1").start();
     let old = pid(&server);

@@ -191,6 +191,51 @@ fn xml_errors_reach_no_other_request() {
 }
 
 #[test]
+fn stream_contexts_start_as_the_bootstrap_left_them() {
+    let boot = "class Spy { public $context; function url_stat() { return []; }
+            function stream_open() { echo implode(' ', stream_context_get_options($this->context)['spy']), ';'; } }
+        stream_wrapper_register('spy', 'Spy'); stream_context_set_default(['spy' => ['a' => 'boot']]);";
+    let server = resident(boot).start();
+    let probe = "@fopen('spy://', 'r'); @simplexml_load_file('spy://x');";
+    let change = "stream_context_set_option(stream_context_get_default(), 'spy', 'b', 'own');
+        libxml_set_streams_context(stream_context_create(['spy' => ['c' => 'own']]));";
+    let parked = park(&server, &format!("{change} PARK; {probe}"));
+    assert_eq!(output(&server, probe), "boot;boot;");
+    assert_eq!(parked.resume().text(), "boot own;own;");
+    assert_eq!(output(&server, probe), "boot;boot;");
+}
+
+#[test]
+fn why_a_stream_failed_to_open_reaches_no_other_request() {
+    let server = resident("").start();
+    let open = |url: &str| format!("@fopen('{url}', 'r'); echo error_get_last()['message'];");
+    let alone = output(&server, &open("data:other"));
+    let handler = "set_error_handler(fn () => PARK);";
+    let code = format!("{handler} fopen('data:;secret,', 'r'); restore_error_handler();");
+    let parked = park(&server, &code);
+    assert_eq!(output(&server, &open("data:other")), alone);
+    parked.resume().assert_status(200);
+}
+
+#[test]
+fn mb_ereg_search_goes_on_after_a_park_and_ends_with_its_request() {
+    let server = resident("").start();
+    let code = |own: &str| {
+        format!(
+            "mb_ereg_search_init('{own}1 {own}2 {own}3', '{own}.', 'ir'); mb_ereg_search(); mb_ereg_search(); PARK;
+            reply([mb_ereg_search_getregs(), mb_ereg_search_getpos(), mb_ereg_search_regs()]);"
+        )
+    };
+    let probe =
+        "reply([mb_ereg_search_getregs(), mb_ereg_search_getpos(), mb_ereg_search_regs('.+')]);";
+    let (first, second) = (park(&server, &code("a")), park(&server, &code("b")));
+    assert_eq!(output(&server, probe), "[false,0,false]");
+    assert_eq!(first.resume().json(), json!([["a2"], 5, ["a3"]]));
+    assert_eq!(second.resume().json(), json!([["b2"], 5, ["b3"]]));
+    assert_eq!(output(&server, probe), "[false,0,false]");
+}
+
+#[test]
 fn headers_sent_keeps_its_own_file_and_line() {
     let server = resident("").ini("output_buffering = 0").start();
     let code = |blank_lines: usize| {

@@ -122,17 +122,27 @@ fn check_after_request(ending: Ending) {
     }
     if ending == Ending::BailedOut {
         CUT_SHORT.set(true);
-        if guard::take_curl_damage() {
-            exit_because("a request was ended inside a cURL callback");
-        }
     }
+    check_damage();
+}
+
+fn check_damage() {
+    if let Some(place) = guard::take_damage() {
+        exit_because(&format!("a script was ended {place}"));
+    }
+}
+
+/// A destructor may fail.
+fn collect_cycles(driver: &Driver) {
+    driver.outside_requests(memory::collect_cycles);
+    check_damage();
 }
 
 /// Call it when the last request in flight has ended.
 pub(super) fn check_between_requests(driver: &Driver) {
     let cut_short = CUT_SHORT.take();
     if cut_short || !memory::enforce_limit() {
-        driver.outside_requests(memory::collect_cycles);
+        collect_cycles(driver);
         memory::trim();
         if !memory::enforce_limit() {
             exit_because("more than memory_limit stays in use");
@@ -178,7 +188,7 @@ pub(super) fn tidy_up(driver: &Driver) -> bool {
     trim_after_peak(driver);
     let before = memory::possible_cycles();
     if before >= IDLE_COLLECTION_ROOTS {
-        driver.outside_requests(memory::collect_cycles);
+        collect_cycles(driver);
     }
-    before >= IDLE_COLLECTION_ROOTS && memory::possible_cycles() < before
+    before >= IDLE_COLLECTION_ROOTS && (memory::possible_cycles() < before || EXIT.get().is_some())
 }

@@ -1,0 +1,116 @@
+//! What PHP keeps for streams that are opened with no context of their own. It may hold credentials.
+
+use std::cell::{Cell, OnceCell};
+use std::ptr::null_mut;
+
+use super::{Extension, Part, call, kind, release, share};
+use crate::engine::global;
+use crate::ffi;
+
+thread_local! {
+    /// The parameters of the bootstrap's default context, if it has any, and libxml's context.
+    static BASELINE: Cell<[ffi::zval; 2]> = Cell::default();
+}
+
+/// That of `libxml_set_streams_context()`, which is the first of the extension's globals.
+fn xml_context() -> Option<*mut ffi::zval> {
+    thread_local! {
+        static SLOT: OnceCell<Option<*mut ffi::zval>> = const { OnceCell::new() };
+    }
+    SLOT.with(|slot| *slot.get_or_init(|| Some(Extension::find("libxml")?.0.globals_ptr.cast())))
+}
+
+pub(crate) struct Streams {
+    default_context: *mut ffi::php_stream_context,
+    xml_context: ffi::zval,
+    /// Why an opening has failed. They wait for the next warning about the same wrapper.
+    errors: *mut ffi::HashTable,
+}
+
+impl Default for Streams {
+    fn default() -> Self {
+        Self {
+            default_context: null_mut(),
+            xml_context: ffi::zval::default(),
+            errors: null_mut(),
+        }
+    }
+}
+
+impl Streams {
+    /// Gives the running code a default context of its own, with the baseline's parameters.
+    ///
+    /// # Safety
+    /// As for [`Part`], while this part is blank.
+    pub(crate) unsafe fn install() {
+        let [parameters, for_xml] = BASELINE.get();
+        // SAFETY: as the caller guarantees.
+        unsafe {
+            if kind(&parameters) == ffi::IS_ARRAY {
+                let mut context = call(c"stream_context_get_default", &[]);
+                call(c"stream_context_set_params", &[context, parameters]);
+                release(&mut context);
+            }
+            xml_context()
+                .into_iter()
+                .for_each(|slot| *slot = share(for_xml));
+        }
+    }
+
+    unsafe fn swap(&mut self) {
+        // SAFETY: the callers keep the rule of `Part`.
+        unsafe {
+            (&raw mut global!(file_globals.default_context)).swap(&mut self.default_context);
+            (&raw mut global!(file_globals.wrapper_errors)).swap(&mut self.errors);
+            xml_context()
+                .into_iter()
+                .for_each(|slot| slot.swap(&mut self.xml_context));
+        }
+    }
+}
+
+impl Part for Streams {
+    unsafe fn commit() {
+        // SAFETY: the caller keeps the rule of `Part`. A context's options are an array.
+        unsafe {
+            let mut parameters = ffi::zval::default();
+            if let Some(default) = global!(file_globals.default_context).as_ref()
+                && (!default.notifier.is_null() || (*default.options.value.arr).nNumOfElements > 0)
+            {
+                let mut context = call(c"stream_context_get_default", &[]);
+                parameters = call(c"stream_context_get_params", &[context]);
+                release(&mut context);
+            }
+            let for_xml = xml_context().map(|slot| share(*slot)).unwrap_or_default();
+            for mut old in BASELINE.replace([parameters, for_xml]) {
+                release(&mut old);
+            }
+        }
+    }
+
+    unsafe fn take(&mut self) {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe { self.swap() }
+    }
+
+    unsafe fn put(&mut self) {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe { self.swap() }
+    }
+
+    /// It may run destructors. A stream that outlives the request has a reference of its own.
+    unsafe fn reset() {
+        let mut last = Self::default();
+        // SAFETY: the caller keeps the rule of `Part`. The table is on the heap, with one owner.
+        unsafe {
+            last.swap();
+            if !last.errors.is_null() {
+                ffi::ox_free_table(last.errors);
+            }
+            if let Some(context) = last.default_context.as_ref() {
+                ffi::zend_list_delete(context.res);
+            }
+            release(&mut last.xml_context);
+        }
+    }
+}
