@@ -47,6 +47,14 @@ static void release_callee(zend_execute_data *call)
     }
 }
 
+/* A return, break or continue frees the loops that it leaves while they still count as live. */
+static bool has_left_loops(const zend_op *last)
+{
+    bool frees = last->opcode == ZEND_FREE || last->opcode == ZEND_FE_FREE;
+    return (frees && (last->extended_value & ZEND_FREE_ON_RETURN)) || last->opcode == ZEND_FAST_CALL ||
+           last->opcode == ZEND_DISCARD_EXCEPTION;
+}
+
 /* What an opcode had half done is leaked, since there is no telling what it has freed already. */
 static void release_temporaries(zend_execute_data *frame)
 {
@@ -54,7 +62,8 @@ static void release_temporaries(zend_execute_data *frame)
     zend_execute_data *pending = frame->call;
     uint8_t opcode = frame->opline->opcode;
     if (opcode == ZEND_HANDLE_EXCEPTION || opcode == ZEND_ROPE_INIT || opcode == ZEND_ROPE_ADD ||
-        opcode == ZEND_FREE || opcode == ZEND_FE_FREE) {
+        opcode == ZEND_FREE || opcode == ZEND_FE_FREE || opcode == ZEND_FAST_RET ||
+        (frame->opline > code->opcodes && has_left_loops(frame->opline - 1))) {
         return;
     }
     frame->call = NULL;

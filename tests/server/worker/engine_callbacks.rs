@@ -157,6 +157,26 @@ fn class_constant_whose_evaluation_was_cut_short_can_be_read_again() {
 }
 
 #[test]
+fn loop_that_a_return_has_left_is_not_freed_again() {
+    let server = failing("$list = range(1, 3); $copies = [$list, $list];").start();
+    let before = pid(&server);
+    let count_references = "debug_zval_dump($GLOBALS['list']);";
+    let references = output(&server, count_references);
+    // The deadline is noticed at the jump that ends the finally block.
+    let deadline = "function slow($text) {
+            try { foreach ($GLOBALS['list'] as $item) return 1; } finally { $twice = $text . $text; }
+        }
+        set_time_limit(1); $text = str_repeat('x', 1 << 24); while (true) slow($text);";
+    let warning = "set_error_handler(fn () => fatal());
+        (function () { foreach ($GLOBALS['list'] as $item) return $undefined; })();";
+    for (code, status) in [(deadline, 504), (warning, 500)] {
+        run(&server, code).assert_status(status);
+        assert_eq!(output(&server, count_references), references);
+    }
+    assert_eq!(pid(&server), before);
+}
+
+#[test]
 fn requests_that_sleep_in_the_same_callback_keep_apart() {
     let server = resident("").start();
     assert_all(keys_of(&server, "PLACES"), [true; 3], |place| {
