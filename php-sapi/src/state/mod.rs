@@ -205,8 +205,13 @@ impl State {
                     Streams::reset();
                     Streams::install();
                 });
-                global!(executor_globals.error_reporting) = baseline_error_reporting();
             });
+        }
+        if self.of_bootstrap {
+            // Putting a request back sets this on the main stack too, and the request may have
+            // ended on its own since.
+            // SAFETY: `run` has checked the thread.
+            unsafe { global!(executor_globals.error_reporting) = baseline_error_reporting() };
         }
     }
 }

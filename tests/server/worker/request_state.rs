@@ -73,6 +73,19 @@ fn requests_start_from_and_return_to_what_the_bootstrap_left() {
 }
 
 #[test]
+fn error_reporting_of_a_resumed_request_does_not_become_the_baseline() {
+    let server = resident("").start();
+    let level = || output(&server, "echo error_reporting();");
+    let before = level();
+    // A fiber that is still referred to is released with the bootstrap's state in the engine.
+    let code = "error_reporting(E_ERROR); $GLOBALS['fiber'] = Fiber::getCurrent(); PARK;";
+    let parked = park(&server, code);
+    assert_eq!(level(), before);
+    parked.resume().assert_status(200);
+    assert_eq!(level(), before);
+}
+
+#[test]
 fn time_zone_set_at_boot_is_where_each_request_starts() {
     let server = resident("date_default_timezone_set('Asia/Tokyo');").start();
     let zone = || output(&server, "echo date('e');");
