@@ -2,6 +2,7 @@
 
 mod deny;
 mod path;
+mod recent;
 mod root;
 mod setup;
 
@@ -9,19 +10,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use http::StatusCode;
-use lru::LruCache;
-use parking_lot::Mutex;
 
 use crate::metrics::METRICS;
 pub use deny::PhpDenyPaths;
 use deny::{Action, DenyFile, Fallback};
 use path::{CleanPath, is_php};
+use recent::Recent;
 use root::Lookup;
 pub use root::{Found, Root};
 pub use setup::directory;
 
 const NOT_FOUND: StatusCode = StatusCode::NOT_FOUND;
 
+#[derive(Clone)]
 pub enum Route {
     Script(Script),
     File(Arc<Found>),
@@ -29,6 +30,7 @@ pub enum Route {
     Redirect(String),
 }
 
+#[derive(Clone)]
 pub struct Script {
     /// Its URL path.
     pub name: String,
@@ -74,8 +76,7 @@ pub struct Router {
     deny_file: Option<DenyFile>,
     php_deny_paths: Option<PhpDenyPaths>,
     fallback: Fallback,
-    /// Static files by request path, when the operator has turned checking the disk off.
-    remembered: Option<Mutex<LruCache<String, Arc<Found>>>>,
+    recent: Recent,
 }
 
 impl Router {
@@ -96,22 +97,7 @@ impl Router {
     }
 
     pub fn route(&self, raw_path: &str) -> Routed {
-        const MAX_REMEMBERED_PATH: usize = 512;
-        let Some(remembered) = self
-            .remembered
-            .as_ref()
-            .filter(|_| raw_path.len() <= MAX_REMEMBERED_PATH)
-        else {
-            return self.route_on_disk(raw_path);
-        };
-        if let Some(file) = remembered.lock().get(raw_path) {
-            return Ok(Route::File(file.clone()));
-        }
-        let route = self.route_on_disk(raw_path)?;
-        if let Route::File(file) = &route {
-            remembered.lock().put(raw_path.into(), file.clone());
-        }
-        Ok(route)
+        (self.recent).get_or_find(raw_path, || self.route_on_disk(raw_path))
     }
 
     /// The rules come before any look at the disk, so that a denial does not show what exists.

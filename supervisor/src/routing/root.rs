@@ -76,8 +76,7 @@ impl Root {
 
     /// `relative` starts with `/` and has no dot segment.
     ///
-    /// Nothing is remembered, so a deploy or an upload shows at once. A path without links costs
-    /// one `lstat` per segment, and a missing one costs one in all.
+    /// A path without links costs one `lstat` per segment, and a missing one costs one in all.
     pub fn look_up(&self, relative: &str) -> Result<Lookup, Escapes> {
         let mut path = OsString::with_capacity(self.path.as_os_str().len() + relative.len());
         if self.path.as_os_str() != "/" {

@@ -1,20 +1,17 @@
 //! Builds the router from `DOCUMENT_ROOT`, `ENTRY_FILE` and the access rules.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use lru::LruCache;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::deny::{Action, DenyFile, FILE_NAME, Fallback};
 use super::path::is_php;
+use super::recent::Recent;
 use super::root::{Root, allowed_targets};
 use super::{Entry, Mode, Router};
 use crate::config::{Report, Variables, check_application, parse};
 
 const DEFAULT_ROOT: &str = "/var/www/html/public";
-const REMEMBERED_FILES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
 impl Router {
     pub fn new(variables: &Variables, report: &mut Report) -> Option<Self> {
@@ -91,15 +88,13 @@ impl Router {
             Some(entry) if entry_file.and_then(Path::extension).is_some() => Mode::Spa(entry?),
             _ => Mode::Traditional,
         };
-        let remembered =
-            (!variables.static_revalidate).then(|| Mutex::new(LruCache::new(REMEMBERED_FILES)));
         Some(Self {
             root,
             mode,
             deny_file,
             php_deny_paths,
             fallback,
-            remembered,
+            recent: Recent::new(variables.static_revalidate),
         })
     }
 
@@ -145,7 +140,7 @@ fn entry_only(entry_file: Option<&Path>, resident: bool) -> Result<Router, Strin
         deny_file: None,
         php_deny_paths: None,
         fallback: Fallback::Status(http::StatusCode::NOT_FOUND),
-        remembered: None,
+        recent: Recent::new(true),
     })
 }
 
