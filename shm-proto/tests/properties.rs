@@ -234,6 +234,7 @@ fn task_messages_survive_encoding_and_damage_is_an_error() {
         let fields = [(); 6].map(|()| bytes(&mut rng, 20));
         let [request_id, file, code, sources, recipient, values] = &fields;
         let encoded = Dispatch {
+            decorators: code,
             request_id,
             file,
             code,
