@@ -133,8 +133,8 @@ fn a_scribbled_channel_gives_errors_or_bounded_frames() {
         let (mut receiver, [memory, ..]) = Receiver::create(&Bell::new().unwrap()).unwrap();
         let mut memory = map_for_writing(&memory).unwrap();
         // Mostly zeros, so that some lengths are plausible and parsing goes deep.
-        for _ in 0..rng.usize(..600) {
-            memory[rng.usize(..4096)] = rng.u8(..20);
+        for _ in 0..rng.usize(..2400) {
+            memory[rng.usize(..16_384)] = rng.u8(..20);
         }
         memory[..8].copy_from_slice(&rng.u64(..300_000).to_ne_bytes());
         let mut round = || {

@@ -144,7 +144,7 @@ variables! {
 
     trace_context: bool = "false", parse::boolean, Stop;
     otel_enabled: bool = "false", parse::boolean, Stop;
-    otel_exporter_otlp_protocol: traces::Protocol = "grpc", traces::Protocol::parse, Stop;
+    otel_exporter_otlp_protocol: String = "grpc", parse::text, Stop;
     otel_exporter_otlp_endpoint: String, parse::text, StopWithoutValue;
     otel_exporter_otlp_timeout: Duration = "10000", parse::some_milliseconds, Stop;
     otel_exporter_otlp_headers: Vec<(String, String)>, traces::parse_pairs, StopWithoutValue;

@@ -62,10 +62,8 @@ impl Exporter {
             .build()?;
         let transport = {
             let _current = runtime.enter();
-            let protocol = variables.otel_exporter_otlp_protocol;
             Transport::new(
                 collector,
-                protocol,
                 variables.otel_exporter_otlp_timeout,
                 gauges.clone(),
             )?

@@ -22,17 +22,18 @@ use crate::config::{Report, Variables};
 const TRACES_PATH: &str = "/v1/traces";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protocol {
+pub(super) enum Protocol {
     Grpc,
     Http,
 }
 
-impl Protocol {
-    const NAMES: [(&str, Self); 2] = [("grpc", Self::Grpc), ("http/protobuf", Self::Http)];
-
-    pub fn parse(text: &str) -> Parsed<Self> {
-        parse::word(text, &Self::NAMES)
-    }
+/// Checked only with export on: the application's own SDK reads the same variable, and knows more.
+fn protocol(text: &str) -> Parsed<Protocol> {
+    parse::word(
+        text,
+        &[("grpc", Protocol::Grpc), ("http/protobuf", Protocol::Http)],
+    )
+    .map_err(|expected| format!("OTEL_EXPORTER_OTLP_PROTOCOL={text:?} is invalid: {expected}"))
 }
 
 fn decoded(text: &str) -> String {
@@ -88,7 +89,7 @@ pub(super) fn resource(variables: &Variables) -> Resource {
 pub fn describe(variables: &Variables, hooks: usize) -> [(&'static str, Value); 2] {
     let otel = json!({
         "enabled": variables.otel_enabled,
-        "protocol": Protocol::NAMES[variables.otel_exporter_otlp_protocol as usize].0,
+        "protocol": variables.otel_exporter_otlp_protocol.to_ascii_lowercase(),
         "service_name": service_name(variables),
     });
     let apm = json!({
@@ -102,6 +103,7 @@ pub fn describe(variables: &Variables, hooks: usize) -> [(&'static str, Value); 
 
 /// Where spans go.
 pub struct Collector {
+    pub(super) protocol: Protocol,
     /// Without credentials.
     pub(super) uri: Uri,
     /// From the credentials in the endpoint.
@@ -137,14 +139,14 @@ impl Collector {
                 "OTEL_EXPORTER_OTLP_HEADERS holds a name or value that HTTP does not allow";
             report.errors.push(problem.into());
         }
+        let protocol = report.check(protocol(&variables.otel_exporter_otlp_protocol))?;
         let endpoint = variables.otel_exporter_otlp_endpoint.as_deref();
-        let (uri, authorization) = report.check(
-            locate(endpoint, variables.otel_exporter_otlp_protocol).ok_or_else(|| {
-                "OTEL_EXPORTER_OTLP_ENDPOINT is invalid: expected an http:// or https:// URL".into()
-            }),
-        )?;
+        let (uri, authorization) = report.check(locate(endpoint, protocol).ok_or_else(|| {
+            "OTEL_EXPORTER_OTLP_ENDPOINT is invalid: expected an http:// or https:// URL".into()
+        }))?;
         Some(Self {
             tls: report.check(tls(variables, uri.scheme_str() == Some("https")))?,
+            protocol,
             uri,
             authorization,
         })

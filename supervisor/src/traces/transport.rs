@@ -22,7 +22,7 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::Endpoint;
 
 use super::exporter::Gauges;
-use super::{Collector, Protocol};
+use super::settings::{Collector, Protocol};
 use crate::metrics::METRICS;
 
 /// What the OTLP exporter does not tell about the batch under way.
@@ -73,7 +73,6 @@ impl Transport {
     /// Connects only when there is a batch, on the runtime that is current now.
     pub(super) fn new(
         collector: Collector,
-        protocol: Protocol,
         timeout: Duration,
         gauges: Arc<Gauges>,
     ) -> Result<Self> {
@@ -87,7 +86,7 @@ impl Transport {
             (HttpsConnectorBuilder::new().with_tls_config(collector.tls)).https_or_http();
         let attempts = Arc::<Attempts>::default();
         let counted = attempts.clone();
-        let built = match protocol {
+        let built = match collector.protocol {
             Protocol::Grpc => {
                 let channel = Endpoint::from(collector.uri)
                     .connect_timeout(timeout)

@@ -90,9 +90,12 @@ fn alert(name: &str) -> String {
 #[track_caller]
 fn wait_for_data(prometheus: &Prometheus, query: &str, provoke: impl Fn()) {
     wait_until(&format!("data from {query}"), || {
-        provoke();
         let series = prometheus.query(query);
-        series.iter().any(|series| series["value"][1] != "NaN")
+        let has_data = series.iter().any(|series| series["value"][1] != "NaN");
+        if !has_data {
+            provoke();
+        }
+        has_data
     });
 }
 

@@ -76,7 +76,7 @@ fn headers_are_read_as_the_standard_says() {
     assert_all(
         ["00-T-S-01", "00-T-S-ff", "01-T-S-01", "fe-T-S-01-more"],
         true,
-        |it| joins(it),
+        &joins,
     );
     let zeros = format!("00-{}-S-01", "0".repeat(32));
     let upper = format!("00-{}-S-01", TRACE_ID.to_uppercase());
@@ -97,7 +97,7 @@ fn headers_are_read_as_the_standard_says() {
         &zeros,
         &upper,
     ];
-    assert_all(invalid, false, |it| joins(it));
+    assert_all(invalid, false, joins);
 
     let too_long = ["a", "b", "c", "d", "e"].map(|key| format!("{key}={}", "v".repeat(250)));
     let too_many: Vec<_> = (0..33).map(|n| format!("k{n}=v")).collect();

@@ -63,7 +63,7 @@ fn a_silent_collector_fills_the_queue_and_holds_up_no_request() {
             .start();
         let mut connection = server.connect();
         connection.get("/");
-        wait_until("an attempt", || collector.header_values("host").len() == 1);
+        wait_until("an attempt", || collector.attempts() == 1);
         for _ in 0..20 {
             connection.get("/").assert_status(404);
         }

@@ -60,3 +60,12 @@ fn a_bad_value_stops_the_start_and_is_not_repeated_if_secret() {
         assert_eq!(log.count("hunter2"), 0);
     }
 }
+
+#[test]
+fn settings_for_an_applications_own_sdk_do_no_harm_while_export_is_off() {
+    let builder = Server::builder().env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
+    let server = builder
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", "no-scheme")
+        .start();
+    server.get("/").assert_header("traceparent", None);
+}

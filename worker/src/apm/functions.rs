@@ -104,7 +104,10 @@ fn context() -> Option<Context> {
 
 pub(crate) fn declare(api: &Declarations) {
     let command = |signature, body: fn(&Call) -> Option<()>| {
-        api.function(signature, move |call| Ok(body(call).unwrap_or_default()));
+        api.function(signature, move |call| {
+            body(call);
+            Ok(())
+        });
     };
     let query = |signature, body: fn(Context) -> Option<String>| {
         api.function(signature, move |_| {

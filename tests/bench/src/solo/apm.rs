@@ -1,6 +1,6 @@
 //! What tracing every request with APM on costs the `laravel` workloads.
 
-use test_support::{Collector, Endpoint, Otlp, Server, ServerBuilder};
+use test_support::{Collector, Endpoint, Server, ServerBuilder};
 
 use super::Finding;
 use crate::contender::{Contender, Entrant, Workers};
@@ -14,9 +14,11 @@ const MAX_LOSS: f64 = 0.05;
 
 fn compare(builder: &ServerBuilder, workload: &'static Workload, settings: &Settings) -> Finding {
     let stage = Stage::set_up(workload);
-    // It shares the CPUs, so the figure includes its decoding of every span.
-    let collector = Collector::start(Otlp::Grpc).only_counting();
-    let plain = (builder.clone().env("APP_PRESET", workload.name)).env("TOKIO_WORKERS", "1");
+    let collector = Collector::start_discarding();
+    let plain = (builder.clone().env("APP_PRESET", workload.name))
+        .env("TOKIO_WORKERS", "1")
+        // A first, slow second must not void a run.
+        .env("QUEUE_WAIT_TIMEOUT_MS", "30000");
     let traced =
         (plain.clone().with_apm(&collector).with_internal()).env("OTEL_BSP_SCHEDULE_DELAY", "");
     let [plain, traced] = [plain, traced].map(|builder| builder.start_on(&stage.site));
@@ -46,7 +48,7 @@ fn compare(builder: &ServerBuilder, workload: &'static Workload, settings: &Sett
     let is_complete = ["dropped_spans", "export_failed_spans"]
         .iter()
         .all(|name| metrics.contains(&format!("\noxphp_otel_{name}_total 0\n")));
-    assert!(collector.span_count() > 0, "nothing was exported");
+    assert!(collector.attempts() > 0, "nothing was exported");
 
     let loss = median(
         pairs

@@ -5,7 +5,7 @@ mod spans;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use http_body_util::{BodyExt, Empty};
+use http_body_util::{BodyExt, Empty, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::{HeaderMap, Request};
@@ -51,8 +51,7 @@ pub enum Mishap {
 #[derive(Default)]
 struct State {
     spans: Vec<Span>,
-    span_count: usize,
-    only_counts: bool,
+    discards: bool,
     /// Of each attempt.
     headers: Vec<HeaderMap>,
     mishaps: Vec<Mishap>,
@@ -128,10 +127,11 @@ impl Collector {
         }
     }
 
-    /// For a benchmark, whose spans would fill the memory.
-    pub fn only_counting(self) -> Self {
-        self.shared.state().only_counts = true;
-        self
+    /// Takes batches over gRPC without decoding them. A benchmark shares its CPUs with it.
+    pub fn start_discarding() -> Self {
+        let collector = Self::start(Otlp::Grpc);
+        collector.shared.state().discards = true;
+        collector
     }
 
     /// The next attempts meet these, in order.
@@ -144,7 +144,11 @@ impl Collector {
     }
 
     pub fn span_count(&self) -> usize {
-        self.shared.state().span_count
+        self.shared.state().spans.len()
+    }
+
+    pub fn attempts(&self) -> usize {
+        self.shared.state().headers.len()
     }
 
     /// Its value in each attempt so far, or an empty text.
@@ -195,13 +199,26 @@ impl Shared {
     fn serve(&self, protocol: Otlp, io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let (shared, io) = (self.clone(), TokioIo::new(io));
         if protocol == Otlp::Grpc {
-            let grpc = TraceServiceServer::new(shared);
-            let service = hyper::service::service_fn(move |request| grpc.clone().call(request));
+            let service = hyper::service::service_fn(move |request| shared.clone().call(request));
             tokio::spawn(http2::Builder::new(TokioExecutor::new()).serve_connection(io, service));
         } else {
             let service = hyper::service::service_fn(move |request| shared.clone().post(request));
             tokio::spawn(http1::Builder::new().serve_connection(io, service));
         }
+    }
+
+    async fn call(
+        self,
+        request: Request<Incoming>,
+    ) -> Result<hyper::Response<tonic::body::Body>, Infallible> {
+        const EMPTY_MESSAGE: &[u8] = &[0; 5];
+        if !self.state().discards {
+            return TraceServiceServer::new(self).call(request).await;
+        }
+        let (head, body) = request.into_parts();
+        let _ = body.collect().await;
+        let empty = Request::from_parts(head, Full::new(Bytes::from_static(EMPTY_MESSAGE)));
+        TraceServiceServer::new(self).call(empty).await
     }
 
     async fn post(
@@ -235,14 +252,7 @@ impl Shared {
         match mishap {
             Some(Mishap::Silence) => std::future::pending().await,
             Some(_) => {}
-            None => {
-                let mut state = self.state();
-                let scopes = batch.resource_spans.iter().flat_map(|it| &it.scope_spans);
-                state.span_count += scopes.map(|scope| scope.spans.len()).sum::<usize>();
-                if !state.only_counts {
-                    state.spans.extend(spans::flatten(batch));
-                }
-            }
+            None => self.state().spans.extend(spans::flatten(batch)),
         }
         mishap
     }
