@@ -10,7 +10,7 @@ const STAND_INS: &[&str] = &[
     // Snapshots.
     "alarm chdir chroot fchdir initgroups mprotect nice prlimit prlimit64 sched_setaffinity setegid",
     "seteuid setgid setns setpgid setpriority setrlimit setrlimit64 setsid setuid sigaction signal",
-    "timer_create umask unshare",
+    "semop timer_create umask unshare",
 ];
 
 fn main() {

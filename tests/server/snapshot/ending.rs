@@ -142,3 +142,17 @@ fn a_scheduled_exit_survives_the_restore() {
     assert_ne!(server.get("/").text(), server.get("/").text());
     assert_eq!(server.site().wait_for_mark("after"), "scheduled1");
 }
+
+#[test]
+fn a_semaphore_of_the_bootstrap_is_released_with_the_request_that_acquired_it() {
+    let handler = "global $semaphore;
+        echo (int) sem_acquire($semaphore, true);
+        match ($_GET['then']) {
+            'keep' => null, 'release' => sem_release($semaphore), 'remove' => sem_remove($semaphore),
+        };";
+    let server = (one_worker().worker_after("$semaphore = sem_get(0);", handler)).start();
+    let acquired = ["keep", "release", "keep", "remove"]
+        .map(|then| server.get(&format!("/?then={then}")).text());
+    assert_eq!(acquired, ["1"; 4]);
+    assert_eq!(fallbacks(&server), []);
+}

@@ -22,6 +22,7 @@ use super::memory::Memory;
 use super::process::attributes::{Attributes, block_signals};
 use super::process::changes::{Changes, Kind};
 use super::process::descriptors::Descriptors;
+use super::process::semaphores;
 use super::vitals::{Gauge, Vitals};
 use super::{Fallback, Flaw};
 
@@ -76,6 +77,7 @@ impl Checkpoint {
         let memory = Memory::prepare().context("cannot read this process's files in /proc")?;
         descriptors.seal()?;
         Changes::forget();
+        semaphores::forget();
 
         block_signals();
         compiler_fence(Ordering::SeqCst);
@@ -149,6 +151,7 @@ impl Checkpoint {
             .memory
             .plan(vitals, changes.include(Kind::Protection))?;
         self.attributes.restore(changes, mask)?;
+        semaphores::restore()?;
         // SAFETY: the owners of the descriptors are about to vanish, or never to run again.
         unsafe { self.descriptors.restore() }.map_err(|_| Fallback::Descriptor)?;
 

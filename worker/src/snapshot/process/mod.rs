@@ -4,3 +4,4 @@ pub(super) mod attributes;
 pub(super) mod changes;
 mod connections;
 pub(super) mod descriptors;
+pub(super) mod semaphores;
