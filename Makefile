@@ -8,6 +8,7 @@ TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nght
 TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle php-memcached php-pgsql php-redis \
 	postgresql redis-server
 TEST_PACKAGES += php-symfony-dotenv php-symfony-runtime php-symfony-security-bundle
+TEST_PACKAGES += chromium golang-go libdevel-nytprof-perl
 BENCH_PACKAGES := apache2-bin wrk
 
 # Port 0 picks a free one. The server logs the URL.

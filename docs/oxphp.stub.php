@@ -1149,3 +1149,79 @@ namespace OxPHP\Shared\Once {
         case Poisoned;
     }
 }
+
+namespace OxPHP\Profile {
+    /** Whether the request is being profiled, and not paused. */
+    function is_active(): bool {}
+
+    /** Profiles the request from here on, if the profiler is enabled. */
+    function start(): void {}
+
+    /** Records no new spans. The run is still stored. */
+    function stop(): void {}
+
+    /** The same as stop(). */
+    function pause(): void {}
+
+    /** Undoes pause() or stop(). It starts no run. */
+    function resume(): void {}
+
+    /**
+     * Adds an event to the innermost open span.
+     *
+     * @param array<string, scalar|null>|null $attrs
+     */
+    function mark(string $label, ?array $attrs = null): void {}
+
+    /** Sets the attribute `metric.<name>` of the innermost open span. */
+    function metric(string $name, float $value): void {}
+
+    /** Recorded in a run even where the depth limit or a #[Sample] would skip it. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD)]
+    final class Profile
+    {
+        public function __construct() {}
+    }
+
+    /** No span. Its callees attach to the nearest recorded caller. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD)]
+    final class Exclude
+    {
+        public function __construct() {}
+    }
+
+    /** Keeps this share of the calls, each with its callees. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD)]
+    final class Sample
+    {
+        public function __construct(float $rate) {}
+    }
+
+    /** Sets an attribute of the span. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD | \Attribute::IS_REPEATABLE)]
+    final class Tag
+    {
+        public function __construct(string $key, string $value) {}
+    }
+
+    /** A `mark` event on entry, by default with the function's name. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD | \Attribute::IS_REPEATABLE)]
+    final class Mark
+    {
+        public function __construct(?string $label = null) {}
+    }
+
+    /** A `slow` event if a call takes this long. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD | \Attribute::IS_REPEATABLE)]
+    final class SlowThreshold
+    {
+        public function __construct(int $ms = 100) {}
+    }
+
+    /** A `memory_spike` event if memory grows by this many KiB in a call. */
+    #[\Attribute(\Attribute::TARGET_CLASS | \Attribute::TARGET_FUNCTION | \Attribute::TARGET_METHOD | \Attribute::IS_REPEATABLE)]
+    final class MemoryThreshold
+    {
+        public function __construct(int $kb = 64) {}
+    }
+}

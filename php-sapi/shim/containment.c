@@ -118,6 +118,8 @@ static void release_user_frame(zend_execute_data *frame)
 /* Stands in for the VM, so that a destructor or a generator's finally block does nothing. */
 static void skip_code(zend_execute_data *frame)
 {
+    /* The caller has told the observers that it begins. */
+    ZEND_OBSERVER_FCALL_END(frame, NULL);
     EG(current_execute_data) = frame->prev_execute_data;
     if (!(ZEND_CALL_INFO(frame) & ZEND_CALL_GENERATOR)) {
         /* The caller would release $this once more. */
@@ -127,6 +129,26 @@ static void skip_code(zend_execute_data *frame)
         }
     }
     release_user_frame(frame);
+}
+
+bool ox_is_skipping_code(void)
+{
+    return zend_execute_ex == skip_code;
+}
+
+/* The engine keeps a chain of observed frames for each fiber, which must not outlast them. A
+ * script's own fiber takes the frames of its resumer with it. */
+static void end_observed_frames(void)
+{
+    if (!ZEND_OBSERVER_ENABLED) {
+        return;
+    }
+    zend_observer_fcall_end_all();
+    zend_fiber *fiber = EG(active_fiber);
+    while (fiber && fiber->caller && fiber->stack_bottom && fiber->stack_bottom->prev_execute_data) {
+        fiber->caller->top_observed_frame = NULL;
+        fiber = fiber->caller->kind == zend_ce_fiber ? zend_fiber_from_context(fiber->caller) : NULL;
+    }
 }
 
 static void release_internal_frame(zend_execute_data *frame, bool calls_back)
@@ -159,9 +181,7 @@ static void release_frames(bool between_opcodes)
     if (zend_execute_ex == skip_code) {
         return; /* A second error, raised while releasing. */
     }
-    if (ZEND_OBSERVER_ENABLED) {
-        zend_observer_fcall_end_all();
-    }
+    end_observed_frames();
     void (*execute)(zend_execute_data *) = zend_execute_ex;
     zend_execute_ex = skip_code;
     zend_fiber_switch_block();
@@ -303,6 +323,7 @@ ox_ending ox_guard(void (*body)(void *), void *data)
 
     EG(current_execute_data) = frame;
     EG(active_fiber) = fiber;
+    end_observed_frames();
     while (EG(vm_stack) != page) {
         zend_vm_stack full = EG(vm_stack);
         EG(vm_stack) = full->prev;

@@ -301,10 +301,11 @@ void ox_declare_readonly(zend_class_entry *class_, const char *name, size_t len,
                                 (zend_type) ZEND_TYPE_INIT_MASK(type));
 }
 
-void ox_declare_attribute(zend_class_entry *class_)
+void ox_declare_attribute(zend_class_entry *class_, bool repeatable)
 {
     zend_internal_attribute_register(class_, ZEND_ATTRIBUTE_TARGET_CLASS | ZEND_ATTRIBUTE_TARGET_FUNCTION |
-                                                 ZEND_ATTRIBUTE_TARGET_METHOD);
+                                                 ZEND_ATTRIBUTE_TARGET_METHOD |
+                                                 (repeatable ? ZEND_ATTRIBUTE_IS_REPEATABLE : 0));
 }
 
 zend_string *ox_permanent_string(const char *data, size_t len)

@@ -81,7 +81,7 @@ zend_class_entry *ox_declare_enum(const char *name, bool backed);
 void ox_declare_case(zend_class_entry *enum_, const char *name, zend_long number);
 void ox_reserve_interface(zend_class_entry *interface);
 void ox_declare_readonly(zend_class_entry *class_, const char *name, size_t len, uint32_t type);
-void ox_declare_attribute(zend_class_entry *class_);
+void ox_declare_attribute(zend_class_entry *class_, bool repeatable);
 void ox_implement(zend_class_entry *class_, zend_class_entry *interface);
 void ox_declare_constant(zend_class_entry *class_, const char *name, size_t len, zval *value);
 zend_string *ox_permanent_string(const char *data, size_t len);

@@ -7,7 +7,6 @@
 
 #include <zend_closures.h>
 #include <zend_exceptions.h>
-#include <zend_observer.h>
 
 ox_intercept_hooks ox_interception;
 bool ox_intercepting;

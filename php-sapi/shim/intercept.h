@@ -5,6 +5,7 @@
 
 #include <php.h>
 #include <zend_attributes.h>
+#include <zend_observer.h>
 
 /* No identifier has a colon, so no program's own code names these. */
 #define OX_IS_DECORATED "oxphp:is_decorated"
@@ -44,6 +45,8 @@ zend_execute_data *ox_frame_below(zend_execute_data *frame);
 /* The intercepted call in whose hook the running code is, or null. */
 zend_execute_data *ox_hooked_frame(void);
 bool ox_is_preloading(void);
+/* Whether calls only pretend to run, as destructors do after a fatal error. */
+bool ox_is_skipping_code(void);
 
 /* These may bail out. */
 void ox_run_body(zend_execute_data *frame, zval *result);

@@ -11,7 +11,14 @@ pub fn usage() -> usize {
     unsafe { ffi::zend_memory_usage(false) }
 }
 
-/// How much the heap has taken from the system beyond that.
+/// As `memory_get_peak_usage()`.
+pub fn peak() -> usize {
+    host();
+    // SAFETY: `host` checked the thread, and the call only reads.
+    unsafe { ffi::zend_memory_peak_usage(false) }
+}
+
+/// How much the heap has taken from the system beyond its usage.
 pub fn unused() -> usize {
     host();
     // SAFETY: `host` checked the thread, and the call only reads.

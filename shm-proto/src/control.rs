@@ -37,6 +37,8 @@ pub struct Boot {
     pub shared: crate::shared::Settings,
     /// Present if APM is on.
     pub apm: Option<Apm>,
+    /// Present if the profiler is on.
+    pub profiler: Option<Profiler>,
     /// Present in worker mode.
     pub resident: Option<Resident>,
     /// Present with an async pool, whose queue's handles then come last.
@@ -50,6 +52,13 @@ pub struct Apm {
     /// For these two, 0 means no limit.
     pub message_bytes: usize,
     pub stacktrace_bytes: usize,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Profiler {
+    pub records_builtins: bool,
+    pub max_spans: u32,
+    pub max_depth: Option<std::num::NonZeroU32>,
 }
 
 /// How workers keep an application in memory.

@@ -82,6 +82,15 @@ pub struct Usage {
     pub cpu_nanos: u64,
     pub memory_at_entry: u64,
     pub memory_at_exit: u64,
+    /// By how much the heap's peak rose.
+    pub peak_growth: u64,
+}
+
+impl Usage {
+    /// Negative if more was freed than allocated.
+    pub fn growth(&self) -> i64 {
+        self.memory_at_exit.wrapping_sub(self.memory_at_entry) as i64
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,12 +178,17 @@ pub struct RequestError {
     pub handled: bool,
 }
 
-/// Of APM's own spans, without the root.
+/// What can be learnt of a tree without decoding it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
+    /// APM's own spans, without the root.
     pub kept: u32,
     /// Those that came after the request had reached its limit.
     pub dropped: u32,
+    /// The tree is a run of the profiler.
+    pub profiled: bool,
+    /// The profiler has left calls out for its limit on spans.
+    pub truncated: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -47,8 +47,12 @@ impl Child {
     /// The child gets its own process group, so a signal to the server's group does not reach it.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         std::os::unix::process::CommandExt::process_group(command, 0);
-        // A script could otherwise speak to systemd in the server's name.
+        // A script could otherwise show the profiler's secrets, as phpinfo() does, or speak to
+        // systemd in the server's name.
         for name in [
+            "PROFILER_AUTH_TOKEN",
+            "PROFILER_EXPORT_AUTH_TOKEN",
+            "PROFILER_EXPORT_URL",
             "NOTIFY_SOCKET",
             "WATCHDOG_USEC",
             "WATCHDOG_PID",

@@ -16,6 +16,7 @@ mod operations;
 mod php_api;
 mod pool;
 mod privileges;
+mod profiler;
 mod scenes;
 mod shared;
 mod snapshot;

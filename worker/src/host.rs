@@ -182,6 +182,7 @@ impl Host for Server {
     fn started(&self, functions: &Wrapping) {
         wrap_functions(functions);
         crate::apm::install(functions);
+        crate::profiler::install(functions);
     }
 
     fn script_ended(&self, ending: Ending) {
@@ -224,6 +225,7 @@ impl Host for Server {
         resident::note_fatal_error(&error);
         crate::shared::note_fatal_error();
         crate::apm::errors::note_fatal(&error);
+        crate::profiler::note_fatal_error();
     }
 
     fn exception_escaped(&self, exception: Throwable) {

@@ -11,6 +11,7 @@ mod host;
 mod interpose;
 mod interrupts;
 mod opcache;
+mod profiler;
 mod prototype;
 mod request;
 mod resident;

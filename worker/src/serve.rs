@@ -30,7 +30,11 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
     let mut opcache = opcache::Watch::default();
     while let Some(encoded) = with_exchange(Exchange::begin_next).flatten() {
         let request = Request::decode(&encoded)?;
-        let outcome = with_info(&request, boot, |info| engine.run(info, || opcache.sample()));
+        let before_script = || {
+            opcache.sample();
+            crate::profiler::begin_request();
+        };
+        let outcome = with_info(&request, boot, |info| engine.run(info, before_script));
         host::exit_if_forked_by_script();
         let refusal = match outcome {
             Outcome::Ran => None,

@@ -108,6 +108,7 @@ impl Declarations {
             constants: Vec::new(),
             properties: Vec::new(),
             is_attribute: false,
+            is_repeatable: false,
             methods: Vec::new(),
         }
     }
@@ -138,6 +139,7 @@ pub struct ClassDraft<'a> {
     /// With their types.
     properties: Vec<(&'static str, u32)>,
     is_attribute: bool,
+    is_repeatable: bool,
     methods: Vec<(String, Option<Body>)>,
 }
 
@@ -198,6 +200,12 @@ impl ClassDraft<'_> {
         self
     }
 
+    /// For an attribute.
+    pub fn is_repeatable(mut self) -> Self {
+        self.is_repeatable = true;
+        self
+    }
+
     /// A public property, to be set with `Value::init_property`.
     pub fn readonly_string(mut self, name: &'static str) -> Self {
         self.properties.push((name, ffi::OX_STRING));
@@ -254,7 +262,7 @@ impl ClassDraft<'_> {
                 ffi::ox_declare_readonly(class, name.as_ptr().cast(), name.len(), type_);
             }
             if self.is_attribute {
-                ffi::ox_declare_attribute(class);
+                ffi::ox_declare_attribute(class, self.is_repeatable);
             }
             for interface in self.interfaces {
                 ffi::ox_implement(class, interface.entry());

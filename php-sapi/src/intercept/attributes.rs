@@ -15,6 +15,11 @@ const INERT: [&[u8]; 4] = [
     b"returntypewillchange",
 ];
 
+/// Nor do the profiler's, which only its observer reads.
+fn is_inert(lower_case_name: &[u8]) -> bool {
+    INERT.contains(&lower_case_name) || lower_case_name.starts_with(br"oxphp\profile\")
+}
+
 /// A class, interface or trait. One of the program's must be forgotten when the engine's request
 /// ends.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,7 +80,7 @@ impl ClassId {
 
     /// Whether a function with this attribute alone has no prologue.
     pub fn is_inert(self) -> bool {
-        INERT.contains(&&*self.name().to_ascii_lowercase())
+        is_inert(&self.name().to_ascii_lowercase())
     }
 
     pub(super) fn attributes(self) -> *const ffi::HashTable {
@@ -133,7 +138,7 @@ unsafe fn own(list: *const ffi::HashTable) -> impl Iterator<Item = *mut ffi::zen
 /// As for `own`.
 pub(super) unsafe fn has_candidate(list: *const ffi::HashTable) -> bool {
     // SAFETY: as the caller guarantees.
-    unsafe { own(list).any(|attribute| !INERT.contains(&table::bytes((*attribute).lcname))) }
+    unsafe { own(list).any(|attribute| !is_inert(table::bytes((*attribute).lcname))) }
 }
 
 /// The attributes whose class is loaded and `wanted`.

@@ -6,6 +6,7 @@
 
 mod attributes;
 mod coverage;
+pub mod observer;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{CString, c_char};

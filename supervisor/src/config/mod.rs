@@ -21,6 +21,7 @@ pub use snapshot::check_application;
 pub use variables::{Executor, Variables};
 
 use crate::http::Site;
+use crate::profiler;
 use crate::tls::Tls;
 use crate::traces::Collector;
 
@@ -32,6 +33,7 @@ pub struct Config {
     pub site: Site,
     pub tls: Option<Tls>,
     pub collector: Option<Collector>,
+    pub profile_destination: Option<profiler::Destination>,
 }
 
 impl Config {
@@ -62,6 +64,7 @@ impl Config {
         let sizing = Sizing::new(&variables, Cpus::detect(), memory::cgroup_limit(), report);
         let tls = Tls::new(&variables, report);
         let collector = Collector::new(&variables, report);
+        let profile_destination = profiler::check(&mut variables, report);
         let site = Site::load(&variables, report).filter(|_| report.errors.is_empty())?;
         Some(Self {
             variables,
@@ -69,6 +72,7 @@ impl Config {
             site,
             tls,
             collector,
+            profile_destination,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Every environment variable that the server reads. Adding one is one line in the table.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -20,7 +21,7 @@ use crate::http::{Framing, ProxyHeader, TrustedProxies};
 use crate::metrics::AccessLog;
 use crate::routing::PhpDenyPaths;
 use crate::tls::MinVersion;
-use crate::traces;
+use crate::{profiler, traces};
 
 /// What a bad value leads to.
 #[derive(Clone, Copy)]
@@ -164,6 +165,25 @@ variables! {
     otel_apm_db_capture_params_enabled: bool = "false", parse::boolean, Stop;
     otel_apm_message_max_bytes: usize = "4096", parse::count::<_, 0>, Stop;
     otel_apm_stacktrace_max_bytes: usize = "8192", parse::count::<_, 0>, Stop;
+
+    profiler_enabled: bool = "false", parse::boolean, Stop;
+    profiler_auth_token: String, parse::text, StopWithoutValue;
+    profiler_sample_rate: f64 = "0.0", traces::parse_ratio, Warn;
+    profiler_exclude_paths: PhpDenyPaths, PhpDenyPaths::parse, Stop;
+    profiler_internal: bool = "false", parse::boolean, Stop;
+    profiler_max_spans: u32 = "50000", parse::between::<_, 1, 1_000_000>, Warn;
+    profiler_max_depth: u32 = "0", parse::count::<_, 0>, Warn;
+    profiler_output_dir: PathBuf = "/tmp/oxphp-profiles", parse::path, Stop;
+    profiler_output_formats: String = "xhprof,speedscope", parse::text, Warn;
+    profiler_retention_count: usize = "100", parse::between::<_, 1, 100_000>, Warn;
+    profiler_disk_max_per_sec: u32 = "10", parse::count::<_, 0>, Warn;
+    profiler_export_url: String, parse::text, StopWithoutValue;
+    profiler_export_format: profiler::Format = "xhprof", profiler::Format::parse, Warn;
+    profiler_export_auth_token: String, parse::text, StopWithoutValue;
+    profiler_export_xhgui: bool, parse::boolean, Stop;
+    profiler_export_buggregator: bool, parse::boolean, Stop;
+    profiler_export_app_name: String, parse::text, Stop;
+    profiler_export_tags: BTreeMap<String, String>, profiler::parse_tags, Stop;
 
     index_file: PathBuf, parse::path, Stop;
     worker_file: PathBuf, parse::path, Stop;

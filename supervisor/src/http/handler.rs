@@ -10,7 +10,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use shm_proto::spans::SAMPLED;
+use shm_proto::spans::{PROFILED, SAMPLED};
 
 use super::accel_redirect::{self, X_ACCEL_REDIRECT};
 use super::proxies::{Forwarding, ProxyHeader, TrustedProxies};
@@ -25,6 +25,7 @@ use crate::config::{Sizing, Variables};
 use crate::metrics::{AccessLog, Observation};
 use crate::php::{self, Buffers};
 use crate::pool::Entrance;
+use crate::profiler::Triggers;
 use crate::recording::{Consumers, Recording};
 use crate::routing::{Route, Script};
 use crate::traces::{Sampler, TraceContext};
@@ -71,6 +72,8 @@ pub struct Handler {
     max_query_body: u64,
     /// `None` if requests have no trace context.
     sampler: Option<Sampler>,
+    /// `None` while the profiler is off.
+    triggers: Option<Triggers>,
     /// Empty unless requests are traced or profiled.
     consumers: Consumers,
 }
@@ -98,6 +101,7 @@ impl Handler {
             max_body: variables.max_body_bytes,
             max_query_body: variables.max_query_body,
             sampler: Sampler::new(variables),
+            triggers: Triggers::new(variables),
             consumers,
         }
     }
@@ -123,10 +127,12 @@ impl Handler {
         submitted: &AtomicBool,
     ) -> Option<(Response, Observation)> {
         let (mut head, mut body) = request.into_parts();
+        let trigger = self.triggers.as_ref().and_then(|it| it.take(&mut head));
         let trace = (self.sampler.as_ref()).map(|it| Arc::new(TraceContext::of(&head.headers, it)));
         let exported =
             (trace.as_deref()).filter(|_| self.sampler.as_ref().is_some_and(|it| it.exports));
-        let purposes = exported.map_or(0, |trace| u8::from(trace.sampled) * SAMPLED);
+        let purposes = exported.map_or(0, |trace| u8::from(trace.sampled) * SAMPLED)
+            | trigger.map_or(0, |_| PROFILED);
         let mut arrival = Arrival {
             id: exported.map_or_else(
                 || self.request_ids.assign(&head.headers),
@@ -152,7 +158,8 @@ impl Handler {
             arrival.trace.as_ref(),
             self.access_log,
         );
-        if purposes != 0 {
+        // Any script may start a run of the profiler.
+        if purposes != 0 || self.triggers.is_some() {
             let recording = Recording::begin(
                 &self.consumers,
                 purposes,
@@ -161,6 +168,7 @@ impl Handler {
                 client_ip,
                 arrival.trace.clone(),
             );
+            recording.record().trigger = trigger;
             observation.recording = Some(recording.clone());
             arrival.recording = Some(recording);
         }

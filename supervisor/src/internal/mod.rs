@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
+use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::server::conn::http1;
@@ -24,6 +25,7 @@ use crate::config::{Sizing, Variables};
 use crate::http::Handler;
 use crate::metrics::METRICS;
 use crate::pool::{Health, Pool, WorkerStatus};
+use crate::profiler::Profiler;
 use crate::server::listener;
 use crate::shared;
 use crate::traces::Exporter;
@@ -42,6 +44,7 @@ pub struct Internal {
     handler: Arc<Handler>,
     pool: Option<Arc<Pool>>,
     exporter: Option<Arc<Exporter>>,
+    profiler: Option<Arc<Profiler>>,
     started: Instant,
     pub draining: AtomicBool,
 }
@@ -53,6 +56,7 @@ impl Internal {
         handler: Arc<Handler>,
         pool: Option<Arc<Pool>>,
         exporter: Option<Arc<Exporter>>,
+        profiler: Option<Arc<Profiler>>,
     ) -> Self {
         Self {
             variables,
@@ -60,6 +64,7 @@ impl Internal {
             handler,
             pool,
             exporter,
+            profiler,
             started: Instant::now(),
             draining: AtomicBool::new(false),
         }
@@ -70,14 +75,10 @@ impl Internal {
             let (stream, peer) = listener::accept(&listener).await;
             let internal = self.clone();
             let service = service_fn(move |request: http::Request<_>| {
-                let (status, kind, body) =
-                    internal.answer(request.method(), request.uri(), peer.ip().to_canonical());
-                let mut response = http::Response::new(Full::new(Bytes::from(body)));
-                *response.status_mut() = status;
-                response
-                    .headers_mut()
-                    .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
-                std::future::ready(Ok::<_, Infallible>(response))
+                let responding = internal
+                    .clone()
+                    .respond(request.into_parts().0, peer.ip().to_canonical());
+                async { Ok::<_, Infallible>(responding.await) }
             });
             tokio::spawn(
                 http1::Builder::new()
@@ -85,6 +86,25 @@ impl Internal {
                     .serve_connection(TokioIo::new(stream), service),
             );
         }
+    }
+
+    async fn respond(self: Arc<Self>, head: Parts, peer: IpAddr) -> http::Response<Full<Bytes>> {
+        if let Some(Profiler { routes, .. }) = self.profiler.as_deref()
+            && routes.covers(head.uri.path())
+            && self.allows(peer)
+        {
+            return routes.clone().answer(head, peer).await;
+        }
+        let (status, kind, body) = self.answer(&head.method, &head.uri, peer);
+        let mut response = http::Response::new(Full::new(Bytes::from(body)));
+        *response.status_mut() = status;
+        (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+        response
+    }
+
+    fn allows(&self, peer: IpAddr) -> bool {
+        (self.variables.internal_allow_ips.as_ref())
+            .is_none_or(|networks| networks.iter().any(|network| network.contains(&peer)))
     }
 
     fn answer(
@@ -102,9 +122,8 @@ impl Internal {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         };
-        let allowed = (self.variables.internal_allow_ips.as_ref())
-            .is_none_or(|networks| networks.iter().any(|network| network.contains(&peer)));
-        if !allowed && (matches!(path, "/metrics" | "/config") || path.starts_with("/__")) {
+        if !self.allows(peer) && (matches!(path, "/metrics" | "/config") || path.starts_with("/__"))
+        {
             return refusal(StatusCode::FORBIDDEN);
         } else if !matches!(*method, Method::GET | Method::HEAD) {
             return refusal(StatusCode::NOT_FOUND);
@@ -196,6 +215,9 @@ impl Internal {
         }
         if self.exporter.is_some() {
             families.extend(METRICS.with_export.gather());
+        }
+        if self.profiler.is_some() {
+            families.extend(METRICS.with_profiler.gather());
         }
         families.extend(METRICS.always.gather());
         let mut page = prometheus::TextEncoder::new()

@@ -12,6 +12,7 @@ use prometheus::{
 use shm_proto::notice::Fallback;
 
 use crate::admission::Refusal;
+use crate::profiler::{Format, Source};
 pub use request::{AccessLog, Observation, shortened};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
@@ -202,6 +203,16 @@ metrics! {
         otel_export_failed_spans_total: IntCounter = m.counter(), "Spans in those batches.";
         otel_export_retries_total: IntCounter = m.counter(), "Times that a batch was sent again.";
         otel_dropped_spans_total: IntCounter = m.counter(), "Spans dropped by a full queue or a request's limit.";
+    }
+    with_profiler {
+        profiler_runs_total: Labelled = m.labelled("source", &Source::LABELS).with_zeros(), "Profiled requests by trigger.";
+        profiler_spans_collected_total: IntCounter = m.counter(), "Spans in those runs.";
+        profiler_bytes_written_total: Labelled = m.labelled("format", &Format::NAMES).with_zeros(),
+            "Bytes of profile files written.";
+        profiler_disk_drops_total: IntCounter = m.counter(), "Runs not written: over the disk rate, or for an error.";
+        profiler_http_push_failures_total: IntCounter = m.counter(), "Pushes given up, after any retries.";
+        profiler_truncated_total: IntCounter = m.counter(), "Runs that reached PROFILER_MAX_SPANS.";
+        profiler_in_memory_runs: IntGauge = m.gauge(), "Runs cached in memory.";
     }
     in_worker_mode {
         worker_mode_enabled: IntGauge = m.gauge(), "1, since this exists only in worker mode.";

@@ -178,6 +178,7 @@ impl Pool {
                 hooks: variables.hooks(),
                 shared,
                 apm: crate::traces::apm(variables),
+                profiler: crate::profiler::for_workers(variables),
                 resident: None,
                 tasks: None,
             },

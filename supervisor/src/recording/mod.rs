@@ -17,6 +17,7 @@ use shm_proto::monotonic_nanos;
 use shm_proto::spans::SpanTree;
 
 use crate::admission::Refusal;
+use crate::profiler::Source;
 use crate::traces::TraceContext;
 pub use inbox::Inbox;
 
@@ -24,6 +25,8 @@ pub struct Record {
     /// The flags of `shm_proto::spans`.
     pub purposes: u8,
     pub trace: Option<Arc<TraceContext>>,
+    /// What has asked for a profile. Without it, the script may still start one.
+    pub trigger: Option<Source>,
     pub request_id: HeaderValue,
     pub method: Method,
     pub path: String,
@@ -84,6 +87,7 @@ impl Recording {
         let record = Record {
             purposes,
             trace,
+            trigger: None,
             request_id: request_id.clone(),
             method: head.method.clone(),
             path: head.uri.path().into(),

@@ -25,6 +25,7 @@ use crate::http::Handler;
 use crate::internal::Internal;
 use crate::pool::Pool;
 use crate::privileges::Privileges;
+use crate::profiler::Profiler;
 use crate::recording::Consumers;
 use crate::traces::Exporter;
 use crate::worker_executable::WorkerExecutable;
@@ -128,6 +129,7 @@ async fn start(
     let listen = public.local_addr()?;
     let start_exporter = |collector| Exporter::start(variables, collector, listen).map(Arc::new);
     let exporter = config.collector.take().map(start_exporter).transpose()?;
+    let profiler = Profiler::start(variables, config.profile_destination.take())?;
     let pool = (executable.map(|executable| Pool::new(variables, &config.sizing, executable)))
         .transpose()?;
     let inputs = Inputs {
@@ -137,12 +139,22 @@ async fn start(
         stop,
         reload,
     };
-    let served = serve(config, inputs, pool.clone(), exporter.clone()).await;
+    let served = serve(
+        config,
+        inputs,
+        pool.clone(),
+        exporter.clone(),
+        profiler.clone(),
+    )
+    .await;
     if let Some(pool) = pool {
         pool.stop().await;
     }
     if let Some(exporter) = exporter {
         exporter.stop().await;
+    }
+    if let Some(profiler) = profiler {
+        profiler.stop().await;
     }
     if let Some(reader) = tls_reader {
         reader.finish().await;
@@ -163,6 +175,7 @@ async fn serve(
     mut inputs: Inputs,
     pool: Option<Arc<Pool>>,
     exporter: Option<Arc<Exporter>>,
+    profiler: Option<Arc<Profiler>>,
 ) -> Result<()> {
     let Config {
         variables,
@@ -175,7 +188,9 @@ async fn serve(
     let (tls_source, acceptor) = tls
         .map(|tls| (Arc::new(tls.source), Arc::new(tls.acceptor)))
         .unzip();
-    let consumers: Consumers = exporter.iter().map(|it| it.clone() as _).collect();
+    let consumers: Consumers = (exporter.iter().map(|it| it.clone() as _))
+        .chain(profiler.iter().map(|it| it.clone() as _))
+        .collect();
     let handler = Arc::new(Handler::new(&variables, &sizing, site.clone(), consumers));
     let internal = Arc::new(Internal::new(
         variables.clone(),
@@ -183,6 +198,7 @@ async fn serve(
         handler.clone(),
         pool.clone(),
         exporter,
+        profiler,
     ));
     if let Some(listener) = inputs.internal.take() {
         tracing::info!(addr = %listener.local_addr()?, "Internal server listening");

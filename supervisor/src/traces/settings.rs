@@ -2,22 +2,19 @@
 
 use std::path::Path;
 
-use headers::{Authorization, Header};
 use http::{HeaderName, HeaderValue, Uri};
-use hyper_rustls::ConfigBuilderExt;
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use shm_proto::control::Apm;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::config::parse::{self, Parsed};
 use crate::config::{Report, Variables};
+use crate::outbound::{self, decoded};
 
 const TRACES_PATH: &str = "/v1/traces";
 
@@ -34,10 +31,6 @@ fn protocol(text: &str) -> Parsed<Protocol> {
         &[("grpc", Protocol::Grpc), ("http/protobuf", Protocol::Http)],
     )
     .map_err(|expected| format!("OTEL_EXPORTER_OTLP_PROTOCOL={text:?} is invalid: {expected}"))
-}
-
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 /// `k=v,k2=v2`, with percent-encoded values.
@@ -155,22 +148,14 @@ impl Collector {
 
 fn locate(endpoint: Option<&str>, protocol: Protocol) -> Option<(Uri, Option<HeaderValue>)> {
     let default = ["http://localhost:4317", "http://localhost:4318"][protocol as usize];
-    let base: Uri = endpoint.unwrap_or(default).parse().ok()?;
-    let scheme = (base.scheme_str()).filter(|&scheme| matches!(scheme, "http" | "https"))?;
-    let authority = base.authority()?.as_str();
-    let (credentials, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let mut authorization = Vec::new();
-    if !credentials.is_empty() {
-        let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-        Authorization::basic(&decoded(user), &decoded(password)).encode(&mut authorization);
-    }
-    let mut uri = format!("{scheme}://{host}");
+    let (base, authorization) = outbound::split_credentials(endpoint.unwrap_or(default))?;
+    let mut uri = format!("{}://{}", base.scheme()?, base.authority()?);
     if protocol == Protocol::Http {
         let path = base.path().trim_end_matches('/');
         uri.extend([path.strip_suffix(TRACES_PATH).unwrap_or(path), TRACES_PATH]);
         uri.extend(base.query().into_iter().flat_map(|query| ["?", query]));
     }
-    Some((uri.parse().ok()?, authorization.pop()))
+    Some((uri.parse().ok()?, authorization))
 }
 
 fn certificates(variable: &str, path: &Path) -> Parsed<Vec<CertificateDer<'static>>> {
@@ -185,9 +170,6 @@ fn tls(variables: &Variables, is_used: bool) -> Parsed<ClientConfig> {
     const CA: &str = "OTEL_EXPORTER_OTLP_CERTIFICATE";
     const CHAIN: &str = "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE";
     const KEY: &str = "OTEL_EXPORTER_OTLP_CLIENT_KEY";
-    let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()
-        .expect("the provider has them");
     let mut roots = RootCertStore::empty();
     let builder = match &variables.otel_exporter_otlp_certificate {
         Some(path) => {
@@ -195,12 +177,11 @@ fn tls(variables: &Variables, is_used: bool) -> Parsed<ClientConfig> {
                 .into_iter()
                 .try_for_each(|root| roots.add(root)))
             .map_err(|error| format!("{CA}={path:?} cannot be used: {error}"))?;
-            builder.with_root_certificates(roots)
+            outbound::tls_builder().with_root_certificates(roots)
         }
-        None if is_used => (builder.with_native_roots()).map_err(|error| {
+        None => outbound::trusting_the_system(is_used).map_err(|error| {
             format!("The system has no trusted certificates ({error}); set {CA}")
         })?,
-        None => builder.with_root_certificates(roots),
     };
     match (
         &variables.otel_exporter_otlp_client_certificate,

@@ -27,6 +27,7 @@ fn declare(api: &Declarations) {
     crate::apm::declare(api);
     crate::coroutine::declare(api);
     crate::decorators::declare(api);
+    crate::profiler::declare(api);
     crate::shared::declare(api);
     crate::tasks::declare(api);
 }
@@ -40,6 +41,7 @@ pub(crate) fn extension() -> *mut c_void {
         request_shutdown: || {
             crate::shared::destroy_idle_resources();
             crate::coroutine::shut_down();
+            crate::profiler::end_request();
         },
         after_request: || {
             crate::coroutine::forget_values();

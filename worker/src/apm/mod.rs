@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use shm_proto::control::Apm;
 use shm_proto::spans::{Kind, SpanId};
 
-pub(crate) use functions::declare;
+pub(crate) use functions::{attributes, declare};
 pub(crate) use hooks::{hook_count, install};
 
 use crate::{host, spans};

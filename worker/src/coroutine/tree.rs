@@ -13,7 +13,7 @@ use shm_proto::notice::Level;
 use super::{context, log_exception, pool, request, script};
 use crate::decorators;
 use crate::scheduler::{self, Doom, Outcome, TaskId, all_tasks, current};
-use crate::{claims, host, spans};
+use crate::{claims, host, profiler, spans};
 
 thread_local! {
     /// The coroutines that `spawn` has started and that have not ended, by their root.
@@ -60,6 +60,7 @@ pub(crate) fn spawn(body: impl FnOnce() -> Result<()> + 'static) -> Result<TaskI
 
 fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
     spans::begin_coroutine(starter);
+    profiler::begin_coroutine(starter);
     let (id, root, scope) = (current(), super::tree(), scheduler::scope());
     MEMBERS.with_borrow_mut(|members| members.entry(root).or_default().insert(id));
     let note = |ending| {
@@ -73,6 +74,7 @@ fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
     host::exit_if_forked_by_script();
     note(release(id, root));
     note(claims::end_task(ending));
+    profiler::end_coroutine();
     spans::end_coroutine();
     scheduler::end_turn();
 

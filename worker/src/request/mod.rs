@@ -9,6 +9,7 @@ mod variables;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
+use php_sapi::intercept::observer;
 use php_sapi::{Failure, Flow, Head, Interruption, Variables};
 use shm_proto::channel::{Intake, Positions, Sender};
 use shm_proto::control::Boot;
@@ -169,6 +170,8 @@ impl Exchange {
             // The supervisor must not take the time that it spent parked for a hang.
             request.deadline = (request.deadline).map(|deadline| deadline.max(monotonic_nanos()));
         }
+        let spans = request.as_ref().and_then(|request| request.spans.as_ref());
+        observer::observe(spans.is_some_and(|spans| spans.run.is_some()));
         let previous = std::mem::replace(&mut self.running, request);
         self.publish_running();
         if self.runs_tasks {

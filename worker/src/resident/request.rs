@@ -8,7 +8,7 @@ use super::{health, serving};
 use crate::coroutine::Tree;
 use crate::host::{self, with_exchange};
 use crate::request::{Exchange, with_info};
-use crate::{api, claims, shared, snapshot};
+use crate::{api, claims, profiler, shared, snapshot};
 
 /// Leaves the last frame to the caller. With `keep_input`, the superglobals outlive the request.
 pub(super) fn run(handler: &Value, keep_input: bool) {
@@ -26,6 +26,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     }
 
     let tree = Tree::of_running_request();
+    profiler::begin_request();
     tree.after(request.handle(handler));
     let completed = !request.lost_its_client();
     tree.after(request.run_shutdown_functions());
@@ -48,6 +49,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     request.end_extensions();
     request.note(tree.release());
     let ending = request.note(guard::run(api::release_request_values));
+    profiler::end_request();
     if restores {
         shared::destroy_idle_resources();
         with_exchange(|exchange| {

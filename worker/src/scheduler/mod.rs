@@ -311,12 +311,16 @@ pub(crate) fn woken_by() -> Option<(RawFd, i16)> {
 
 /// Runs a task until it parks or ends. Its scope is loaded.
 fn switch_to(id: TaskId, run: impl FnOnce() -> Option<Parked>) {
+    crate::profiler::note_switch();
     let caller = CURRENT.replace(id);
     // A child that has just been created goes on with its parent's turn.
     if caller == TaskId::OUTER {
         stalls::start_turn();
     }
     let parked = run();
+    if parked.is_some() {
+        crate::profiler::note_switch();
+    }
     CURRENT.set(caller);
     with(|scheduler| match scheduler.tasks.all.get_mut(&id) {
         Some(task) if parked.is_some() => task.fiber = parked,

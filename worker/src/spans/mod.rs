@@ -6,6 +6,7 @@
 mod details;
 mod stacks;
 mod tree;
+mod usage;
 
 pub(crate) use shm_proto::spans::text;
 pub(crate) use tree::Tree;

@@ -68,6 +68,11 @@ impl Stacks {
         }
     }
 
+    /// Whether it is a resident worker's loop that runs, and none of the request's tasks.
+    pub(super) fn is_between_turns(&self) -> bool {
+        scheduler::current() == TaskId::OUTER && self.own != TaskId::OUTER
+    }
+
     pub(super) fn current(&mut self) -> &mut Stack {
         self.of(scheduler::current())
     }

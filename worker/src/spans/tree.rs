@@ -4,19 +4,26 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 use shm_proto::monotonic_nanos;
-use shm_proto::spans::{Kind, MAX_APM_SPANS, Name, NameId, SAMPLED, Span, SpanId, SpanTree};
+use shm_proto::spans::{
+    Counts, Kind, MAX_APM_SPANS, Name, NameId, SAMPLED, Span, SpanId, SpanTree,
+};
 
 use super::stacks::Stacks;
+use super::usage::Meter;
+use crate::profiler::Run;
 use crate::scheduler::TaskId;
 
 pub(crate) struct Tree {
     pub(super) recorded: SpanTree,
-    stacks: Stacks,
+    pub(super) stacks: Stacks,
     names_by_text: FxHashMap<Cow<'static, str>, NameId>,
     /// The bytes of text that the tree may still take. `memory_limit` does not cover them.
     pub(super) text_budget: usize,
     /// Whether the tree goes to the supervisor.
     pub(crate) wanted: bool,
+    /// Both are present in a profiled request.
+    pub(crate) run: Option<Box<Run>>,
+    pub(super) meter: Option<Meter>,
 }
 
 impl Tree {
@@ -33,11 +40,22 @@ impl Tree {
             names_by_text: FxHashMap::default(),
             text_budget: super::details::TEXT_BUDGET,
             wanted: recording & SAMPLED != 0,
+            run: None,
+            meter: None,
         }
     }
 
     pub(crate) fn now(&self) -> u64 {
         monotonic_nanos() - self.recorded.began
+    }
+
+    pub(crate) fn counts(&mut self) -> &mut Counts {
+        &mut self.recorded.counts
+    }
+
+    /// Without the root.
+    pub(crate) fn span_count(&self) -> usize {
+        self.recorded.spans.len() - 1
     }
 
     /// For a caller that remembers the id, so that each name is added once.
@@ -62,6 +80,7 @@ impl Tree {
             end: start,
             ..Span::default()
         });
+        self.measure_entry(id);
         id
     }
 
@@ -89,8 +108,8 @@ impl Tree {
     /// Leaves the spans inside it open. `None` unless it was open.
     pub(crate) fn close(&mut self, id: SpanId) -> Option<&mut Span> {
         let now = self.now();
-        let was_open = self.stacks.remove(id);
-        let span = self.span_mut(id).filter(|_| was_open)?;
+        self.stacks.remove(id).then(|| self.measure_exit(id))?;
+        let span = self.span_mut(id)?;
         span.end = now;
         Some(span)
     }
@@ -122,6 +141,7 @@ impl Tree {
     fn close_by_force(&mut self, open: Vec<SpanId>) {
         let now = self.now();
         for id in open {
+            self.measure_exit(id);
             let span = &mut self.recorded.spans[id.index()];
             (span.end, span.leaked) = (now, true);
         }
@@ -129,6 +149,7 @@ impl Tree {
 
     pub(crate) fn finish(mut self) -> SpanTree {
         self.close_by_force(self.stacks.all_open().collect());
+        self.end_measuring_root();
         self.recorded.spans[SpanId::ROOT.index()].end = self.now();
         self.recorded
     }

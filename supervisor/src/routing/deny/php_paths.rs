@@ -40,6 +40,10 @@ impl PhpDenyPaths {
         Ok(Self { globs, patterns })
     }
 
+    pub fn patterns(&self) -> &[String] {
+        &self.patterns
+    }
+
     pub fn pattern_for(&self, path: &str) -> Option<&str> {
         let matches = self.globs.matches(path.trim_start_matches('/'));
         matches.first().map(|&index| self.patterns[index].as_str())

@@ -8,6 +8,8 @@ mod footprint;
 mod hook;
 mod io;
 mod overload;
+mod pairs;
+mod profiler;
 mod shared;
 mod tasks;
 
@@ -24,6 +26,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "apm",
         run: apm::run,
+    },
+    Solo {
+        name: "profiler",
+        run: profiler::run,
     },
     Solo {
         name: "coroutine",

@@ -1,0 +1,170 @@
+//! Who may use the routes, and the page in a real browser.
+
+use std::process::Command;
+
+use test_support::{Endpoint, Server, json, program, run};
+
+use super::{TRIGGER, profile, profiling, route, run_of};
+
+#[test]
+fn routes_need_the_token_or_a_signature_for_that_one_file() {
+    let (_directory, builder) = profiling(&[("a", "leaf();")]);
+    let server = builder.clone().start();
+    let (internal, runs) = (
+        server.internal(),
+        [(); 2].map(|()| profile(&server, "/a.php")),
+    );
+    let id = runs[0].id();
+    for path in [
+        "",
+        "runs",
+        "config",
+        "stats",
+        &format!("runs/{id}.pprof"),
+        &format!("runs/{id}"),
+    ] {
+        let request = || internal.request(&format!("/__profiler/{path}"));
+        request().send().assert_status(401);
+        request()
+            .header("Authorization: Bearer wrong")
+            .send()
+            .assert_status(401);
+        route(&server, path)
+            .send()
+            .assert_status(200)
+            .assert_header("access-control-allow-origin", None);
+    }
+    for path in [
+        "1-a-0000",
+        "1-a-0000.pprof",
+        "index.json",
+        "..%2Findex.json",
+        "1-a-0000/speedscope",
+    ] {
+        let response = route(&server, &format!("runs/{path}"))
+            .send()
+            .assert_status(404);
+        assert_eq!(response.text(), "run not found");
+    }
+    assert_eq!(
+        route(&server, "runs?limit=1&offset=1").send().json()["runs"],
+        json!([runs[0].entry])
+    );
+    route(&server, "runs?limit=few").send().assert_status(400);
+    server.wait_for_metric("oxphp_profiler_runs_total{source=\"header\"}", 2);
+    let stats = route(&server, "stats").send().json();
+    assert_eq!(
+        stats["runs_total"],
+        json!({"header": 2, "cookie": 0, "query": 0, "sample": 0, "sdk": 0})
+    );
+
+    let redirect = route(&server, &format!("runs/{id}/speedscope"))
+        .send()
+        .assert_status(302);
+    let (_viewer, url) = redirect
+        .header("location")
+        .unwrap()
+        .split_once("#profileURL=")
+        .unwrap();
+    let escapes = [
+        ("%3A", ":"),
+        ("%2F", "/"),
+        ("%3F", "?"),
+        ("%3D", "="),
+        ("%26", "&"),
+    ];
+    let url = escapes
+        .iter()
+        .fold(url.to_owned(), |url, it| url.replace(it.0, it.1));
+    let signed = url.strip_prefix(internal.origin()).unwrap();
+    let download = internal
+        .get(signed)
+        .assert_header("access-control-allow-origin", "*");
+    assert_eq!(download.body, runs[0].fetch("speedscope.json").body);
+    for (from, to) in [
+        (id, runs[1].id()),
+        ("speedscope.json", "pprof"),
+        ("expires=1", "expires=2"),
+    ] {
+        internal.get(&signed.replace(from, to)).assert_status(401);
+    }
+    internal
+        .request(signed)
+        .method("DELETE")
+        .send()
+        .assert_status(401);
+
+    let server = builder.env("INTERNAL_ALLOW_IPS", "127.0.0.9").start();
+    route(&server, "runs").send().assert_status(403);
+}
+
+/// The page once its script has run.
+fn render(server: &Server, fragment: &str) -> String {
+    let home = tempfile::TempDir::new().unwrap();
+    let is_root = std::os::unix::fs::MetadataExt::uid(&home.path().metadata().unwrap()) == 0;
+    let page = run(Command::new(program("timeout"))
+        .arg("120")
+        .arg(program("chromium"))
+        .args([
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-sync",
+        ])
+        .args([
+            "--disable-background-networking",
+            "--disable-component-update",
+        ])
+        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+        .args(is_root.then_some("--no-sandbox"))
+        .arg(format!("--user-data-dir={}", home.path().display()))
+        .args(["--virtual-time-budget=30000", "--dump-dom"])
+        .arg(server.internal().url(&format!("/__profiler/{fragment}"))));
+    page.split_once("<script").unwrap().0.into()
+}
+
+#[test]
+fn the_page_lists_runs_and_draws_them_with_request_text_as_text() {
+    let markup = "<img src=x onerror=alert(1)>";
+    let (_directory, builder) = profiling(&[("a", "twice();")]);
+    let builder = builder.file(
+        &format!("{markup}.php"),
+        "<?php function f() { usleep(9000); } (fn () => f())();",
+    );
+    let server = builder.clone().start();
+    let target = format!(
+        "/{}.php",
+        markup
+            .replace(' ', "%20")
+            .replace('<', "%3C")
+            .replace('>', "%3E")
+    );
+    let request = server
+        .request(&target)
+        .headers(&[TRIGGER, &format!("User-Agent: {markup}")]);
+    let id = run_of(&server, &request.send().assert_status(200))
+        .id()
+        .to_owned();
+    profile(&server, "/a.php");
+    let check = |server: &Server, fragment: &str| {
+        let page = render(server, &format!("#run={id}{fragment}"));
+        let escaped = "&lt;img src=x onerror=alert(1)&gt;";
+        for part in [
+            ">GET /a.php</a>",
+            &format!("<td>{escaped}</td>"),
+            "width: 100%; top: 0px;",
+            ">main()</button>",
+            &format!("{escaped}.php:1}}</button>"),
+            "top: 40px;",
+            ">f</button>",
+        ] {
+            assert!(page.contains(part), "no {part} in {page}");
+        }
+        assert!(!page.contains("><img"), "{page}");
+    };
+    check(&server, "&token=s3cret%2Bt0ken");
+    drop(server);
+    // Now from the speedscope file, since the run has left memory.
+    check(&builder.env("PROFILER_AUTH_TOKEN", "").start(), "");
+}
