@@ -69,7 +69,7 @@ impl Triggers {
         let triggered = offers
             .iter()
             .find(|(_, offered)| offered.iter().any(is_right));
-        let is_excluded = |paths: &PhpDenyPaths| paths.pattern_for(head.uri.path()).is_some();
+        let is_excluded = |paths: &PhpDenyPaths| paths.matches_as_received(head.uri.path());
         triggered.map(|offer| offer.0).or_else(|| {
             (fastrand::f64() < self.sample_rate && !self.excluded.as_ref().is_some_and(is_excluded))
                 .then_some(Source::SampleRate)

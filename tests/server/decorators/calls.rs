@@ -9,7 +9,7 @@ use crate::command_line::Ended;
 use crate::scenes::preloading;
 
 const CACHED: &str = "opcache.file_update_protection=0\nopcache.protect_memory=1";
-const EAGER_JIT: &str = "opcache.file_update_protection=0\nopcache.jit_buffer_size=16M
+pub const EAGER_JIT: &str = "opcache.file_update_protection=0\nopcache.jit_buffer_size=16M
     opcache.jit_hot_func=2\nopcache.jit_hot_loop=2\nopcache.jit_hot_return=2
     opcache.jit_hot_side_exit=2";
 

@@ -8,6 +8,7 @@ mod trace;
 use test_support::ServerBuilder;
 
 use crate::scenes::pool;
+pub use calls::EAGER_JIT;
 
 const PRELUDE: &str = "require_once 'helpers.php'; require_once 'decorators.php';";
 

@@ -1,6 +1,6 @@
 //! Which calls become spans, and what the functions and attributes add to them.
 
-use test_support::{Collector, Endpoint, Otlp, json};
+use test_support::{Collector, Endpoint, Otlp, Site, json};
 
 use super::{TRIGGER, in_each_mode, profile, profiling, run_of};
 
@@ -234,5 +234,44 @@ fn apm_spans_are_in_the_profile_and_calls_are_not_in_the_trace() {
             collector.trace_of(&response).without_files().outline(),
             "early outer(inner)"
         );
+    }
+}
+
+#[test]
+fn calls_are_recorded_under_each_jit() {
+    let (_directory, builder) = profiling(&[(
+        "a",
+        "for ($i = 0; $i < 50; $i++) { twice(); hidden(); }
+        reply(opcache_get_status()['jit']['on']);",
+    )]);
+    for mode in ["tracing", "function"] {
+        let builder = builder.clone().ini(crate::decorators::EAGER_JIT);
+        let server = builder.ini(&format!("opcache.jit={mode}")).start();
+        // The code is compiled while nothing is recorded.
+        assert_eq!(server.get("/a.php").json(), true);
+        assert_eq!(
+            profile(&server, "/a.php").outline(),
+            ["twice(leaf leaf) leaf"; 50].join(" ")
+        );
+    }
+}
+
+#[test]
+fn a_laravel_request_is_recorded_with_or_without_its_boot() {
+    let ((_directory, builder), site) = (profiling(&[]), Site::builder().app("laravel").build());
+    let classic = builder.clone().env("ENTRY_FILE", "index.php");
+    for (builder, boots) in [
+        (classic, true),
+        (builder.env("APP_PRESET", "laravel").snapshot(), false),
+    ] {
+        let server = builder.start_on(&site);
+        let run = profile(&server, "/api/greet/world?language=en");
+        assert_eq!(
+            json!([run.entry["status"], run.entry["leaked_count"]]),
+            json!([200, 0])
+        );
+        let edges = run.fetch("xhprof.json").text();
+        assert!(edges.contains(r"Router::dispatch==>Illuminate\\Routing\\Router::dispatchToRoute"));
+        assert_eq!(edges.contains("RegisterProviders::bootstrap"), boots);
     }
 }

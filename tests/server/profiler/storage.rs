@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
+use std::process::{Command, Stdio};
 
-use test_support::{Endpoint, Value, json, wait_until};
+use test_support::{Endpoint, Value, json, program, wait_until};
 
 use super::{TRIGGER, listed, profile, profiling, route, run_of};
 
@@ -151,4 +153,38 @@ fn a_run_that_is_not_written_is_counted_and_stays_in_memory() {
     fs::remove_file(directory.path()).unwrap();
     let run = profile(&server, "/a.php");
     assert_eq!(index(directory.path()), [run.entry]);
+}
+
+#[test]
+fn a_locked_index_delays_no_request_and_refuses_a_deletion() {
+    let (directory, builder) = profiling(&[("a", "")]);
+    let server = builder.start();
+    let path = format!("runs/{}", profile(&server, "/a.php").id());
+    // It holds the lock until its input ends.
+    let mut holder = (Command::new(program("flock")).arg(directory.path()))
+        .args(["sh", "-c", "echo; cat"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    holder
+        .stdout
+        .as_mut()
+        .unwrap()
+        .read_exact(&mut [0])
+        .unwrap();
+    server
+        .request("/a.php")
+        .header(TRIGGER)
+        .send()
+        .assert_status(200);
+    route(&server, &path)
+        .method("DELETE")
+        .send()
+        .assert_status(503);
+    holder.wait().unwrap();
+    route(&server, &path)
+        .method("DELETE")
+        .send()
+        .assert_status(204);
 }

@@ -81,6 +81,9 @@ fn without_a_token_only_the_draw_triggers_and_it_skips_excluded_paths() {
         "SampleRate"
     );
     assert_eq!(listed(&server).len(), 1);
+    for target in ["//health/b.php", "/h%65alth/b.php"] {
+        assert_eq!(server.get(target).json(), true, "{target}");
+    }
 
     let server = builder.start();
     assert_eq!(

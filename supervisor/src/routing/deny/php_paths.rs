@@ -44,6 +44,11 @@ impl PhpDenyPaths {
         &self.patterns
     }
 
+    /// For a path that has not been normalised.
+    pub fn matches_as_received(&self, path: &str) -> bool {
+        self.globs.is_match(path.strip_prefix('/').unwrap_or(path))
+    }
+
     pub fn pattern_for(&self, path: &str) -> Option<&str> {
         let matches = self.globs.matches(path.trim_start_matches('/'));
         matches.first().map(|&index| self.patterns[index].as_str())
