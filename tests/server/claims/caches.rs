@@ -81,3 +81,43 @@ fn a_redis_block_is_its_requests_own_however_that_ends() {
     relay.hold.release();
     assert_eq!(stage.run("return $redis->get('b');"), "b");
 }
+
+#[test]
+fn what_phpredis_does_not_know_of_ends_with_its_request() {
+    let redis = Redis::start();
+    let boot = format!(
+        "$redis = redis({}); $redis->select(1); $redis->mset(['a' => 'a', 'b' => 'b']);",
+        redis.addr.port()
+    );
+    let stage = Stage::new(builder(&boot));
+    for left in [
+        "$redis->rawCommand('Multi'); $redis->rawCommand('GET', 'a');",
+        "$redis->rawCommand('MULTI'); $redis->discard();",
+        "$redis->rawCommand('WATCH', 'b');",
+        "$redis->rawCommand('SUBSCRIBE', 'x', 'y');",
+        "$redis->rawCommand('MONITOR');",
+    ] {
+        assert_eq!(stage.run(left), "null");
+        redis.command(&["-n", "1", "set", "b", "b"]);
+        let next = "return [$redis->multi()->get('b')->exec(), $redis->get('b')];";
+        assert_eq!(stage.run(next), r#"[["b"],"b"]"#, "{left}");
+    }
+
+    let identify = "return $redis->rawCommand('CLIENT', 'ID');";
+    let before = stage.run(identify);
+    stage.run("$redis->rawCommand('MULTI'); $redis->rawCommand('EXEC');");
+    assert_eq!(stage.run(identify), before);
+}
+
+#[test]
+fn what_a_dropped_redis_object_has_left_reaches_nobody() {
+    let redis = Redis::start();
+    redis.command(&["set", "b", "b"]);
+    let boot = format!(
+        "$shared = function () {{ $r = new Redis(); $r->pconnect('127.0.0.1', {}); return $r; }};",
+        redis.addr.port()
+    );
+    let stage = Stage::new(builder(&boot).ini("redis.pconnect.pooling_enabled = 0"));
+    stage.run("$shared()->rawCommand('MULTI');");
+    assert_eq!(stage.run("return $shared()->get('b');"), "b");
+}

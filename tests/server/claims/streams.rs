@@ -73,3 +73,41 @@ fn a_reply_that_its_request_has_given_up_on_reaches_nobody() {
         assert_eq!(stage.run(&(ask("c") + READ)), "c");
     }
 }
+
+#[test]
+fn a_reply_that_was_left_unread_is_not_taken_for_the_next_ones() {
+    let stage = Stage::new(builder("$socket = $peer = null;"));
+    let connect = "[$socket, $peer] = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);";
+    let exchange = r#"fwrite($socket, "?"); @fwrite($peer, "b\n"); return fgets($socket);"#;
+    for (left, late) in [
+        ("fwrite($socket, '?');", "a\n"),
+        (
+            r#"fwrite($socket, '?'); fwrite($peer, "1\na\n"); fgets($socket);"#,
+            "",
+        ),
+        (
+            r#"fwrite($socket, '?'); fwrite($peer, "1\n"); fgets($socket);
+               stream_set_timeout($socket, 0, 1000); fgets($socket);"#,
+            "a\n",
+        ),
+    ] {
+        for has_been_read in [false, true] {
+            stage.run(connect);
+            if has_been_read {
+                assert_eq!(stage.run(exchange), "b\n");
+            }
+            stage.run(left);
+            stage.run(&format!("fwrite($peer, '{late}');"));
+            assert_eq!(stage.run("return fwrite($socket, '!');"), "1");
+            assert_eq!(stage.run(exchange), "false", "{left}");
+        }
+    }
+
+    // A message that has no reply costs nothing, and nor does a reply for the same request.
+    stage.run(connect);
+    assert_eq!(stage.run(exchange), "b\n");
+    stage.run("fwrite($socket, '!');");
+    assert_eq!(stage.run(exchange), "b\n");
+    let own = r#"go(fn () => fwrite($socket, '?')); fwrite($peer, "a\n");"#;
+    assert_eq!(stage.run(&format!("{own} {exchange}")), "a\n");
+}

@@ -6,6 +6,7 @@
 
 mod clients;
 mod ledger;
+mod leftovers;
 mod lifetime;
 mod link;
 mod refusal;
@@ -92,5 +93,6 @@ fn set_loan(link: Link, loan: Loan) {
 /// The engine's request has ended, and with it every object.
 pub(crate) fn forget_all() {
     ledger::clear();
+    leftovers::forget_all();
     clients::forget_all();
 }

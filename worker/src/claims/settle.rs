@@ -7,6 +7,7 @@ use shm_proto::notice::Level;
 
 use super::clients::{caches, streams};
 use super::ledger::{self, Trace};
+use super::leftovers;
 use super::link::Link;
 use super::turn::{holds, vacate};
 use crate::scheduler::{self, current};
@@ -126,11 +127,18 @@ fn settle_stream(stream: Stream, trace: Trace, failed: bool) {
         return;
     }
     if trace.open == streams::GAVE_UP || failed && expects_reply() {
-        stream.sever();
-        note_severed(Link::Stream(stream));
+        sever(stream);
     } else if trace.open != 0 {
         stream.note_unanswered();
+        leftovers::suspect(stream);
+    } else if stream.has_timed_out() || stream.has_unread() {
+        leftovers::suspect(stream);
     }
+}
+
+pub(super) fn sever(stream: Stream) {
+    stream.sever();
+    note_severed(Link::Stream(stream));
 }
 
 /// A new process connects anew, which an application that keeps the connection would never do.

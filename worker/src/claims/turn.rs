@@ -66,7 +66,7 @@ impl Want {
 }
 
 /// What the running task's claims are shared with. A script's coroutines are all of one request.
-fn request() -> TaskId {
+pub(super) fn request() -> TaskId {
     match scheduler::scope() {
         TaskId::OUTER if resident::is_enabled() => coroutine::tree(),
         scope => scope,

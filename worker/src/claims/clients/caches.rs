@@ -9,14 +9,19 @@ use php_sapi::wrap::{Call, Wrapping};
 use rustc_hash::FxHashSet;
 
 use super::{in_turn, plain, short_name};
-use crate::claims::ledger::Trace;
+use crate::claims::ledger::{self, Trace};
 use crate::claims::link::{Client, Link, class_of, number_for, with_aliases};
-use crate::claims::turn::{Want, forget, take_turn};
+use crate::claims::turn::{Want, forget, holds, take_turn};
 use crate::claims::{contained, guard, is_needed, settle};
 
-/// `Trace::open` is this flag, plus a step for each `multi()` or `pipeline()`.
+/// `Trace::open` is these flags, plus a step for each `multi()` or `pipeline()`.
 const WATCHING: u8 = 1;
-const BLOCK: u8 = 2;
+/// One of `RAW_OPENERS` was sent through `rawCommand()`, so phpredis knows nothing of it.
+const RAW_BLOCK: u8 = 2;
+const BLOCK: u8 = 4;
+
+/// After these, a command no longer gets its own reply.
+const RAW_OPENERS: [&str; 5] = ["multi", "monitor", "psubscribe", "ssubscribe", "subscribe"];
 
 thread_local! {
     /// Redis objects that have lost their socket through no fault of the next user's.
@@ -27,12 +32,23 @@ pub(super) fn install(functions: &Wrapping) {
     for class in ["redis::", "rediscluster::", "redissentinel::"] {
         for name in functions.names_starting_with(class) {
             let effect: fn(u8) -> u8 = match short_name(&name, class) {
-                "__construct" | "__destruct" => continue,
+                "__construct" => continue,
+                "__destruct" => {
+                    guard(functions, &name, destruct);
+                    continue;
+                }
+                "rawcommand" => {
+                    // A cluster's first argument is the node.
+                    let index = usize::from(class == "rediscluster::");
+                    guard(functions, &name, move |call| raw_command(call, index));
+                    continue;
+                }
                 "multi" | "pipeline" => |open| open.saturating_add(BLOCK),
                 "exec" => |open| open.saturating_sub(BLOCK) & !WATCHING,
                 "watch" => |open| open | WATCHING,
                 "unwatch" => |open| open & !WATCHING,
-                "discard" | "close" | "reset" | "connect" | "open" | "pconnect" | "popen" => |_| 0,
+                "discard" => |open| open & RAW_BLOCK,
+                "close" | "reset" | "connect" | "open" | "pconnect" | "popen" => |_| 0,
                 _ => |open| open,
             };
             let connects = name.ends_with("connect") || name.ends_with("open");
@@ -65,6 +81,32 @@ pub(super) fn forget_all() {
 
 fn memcached(call: &Call) -> Result<()> {
     plain(call, call.this(), Want::default())
+}
+
+/// A persistent stream outlives the object, which is the only means of closing it.
+fn destruct(call: &Call) -> Result<()> {
+    if let Some(this) = call.this()
+        && let Some(link) = Link::of(this).filter(|&link| holds(link))
+        && let Some(trace) = ledger::with_claim(link, |claim| claim.trace)
+        && trace.open & RAW_BLOCK != 0
+        && trace.handle == ObjectId::of(this)
+    {
+        this.call_method("close", &[])?;
+    }
+    Ok(call.proceed()?)
+}
+
+fn raw_command(call: &Call, index: usize) -> Result<()> {
+    let command = call.argument(index).and_then(Value::as_bytes);
+    let is = |name: &str| command.is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()));
+    let effect: fn(u8) -> u8 = match () {
+        _ if RAW_OPENERS.into_iter().any(is) => |open| open | RAW_BLOCK,
+        _ if is("exec") || is("discard") => |open| open & !(RAW_BLOCK | WATCHING),
+        _ if is("watch") => |open| open | WATCHING,
+        _ if is("unwatch") => |open| open & !WATCHING,
+        _ => |open| open,
+    };
+    redis(call, effect, false)
 }
 
 fn redis(call: &Call, effect: fn(u8) -> u8, connects: bool) -> Result<()> {
@@ -174,7 +216,8 @@ fn disconnect_siblings(link: Link, old_stream: usize) {
 }
 
 pub(in crate::claims) fn settle(link: Link, trace: Trace) -> Result<()> {
-    let Some(id) = trace.handle.filter(|_| trace.cut_short || trace.open != 0) else {
+    let must_close = trace.cut_short || trace.open & RAW_BLOCK != 0;
+    let Some(id) = trace.handle.filter(|_| must_close || trace.open != 0) else {
         return Ok(());
     };
     // SAFETY: a handle is taken out of its trace when it is freed.
@@ -184,7 +227,7 @@ pub(in crate::claims) fn settle(link: Link, trace: Trace) -> Result<()> {
         (Link::Memcached(_), _) => call("quit"),
         // A failed read has closed it, and any call would connect again.
         (_, Some("redis")) if stream(id).is_none() => Ok(()),
-        (_, Some("redis" | "rediscluster")) if trace.cut_short => call("close"),
+        (_, Some("redis" | "rediscluster")) if must_close => call("close"),
         (_, Some("redis" | "rediscluster")) => {
             if trace.open >= BLOCK {
                 settle::note_rollback(link);

@@ -4,10 +4,10 @@ use php_sapi::connection::{Stream, StreamKind};
 use php_sapi::extension::{Result, check};
 use php_sapi::wrap::{Call, Wrapping};
 
-use crate::claims::guard;
 use crate::claims::link::Link;
 use crate::claims::refusal::{self, Refusal};
 use crate::claims::turn::{Tenure, Turn, Want, forget, take_turn};
+use crate::claims::{guard, leftovers, settle};
 use crate::scheduler;
 
 /// The values of `Trace::open`: it has written and not read since, or only reads that timed out.
@@ -83,6 +83,13 @@ fn run(call: &Call, acts: &[Act]) -> Result<()> {
                 refusal.explain()?;
                 return call.set_result(false);
             }
+        }
+    }
+    for &(_, stream, act) in turns.iter().flatten() {
+        match act {
+            Act::Write => leftovers::before_write(stream),
+            Act::Read if leftovers::take(stream) => settle::sever(stream),
+            _ => {}
         }
     }
     let result = call.proceed().map_err(Into::into);
