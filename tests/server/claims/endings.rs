@@ -114,3 +114,16 @@ fn a_deadline_in_a_long_postgresql_statement_rolls_back() {
     assert_eq!(stage.run("return value($pgpdo, \"SELECT 'b'\");"), "b");
     assert_eq!(take_postgres_rows(&postgres), "");
 }
+
+#[test]
+fn a_call_left_in_a_suspended_fiber_does_not_end_a_later_requests_turn() {
+    let boot = "$pdo = new PDO('sqlite::memory:'); $fiber = null;
+                $pdo->sqliteCreateFunction('suspend', fn () => Fiber::suspend());";
+    let stage = Stage::new(builder(boot));
+    for ending in ["$fiber->resume();", "$fiber = null;"] {
+        stage.run("$fiber = new Fiber(fn () => $pdo->exec('SELECT suspend()')); $fiber->start();");
+        let first = format!("$pdo->beginTransaction(); {ending} pause(); return $pdo->commit();");
+        let answers = stage.in_turns(&first, "return value($pdo, 'SELECT 2');");
+        assert_eq!(answers, ["true", "2"], "{ending}");
+    }
+}

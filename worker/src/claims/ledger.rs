@@ -51,6 +51,9 @@ pub(super) struct Claim {
     pub(super) holder: Option<TaskId>,
     /// How many calls of the holder's are running.
     pub(super) calls: u32,
+    /// Changes whenever the connection is vacated. A call can outlast that in a script's own
+    /// suspended fiber, and then no longer counts.
+    pub(super) term: Option<u64>,
     pub(super) waiters: VecDeque<Caller>,
     pub(super) trace: Trace,
     /// Whether it did when it was claimed.

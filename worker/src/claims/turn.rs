@@ -20,6 +20,7 @@ const PRUNE_FROM: usize = 64;
 
 thread_local! {
     static SOCKET_TIMEOUT: Cell<i64> = const { Cell::new(LONGEST_WAIT) };
+    static NEXT_TERM: Cell<u64> = const { Cell::new(0) };
 }
 
 pub(super) fn note_bound() {
@@ -77,6 +78,7 @@ pub(super) fn request() -> TaskId {
 pub(super) struct Turn {
     pub(super) link: Link,
     tenure: Tenure,
+    term: Option<u64>,
     /// Whose turn it was before, if another task's.
     previous: Option<TaskId>,
 }
@@ -185,6 +187,8 @@ impl Ledger {
         }
         let previous = claim.holder.replace(caller.task);
         claim.calls += 1;
+        (claim.term).get_or_insert_with(|| NEXT_TERM.replace(NEXT_TERM.get() + 1));
+        let term = claim.term;
         let may_join = claim.request.is_none_or(|own| own == caller.request);
         let mut grown = false;
         if tenure == Tenure::Task && may_join {
@@ -203,6 +207,7 @@ impl Ledger {
         Turn {
             link,
             tenure,
+            term,
             previous: previous.filter(|&task| task != caller.task),
         }
     }
@@ -279,7 +284,9 @@ impl Turn {
     }
 
     pub(super) fn note(&self, change: impl FnOnce(&mut Trace)) {
-        ledger::with_claim(self.link, |claim| change(&mut claim.trace));
+        ledger::with_claim(self.link, |claim| {
+            (claim.term == self.term).then(|| change(&mut claim.trace))
+        });
     }
 }
 
@@ -287,7 +294,7 @@ impl Drop for Turn {
     fn drop(&mut self) {
         let (link, task) = (self.link, current());
         let leaves = ledger::with(|ledger| {
-            let claim = ledger.claims.get_mut(&link)?;
+            let claim = (ledger.claims.get_mut(&link)).filter(|claim| claim.term == self.term)?;
             claim.calls -= 1;
             let is_open = || self.tenure != Tenure::Call && claim.is_engaged(link, false);
             let owes = || {
@@ -329,6 +336,7 @@ pub(super) fn vacate(link: Link) {
     ledger::with(|ledger| {
         if let Some(claim) = ledger.claims.get_mut(&link) {
             (claim.holder, claim.calls, claim.trace) = (None, 0, Trace::default());
+            claim.term = None;
         }
         ledger.resign(link, current());
     });
