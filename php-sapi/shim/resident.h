@@ -20,6 +20,9 @@ extern const char *ox_damage;
 extern unsigned ox_collections;
 
 void ox_watch_collector(void);
+
+/* Asked first when the engine decides to collect cycles. Returns the count, or -1 to decline. */
+extern int (*ox_collect_elsewhere)(void);
 /* For each frame that a fatal error has cut short, before it is released. */
 void ox_inspect_failed_frame(zend_execute_data *frame, bool calls_back);
 /* For a fatal error in an autoloader, which the value of a class constant may have called for. */

@@ -36,11 +36,31 @@ pub fn possible_cycles() -> u32 {
     }
 }
 
-/// Runs destructors, so the engine must not be blank.
-pub fn collect_cycles() {
+/// Runs destructors, so the engine must not be blank. Returns how many values it has freed.
+pub fn collect_cycles() -> i32 {
     host();
+    let mut count = 0;
+    let target = &raw mut count;
     // SAFETY: `host` checked the thread, and the closure owns nothing.
-    fiber::without_switching(|| unsafe { guard(|| _ = ffi::gc_collect_cycles.map(|run| run())) });
+    fiber::without_switching(|| unsafe {
+        guard(|| *target = ffi::gc_collect_cycles.map_or(0, |run| run()))
+    });
+    count
+}
+
+/// When the engine decides to collect cycles, `collect` may do so in its place. It returns `None`
+/// to decline, which it must where no fiber switch is possible.
+pub fn divert_collections(collect: fn() -> Option<i32>) {
+    thread_local! {
+        static COLLECT: std::cell::Cell<fn() -> Option<i32>> = const { std::cell::Cell::new(|| None) };
+    }
+    extern "C" fn call() -> std::ffi::c_int {
+        COLLECT.get()().unwrap_or(-1)
+    }
+    host();
+    COLLECT.set(collect);
+    // SAFETY: `host` checked the thread.
+    unsafe { ffi::ox_collect_elsewhere = Some(call) };
 }
 
 /// Returns unused memory to the system.

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 
 use test_support::{
-    CookieJar, Endpoint, Redis, Request, Response, Server, ServerBuilder, Site, SiteBuilder, json,
-    wait_until,
+    CookieJar, Endpoint, Redis, Request, Response, Server, Site, SiteBuilder, json, wait_until,
 };
 
 use super::{fallbacks, one_worker};

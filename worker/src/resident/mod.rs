@@ -40,6 +40,10 @@ pub(crate) fn install(functions: &Wrapping) {
         php_sapi::state::watch(functions);
         serving::watch_opcache_reset(functions);
     }
+    // In snapshot mode, all garbage is the running request's own.
+    if settings().is_some_and(|settings| settings.snapshot.is_none()) {
+        php_sapi::memory::divert_collections(crate::scheduler::collect_cycles_outside);
+    }
 }
 
 /// Counts against this process when the running request ends.

@@ -37,6 +37,7 @@ use grace::Grace;
 pub(crate) use grace::{hurry, is_ending, with_grace};
 pub(crate) use line::Line;
 use reactor::Reactor;
+pub(crate) use scopes::collect_cycles_outside;
 pub(crate) use stalls::end_turn;
 use waiting::Prospect;
 pub(crate) use waiting::{
