@@ -14,6 +14,9 @@ BENCH_PACKAGES := apache2-bin wrk
 # Port 0 picks a free one. The server logs the URL.
 LISTEN_ADDR ?= 127.0.0.1:0
 
+# Most tests spend most of their time waiting.
+export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
+
 # Where rustup puts cargo, ahead of a distribution's older one.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.

@@ -74,6 +74,6 @@ fn inherited_public_methods_that_are_left_out_get_one_warning() {
     }
     server.wait_for_log("last-request");
     let warning = "Note cannot run for inherited methods of C: a().";
-    server.log().expect("WARN", warning);
+    assert_eq!(server.wait_for_log(warning).level, "WARN");
     assert_eq!(server.log().count(warning), 1);
 }

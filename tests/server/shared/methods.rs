@@ -22,7 +22,7 @@ fn the_classes_work_across_workers_in_every_mode() {
             let answer = server.get(&format!("/{name}.php")).text();
             assert_eq!(answer, "passed", "{name}");
         }
-        server.log().expect("WARN", "only logged");
+        assert_eq!(server.wait_for_log("only logged").level, "WARN");
     }
 }
 

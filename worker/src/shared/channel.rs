@@ -115,7 +115,9 @@ fn receive_many(call: &Call) -> Result<Array> {
     let most =
         usize::try_from(call.arg::<i64>(0)).map_err(|_| TYPE.throw("$max must not be negative"))?;
     let mut items = Vec::new();
-    while items.len() < most {
+    // Senders that keep up must not hold the caller past its deadline.
+    let queued = heap().item_count(channel) as usize;
+    while items.len() < most && (items.len() < queued || !patience.has_run_out()) {
         match receive(channel, patience).inspect_err(|_| put_back(channel, &items))? {
             Outcome(Status::Ok, item) => items.push(item),
             _ => break,
