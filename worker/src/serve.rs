@@ -15,6 +15,7 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
     let boot = exchange.boot;
     host::assume(Role::Worker(Box::new(exchange)));
     host::notice_forks();
+    yield_to_the_supervisor();
     crate::api::note_process_start();
     if check_locks {
         engine.pass_through_shared_locks();
@@ -55,4 +56,19 @@ fn refuse_script(path: &[u8], error: Errno) -> u16 {
     let script = log_text(path);
     host::log(Level::Warn, format!("Cannot open script {script}: {error}"));
     open_failure_status(error)
+}
+
+/// A woken worker would otherwise take the CPU from whoever is queueing requests, and serve them
+/// in twos and threes. A policy that the operator has chosen stays.
+fn yield_to_the_supervisor() {
+    // SAFETY: the parameters are a live value. A refusal only costs speed.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(
+                0,
+                libc::SCHED_BATCH,
+                &libc::sched_param { sched_priority: 0 },
+            );
+        }
+    }
 }
