@@ -4,7 +4,7 @@
 
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use php_sapi::wrap::{Call, Wrapping};
 
@@ -28,16 +28,25 @@ unsafe fn function<F>(name: &CStr) -> Option<F> {
 }
 
 unsafe extern "C" {
-    fn srandom(seed: c_uint);
+    fn initstate(seed: c_uint, state: *mut c_void, len: usize) -> *mut c_void;
 }
+
+/// The state of `rand` and `random`: a word of libc's own, and then the table. `srandom` would fill
+/// that from 32 bits, too few to keep 10,000 requests apart.
+static LIBC_STATE: [AtomicU32; 32] = [const { AtomicU32::new(0) }; 32];
 
 impl Generators {
     /// Call it just before a snapshot. Generators that seed themselves on first use are put back
     /// to before that use, which costs a request nothing.
     pub(super) fn prepare() -> Self {
         php_sapi::snapshot::forget_gmp_seed();
-        // SAFETY: the types are those of the libraries' headers.
+        // SAFETY: the types are those of the libraries' headers. libc may write to the atomics.
         let generators = unsafe {
+            initstate(
+                1,
+                LIBC_STATE.as_ptr().cast_mut().cast(),
+                size_of_val(&LIBC_STATE),
+            );
             if let Some(reset) =
                 function::<unsafe extern "C" fn(c_int, *mut c_void)>(c"sqlite3_randomness")
             {
@@ -64,10 +73,11 @@ impl Generators {
         );
         let [own, libc_seed, openssl_seed @ ..] = seeds;
         fastrand::seed(own);
-        // SAFETY: each takes a seed by value, or reads `openssl_seed`.
+        (LIBC_STATE[1..].iter()).for_each(|word| word.store(fastrand::u32(..), Relaxed));
+        let mut seed48 = [0, 16, 32].map(|shift| (libc_seed >> shift) as u16);
+        // SAFETY: each only reads its seed.
         unsafe {
-            srandom(libc_seed as c_uint);
-            libc::srand48((libc_seed >> 32) as _);
+            libc::seed48(seed48.as_mut_ptr());
             if let Some(seed) = self.openssl {
                 seed(
                     openssl_seed.as_ptr().cast(),
