@@ -18,7 +18,8 @@ fn failing_bootstrap_gives_503_and_back_off_until_it_is_corrected() {
         let server = resident(1)
             .bootstrap(source)
             .file("logo.txt", "static")
-            .ini("opcache.revalidate_freq = 0")
+            // OPcache would miss a correction within the same second.
+            .ini("opcache.enable = 0")
             .expect_error("worker.php")
             .start();
         server.log().expect("ERROR", "worker.php");
