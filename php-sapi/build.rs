@@ -31,6 +31,7 @@ fn main() {
         .files(["shim/closure.c", "shim/interrupt.c"])
         .files(["shim/intercept.c", "shim/prologue.c"])
         .files(["shim/origin.c", "shim/throwable.c"])
+        .file("shim/observer.c")
         .file("shim/snapshot.c")
         .file("shim/statics.c")
         .files(["shim/connections.c", "shim/connections_pdo.c"])

@@ -48,6 +48,13 @@ bool ox_is_preloading(void);
 /* Whether calls only pretend to run, as destructors do after a fatal error. */
 bool ox_is_skipping_code(void);
 
+/* The run-time cache of the frame's function, which holds its observers' handlers. Null if it may
+ * be freed before the engine's request ends. */
+void *ox_lasting_cache(const zend_execute_data *frame);
+/* Gives the handlers to the function of this type that has this cache, or takes them away. */
+void ox_attach_handlers(uint8_t type, void *cache, zend_observer_fcall_handlers handlers);
+void ox_detach_handlers(uint8_t type, void *cache, zend_observer_fcall_handlers handlers);
+
 /* These may bail out. */
 void ox_run_body(zend_execute_data *frame, zval *result);
 void ox_passed_arguments(zval *out, zend_execute_data *frame);

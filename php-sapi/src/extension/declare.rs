@@ -67,6 +67,7 @@ extern "C" fn request_shutdown(_type: c_int, _module: c_int) -> c_int {
 }
 
 extern "C" fn after_request() -> c_int {
+    crate::intercept::forget_functions();
     (extension().after_request)();
     0
 }

@@ -4,6 +4,7 @@
 //! registered when. Every function that has attributes, or whose class has, therefore gets a
 //! prologue that asks at each call whether to intercept it. Other functions stay as they are.
 
+mod attachment;
 mod attributes;
 mod coverage;
 pub mod observer;
@@ -15,6 +16,7 @@ use std::ptr::null;
 use crate::engine::host;
 use crate::extension::{Array, Declarations, Result, Stop, Value, contain, guarded, unless_thrown};
 use crate::{ffi, table};
+pub(crate) use attachment::forget_functions;
 pub use attributes::{Attribute, ClassId, Occurrence};
 pub use coverage::{Gap, GapKind};
 

@@ -3,10 +3,12 @@
 use std::cell::{Cell, OnceCell};
 use std::ptr::null_mut;
 
+use super::attachment;
 use super::{Call, ClassId};
 use crate::engine::{global, host};
 use crate::extension::{Declarations, Result, contain};
 use crate::{ffi, table};
+pub use attachment::Attachment;
 
 /// A generator begins and ends each time that it is resumed.
 #[derive(Clone, Copy)]
@@ -16,7 +18,7 @@ pub struct Observer {
     /// It may run PHP code unless [`Frame::is_throwing`], and must then catch any exception.
     pub begin: fn(&Frame) -> Result<()>,
     /// Gets [`Frame::address`], and whether a fatal error has cut the call short. It must not call
-    /// into the engine. It also sees calls that began while nothing was observed.
+    /// into the engine. It may also see calls that began while nothing was observed.
     pub end: fn(usize, bool),
 }
 
@@ -30,7 +32,7 @@ fn observer() -> Observer {
 }
 
 impl Observer {
-    /// Slows every call in the process down a little, also while nothing is observed.
+    /// From then on the engine looks for handlers at each call, also while nothing is observed.
     pub fn install(self, _: &Declarations) {
         assert!(OBSERVER.with(|cell| cell.set(self)).is_ok(), "only one");
         // SAFETY: `Declarations` proves the time.
@@ -38,7 +40,7 @@ impl Observer {
     }
 }
 
-/// Only an installed observer may be switched on.
+/// Only an installed observer may be switched on, and only while an [`Attachment`] exists.
 pub fn observe(on: bool) {
     OBSERVING.set(on);
 }
@@ -54,6 +56,11 @@ pub fn running_fiber() -> usize {
     unsafe { global!(executor_globals.active_fiber) }.addr()
 }
 
+pub(super) const HANDLERS: ffi::zend_observer_fcall_handlers = ffi::zend_observer_fcall_handlers {
+    begin: Some(begin),
+    end: Some(end),
+};
+
 unsafe extern "C" fn handlers_for(
     frame: *mut ffi::zend_execute_data,
 ) -> ffi::zend_observer_fcall_handlers {
@@ -61,9 +68,11 @@ unsafe extern "C" fn handlers_for(
     // A file's top-level code has no name.
     let is_shown = !frame.function().function_name.is_null()
         && (frame.code().is_some() || (observer().shows_builtin)(&frame.name()));
-    ffi::zend_observer_fcall_handlers {
-        begin: is_shown.then_some(begin),
-        end: is_shown.then_some(end),
+    // SAFETY: the engine asks once for each run-time cache, and is about to run the frame.
+    if is_shown && unsafe { attachment::note_function(frame.0) } {
+        HANDLERS
+    } else {
+        Default::default()
     }
 }
 

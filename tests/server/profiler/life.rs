@@ -75,6 +75,25 @@ fn a_fatal_error_or_time_limit_gives_a_run_and_leaves_nothing_behind() {
     }
 }
 
+/// Handlers are put on the functions that have been called before, and taken off again.
+#[test]
+fn runs_see_every_call_whatever_ran_unprofiled_before_them() {
+    let script = r"each_kind(); isset($_GET['start']) && (fn () => P\start())(); each_kind();";
+    let (_directory, builder) = profiling(&[("a", script)]);
+    let calls = "each_kind(Cart::total(leaf) fn(leaf) fn(leaf) numbers(leaf) numbers(leaf))";
+    for server in in_each_mode(builder) {
+        for _ in 0..2 {
+            server.get("/a.php").assert_status(200);
+            assert_eq!(profile(&server, "/a.php").outline(), [calls; 2].join(" "));
+            let started = run_of(&server, &server.get("/a.php?start"));
+            assert_eq!(
+                (&*started.outline(), &started.entry["leaked_count"]),
+                (calls, &json!(0))
+            );
+        }
+    }
+}
+
 #[test]
 fn a_killed_worker_loses_only_its_own_run() {
     let (_directory, builder) = profiling(&[("parks", "parked('go');"), ("fine", "leaf();")]);

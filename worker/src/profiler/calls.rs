@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use php_sapi::extension::Result;
-use php_sapi::intercept::observer::{Callee, Frame, running_fiber};
+use php_sapi::intercept::observer::{Attachment, Callee, Frame, running_fiber};
 use rustc_hash::FxHashMap;
 use shm_proto::control::Profiler;
 use shm_proto::monotonic_nanos;
@@ -66,6 +66,8 @@ pub(crate) struct Run {
     calls: FxHashMap<TaskId, Calls>,
     /// Seeded for each run, since a fork or a restore would repeat the process's generator.
     random: fastrand::Rng,
+    /// Also held across parks, since it costs a step for each function to begin or end one.
+    _handlers: Attachment,
 }
 
 pub(super) fn begin(frame: &Frame) -> Result<()> {
@@ -118,6 +120,7 @@ impl Run {
             functions: FxHashMap::default(),
             calls: FxHashMap::default(),
             random: fastrand::Rng::with_seed(id ^ u64::from(std::process::id()) << 40),
+            _handlers: Attachment::begin(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The profiler: records each function call of a chosen request in that request's tree of spans.
 //!
-//! The engine's observer exists only with the profiler on. It is switched on while a profiled
-//! request runs, which `Exchange::switch_to` sees to.
+//! The engine's observer exists only with the profiler on. Functions have its handlers while a run
+//! is under way, and these act while that run's request runs, which `Exchange::switch_to` sees to.
 
 mod attributes;
 mod calls;
