@@ -46,11 +46,7 @@ impl Channel {
 
     /// Returns false on a timeout. Closing ends every wait.
     fn wait(&self, line: &Line, timeout: f64, available: impl Fn() -> usize) -> Result<bool> {
-        let wait = Wait {
-            until: limit(timeout),
-            admits: true,
-            ..Wait::default()
-        };
+        let wait = Wait::admitting(limit(timeout));
         let outcome = line.wait_turn(wait, || match self.closed.get() {
             true => usize::MAX,
             false => available(),

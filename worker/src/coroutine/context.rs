@@ -148,10 +148,7 @@ fn singleton(call: &Call) -> Result<Value> {
             let message = format!("The factory of the singleton \"{key}\" asks for that singleton");
             return Err(LOGIC_EXCEPTION.throw(message));
         }
-        let wait = Wait {
-            admits: true,
-            ..Wait::default()
-        };
+        let wait = Wait::admitting(None);
         AWAITED.with_borrow_mut(|all| all.insert(current(), building.clone()));
         let outcome =
             (building.waiting).wait_turn(wait, || usize::MAX * usize::from(building.over.get()));

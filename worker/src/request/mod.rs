@@ -267,9 +267,14 @@ impl Exchange {
     }
 
     /// Calls `sleep` so that the bell rings for a request, or for a grant to one of `starved`.
-    pub(crate) fn doze(&mut self, intake: Intake, starved: &[Starved], sleep: impl FnOnce()) {
-        let granted = |queue: &Claimer| starved.iter().any(|starved| starved.is_granted(queue));
-        let unblocked = (!starved.is_empty()).then_some(&granted as &dyn Fn(&Claimer) -> bool);
+    pub(crate) fn doze(
+        &mut self,
+        intake: Intake,
+        starved: impl ExactSizeIterator<Item = Starved> + Clone,
+        sleep: impl FnOnce(),
+    ) {
+        let granted = |queue: &Claimer| starved.clone().any(|starved| starved.is_granted(queue));
+        let unblocked = (starved.len() > 0).then_some(&granted as &dyn Fn(&Claimer) -> bool);
         (self.link.sender).doze(&mut self.link.queue, intake, unblocked, sleep);
     }
 

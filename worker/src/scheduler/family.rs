@@ -4,7 +4,7 @@ use php_sapi::Interruption;
 use php_sapi::fiber::{self, Fiber};
 use php_sapi::guard;
 
-use super::waiting::step_aside;
+use super::parking::step_aside;
 use super::{Task, TaskId, add, can_park, current, has_started, switch_to, with};
 use crate::host::with_exchange;
 use crate::request::Exchange;

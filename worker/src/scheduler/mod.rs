@@ -10,6 +10,7 @@ mod driver;
 mod family;
 mod grace;
 mod line;
+mod parking;
 mod reactor;
 mod scopes;
 mod stalls;
@@ -36,10 +37,10 @@ pub(crate) use family::{
 use grace::Grace;
 pub(crate) use grace::{hurry, is_ending, with_grace};
 pub(crate) use line::Line;
+use parking::Prospect;
 use reactor::Reactor;
 pub(crate) use scopes::collect_cycles_outside;
 pub(crate) use stalls::end_turn;
-use waiting::Prospect;
 pub(crate) use waiting::{
     Outcome, Wait, after, can_park, join, outlast, require, sleep, wait_until,
 };
@@ -126,7 +127,7 @@ struct Scheduler {
     tasks: Tasks,
     reactor: Reactor,
     /// Tasks whose response waits for its client, and those responses.
-    starved: (Vec<TaskId>, Vec<Starved>),
+    starved: Vec<(TaskId, Starved)>,
     /// Waits that must let no further request in.
     exclusive_waits: usize,
     /// Waits that time or something outside this process can end.
@@ -162,7 +163,7 @@ impl Scheduler {
             },
             reactor: (reactor.unwrap_or_else(|| Reactor::new(None)))
                 .expect("the scheduler needs two descriptors"),
-            starved: Default::default(),
+            starved: Vec::new(),
             exclusive_waits: 0,
             outside_waits: 0,
             frozen: FxHashMap::default(),
@@ -179,7 +180,7 @@ impl Scheduler {
         let Self {
             tasks,
             reactor,
-            starved: (starved_tasks, starved),
+            starved,
             ..
         } = self;
         let must_look = reactor.is_watching();
@@ -199,7 +200,8 @@ impl Scheduler {
                 poll(true);
                 slept = true;
             };
-            with_exchange(|exchange| exchange.doze(intake, starved, &mut sleep))
+            let responses = starved.iter().map(|&(_, response)| response);
+            with_exchange(|exchange| exchange.doze(intake, responses, &mut sleep))
                 .unwrap_or_else(sleep);
         }
         if must_look && !slept {
@@ -214,8 +216,8 @@ impl Scheduler {
             reactor.expire(self.last_poll, |id| _ = tasks.wake(id));
         }
         with_exchange(|exchange| {
-            for (&id, &starved) in starved_tasks.iter().zip(&*starved) {
-                if exchange.is_granted(starved) {
+            for &(id, response) in &*starved {
+                if exchange.is_granted(response) {
                     tasks.wake(id);
                 }
             }

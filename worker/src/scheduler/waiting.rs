@@ -3,14 +3,13 @@
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use nix::sys::epoll::EpollFlags;
 use php_sapi::extension::{RUNTIME_EXCEPTION, Result};
 use php_sapi::{fiber, guard};
-use shm_proto::channel::Intake;
 use shm_proto::monotonic_nanos;
 
 use super::driver::is_driving;
-use super::{Driver, Scheduler, TaskId, current, family, grace, stalls, with};
+use super::parking::{Parking, Prospect};
+use super::{TaskId, current, family, grace};
 use crate::host::{self, with_exchange};
 use crate::request::Starved;
 
@@ -24,6 +23,17 @@ pub(crate) struct Wait<'a> {
     pub(crate) grant: Option<Starved>,
     /// The script knows that it waits, so its worker may take a further request meanwhile.
     pub(crate) admits: bool,
+}
+
+impl Wait<'_> {
+    /// For a function of our own API.
+    pub(crate) fn admitting(until: Option<u64>) -> Self {
+        Self {
+            until,
+            admits: true,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,12 +71,7 @@ pub(crate) fn can_park() -> bool {
 /// A sleep of our own API.
 pub(crate) fn sleep(seconds: f64) {
     if seconds > 0.0 {
-        let wait = Wait {
-            until: Some(after(seconds)),
-            admits: true,
-            ..Wait::default()
-        };
-        wait_until(wait, || false);
+        wait_until(Wait::admitting(Some(after(seconds))), || false);
     }
 }
 
@@ -76,43 +81,21 @@ pub(crate) fn wait_until(wait: Wait, is_over: impl FnMut() -> bool) -> Outcome {
         true => Prospect::Outside,
         false => Prospect::OtherTask,
     };
-    wait_with(&wait, prospect, true, is_over)
+    wait_with(&wait, prospect, is_over)
 }
 
 /// Waits for tasks to end, which must `wake` this one.
 pub(crate) fn join(have_ended: impl FnMut() -> bool) -> Outcome {
-    wait_with(&FOR_TASKS, Prospect::EndOfTasks, true, have_ended)
+    wait_with(&Wait::admitting(None), Prospect::EndOfTasks, have_ended)
 }
 
 /// As `join`, for a task that has no PHP code left to end, and so ignores a doom.
 pub(crate) fn outlast(have_ended: impl FnMut() -> bool) -> Outcome {
-    wait_with(&FOR_TASKS, Prospect::EndOfTasks, false, have_ended)
+    wait_with(&Wait::admitting(None), Prospect::EndOfSurvivors, have_ended)
 }
 
-const FOR_TASKS: Wait = Wait {
-    until: None,
-    descriptors: &[],
-    grant: None,
-    admits: true,
-};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Prospect {
-    /// Time, or something outside this process.
-    Outside,
-    OtherTask,
-    /// If those are stuck, it is their waits that fail.
-    EndOfTasks,
-    /// Every task waits for another, and this one has been chosen to give up.
-    None,
-}
-
-fn wait_with(
-    wait: &Wait,
-    prospect: Prospect,
-    heeds_doom: bool,
-    mut is_over: impl FnMut() -> bool,
-) -> Outcome {
+fn wait_with(wait: &Wait, prospect: Prospect, mut is_over: impl FnMut() -> bool) -> Outcome {
+    let heeds_doom = prospect.heeds_doom();
     while !is_over() {
         let reprieve = grace::reprieve();
         // While output waits for the client, no other task of the request runs.
@@ -125,7 +108,12 @@ fn wait_with(
         let deadline = reprieve.or_else(|| with_exchange(|exchange| exchange.deadline()).flatten());
         let alarm = wait.until.into_iter().chain(deadline).min();
         let hopeful = match prospect {
-            _ if can_park() => park(wait, prospect, alarm),
+            _ if can_park() => Parking {
+                wait,
+                prospect,
+                alarm,
+            }
+            .park(),
             Prospect::Outside => {
                 block(wait, alarm);
                 true
@@ -140,30 +128,6 @@ fn wait_with(
         }
     }
     Outcome::Done
-}
-
-/// Returns false if nothing can end the wait.
-fn park(wait: &Wait, prospect: Prospect, alarm: Option<u64>) -> bool {
-    let id = current();
-    stalls::end_turn();
-    if with(|scheduler| scheduler.begin_wait(id, wait, prospect, alarm)) {
-        step_aside();
-    }
-    with(|scheduler| scheduler.end_wait(id, wait, prospect, alarm))
-}
-
-/// Returns once this task is awake, and free to run.
-pub(super) fn step_aside() {
-    let Some(driver) = Driver::new() else {
-        return fiber::park();
-    };
-    while with(|scheduler| scheduler.current().asleep || scheduler.is_held_up(TaskId::OUTER)) {
-        if driver.run_ready() {
-            driver.poll_if_due();
-        } else if !with(Scheduler::break_deadlock) {
-            driver.sleep(Intake::Closed);
-        }
-    }
 }
 
 /// A signal ends it too, so it notices a cancellation.
@@ -188,84 +152,5 @@ fn block(wait: &Wait, alarm: Option<u64>) {
     unsafe {
         let (first, count) = (descriptors.as_mut_ptr(), descriptors.len() as _);
         libc::ppoll(first, count, left.as_ref(), std::ptr::null());
-    }
-}
-
-impl Scheduler {
-    /// Whether another task of this one's scope waits in the middle of its output.
-    pub(super) fn is_held_up(&self, id: TaskId) -> bool {
-        let frozen = self.frozen.get(&self.tasks.all[&id].scope);
-        frozen.is_some_and(|&(writer, _)| writer != id)
-    }
-
-    /// With no task ready and no request to come. Returns whether there was a deadlock.
-    fn break_deadlock(&mut self) -> bool {
-        if self.outside_waits > 0 {
-            return false;
-        }
-        let stuck = (self.tasks.all.iter())
-            .filter(|(_, task)| task.asleep && task.prospect == Prospect::OtherTask)
-            .map(|(&id, _)| id)
-            .min();
-        let task = stuck.and_then(|id| self.tasks.wake(id));
-        task.map(|task| task.prospect = Prospect::None).is_some()
-    }
-
-    /// Returns false if there is no need to park.
-    fn begin_wait(
-        &mut self,
-        id: TaskId,
-        wait: &Wait,
-        prospect: Prospect,
-        alarm: Option<u64>,
-    ) -> bool {
-        self.outside_waits += usize::from(prospect == Prospect::Outside);
-        self.exclusive_waits += usize::from(!wait.admits);
-        self.reactor.timers.extend(alarm.map(|alarm| (alarm, id)));
-        if let Some(starved) = wait.grant {
-            self.starved.0.push(id);
-            self.starved.1.push(starved);
-            // The data to be sent may lie in an output buffer, which the scope's tasks share.
-            let scope = self.current().scope;
-            self.frozen.insert(scope, (id, Vec::new()));
-        }
-        let watched = wait.descriptors.iter().all(|&(fd, events)| {
-            let events = EpollFlags::from_bits_truncate(events.into());
-            self.reactor.watch(fd, id, events).is_ok()
-        });
-        let task = self.current();
-        task.prospect = prospect;
-        (task.asleep, task.refused_suspensions, task.woken_by) = (watched, 0, None);
-        watched
-    }
-
-    /// Returns false if the task has been chosen to give up.
-    fn end_wait(
-        &mut self,
-        id: TaskId,
-        wait: &Wait,
-        prospect: Prospect,
-        alarm: Option<u64>,
-    ) -> bool {
-        self.outside_waits -= usize::from(prospect == Prospect::Outside);
-        self.exclusive_waits -= usize::from(!wait.admits);
-        if let Some(alarm) = alarm {
-            self.reactor.timers.remove(&(alarm, id));
-        }
-        if wait.grant.is_some()
-            && let Some(index) = self.starved.0.iter().position(|&task| task == id)
-        {
-            self.starved.0.swap_remove(index);
-            self.starved.1.swap_remove(index);
-            let scope = self.current().scope;
-            let deferred = self.frozen.remove(&scope).map(|(_, deferred)| deferred);
-            self.tasks.ready.extend(deferred.unwrap_or_default());
-        }
-        for &(fd, _) in wait.descriptors {
-            self.reactor.unwatch(fd, id);
-        }
-        let task = self.current();
-        task.asleep = false;
-        task.prospect != Prospect::None
     }
 }

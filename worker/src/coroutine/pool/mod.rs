@@ -137,11 +137,7 @@ impl<'a> Pool<'a> {
     }
 
     fn wait_for_turn(self, timeout: f64) -> Result<()> {
-        let wait = Wait {
-            until: limit(timeout),
-            admits: true,
-            ..Wait::default()
-        };
+        let wait = Wait::admitting(limit(timeout));
         let places = &self.stock.places;
         let available = || match self.stock.closed.get() {
             true => usize::MAX,
