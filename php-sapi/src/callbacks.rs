@@ -200,11 +200,11 @@ extern "C" fn started() {
     unsafe { ffi::ox_install_body_stream(Some(read_body)) };
     // SAFETY: the shim calls this once, before OPcache's own last step of start-up.
     unsafe { crate::closure::stamps::install() };
-    host().started(&Wrapping::new());
+    host().runtime().started(&Wrapping::new());
 }
 
 extern "C" fn interruption() -> ffi::ox_interruption {
-    match host().take_interruption() {
+    match host().runtime().take_interruption() {
         None => ffi::OX_CONTINUE,
         Some(Interruption::Timeout) => {
             // Xdebug's `develop` mode keeps the error itself from reaching us.
@@ -253,7 +253,7 @@ unsafe extern "C" fn fatal_error(
     if !in_request() {
         return;
     }
-    host().fatal_error(error);
+    host().runtime().fatal_error(error);
     // SAFETY: plain accesses on the engine's thread.
     unsafe {
         if global!(core_globals.connection_status) & ffi::PHP_CONNECTION_TIMEOUT as i16 != 0 {

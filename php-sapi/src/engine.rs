@@ -127,7 +127,7 @@ impl Engine {
     }
 }
 
-/// Has the script ask for `Host::take_interruption` at its next step. Safe in a signal handler.
+/// Has the script ask for `Runtime::take_interruption` at its next step. Safe in a signal handler.
 pub fn request_attention() {
     // SAFETY: it sets two flags, as the engine's own timeout handler does from any thread.
     unsafe { ffi::ox_request_attention() }

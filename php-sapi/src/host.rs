@@ -1,16 +1,14 @@
+//! What the engine needs of the program that embeds it.
+
 use crate::Variables;
 use crate::guard::Ending;
 use crate::throwable::Throwable;
 use crate::wrap::Wrapping;
 
-/// The server, as the engine sees it. No method may call back into the engine, but `write` and
-/// `flush` may park their fiber.
+/// Where a script's input comes from and its output goes. No method may call back into the engine,
+/// but `write` and `flush` may park their fiber.
 pub trait Host {
-    /// The extensions are loaded, and no script has been compiled yet.
-    fn started(&self, _functions: &Wrapping) {}
-
-    /// Before the shutdown functions. This one may run PHP code, under a guard.
-    fn script_ended(&self, _ending: Ending) {}
+    fn runtime(&self) -> &dyn Runtime;
 
     /// Fills `into`, except at the end of the body.
     fn read_body(&self, offset: u64, into: &mut [u8]) -> usize;
@@ -25,23 +23,33 @@ pub trait Host {
 
     fn flush(&self) -> Flow;
 
-    /// Before the script's exception handler or the fatal error. See [`crate::throwable::watch_escapes`].
-    fn exception_escaped(&self, _exception: Throwable) {}
-
-    fn fatal_error(&self, _error: FatalError) {}
-
     /// The script is about to end with a fatal error.
     fn failed(&self, failure: Failure);
 
     /// The script may run this many seconds from now on. 0 lifts the limit.
     fn time_limit(&self, seconds: u64);
 
+    fn log(&self, entry: LogEntry);
+}
+
+/// What lives beside the scripts in this process, whatever their host. Unless it says otherwise, no
+/// method may call back into the engine.
+pub trait Runtime {
+    /// The extensions are loaded, and no script has been compiled yet.
+    fn started(&self, _functions: &Wrapping) {}
+
+    /// Before the shutdown functions. This one may run PHP code, under a guard.
+    fn script_ended(&self, _ending: Ending) {}
+
+    /// Before the script's exception handler or the fatal error. See [`crate::throwable::watch_escapes`].
+    fn exception_escaped(&self, _exception: Throwable) {}
+
+    fn fatal_error(&self, _error: FatalError) {}
+
     /// Why the script must end now, if it must. Asked after `request_attention`.
     fn take_interruption(&self) -> Option<Interruption> {
         None
     }
-
-    fn log(&self, entry: LogEntry);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -41,6 +41,6 @@ mod ffi {
 
 pub use engine::{Bailout, Engine, Settings, exit_status, request_attention};
 pub use host::{
-    Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, ScriptError, Severity,
+    Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, Runtime, ScriptError, Severity,
 };
 pub use request::{Outcome, RequestInfo, Variables, repeat_script_end, request_time};

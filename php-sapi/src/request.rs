@@ -211,7 +211,7 @@ pub(crate) unsafe fn run_script(execute: impl FnOnce() -> bool + Copy) {
         let _ = catch_bailout(|| *target = execute());
         global!(compiler_globals.unclean_shutdown) || ffi::ox_out_of_memory()
     };
-    host().script_ended(match returned {
+    host().runtime().script_ended(match returned {
         _ if bailed_out => Ending::BailedOut,
         true => Ending::Returned,
         false => Ending::Exited,
@@ -221,7 +221,7 @@ pub(crate) unsafe fn run_script(execute: impl FnOnce() -> bool + Copy) {
 /// Has the host told once more that the script has ended, after the shutdown functions so far.
 pub fn repeat_script_end() -> crate::extension::Result<()> {
     extern "C" fn tell(_: *mut ffi::zend_execute_data, _: *mut ffi::zval) {
-        host().script_ended(Ending::Returned);
+        host().runtime().script_ended(Ending::Returned);
     }
     // SAFETY: it fills the zval, and the closure owns nothing.
     let callback = unsafe { Value::made_by(|out| ffi::ox_native_closure(out, Some(tell))) }?;

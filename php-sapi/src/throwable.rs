@@ -93,12 +93,12 @@ impl<'a> Throwable<'a> {
     }
 }
 
-/// From now on, [`crate::Host::exception_escaped`] hears of what no `catch` has taken.
+/// From now on, [`crate::Runtime::exception_escaped`] hears of what no `catch` has taken.
 pub fn watch_escapes() {
     unsafe extern "C" fn escaped(exception: *mut ffi::zend_object) {
         // SAFETY: the shim passes the engine's exception, and the host does not call back into it.
         if let Some(exception) = unsafe { Throwable::of_object(exception) } {
-            host().exception_escaped(exception);
+            host().runtime().exception_escaped(exception);
         }
     }
     host();

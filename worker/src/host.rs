@@ -1,22 +1,14 @@
-//! This process's state, and the engine's view of it.
+//! What this process is, and its way to the supervisor.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use php_sapi::guard::Ending;
-use php_sapi::throwable::Throwable;
-use php_sapi::wrap::Wrapping;
-use php_sapi::{
-    Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, Severity, Variables,
-};
 use shm_proto::control::{Boot, Event, Socket};
-use shm_proto::notice::{Level, LogLine, Notice, PhpError, log_text};
+use shm_proto::notice::{Level, LogLine, Notice};
 
-use crate::request::{Exchange, Starved};
-use crate::scheduler::{self, Outcome, Wait};
-use crate::{coroutine, resident};
+use crate::request::Exchange;
 
 pub(crate) enum Role {
     Starting,
@@ -123,7 +115,7 @@ pub(crate) fn log(level: Level, message: String) {
     });
 }
 
-fn send_log(mut line: LogLine) {
+pub(crate) fn send_log(mut line: LogLine) {
     ROLE.with_borrow_mut(|role| match role {
         Role::Prototype(control) => _ = control.send(&Event::Log(line), &[]),
         Role::Worker(exchange) if !is_forked_by_script() => {
@@ -133,131 +125,4 @@ fn send_log(mut line: LogLine) {
         // Not `eprintln!`, which panics if the reader has gone.
         _ => _ = writeln!(std::io::stderr(), "oxphp: {}", line.message),
     });
-}
-
-pub(crate) struct Server;
-
-thread_local! {
-    static STREAM_FLUSH: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Marks the next flush as a call of our own API, whose wait lets other requests in.
-pub(crate) fn announce_stream_flush(announced: bool) {
-    STREAM_FLUSH.set(announced);
-}
-
-/// Repeats `send`, with a wait for the client whenever that lags too far behind.
-fn send_when_granted(
-    admits: bool,
-    mut send: impl FnMut(&mut Exchange) -> Result<Flow, Starved>,
-) -> Flow {
-    loop {
-        let starved = match with_exchange(&mut send) {
-            None => return Flow::Continue,
-            Some(Ok(flow)) => return flow,
-            Some(Err(starved)) => starved,
-        };
-        let wait = Wait {
-            grant: Some(starved),
-            admits,
-            ..Wait::default()
-        };
-        let granted = || with_exchange(|exchange| exchange.is_granted(starved)) != Some(false);
-        if scheduler::wait_until(wait, granted) != Outcome::Done {
-            with_exchange(Exchange::break_response);
-        }
-    }
-}
-
-/// Also for the command line.
-pub(crate) fn wrap_functions(functions: &Wrapping) {
-    scheduler::install(functions);
-    crate::hooks::install(functions);
-    resident::install(functions);
-    crate::snapshot::install(functions);
-    crate::claims::install(functions);
-}
-
-impl Host for Server {
-    fn started(&self, functions: &Wrapping) {
-        wrap_functions(functions);
-        crate::apm::install(functions);
-        crate::profiler::install(functions);
-    }
-
-    fn script_ended(&self, ending: Ending) {
-        if ending == Ending::Returned && crate::tasks::is_async_process() {
-            php_sapi::guard::run(|| _ = resident::serve_tasks());
-        }
-        coroutine::end_script(ending);
-        crate::shared::destroy_idle_resources();
-    }
-
-    fn read_body(&self, offset: u64, into: &mut [u8]) -> usize {
-        // A task's body is the task, and no input of its own.
-        with_exchange(|exchange| {
-            (!crate::tasks::is_async_process()).then(|| exchange.read_body(offset, into))
-        })
-        .flatten()
-        .unwrap_or(0)
-    }
-
-    fn variables(&self, variables: &mut Variables) {
-        with_exchange(|exchange| exchange.variables(variables));
-    }
-
-    fn head(&self, head: Head) {
-        if let Some(Err(problem)) = with_exchange(|exchange| exchange.set_head(head)) {
-            log(Level::Error, problem);
-        }
-    }
-
-    fn write(&self, mut data: &[u8]) -> Flow {
-        send_when_granted(false, |exchange| exchange.write(&mut data))
-    }
-
-    fn flush(&self) -> Flow {
-        send_when_granted(STREAM_FLUSH.take(), Exchange::flush)
-    }
-
-    fn fatal_error(&self, error: FatalError) {
-        coroutine::note_fatal_error(&error);
-        resident::note_fatal_error(&error);
-        crate::shared::note_fatal_error();
-        crate::apm::errors::note_fatal(&error);
-        crate::profiler::note_fatal_error();
-    }
-
-    fn exception_escaped(&self, exception: Throwable) {
-        crate::apm::errors::note_escaped(exception);
-    }
-
-    fn failed(&self, failure: Failure) {
-        with_exchange(|exchange| exchange.fail(failure));
-    }
-
-    fn time_limit(&self, seconds: u64) {
-        with_exchange(|exchange| exchange.restart_time_limit(seconds));
-    }
-
-    fn take_interruption(&self) -> Option<Interruption> {
-        scheduler::take_interruption()
-    }
-
-    fn log(&self, entry: LogEntry) {
-        send_log(LogLine {
-            level: match entry.severity {
-                Severity::Notice => Level::Info,
-                Severity::Warning => Level::Warn,
-                Severity::Error => Level::Error,
-            },
-            message: log_text(entry.message),
-            request_id: None,
-            php_error: entry.error.map(|error| PhpError {
-                kind: error.kind.into(),
-                file: log_text(error.file),
-                line: error.line,
-            }),
-        });
-    }
 }

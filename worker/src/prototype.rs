@@ -21,6 +21,7 @@ use shm_proto::tasks::FIRST_SEAT;
 
 use crate::host::{self, Role};
 use crate::request::Exchange;
+use crate::server::Server;
 use crate::{api, interrupts, php_binary, script, serve, shared, tasks};
 
 pub(crate) fn main() -> ExitCode {
@@ -52,7 +53,7 @@ fn run() -> Result<()> {
     interrupts::install_signal_handlers()?;
     let setup = (boot.tasks.as_ref()).and_then(|tasks| tasks.options.clone().map(script::setup));
     // SAFETY: the module entry is never freed, and has a start-up function.
-    let engine = unsafe { Engine::start(&host::Server, api::extension(), php_binary()?, setup) }
+    let engine = unsafe { Engine::start(&Server, api::extension(), php_binary()?, setup) }
         .map_err(|_| anyhow!("PHP could not start; check php.ini and opcache.preload"))?;
     let settings = engine.settings();
     host::tell_supervisor(&Event::Booted(EngineInfo {

@@ -5,7 +5,7 @@ use std::fs::File;
 
 use php_sapi::command_line::{Interpreter, Program, Setup};
 use php_sapi::extension::*;
-use php_sapi::{Failure, Flow, Head, Host, LogEntry, Variables};
+use php_sapi::{Failure, Flow, Head, Host, LogEntry, Runtime, Variables};
 
 static BOX: Class = Class::named(r"Acme\Box");
 static OPENABLE: Class = Class::named(r"Acme\Openable");
@@ -103,7 +103,12 @@ fn declare(api: &Declarations) {
 
 struct Recorder;
 
+impl Runtime for Recorder {}
+
 impl Host for Recorder {
+    fn runtime(&self) -> &dyn Runtime {
+        self
+    }
     fn read_body(&self, _: u64, _: &mut [u8]) -> usize {
         0
     }

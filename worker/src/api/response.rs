@@ -3,8 +3,9 @@
 use php_sapi::extension::{Call, Declarations, Result};
 use php_sapi::output;
 
-use crate::host::{announce_stream_flush, is_script, with_exchange};
+use crate::host::{is_script, with_exchange};
 use crate::request::{Exchange, is_event_stream};
+use crate::server::announce_stream_flush;
 
 fn is_answered() -> bool {
     with_exchange(|exchange| exchange.is_answered()).unwrap_or_else(|| !is_script())

@@ -7,11 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use php_sapi::guard::Ending;
-use php_sapi::wrap::Wrapping;
-use php_sapi::{Failure, Flow, Head, Host, Interruption, LogEntry, Variables};
+use php_sapi::{Failure, Flow, Head, Host, LogEntry, Runtime, Variables};
 
-use crate::{coroutine, host, scheduler};
+use crate::runtime::Features;
 
 pub(super) struct Console {
     pub(super) script_name: OsString,
@@ -20,21 +18,8 @@ pub(super) struct Console {
 }
 
 impl Host for Console {
-    fn started(&self, functions: &Wrapping) {
-        host::wrap_functions(functions);
-    }
-
-    fn script_ended(&self, ending: Ending) {
-        coroutine::end_script(ending);
-        crate::shared::destroy_idle_resources();
-    }
-
-    fn fatal_error(&self, _: php_sapi::FatalError) {
-        crate::shared::note_fatal_error();
-    }
-
-    fn take_interruption(&self) -> Option<Interruption> {
-        scheduler::take_interruption()
+    fn runtime(&self) -> &dyn Runtime {
+        &Features
     }
 
     fn read_body(&self, _offset: u64, _into: &mut [u8]) -> usize {

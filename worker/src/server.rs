@@ -1,0 +1,103 @@
+//! The engine's host in a server: the running request, and the supervisor's log.
+
+use std::cell::Cell;
+
+use php_sapi::{Failure, Flow, Head, Host, LogEntry, Runtime, Severity, Variables};
+use shm_proto::notice::{Level, LogLine, PhpError, log_text};
+
+use crate::host::{log, send_log, with_exchange};
+use crate::request::{Exchange, Starved};
+use crate::runtime::Features;
+use crate::scheduler::{self, Outcome, Wait};
+
+pub(crate) struct Server;
+
+thread_local! {
+    static STREAM_FLUSH: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the next flush as a call of our own API, whose wait lets other requests in.
+pub(crate) fn announce_stream_flush(announced: bool) {
+    STREAM_FLUSH.set(announced);
+}
+
+/// Repeats `send`, with a wait for the client whenever that lags too far behind.
+fn send_when_granted(
+    admits: bool,
+    mut send: impl FnMut(&mut Exchange) -> Result<Flow, Starved>,
+) -> Flow {
+    loop {
+        let starved = match with_exchange(&mut send) {
+            None => return Flow::Continue,
+            Some(Ok(flow)) => return flow,
+            Some(Err(starved)) => starved,
+        };
+        let wait = Wait {
+            grant: Some(starved),
+            admits,
+            ..Wait::default()
+        };
+        let granted = || with_exchange(|exchange| exchange.is_granted(starved)) != Some(false);
+        if scheduler::wait_until(wait, granted) != Outcome::Done {
+            with_exchange(Exchange::break_response);
+        }
+    }
+}
+
+impl Host for Server {
+    fn runtime(&self) -> &dyn Runtime {
+        &Features
+    }
+
+    fn read_body(&self, offset: u64, into: &mut [u8]) -> usize {
+        // A task's body is the task, and no input of its own.
+        with_exchange(|exchange| {
+            (!crate::tasks::is_async_process()).then(|| exchange.read_body(offset, into))
+        })
+        .flatten()
+        .unwrap_or(0)
+    }
+
+    fn variables(&self, variables: &mut Variables) {
+        with_exchange(|exchange| exchange.variables(variables));
+    }
+
+    fn head(&self, head: Head) {
+        if let Some(Err(problem)) = with_exchange(|exchange| exchange.set_head(head)) {
+            log(Level::Error, problem);
+        }
+    }
+
+    fn write(&self, mut data: &[u8]) -> Flow {
+        send_when_granted(false, |exchange| exchange.write(&mut data))
+    }
+
+    fn flush(&self) -> Flow {
+        send_when_granted(STREAM_FLUSH.take(), Exchange::flush)
+    }
+
+    fn failed(&self, failure: Failure) {
+        with_exchange(|exchange| exchange.fail(failure));
+    }
+
+    fn time_limit(&self, seconds: u64) {
+        with_exchange(|exchange| exchange.restart_time_limit(seconds));
+    }
+
+    fn log(&self, entry: LogEntry) {
+        send_log(LogLine {
+            level: match entry.severity {
+                Severity::Notice => Level::Info,
+                Severity::Warning => Level::Warn,
+                Severity::Error => Level::Error,
+            },
+            message: log_text(entry.message),
+            request_id: None,
+            php_error: entry.error.map(|error| PhpError {
+                kind: error.kind.into(),
+                file: log_text(error.file),
+                line: error.line,
+            }),
+        });
+    }
+}
