@@ -241,9 +241,9 @@ static zend_result module_startup(INIT_FUNC_ARGS)
          * PHP_SAPI is defined by now, and no script runs until post_startup() restores the name. */
         sapi_name = sapi_module.name;
         sapi_module.name = "fpm-fcgi";
-        next_error = zend_error_cb;
-        zend_error_cb = report_error;
     }
+    next_error = zend_error_cb;
+    zend_error_cb = report_error;
     next_post_startup = zend_post_startup_cb;
     zend_post_startup_cb = post_startup;
     return next_module_startup(INIT_FUNC_ARGS_PASSTHRU);

@@ -41,7 +41,7 @@ typedef struct {
     void (*started)(void);
     /* Asked at the script's next step after ox_request_attention(). */
     ox_interruption (*interruption)(void);
-    /* One script and no server. `open_script` and `fatal_error` are then never called. */
+    /* One script and no server. `open_script` is then never called. */
     bool command_line;
     bool hide_environment;
 } ox_hooks;

@@ -233,3 +233,17 @@ fn a_cancelled_task_consumes_no_item_and_keeps_no_value_or_lock() {
         assert_eq!(server.get("/cancel.php").text(), "passed");
     }
 }
+
+#[test]
+fn a_fatal_error_on_the_command_line_frees_the_slot_of_a_resource_in_use() {
+    let code = "$pool = new Pool(fn () => new \\stdClass(), null, 1);
+        $handle = $pool->acquire();
+        register_shutdown_function(fn () => print $pool->tryAcquire() ? 'freed' : 'held');
+        eval('function twice() {} function twice() {}');";
+    let builder = builder().file("fatal.php", script(code)).arg("run");
+    let site = builder.build_site();
+    let mut command = builder.command(&site);
+    let ended = command.arg(site.root().join("fatal.php")).output().unwrap();
+    assert_eq!(ended.status.code(), Some(255), "{ended:?}");
+    assert!(ended.stdout.ends_with(b"freed"), "{ended:?}");
+}
