@@ -78,6 +78,20 @@ pub(crate) fn with_exchange<T>(action: impl FnOnce(&mut Exchange) -> T) -> Optio
     })
 }
 
+/// 0 outside a worker.
+pub(crate) fn worker_id() -> usize {
+    with_exchange(|exchange| exchange.worker_id).unwrap_or(0)
+}
+
+pub(crate) fn is_in_request() -> bool {
+    with_exchange(|exchange| exchange.running.is_some()) == Some(true)
+}
+
+/// Empty outside a request.
+pub(crate) fn request_id() -> String {
+    (with_exchange(|exchange| exchange.request_id()).flatten()).unwrap_or_default()
+}
+
 /// Whether it is the server's own code that runs, in the middle of `with_exchange`.
 pub(crate) fn is_busy() -> bool {
     ROLE.with(|role| role.try_borrow_mut().is_err())

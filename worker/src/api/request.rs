@@ -2,7 +2,7 @@
 
 use php_sapi::extension::{Array, Call, Declarations, Result};
 
-use crate::host::with_exchange;
+use crate::host::{request_id, with_exchange};
 use crate::request::{title_case, visible_headers};
 
 fn request_headers(_: &Call) -> Result<Array> {
@@ -20,10 +20,7 @@ fn request_headers(_: &Call) -> Result<Array> {
 }
 
 pub(super) fn declare(api: &Declarations) {
-    api.function("oxphp_request_id(): string", |_| {
-        let id = with_exchange(|exchange| exchange.request_id());
-        Ok(id.flatten().unwrap_or_default())
-    });
+    api.function("oxphp_request_id(): string", |_| Ok(request_id()));
     api.function("getallheaders(): array", request_headers);
     api.function("apache_request_headers(): array", request_headers);
 }

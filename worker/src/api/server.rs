@@ -2,16 +2,12 @@
 
 use php_sapi::extension::{Array, Call, Declarations, Result};
 
-use crate::host::{self, with_exchange};
-
-pub(super) fn worker_id() -> i64 {
-    with_exchange(|exchange| exchange.worker_id as i64).unwrap_or(0)
-}
+use crate::host;
 
 fn server_info(_: &Call) -> Result<Array> {
     let mut info = Array::new();
     info.set("version", shm_proto::VERSION)?;
-    info.set("worker_id", worker_id())?;
+    info.set("worker_id", host::worker_id() as i64)?;
     info.set("request_time", php_sapi::request_time())?;
     info.set("worker_mode", crate::resident::is_worker_mode())?;
     let mut hooks = Array::new();
@@ -27,6 +23,6 @@ pub(super) fn declare(api: &Declarations) {
     api.function("oxphp_superglobals_enabled(): bool", |_| {
         Ok(host::superglobals_enabled())
     });
-    api.function("oxphp_worker_id(): int", |_| Ok(worker_id()));
+    api.function("oxphp_worker_id(): int", |_| Ok(host::worker_id() as i64));
     api.function("oxphp_server_info(): array", server_info);
 }

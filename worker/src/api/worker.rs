@@ -9,8 +9,7 @@ use php_sapi::extension::{
     Call, Class, Declarations, ERROR, RUNTIME_EXCEPTION, Result, State, Value,
 };
 
-use super::server::worker_id;
-use crate::host::with_exchange;
+use crate::host::{with_exchange, worker_id};
 use crate::resident;
 
 static WORKER: Class = Class::named(r"OxPHP\Server\Worker");
@@ -69,7 +68,7 @@ pub(super) fn declare(api: &Declarations) {
         .method("static isWorkerMode(): bool", |_| {
             Ok(resident::is_worker_mode())
         })
-        .method("id(): int", |_| Ok(worker_id()))
+        .method("id(): int", |_| Ok(worker_id() as i64))
         .method("startTime(): float", |_| Ok(START_TIME.get()))
         .method("requestCount(): int", |_| {
             Ok(with_exchange(|exchange| exchange.requests_taken as i64).unwrap_or(0))

@@ -9,7 +9,7 @@ use php_sapi::extension::{
 };
 
 use super::tree;
-use crate::host::with_exchange;
+use crate::host::worker_id;
 use crate::resident;
 use crate::scheduler::{self, current};
 
@@ -101,7 +101,7 @@ fn add(name: &[u8], callback: &Value) -> Result<()> {
     let callback = callback.to_closure()?;
     let listener = move || {
         let worker = Value::string(r"OxPHP\Server\Worker::current")?.call(&[])?;
-        let id = with_exchange(|exchange| exchange.worker_id as i64).unwrap_or(0);
+        let id = worker_id() as i64;
         callback.call(&[worker, id.into_value()?]).map(drop)
     };
     if is_ahead(event) {

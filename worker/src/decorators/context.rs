@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use php_sapi::extension::{Array, Class, Declarations, Result, State, Tracer, Value};
 use php_sapi::intercept::{Arguments, Call};
 
-use crate::host::with_exchange;
+use crate::host::{request_id, with_exchange};
 
 static CONTEXT: Class = Class::named(r"OxPHP\Decorator\Context");
 
@@ -46,13 +46,12 @@ impl Context {
             Some(class) => (class.name(), call.name(), b""),
             None => (b"", b"", call.name()),
         };
-        let request_id = with_exchange(|exchange| exchange.request_id()).flatten();
         object.init_property("target", call.target())?;
         object.init_property("class", class)?;
         object.init_property("method", method)?;
         object.init_property("function", function)?;
         object.init_property("objectId", i64::from(call.object_id()))?;
-        object.init_property("requestId", request_id.unwrap_or_default())?;
+        object.init_property("requestId", request_id())?;
         let trace_id = with_exchange(|exchange| exchange.trace_id()).flatten();
         object.init_property("traceId", trace_id.unwrap_or_default())?;
         Ok(Self(object))

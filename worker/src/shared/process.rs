@@ -11,7 +11,7 @@ use shm_proto::shared::{self, Heap, Hold, Identity, Member, Settings, Transactio
 
 use super::exceptions::{SHARED, throw};
 use super::{claim, pool, waiting};
-use crate::host::{self, with_exchange};
+use crate::host;
 
 const PATROL_MILLIS: u16 = 100;
 /// Until anyone has joined.
@@ -92,8 +92,9 @@ fn join() -> Result<Member> {
     let unavailable = |cause: &io::Error| SHARED.throw(format!("No shared memory: {cause}"));
     let (heap, _) = (HEAP.get().expect("shared state is on").as_ref()).map_err(unavailable)?;
     let identity = heap.new_identity().map_err(|error| unavailable(&error))?;
-    let worker = with_exchange(|exchange| exchange.worker_id).unwrap_or(0);
-    let member = heap.join(identity, worker as u64).map_err(throw)?;
+    let member = heap
+        .join(identity, host::worker_id() as u64)
+        .map_err(throw)?;
     MEMBER.set(Some(member));
     Ok(member)
 }

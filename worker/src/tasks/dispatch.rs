@@ -7,18 +7,18 @@ use shm_proto::tasks::{Dispatch, MAX_BYTES};
 use super::exceptions::ASYNC_EXCEPTION;
 use super::values::{self, Baggage};
 use super::{line, promises, run};
-use crate::host::with_exchange;
+use crate::host;
 
 pub(super) fn dispatch(call: &Call) -> Result<i64> {
     let line = line::require()?;
     let parts = closure::take_apart(call.arg(0), &ASYNC_EXCEPTION)?;
     let recipient = values::recipient()?;
     let values = values::pack_input(&parts.captures, call.rest())?;
-    let request_id = with_exchange(|exchange| exchange.request_id()).flatten();
+    let request_id = host::request_id();
     let mut sources = run::inherited_sources();
     sources::included(&mut sources);
     let task = Dispatch {
-        request_id: request_id.as_deref().unwrap_or_default().as_bytes(),
+        request_id: request_id.as_bytes(),
         file: closure::file_of(&parts.code),
         code: &parts.code,
         sources: &sources,

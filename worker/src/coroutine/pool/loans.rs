@@ -9,7 +9,7 @@ use shm_proto::notice::{Level, log_text};
 
 use super::{Pool, Slot, drivers};
 use crate::coroutine::tree;
-use crate::host::{self, with_exchange};
+use crate::host;
 use crate::resident;
 use crate::scheduler::{self, TaskId, current};
 
@@ -53,8 +53,7 @@ thread_local! {
 
 /// The running tree. A classic request has many trees, and holds their loans itself.
 fn holder() -> TaskId {
-    let in_request = || with_exchange(|exchange| exchange.running.is_some()) == Some(true);
-    match !resident::is_enabled() && scheduler::scope() == TaskId::OUTER && in_request() {
+    match !resident::is_enabled() && scheduler::scope() == TaskId::OUTER && host::is_in_request() {
         true => TaskId::OUTER,
         false => tree(),
     }
@@ -107,10 +106,12 @@ fn record(pool: Pool, slot: Slot, standing: Standing) {
 
 pub(super) fn lend(pool: Pool, slot: Slot, pinned: bool) -> Value {
     let connection = slot.connection.clone();
-    match pinned {
-        true => record(pool, slot, Standing::Pinned),
-        false => record(pool, slot, Standing::Lent),
-    }
+    let standing = if pinned {
+        Standing::Pinned
+    } else {
+        Standing::Lent
+    };
+    record(pool, slot, standing);
     connection
 }
 

@@ -10,7 +10,7 @@ use php_sapi::extension::{
 };
 
 use crate::coroutine::events::{self, Event};
-use crate::host::with_exchange;
+use crate::host::is_in_request;
 
 static MANAGER: Class = Class::named(r"OxPHP\Coroutine\ChannelManager");
 static NOT_FOUND: Class = Class::named(r"OxPHP\Coroutine\ChannelNotFoundException");
@@ -51,8 +51,7 @@ impl Manager {
 
     /// A change would reach the later requests of this one process.
     fn require_changeable(&self) -> Result<&Self> {
-        let in_request = with_exchange(|exchange| exchange.running.is_some()) == Some(true);
-        if self.built_before_serving && in_request {
+        if self.built_before_serving && is_in_request() {
             return Err(LOGIC_EXCEPTION.throw(
                 "A request cannot change the channels of a manager that was built before serving",
             ));
