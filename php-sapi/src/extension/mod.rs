@@ -77,6 +77,6 @@ pub use convert::{FromValue, IntoValue};
 pub use declare::{ClassDraft, Declarations, Extension};
 pub use enums::Enum;
 pub use state::{State, Tracer};
-pub use stop::{Result, Stop, check, contain};
+pub use stop::{Result, Stop, caught, check, contain};
 pub(crate) use stop::{guarded, unless_thrown};
 pub use value::Value;

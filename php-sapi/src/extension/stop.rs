@@ -40,6 +40,11 @@ impl Stop {
     }
 }
 
+/// As `try { … } catch (Throwable)`: the inner error is the exception.
+pub fn caught<T>(result: Result<T>) -> Result<std::result::Result<T, Value>> {
+    result.map(Ok).or_else(|stop| stop.catch().map(Err))
+}
+
 thread_local! {
     /// A bailout has been caught and not yet raised again. Nothing enters the engine meanwhile, so
     /// no other fiber can see it.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use php_sapi::extension::{
-    Array, Class, Declarations, IntoValue, LOGIC_EXCEPTION, Result, VALUE_ERROR, Value,
+    Array, Class, Declarations, IntoValue, LOGIC_EXCEPTION, Result, VALUE_ERROR, Value, caught,
 };
 
 use super::tree;
@@ -50,7 +50,7 @@ fn call(listener: Listener) -> Result<()> {
     let (outcome, caller) = (Rc::new(RefCell::new(None)), current());
     let report = outcome.clone();
     tree::spawn(move || {
-        let thrown = listener().err().map(|stop| stop.catch()).transpose();
+        let thrown = caught(listener()).map(|outcome| outcome.err());
         let ending = thrown.as_ref().map(drop).map_err(|stop| *stop);
         report.replace(Some(thrown.ok().flatten()));
         scheduler::wake(caller);

@@ -1,6 +1,6 @@
 //! `Mutex`. The closure works on a copy, so only a commit changes the stored value.
 
-use php_sapi::extension::{Call, Declarations, Result, Stop, Value};
+use php_sapi::extension::{Call, Declarations, Result, Stop, Value, caught};
 use shm_proto::monotonic_nanos;
 use shm_proto::notice::{Level, Notice};
 use shm_proto::shared::{Entry, Hold, Kind, Line, Loaded, LockDiagnostics, Owner};
@@ -99,11 +99,8 @@ fn with_lock(call: &Call, patience: Patience) -> Result<Value> {
         })?;
         return Err(corrupted(mutex));
     };
-    let result = match call.arg::<&Value>(0).call_with_reference(&mut value) {
-        Ok(result) => Ok(result),
-        // An `exit` or a fatal error leaves here, and keeps the old value.
-        Err(stop) => Err(stop.catch()?),
-    };
+    // An `exit` or a fatal error leaves here, and keeps the old value.
+    let result = caught(call.arg::<&Value>(0).call_with_reference(&mut value))?;
     // Thrown again first, it becomes the previous exception of a failure to store.
     let result = result.map_err(|exception| exception.throw());
     let new = encode(&value)?;

@@ -1,6 +1,6 @@
 //! Transactions on the connection types that need no help from the pool's subclass.
 
-use php_sapi::extension::{RUNTIME_EXCEPTION, Result, Value};
+use php_sapi::extension::{RUNTIME_EXCEPTION, Result, Value, caught};
 
 use crate::claims;
 
@@ -41,5 +41,5 @@ pub(super) fn end_open_transaction(connection: &Value) -> Result<bool> {
     if connection.is_instance_of_named("mysqli") && claims::is_idle(connection) {
         return Ok(true);
     }
-    (perform(Step::RollBack, connection).map(|()| true)).or_else(|stop| stop.catch().map(|_| false))
+    Ok(caught(perform(Step::RollBack, connection))?.is_ok())
 }

@@ -12,7 +12,9 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::slice::from_ref;
 
-use php_sapi::extension::{Declarations, RUNTIME_EXCEPTION, Result, State, Tracer, Value, check};
+use php_sapi::extension::{
+    Declarations, RUNTIME_EXCEPTION, Result, State, Tracer, Value, caught, check,
+};
 use shm_proto::notice::Level;
 
 use super::{limit, log_exception};
@@ -105,9 +107,8 @@ impl<'a> Pool<'a> {
     }
 
     fn is_usable(self, connection: &Value) -> Result<bool> {
-        (self.apply("connectionDetection", connection))
-            .map(|verdict| verdict.as_bool() == Some(true))
-            .or_else(|stop| stop.catch().map(|_| false))
+        let verdict = caught(self.apply("connectionDetection", connection))?;
+        Ok(verdict.is_ok_and(|verdict| verdict.as_bool() == Some(true)))
     }
 
     fn close_connection(self, connection: &Value) -> Result<()> {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use php_sapi::extension::{
-    Call, Class, Declarations, LOGIC_EXCEPTION, RUNTIME_EXCEPTION, Result, State, Value,
+    Call, Class, Declarations, LOGIC_EXCEPTION, RUNTIME_EXCEPTION, Result, State, Value, caught,
 };
 use shm_proto::notice::Level;
 
@@ -51,8 +51,7 @@ pub(super) fn pop(pool: Pool, timeout: f64) -> Option<Result<Value>> {
 fn pin(pool: Pool, timeout: f64) -> Result<Value> {
     let slot = pool.provide(timeout)?;
     let (slot, refusal) = pool.handle(slot, |connection| {
-        let begun = pool.apply("beginTransaction", connection);
-        begun.err().map(|stop| stop.catch()).transpose()
+        Ok(caught(pool.apply("beginTransaction", connection))?.err())
     })?;
     if let Some(exception) = refusal {
         pool.discard(slot)?;
@@ -83,10 +82,7 @@ fn end_on(pin: &Pin, commit: bool) -> Result<Option<Value>> {
         return Ok(None);
     };
     let (slot, failure) = pool.handle(slot, |connection| {
-        let attempt = |method| {
-            let outcome = pool.apply(method, connection);
-            outcome.err().map(|stop| stop.catch()).transpose()
-        };
+        let attempt = |method| caught(pool.apply(method, connection)).map(|it| it.err());
         let failure = match commit {
             false => return attempt("rollBackTransaction"),
             true if !pin.broken => attempt("commitTransaction")?,

@@ -1,7 +1,7 @@
 //! A pool's factory and destroyer, and how they reach other processes.
 
 use php_sapi::closure::{self, Parts};
-use php_sapi::extension::{Array, Key, Result, Value};
+use php_sapi::extension::{Array, Key, Result, Value, caught};
 use shm_proto::notice::Level;
 use shm_proto::shared::{Entry, Stored};
 
@@ -17,11 +17,6 @@ pub(super) struct Callables {
     destroy: Option<Value>,
 }
 
-/// An exception means that it cannot be done.
-fn attempt<T>(result: Result<T>) -> Result<Option<T>> {
-    result.map(Some).or_else(|stop| stop.catch().map(|_| None))
-}
-
 impl Callables {
     pub(super) fn new(factory: &Value, destroy: Option<&Value>) -> Result<Self> {
         Ok(Self {
@@ -34,7 +29,7 @@ impl Callables {
     pub(super) fn to_portable(&self) -> Result<Option<(Stored, Array)>> {
         let mut list = Array::new();
         for callable in [&self.factory].into_iter().chain(&self.destroy) {
-            let Some(parts) = attempt(closure::take_apart(callable, &SHARED))? else {
+            let Ok(parts) = caught(closure::take_apart(callable, &SHARED))? else {
                 return Ok(None);
             };
             list.push(parts.code)?;
@@ -60,10 +55,11 @@ impl Callables {
             return Ok(None);
         };
         let assemble = |parts: Parts| closure::put_together(&parts, &SHARED);
-        attempt(assemble(factory).and_then(|factory| {
+        let made = caught(assemble(factory).and_then(|factory| {
             let destroy = parts(2).map(assemble).transpose()?;
             Ok(Self { factory, destroy })
-        }))
+        }))?;
+        Ok(made.ok())
     }
 
     pub(super) fn make(&self) -> Result<Value> {

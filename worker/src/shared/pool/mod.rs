@@ -4,7 +4,7 @@ mod callables;
 mod lease;
 mod stock;
 
-use php_sapi::extension::{Call, Class, Declarations, Result, State, Value};
+use php_sapi::extension::{Call, Class, Declarations, Result, State, Value, caught};
 use shm_proto::monotonic_nanos;
 use shm_proto::shared::{Acquisition, Entry, Eviction, Hold, Kind, Line, PoolStats};
 
@@ -111,10 +111,7 @@ fn with(call: &Call, patience: Patience) -> Result<Value> {
     let lease = acquire_in_time(call, patience)?;
     let resource = lease.resource().unwrap_or_default();
     // After an `exit` or a fatal error, the resource is discarded.
-    let result = match call.arg::<&Value>(0).call(&[resource]) {
-        Ok(result) => Ok(result),
-        Err(stop) => Err(stop.catch()?),
-    };
+    let result = caught(call.arg::<&Value>(0).call(&[resource]))?;
     lease.release()?;
     result.map_err(|exception| exception.throw())
 }
