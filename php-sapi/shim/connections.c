@@ -342,11 +342,6 @@ void ox_warn(const char *message, size_t len)
     php_error_docref(NULL, E_WARNING, "%.*s", (int) len, message);
 }
 
-void ox_set_property(zval *object, const char *name, size_t len, zval *value)
-{
-    zend_update_property(Z_OBJCE_P(object), Z_OBJ_P(object), name, len, value);
-}
-
 void ox_assign_reference(zval *reference, zend_long value)
 {
     ZEND_TRY_ASSIGN_REF_LONG(reference, value);

@@ -46,7 +46,6 @@ void ox_pdo_attach(zend_object *object, void *link);
 /* Leaves `source` null unless this call of the constructor asks for a persistent connection. */
 void ox_pdo_persistent_source(zend_execute_data *frame, zval *source, zval *name);
 void ox_warn(const char *message, size_t len);
-void ox_set_property(zval *object, const char *name, size_t len, zval *value);
 void ox_assign_reference(zval *reference, zend_long value);
 
 /* Streams. A key names one for as long as it is open, and is never 0. */

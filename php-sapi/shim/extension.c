@@ -124,10 +124,8 @@ void ox_dispatch(zend_execute_data *execute_data, zval *return_value)
     }
     if (Z_TYPE(EX(This)) == IS_OBJECT) {
         ZVAL_OBJ(&call.this_, Z_OBJ(EX(This)));
-        call.called_class = Z_OBJCE(EX(This));
     } else {
         ZVAL_UNDEF(&call.this_);
-        call.called_class = declared->scope ? Z_CE(EX(This)) : NULL;
     }
     if (!hooks.call(function->body, &call, return_value)) {
         zend_bailout();
@@ -316,9 +314,4 @@ zend_string *ox_permanent_string(const char *data, size_t len)
 void ox_permanent_string_value(zval *out, const char *data, size_t len)
 {
     ZVAL_INTERNED_STR(out, ox_permanent_string(data, len));
-}
-
-zend_class_entry *ox_find_class(const char *name, size_t len)
-{
-    return zend_hash_str_find_ptr(CG(class_table), name, len);
 }

@@ -28,8 +28,6 @@ enum {
     OX_PRIVATE = ZEND_ACC_PRIVATE,
     OX_STATIC_METHOD = ZEND_ACC_STATIC,
     OX_FINAL = ZEND_ACC_FINAL,
-    /* The same bit marks an abstract class. */
-    OX_ABSTRACT = ZEND_ACC_ABSTRACT,
     OX_INTERFACE = ZEND_ACC_INTERFACE,
 };
 
@@ -55,7 +53,6 @@ typedef struct {
     uint32_t rest_count;
     /* Undefined outside an instance method. */
     zval this_;
-    zend_class_entry *called_class;
 } ox_call;
 
 /* Room for the box that holds an object's Rust state. Zeroed means none. */
@@ -88,13 +85,10 @@ zend_string *ox_permanent_string(const char *data, size_t len);
 void ox_permanent_string_value(zval *out, const char *data, size_t len);
 
 /* These never bail out. */
-zend_class_entry *ox_find_class(const char *name, size_t len);
 ox_state *ox_state_of(const zval *value);
 bool ox_is_instance(const zval *value, const zend_class_entry *class_);
 void ox_empty_array(zval *out);
 zval *ox_array_find(const zval *array, const char *name, size_t len, zend_long index);
-/* Null for anything but an object. */
-zend_string *ox_class_name(const zval *value);
 bool ox_exception_pending(void);
 bool ox_take_exception(zval *out);
 
@@ -118,7 +112,6 @@ uint32_t ox_call_site(zval *file);
 void ox_to_closure(zval *out, zval *callable);
 void ox_throw_new(zend_class_entry *class_, const char *message, size_t len);
 void ox_throw(zval *exception);
-void ox_set_exception_code(zval *exception, zval *code);
 
 /* Cases count from 0, in the order of their declaration. */
 void ox_enum_case(zval *out, zend_class_entry *enum_, uint32_t position);

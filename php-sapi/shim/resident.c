@@ -142,11 +142,6 @@ void ox_add_ref(zval *value)
     Z_TRY_ADDREF_P(value);
 }
 
-void ox_set_string(zval *value, const char *text, size_t len)
-{
-    ZVAL_STRINGL_FAST(value, text, len);
-}
-
 zend_string *ox_copy_string(zend_string *string)
 {
     return string ? zend_string_copy(string) : NULL;

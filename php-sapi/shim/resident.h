@@ -36,8 +36,9 @@ ox_ending ox_guard(void (*body)(void *), void *data);
 /* The shim's part in a contained fatal error, once PHP has reported it. */
 void ox_contain_fatal_error(bool between_opcodes);
 
-/* Ends the running code as a fatal error would, without reporting one. */
+/* Frees a value as those of a failed frame are freed. */
 void ox_discard(zval *value);
+/* Ends the running code as a fatal error would, without reporting one. */
 ZEND_NORETURN void ox_abandon(bool between_opcodes);
 
 /* Has the running built-in function end its script. Finally blocks run, and no catch block does. */
@@ -61,7 +62,6 @@ void ox_close_request_body(void);
 void ox_call_builtin(const char *name, const zval *arguments, uint32_t count, zval *result);
 
 void ox_add_ref(zval *value);
-void ox_set_string(zval *value, const char *text, size_t len);
 zend_string *ox_copy_string(zend_string *string);
 void ox_release_string(zend_string *string);
 void ox_free_table(HashTable *table);

@@ -296,11 +296,6 @@ bool ox_request_startup(void)
     return started;
 }
 
-void ox_evaluate(const char *code)
-{
-    zend_eval_string(code, NULL, "oxphp");
-}
-
 bool ox_execute(const char *path)
 {
     zend_file_handle file;

@@ -82,9 +82,6 @@ bool ox_prepare_to_throw(void);
 /* Raises the error for a pending interruption now. */
 void ox_check_interruption(void);
 
-/* Runs PHP code in the current request. May bail out. */
-void ox_evaluate(const char *code);
-
 HashTable *ox_new_ini_table(void);
 void ox_set_ini_default(HashTable *table, const char *name, const char *value);
 zend_long ox_opcache_restart_timeout(void);

@@ -30,11 +30,6 @@ bool ox_is_instance(const zval *value, const zend_class_entry *class_)
     return Z_TYPE_P(value) == IS_OBJECT && instanceof_function(Z_OBJCE_P(value), class_);
 }
 
-zend_string *ox_class_name(const zval *value)
-{
-    return Z_TYPE_P(value) == IS_OBJECT ? Z_OBJCE_P(value)->name : NULL;
-}
-
 /* Enums */
 
 void ox_enum_case(zval *out, zend_class_entry *enum_, uint32_t position)
@@ -193,9 +188,4 @@ void ox_throw(zval *exception)
 {
     Z_ADDREF_P(exception);
     zend_throw_exception_object(exception);
-}
-
-void ox_set_exception_code(zval *exception, zval *code)
-{
-    zend_update_property_ex(Z_OBJCE_P(exception), Z_OBJ_P(exception), ZSTR_KNOWN(ZEND_STR_CODE), code);
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
+use std::ptr::null_mut;
 
 use crate::engine::{catch_bailout, global};
 use crate::{Engine, ffi};
@@ -16,8 +17,10 @@ impl Engine {
         // The closures own nothing.
         unsafe {
             if ffi::ox_request_startup() {
-                let _ = catch_bailout(|| ffi::ox_evaluate(code.as_ptr()));
-                let _ = catch_bailout(|| ffi::php_request_shutdown(std::ptr::null_mut()));
+                let _ = catch_bailout(|| {
+                    _ = ffi::zend_eval_string(code.as_ptr(), null_mut(), c"oxphp".as_ptr())
+                });
+                let _ = catch_bailout(|| ffi::php_request_shutdown(null_mut()));
             }
         }
     }

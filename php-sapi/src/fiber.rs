@@ -274,7 +274,7 @@ pub fn refuse_foreign_switches(functions: &Wrapping, on_refusal: fn() -> bool) {
             if on_refusal() {
                 return catch_bailout(|| ffi::ox_unwind());
             }
-            let class = table::find(global!(compiler_globals.class_table), "fibererror");
+            let class = table::find_class(b"fibererror");
             let message = c"Cannot suspend a fiber of the server: nothing would resume it";
             catch_bailout(|| ffi::zend_throw_error(class.unwrap_or(null_mut()), message.as_ptr()))
         }

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 
 use crate::engine::{global, host};
 use crate::extension::{Array, Result, Value, guarded};
-use crate::ffi;
+use crate::{ffi, table};
 
 /// `max_input_vars` and `max_input_nesting_level`.
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ pub fn session() -> Option<Session> {
     // SAFETY: it only reads, and all three are copied before the engine runs again.
     unsafe {
         ffi::ox_session(&mut id, &mut name, &mut values).then(|| Session {
-            id: std::slice::from_raw_parts((&raw const (*id).val).cast(), (*id).len).into(),
+            id: table::bytes(id).into(),
             name: CStr::from_ptr(name).to_bytes().into(),
             values: Value::borrow(values)
                 .as_array()

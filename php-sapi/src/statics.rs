@@ -31,12 +31,9 @@ impl Static {
     }
 
     pub fn name(&self) -> String {
-        // SAFETY: names live as long as their code. That of an anonymous class ends at a NUL.
+        // SAFETY: names live as long as their code.
         unsafe {
-            let text = |string| {
-                let visible = table::bytes(string).split(|&byte| byte == 0).next();
-                String::from_utf8_lossy(visible.unwrap_or_default())
-            };
+            let text = |name| String::from_utf8_lossy(table::shown(name));
             let class = (self.0.class_name.as_ref()).map(|name| format!("{}::", text(name)));
             let (class, name) = (class.unwrap_or_default(), text(self.0.name));
             match self.0.function.as_ref() {

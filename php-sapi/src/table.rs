@@ -1,6 +1,14 @@
 //! Reading the engine's own hash tables of pointers, which have string keys.
 
+use crate::engine::{global, host};
 use crate::ffi;
+
+/// `key` is a name in lower case, or the key under which a class waits for its declaration.
+pub(crate) fn find_class(key: &[u8]) -> Option<*mut ffi::zend_class_entry> {
+    host();
+    // SAFETY: `host` checked the thread, and that table holds classes.
+    unsafe { find(global!(compiler_globals.class_table), key) }
+}
 
 /// # Safety
 /// `table` must be valid, and hold pointers.
@@ -56,4 +64,13 @@ pub(crate) unsafe fn added_since<T>(
 pub(crate) unsafe fn bytes<'a>(string: *const ffi::zend_string) -> &'a [u8] {
     // SAFETY: a string holds `len` bytes from `val` on.
     unsafe { std::slice::from_raw_parts((&raw const (*string).val).cast(), (*string).len) }
+}
+
+/// A name as PHP's messages show it. That of an anonymous class goes on with a NUL and its place.
+///
+/// # Safety
+/// As for `bytes`.
+pub(crate) unsafe fn shown<'a>(name: *const ffi::zend_string) -> &'a [u8] {
+    // SAFETY: the engine ends every string with a NUL.
+    unsafe { std::ffi::CStr::from_ptr((&raw const (*name).val).cast()) }.to_bytes()
 }

@@ -11,13 +11,8 @@ pub struct Throwable<'a>(&'a ffi::zend_object);
 
 impl<'a> Throwable<'a> {
     pub fn of(value: &'a Value) -> Option<Self> {
-        // SAFETY: the value keeps its object alive, which is read only if there is one.
-        unsafe {
-            let zval = &*value.as_ptr();
-            (u32::from(zval.u1.v.type_) == ffi::IS_OBJECT)
-                .then(|| Self::of_object(zval.value.obj))
-                .flatten()
-        }
+        // SAFETY: the value keeps its object alive.
+        unsafe { Self::of_object(value.object()?) }
     }
 
     /// `None` for anything else, such as the object with which the engine unwinds for `exit`.
@@ -43,7 +38,7 @@ impl<'a> Throwable<'a> {
 
     pub fn class(self) -> &'a [u8] {
         // SAFETY: a class outlives its objects.
-        unsafe { table::bytes((*self.0.ce).name) }
+        unsafe { table::shown((*self.0.ce).name) }
     }
 
     fn property(self, name: &str) -> &'a Value {

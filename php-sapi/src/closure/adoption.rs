@@ -9,9 +9,10 @@ use std::collections::HashMap;
 
 use super::sources::{self, Source};
 use super::stamps::{self, Code, Compiler, Mark};
-use crate::engine::{global, host};
+use crate::engine::host;
 use crate::extension::{self, ERROR, Result, Stop, contain, guarded};
-use crate::{ffi, table};
+use crate::ffi;
+use crate::table::{self, find_class};
 
 type Class = *mut ffi::zend_class_entry;
 type Autoloader = unsafe extern "C" fn(*mut ffi::zend_string, *mut ffi::zend_string) -> Class;
@@ -109,12 +110,6 @@ pub fn adopt(source: Source) -> Result<Adoption> {
         _ if all_free => Adoption::Done,
         _ => Adoption::NameTaken,
     })
-}
-
-fn find_class(name: &[u8]) -> Option<Class> {
-    host();
-    // SAFETY: `host` checked the thread.
-    unsafe { table::find(global!(executor_globals.class_table), name) }
 }
 
 /// Returns false if another file has a class of that name.

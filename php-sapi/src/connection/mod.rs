@@ -7,7 +7,7 @@ mod stream;
 use std::ffi::{CStr, c_void};
 
 use crate::engine::{global, host};
-use crate::extension::{Class, Result, Stop, Value, guarded};
+use crate::extension::Value;
 use crate::ffi;
 pub use database::{Database, Driver, ErrorMode, MysqlOutcome, PersistentSource, State};
 pub use database::{mysqli_error_mode, statement_text};
@@ -103,18 +103,4 @@ pub fn setting(name: &CStr, at_start: bool) -> i64 {
     host();
     // SAFETY: a look-up on the engine's thread.
     unsafe { ffi::zend_ini_long(name.as_ptr(), name.count_bytes(), at_start.into()) }
-}
-
-/// Throws an exception with these properties, as a client reports its errors.
-pub fn throw(class: &Class, message: &str, properties: &[(&str, Value)]) -> Stop {
-    let make = || -> Result<Value> {
-        let exception = class.throw(message).catch()?;
-        for (name, value) in properties {
-            let (object, text) = (exception.as_ptr(), name.as_ptr().cast());
-            // SAFETY: `exception` is an object, and the engine copies the value.
-            unsafe { guarded(|| ffi::ox_set_property(object, text, name.len(), value.as_ptr())) }?;
-        }
-        Ok(exception)
-    };
-    make().map_or_else(|stop| stop, |exception| exception.throw())
 }

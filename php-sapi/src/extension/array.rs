@@ -130,11 +130,9 @@ pub struct Slot<'a>(&'a mut ffi::zval);
 
 impl Slot<'_> {
     /// Returns the old value.
-    pub fn replace(&mut self, mut value: Value) -> Value {
-        // SAFETY: `value` is a zval of our own.
-        let other = unsafe { &mut *value.as_mut_ptr() };
-        std::mem::swap(&mut self.0.value, &mut other.value);
-        std::mem::swap(&mut self.0.u1, &mut other.u1);
+    pub fn replace(&mut self, value: Value) -> Value {
+        // SAFETY: the array owns its elements, and has been unshared.
+        let value = unsafe { value.swap_into(self.0) };
         if !value.zval().is_reference() {
             return value;
         }

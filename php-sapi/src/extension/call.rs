@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 
-use super::{ERROR, FromValue, IntoValue, Result, State, Stop, Value, check, class, contain};
+use super::{ERROR, FromValue, IntoValue, Result, State, Stop, Value, check, contain};
 use crate::ffi;
 
 pub(super) type Body = Box<dyn Fn(&Call, &mut ffi::zval) -> Result<()>>;
@@ -55,13 +55,6 @@ impl Call {
     /// Gives `$this` its state. Throws the second time.
     pub fn construct(&self, state: impl State) -> Result<()> {
         self.this().set_state(state)
-    }
-
-    /// As `new static`, without running the constructor. Panics outside a method.
-    pub fn new_static(&self) -> Result<Value> {
-        assert!(!self.0.called_class.is_null(), "a method");
-        // SAFETY: a class outlives the calls of its methods.
-        unsafe { class::instantiate(self.0.called_class) }
     }
 }
 

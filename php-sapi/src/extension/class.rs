@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::stop::unless_thrown;
 use super::{Result, State, Stop, Value, guarded};
-use crate::engine::host;
-use crate::ffi;
+use crate::{ffi, table};
 
 pub static EXCEPTION: Class = Class::named("Exception");
 pub static RUNTIME_EXCEPTION: Class = Class::named("RuntimeException");
@@ -32,11 +31,9 @@ impl Class {
     pub(crate) fn entry(&self) -> *mut ffi::zend_class_entry {
         let mut entry = self.entry.load(Relaxed);
         if entry.is_null() {
-            host();
-            let key = self.name.to_ascii_lowercase();
-            // SAFETY: a look-up on the engine's thread. A built-in class is never freed.
-            entry = unsafe { ffi::ox_find_class(key.as_ptr().cast(), key.len()) };
-            assert!(!entry.is_null(), "{} is not declared yet", self.name);
+            // A built-in class is never freed.
+            entry = table::find_class(self.name.to_ascii_lowercase().as_bytes())
+                .unwrap_or_else(|| panic!("{} is not declared yet", self.name));
             self.entry.store(entry, Relaxed);
         }
         entry
@@ -44,8 +41,9 @@ impl Class {
 
     /// A new object. No constructor runs.
     pub fn instantiate(&self) -> Result<Value> {
-        // SAFETY: the entry is a class.
-        unsafe { instantiate(self.entry()) }
+        let entry = self.entry();
+        // SAFETY: for a class that can have no instance, the engine throws and leaves null.
+        unsafe { Value::made_by(|out| ffi::ox_instantiate(out, entry)) }.and_then(unless_thrown)
     }
 
     /// A new object with that state. No constructor runs.
@@ -55,11 +53,11 @@ impl Class {
         Ok(object)
     }
 
-    /// As `throw`, with a code, which need not be a number.
-    pub fn throw_with_code(&self, message: impl AsRef<[u8]>, code: &Value) -> Stop {
+    /// As `throw`, with properties. `code` need not be a number.
+    pub fn throw_with(&self, message: impl AsRef<[u8]>, properties: &[(&str, Value)]) -> Stop {
         let thrown = self.throw(message).catch().and_then(|exception| {
-            // SAFETY: what has been caught is an exception, and the engine copies the code.
-            unsafe { guarded(|| ffi::ox_set_exception_code(exception.as_ptr(), code.as_ptr())) }?;
+            (properties.iter())
+                .try_for_each(|(name, value)| exception.init_property(name, value))?;
             Ok(exception.throw())
         });
         thrown.unwrap_or_else(|stop| stop)
@@ -73,11 +71,4 @@ impl Class {
             unsafe { guarded(|| ffi::ox_throw_new(entry, text.as_ptr().cast(), text.len())) };
         thrown.err().unwrap_or(Stop::Exception)
     }
-}
-
-/// # Safety
-/// `entry` must be a live class.
-pub(super) unsafe fn instantiate(entry: *mut ffi::zend_class_entry) -> Result<Value> {
-    // SAFETY: for a class that can have no instance, the engine throws and leaves null.
-    unsafe { Value::made_by(|out| ffi::ox_instantiate(out, entry)) }.and_then(unless_thrown)
 }

@@ -154,11 +154,6 @@ impl ClassDraft<'_> {
         self.flag(ffi::OX_FINAL)
     }
 
-    /// Implied by an abstract method.
-    pub fn is_abstract(self) -> Self {
-        self.flag(ffi::OX_ABSTRACT)
-    }
-
     pub fn with_state(mut self) -> Self {
         self.with_state = true;
         self

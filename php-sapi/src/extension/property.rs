@@ -17,9 +17,7 @@ impl Declarations {
 
 impl Class {
     fn object_of(&self, object: &Value) -> *mut ffi::zend_object {
-        assert!(object.is_instance_of(self), "an instance");
-        // SAFETY: it is an object.
-        unsafe { (*object.as_ptr()).value.obj }
+        (object.object().filter(|_| object.is_instance_of(self))).expect("an instance")
     }
 
     /// Reads as this class's own code would. Panics unless `object` is an instance.

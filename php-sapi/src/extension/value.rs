@@ -6,7 +6,7 @@ use ext_php_rs::types::Zval;
 
 use super::stop::unless_thrown;
 use super::{Array, Class, IntoValue, Key, Result, Stop, TYPE_ERROR, guarded};
-use crate::ffi;
+use crate::{ffi, table};
 
 /// A zval, and never a PHP reference. Dropping it may run a destructor.
 #[repr(transparent)]
@@ -72,6 +72,21 @@ impl Value {
         std::ptr::from_mut(self).cast()
     }
 
+    /// Puts this value into a zval of the engine's, and returns what was there, which may be a PHP
+    /// reference. The zval keeps whatever else the engine stores in it.
+    ///
+    /// # Safety
+    /// `slot` must be a valid zval that owns its value.
+    pub(crate) unsafe fn swap_into(mut self, slot: *mut ffi::zval) -> Self {
+        let own = self.as_mut_ptr();
+        // SAFETY: as the caller guarantees. The two exchange their counts.
+        unsafe {
+            std::ptr::swap(&raw mut (*slot).value, &raw mut (*own).value);
+            std::ptr::swap(&raw mut (*slot).u1, &raw mut (*own).u1);
+        }
+        self
+    }
+
     pub(super) fn zval(&self) -> &Zval {
         &self.0
     }
@@ -104,6 +119,14 @@ impl Value {
         (self.0.is_array()).then(|| unsafe { &*std::ptr::from_ref(self).cast() })
     }
 
+    pub(crate) fn object(&self) -> Option<*mut ffi::zend_object> {
+        // SAFETY: the type says which field is valid.
+        unsafe {
+            let zval = self.as_ptr();
+            (u32::from((*zval).u1.v.type_) == ffi::IS_OBJECT).then(|| (*zval).value.obj)
+        }
+    }
+
     /// For the keys that `Array::iter` gives. Anything but an integer or a string is `""`.
     pub fn as_key(&self) -> Key<'_> {
         let name = || Key::Name(self.as_bytes().unwrap_or_default());
@@ -121,11 +144,9 @@ impl Value {
 
     /// For a class whose extension may not be loaded. `name` is in lower case.
     pub fn is_instance_of_named(&self, name: &str) -> bool {
-        // SAFETY: both only read, and a value cannot leave the engine's thread.
-        unsafe {
-            let class = ffi::ox_find_class(name.as_ptr().cast(), name.len());
-            !class.is_null() && ffi::ox_is_instance(self.as_ptr(), class)
-        }
+        let class = table::find_class(name.as_bytes());
+        // SAFETY: it only reads.
+        class.is_some_and(|class| unsafe { ffi::ox_is_instance(self.as_ptr(), class) })
     }
 
     /// What tells one array, object or resource from another while both live.
@@ -160,12 +181,10 @@ impl Value {
             .and_then(unless_thrown)
     }
 
-    /// `None` for anything but an object.
+    /// As messages show it. `None` for anything but an object.
     pub fn class_name(&self) -> Option<&[u8]> {
         // SAFETY: the object keeps its class alive, and that its name.
-        unsafe {
-            (ffi::ox_class_name(self.as_ptr()).as_ref()).map(|name| crate::table::bytes(name))
-        }
+        (self.object()).map(|object| unsafe { table::shown((*(*object).ce).name) })
     }
 
     /// Calls a method whatever its visibility, or a subclass's override of it.
@@ -189,12 +208,10 @@ impl Value {
 
     /// Sets a property from inside its class, so also a readonly one for the first time.
     pub fn init_property(&self, name: &str, value: impl IntoValue) -> Result<()> {
-        self.require_object()?;
-        let value = value.into_value()?;
-        let (this, text, value) = (self.as_ptr(), name.as_ptr().cast(), value.as_ptr());
-        // SAFETY: `self` is an object, and the engine copies the name and the value.
+        let (object, value) = (self.require_object()?, value.into_value()?);
+        let (text, value) = (name.as_ptr().cast(), value.as_ptr());
+        // SAFETY: `self` keeps the object alive, and the engine copies the name and the value.
         unsafe {
-            let object = (*this).value.obj;
             guarded(|| ffi::zend_update_property((*object).ce, object, text, name.len(), value))
         }
         .and_then(unless_thrown)
@@ -202,24 +219,21 @@ impl Value {
 
     /// Whether anything else holds this object too.
     pub fn is_shared(&self) -> bool {
-        // SAFETY: an object begins with its count.
-        self.0.is_object() && unsafe { (*(*self.as_ptr()).value.obj).gc.refcount } > 1
+        // SAFETY: `self` keeps the object alive.
+        (self.object()).is_some_and(|object| unsafe { (*object).gc.refcount } > 1)
     }
 
     /// Throws this object.
     pub fn throw(&self) -> Stop {
         // SAFETY: `self` is an object, and the engine checks that it is throwable.
         (self.require_object())
-            .and_then(|()| unsafe { guarded(|| ffi::ox_throw(self.as_ptr())) })
+            .and_then(|_| unsafe { guarded(|| ffi::ox_throw(self.as_ptr())) })
             .err()
             .unwrap_or(Stop::Exception)
     }
 
-    fn require_object(&self) -> Result<()> {
-        match self.0.is_object() {
-            true => Ok(()),
-            false => Err(TYPE_ERROR.throw("An object was expected")),
-        }
+    fn require_object(&self) -> Result<*mut ffi::zend_object> {
+        (self.object()).ok_or_else(|| TYPE_ERROR.throw("An object was expected"))
     }
 }
 

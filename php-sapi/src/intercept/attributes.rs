@@ -73,6 +73,12 @@ impl ClassId {
         unsafe { table::bytes(self.entry().name) }
     }
 
+    /// As messages show it.
+    pub fn shown_name<'a>(self) -> &'a [u8] {
+        // SAFETY: as in `entry`.
+        unsafe { table::shown(self.entry().name) }
+    }
+
     pub fn implements(self, interface: &Class) -> bool {
         // SAFETY: it only reads.
         unsafe { ffi::instanceof_function_slow(self.0.as_ptr(), interface.entry()) }

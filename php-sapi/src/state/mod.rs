@@ -294,7 +294,7 @@ unsafe fn call_with_texts(function: &CStr, texts: &[impl AsRef<[u8]>]) {
     // SAFETY: as the caller guarantees.
     unsafe {
         for (argument, text) in arguments.iter_mut().zip(texts.iter().map(AsRef::as_ref)) {
-            ffi::ox_set_string(argument, text.as_ptr().cast(), text.len());
+            ffi::ox_string(argument, text.as_ptr().cast(), text.len());
         }
         release(&mut call(function, &arguments[..texts.len()]));
         arguments.iter_mut().for_each(|argument| release(argument));

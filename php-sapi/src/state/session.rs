@@ -97,7 +97,7 @@ impl Part for Session {
             if let Some(value) = sid() {
                 // The rest of a constant's zval holds its flags.
                 (self.0.value, self.0.u1) = ((*value).value, (*value).u1);
-                ffi::ox_set_string(value, c"".as_ptr(), 0);
+                ffi::ox_string(value, c"".as_ptr(), 0);
             }
         }
     }

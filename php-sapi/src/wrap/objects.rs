@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use super::{Around, Gate, Layer, Wrapping, family, new_layer, set_layer, slot, values};
+use super::{Around, Gate, Layer, Wrapping, family, new_layer, set_layer, slot};
 use crate::engine::{catch_bailout, global};
 use crate::extension::{Result, Value, contain, guarded};
 use crate::{ffi, table};
@@ -52,7 +52,7 @@ impl Wrapping {
         // SAFETY: `self` proves that the engine is starting, so no class has inherited from these
         // and none has an object.
         unsafe {
-            let Some(entry) = table::find(global!(compiler_globals.class_table), class) else {
+            let Some(entry) = table::find_class(class.as_bytes()) else {
                 return;
             };
             let (iterates, made_directly) = (watcher.iterate.is_some(), watcher.made_directly);
@@ -84,14 +84,6 @@ impl Wrapping {
 }
 
 impl Value {
-    pub(crate) fn object(&self) -> Option<*mut ffi::zend_object> {
-        // SAFETY: the type says which field is valid.
-        unsafe {
-            let zval = self.as_ptr();
-            (u32::from((*zval).u1.v.type_) == ffi::IS_OBJECT).then(|| (*zval).value.obj)
-        }
-    }
-
     /// `None` unless this is an object of a watched class.
     pub fn watch_tag(&self) -> Option<usize> {
         let object = self.object()?;
@@ -240,7 +232,7 @@ unsafe extern "C" fn read_property(
             let _alive = value.clone();
             if let Ok(Some(answer)) = read(value, table::bytes(name), &proceed) {
                 (*scratch).u1.type_info = ffi::IS_NULL;
-                values::replace(scratch, answer);
+                answer.swap_into(scratch);
                 found.set(scratch);
             }
         });

@@ -38,7 +38,7 @@ impl Call {
     /// Answers in place of the function.
     pub fn set_result(&self, value: impl IntoValue) -> Result<()> {
         // SAFETY: the result is a valid zval that the call owns.
-        unsafe { replace(self.result, value.into_value()?) };
+        unsafe { value.into_value()?.swap_into(self.result) };
         Ok(())
     }
 
@@ -46,7 +46,7 @@ impl Call {
     pub fn set_argument(&self, index: usize, value: impl IntoValue) -> Result<()> {
         if let Some(slot) = self.argument_slot(index) {
             // SAFETY: the frame owns its arguments.
-            unsafe { replace(slot, value.into_value()?) };
+            unsafe { value.into_value()?.swap_into(slot) };
         }
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Call {
             if let Some(argument) = builtin::argument(self.frame, index)
                 && Value::borrow(argument).as_array().is_some()
             {
-                replace(Value::borrow(argument).as_ptr(), array.into());
+                Value::from(array).swap_into(Value::borrow(argument).as_ptr());
             }
         }
     }
@@ -95,9 +95,7 @@ impl Call {
             let Some(answer) = body()? else {
                 return Ok(true);
             };
-            // SAFETY: the engine initialises the result before the call.
-            unsafe { replace(self.result, answer.into_value()?) };
-            Ok(false)
+            self.set_result(answer).map(|()| false)
         })?;
         match declined {
             Ok(true) => self.proceed(),
@@ -109,16 +107,5 @@ impl Call {
     pub fn warn(message: &str) -> Result<()> {
         // SAFETY: it copies the text.
         unsafe { guarded(|| ffi::ox_warn(message.as_ptr().cast(), message.len())) }
-    }
-}
-
-/// # Safety
-/// `slot` must be a valid zval that owns its value.
-pub(super) unsafe fn replace(slot: *mut ffi::zval, mut value: Value) {
-    // SAFETY: the two swap their counts, and the slot keeps whatever else the engine stores in it.
-    unsafe {
-        let other = value.as_mut_ptr();
-        std::ptr::swap(&raw mut (*slot).value, &raw mut (*other).value);
-        std::ptr::swap(&raw mut (*slot).u1, &raw mut (*other).u1);
     }
 }

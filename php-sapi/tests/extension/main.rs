@@ -92,7 +92,7 @@ fn declare(api: &Declarations) {
         .method("open(): string|false", |call| {
             call.this().call_method("label", &[])
         })
-        .method("final static blank(): static", Call::new_static)
+        .method("final static blank(): static", |_| BOX.instantiate())
         .method("__clone(): void", |_| {
             Err::<(), _>(BROKEN.throw("one\0only"))
         })

@@ -117,14 +117,14 @@ pub(super) fn throw(client: Client, message: &str) -> Result<()> {
                 ("code", Value::string(SQLSTATE)?),
                 ("errorInfo", error_info(message)?.into()),
             ];
-            connection::throw(&PDO_EXCEPTION, message, &properties)
+            PDO_EXCEPTION.throw_with(message, &properties)
         }
         Client::Database(Driver::Mysqli) => {
             let properties = [
                 ("code", ERROR_NUMBER.into_value()?),
                 ("sqlstate", Value::string(SQLSTATE)?),
             ];
-            connection::throw(&MYSQLI_EXCEPTION, message, &properties)
+            MYSQLI_EXCEPTION.throw_with(message, &properties)
         }
         Client::Database(Driver::Pgsql) => RUNTIME_EXCEPTION.throw(message),
         Client::Redis => REDIS_EXCEPTION.throw(message),

@@ -98,12 +98,10 @@ fn describe(class: ClassId, gaps: &[Gap]) -> Option<String> {
         GapKind::FromTrait => ("trait", format!("Put {mark} on the trait")),
         GapKind::Inherited => ("inherited", format!("Put {mark} on the parent class")),
     };
-    // An anonymous class's name goes on after a NUL byte.
-    let name = class.name().split(|&byte| byte == 0).next();
     Some(format!(
         "The decorator {} cannot run for {kind} methods of {}: {}. {remedy}",
         log_text(first.attribute.name()),
-        log_text(name.unwrap_or_default()),
+        log_text(class.shown_name()),
         methods.join(", "),
     ))
 }

@@ -40,7 +40,7 @@ impl Settled {
         }
         let part = |index| (value.as_array()?.get(Key::Index(index))).cloned();
         let [message, code] = [0, 1].map(|index| part(index).unwrap_or_default());
-        Err(POISONED.throw_with_code(message.as_bytes().unwrap_or_default(), &code))
+        Err(POISONED.throw_with(message.as_bytes().unwrap_or_default(), &[("code", code)]))
     }
 }
 

@@ -93,11 +93,8 @@ fn describe(stop: Stop) -> Result<(Report, Vec<u8>)> {
     let exception = stop.catch()?;
     let message = exception.call_method("getMessage", &[])?;
     let message = message.as_bytes().unwrap_or_default();
-    // The name of an anonymous class goes on with a NUL and its place.
-    let class = exception
-        .class_name()
-        .and_then(|name| name.split(|&byte| byte == 0).next());
-    Ok(failed(&[b"[", class.unwrap_or_default(), b"] ", message]))
+    let class = exception.class_name().unwrap_or_default();
+    Ok(failed(&[b"[", class, b"] ", message]))
 }
 
 /// While `may_decline` is set, a fatal error means that a name is taken by an earlier task's code.
