@@ -36,13 +36,25 @@ pub struct Bailout;
 /// Call it on the engine's thread. While `body` is inside the engine it must own nothing that has
 /// a destructor; `Copy` rules that out for its captures only.
 pub(crate) unsafe fn catch_bailout<F: FnOnce() + Copy>(mut body: F) -> Result<(), Bailout> {
-    unsafe extern "C" fn call<F: FnOnce() + Copy>(body: *mut c_void) {
-        // SAFETY: this is the pointer passed below, and its target outlives the call.
-        unsafe { (*body.cast::<F>())() }
-    }
     // SAFETY: the caller guarantees that a jump out of `body` skips no destructor.
-    let completed = unsafe { ffi::ox_try(Some(call::<F>), (&raw mut body).cast()) };
+    let completed = unsafe { ffi::ox_try(Some(call_closure::<F>), (&raw mut body).cast()) };
     completed.then_some(()).ok_or(Bailout)
+}
+
+/// # Safety
+/// `body` must point to a live `F`.
+pub(crate) unsafe extern "C" fn call_closure<F: FnOnce() + Copy>(body: *mut c_void) {
+    // SAFETY: as the caller guarantees.
+    unsafe { (*body.cast::<F>())() }
+}
+
+/// Raises a bailout again that has been caught.
+///
+/// # Safety
+/// The engine must have called this code, and no Rust frame since then may own anything.
+pub(crate) unsafe fn bail_out() {
+    // SAFETY: as the caller guarantees.
+    unsafe { ffi::_zend_bailout(c"oxphp".as_ptr(), 0) }
 }
 
 /// The php.ini values that the server acts on.

@@ -1,8 +1,6 @@
 //! Running PHP code so that nothing it does escapes: no exception, no `exit` and no fatal error.
 
-use std::ffi::c_void;
-
-use crate::engine::{catch_bailout, global, host};
+use crate::engine::{bail_out, call_closure, catch_bailout, global, host};
 use crate::extension::{Stop, Value, guarded};
 use crate::ffi;
 
@@ -21,12 +19,8 @@ pub enum Ending {
 /// # Safety
 /// As for `catch_bailout`.
 pub(crate) unsafe fn guard<F: FnOnce() + Copy>(mut body: F) -> Ending {
-    unsafe extern "C" fn call<F: FnOnce() + Copy>(body: *mut c_void) {
-        // SAFETY: this is the pointer passed below, and its target outlives the call.
-        unsafe { (*body.cast::<F>())() }
-    }
     // SAFETY: the caller guarantees that a jump out of `body` skips no destructor.
-    match unsafe { ffi::ox_guard(Some(call::<F>), (&raw mut body).cast()) } {
+    match unsafe { ffi::ox_guard(Some(call_closure::<F>), (&raw mut body).cast()) } {
         ffi::OX_RETURNED => Ending::Returned,
         ffi::OX_EXITED => Ending::Exited,
         ffi::OX_THREW => Ending::Threw,
@@ -44,7 +38,7 @@ pub fn run(body: impl FnOnce()) -> Ending {
     unsafe {
         guard(|| {
             if crate::extension::contain(|| (*body).take().map(|body| body())).is_err() {
-                ffi::_zend_bailout(c"oxphp".as_ptr(), 0);
+                bail_out();
             }
         })
     }

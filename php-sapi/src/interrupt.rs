@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::engine::host;
+use crate::engine::{bail_out, host};
 use crate::extension::{contain, guarded};
 use crate::ffi;
 
@@ -34,6 +34,6 @@ pub fn on_pause(handler: fn(Pause)) {
 extern "C" fn pause() {
     if contain(|| HANDLER.get()(Pause(()))).is_err() {
         // SAFETY: the engine has called this, and nothing is owned here.
-        unsafe { ffi::_zend_bailout(c"oxphp".as_ptr(), 0) }
+        unsafe { bail_out() }
     }
 }

@@ -6,7 +6,7 @@ mod values;
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use crate::engine::{catch_bailout, global};
+use crate::engine::{bail_out, catch_bailout, global};
 use crate::{Bailout, ffi, table};
 pub(crate) use objects::object_zval;
 pub use objects::{Proceed, Watcher};
@@ -98,7 +98,7 @@ unsafe extern "C" fn enter(frame: *mut ffi::zend_execute_data, result: *mut ffi:
             inner,
         };
         if around(&call).is_err() {
-            ffi::_zend_bailout(c"oxphp".as_ptr(), 0);
+            bail_out();
         }
     }
 }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use super::sources::{self, Source};
 use super::stamps::{self, Code, Compiler, Mark};
-use crate::engine::host;
+use crate::engine::{bail_out, host};
 use crate::extension::{self, ERROR, Result, Stop, contain, guarded};
 use crate::ffi;
 use crate::table::{self, find_class};
@@ -178,7 +178,7 @@ unsafe extern "C" fn autoload(name: *mut ffi::zend_string, key: *mut ffi::zend_s
     unsafe {
         let ask_autoloaders = || guarded(|| _ = NEXT_AUTOLOADER.get().map(|next| next(name, key)));
         if contain(|| load(table::bytes(key), ask_autoloaders)).is_err() {
-            ffi::_zend_bailout(c"oxphp".as_ptr(), 0);
+            bail_out();
         }
         find_class(table::bytes(key)).unwrap_or_default()
     }

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use super::{Around, Gate, Layer, Wrapping, family, new_layer, set_layer, slot};
-use crate::engine::{catch_bailout, global};
+use crate::engine::{bail_out, catch_bailout, global};
 use crate::extension::{Result, Value, contain, guarded};
 use crate::{ffi, table};
 
@@ -125,7 +125,7 @@ unsafe fn with_object(object: *mut ffi::zend_object, body: impl FnOnce(&Value)) 
     unsafe {
         let zval = object_zval(object);
         if contain(|| body(Value::borrow(&zval))).is_err() {
-            ffi::_zend_bailout(c"oxphp".as_ptr(), 0);
+            bail_out();
         }
     }
 }

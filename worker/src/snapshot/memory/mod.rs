@@ -87,7 +87,7 @@ impl Memory {
     /// Returns the number of pages copied. After an error the process cannot go on.
     ///
     /// # Safety
-    /// As for `Snapshot::restore`. Signals must be blocked, and no other thread may run.
+    /// As for `Checkpoint::restore`. Signals must be blocked, and no other thread may run.
     pub(super) unsafe fn restore(
         &mut self,
         plan: Plan,
