@@ -22,8 +22,6 @@ pub use coverage::{Gap, GapKind};
 
 #[derive(Clone, Copy)]
 pub struct Interceptor {
-    /// A class and a method that are asked about even without attributes, and while disarmed.
-    pub watched: (&'static str, &'static str),
     /// It must not call into the engine.
     pub applies: fn(&Call) -> bool,
     /// Stands in for the body. Unless it fails, it must have called [`Call::proceed`].
@@ -33,7 +31,19 @@ pub struct Interceptor {
     pub check_class: fn(ClassId) -> Option<String>,
 }
 
+/// One method that is intercepted even without attributes, and while disarmed.
+#[derive(Clone, Copy)]
+pub struct Watch {
+    pub class: &'static str,
+    pub method: &'static str,
+    /// Whether to intercept this call. It must not call into the engine.
+    pub applies: fn() -> bool,
+    /// After an intercepted call has returned.
+    pub returned: fn(),
+}
+
 thread_local! {
+static WATCH: Cell<Option<Watch>> = const { Cell::new(None) };
     static INTERCEPTOR: OnceCell<Interceptor> = const { OnceCell::new() };
     /// Kept here, since the shim reads it just before it bails out.
     static ERROR: RefCell<CString> = RefCell::default();
@@ -54,6 +64,24 @@ impl Interceptor {
         };
         // SAFETY: `Declarations` proves the time, and it copies the hooks.
         unsafe { ffi::ox_intercept_startup(&hooks) }
+    }
+}
+
+impl Watch {
+    /// It needs an [`Interceptor`] too.
+    pub fn install(self, _: &Declarations) {
+        assert!(WATCH.replace(Some(self)).is_none(), "only one");
+    }
+
+    /// # Safety
+    /// `code` must be that of a function, which has a name, and not of a file.
+    unsafe fn on(code: &ffi::zend_op_array) -> Option<Self> {
+        // SAFETY: as the caller guarantees.
+        let name = unsafe { table::bytes(code.function_name) };
+        WATCH.get().filter(|watch| {
+            name == watch.method.as_bytes()
+                && class_of(code).is_some_and(|class| class.name() == watch.class.as_bytes())
+        })
     }
 }
 
@@ -79,25 +107,16 @@ pub fn hooked_frame() -> Option<usize> {
 }
 
 /// The class that a method belongs to. A closure that is written inside a method has none.
-unsafe fn class_of(code: &ffi::zend_op_array) -> Option<ClassId> {
+fn class_of(code: &ffi::zend_op_array) -> Option<ClassId> {
     let kind = code.fn_flags & (ffi::ZEND_ACC_CLOSURE | ffi::ZEND_ACC_FAKE_CLOSURE);
     ClassId::new(code.scope).filter(|_| kind != ffi::ZEND_ACC_CLOSURE)
-}
-
-unsafe fn is_watched(code: &ffi::zend_op_array) -> bool {
-    let (class, method) = interceptor().watched;
-    // SAFETY: the callers pass a live function, which has a name.
-    unsafe {
-        table::bytes(code.function_name) == method.as_bytes()
-            && class_of(code).is_some_and(|own| own.name() == class.as_bytes())
-    }
 }
 
 unsafe extern "C" fn prologue_for(code: *mut ffi::zend_op_array) -> ffi::ox_prologue {
     // SAFETY: the compiler passes a function whose attributes, and those of its class, are complete.
     unsafe {
         let of_class = class_of(&*code).map_or(null(), ClassId::attributes);
-        if is_watched(&*code) {
+        if Watch::on(&*code).is_some() {
             ffi::OX_WATCHING_PROLOGUE
         } else if attributes::has_candidate((*code).attributes)
             || attributes::has_candidate(of_class)
@@ -110,11 +129,14 @@ unsafe extern "C" fn prologue_for(code: *mut ffi::zend_op_array) -> ffi::ox_prol
 }
 
 unsafe extern "C" fn applies(frame: *mut ffi::zend_execute_data) -> bool {
-    (interceptor().applies)(&Call::new(frame, std::ptr::null_mut()))
+    let call = Call::new(frame, std::ptr::null_mut());
+    (interceptor().applies)(&call) || call.watch().is_some_and(|watch| (watch.applies)())
 }
 
 unsafe extern "C" fn run(frame: *mut ffi::zend_execute_data, result: *mut ffi::zval) -> bool {
-    let outcome = contain(|| (interceptor().run)(&Call::new(frame, result)));
+    let call = Call::new(frame, result);
+    let tell_watch = |()| call.watch().map_or((), |watch| (watch.returned)());
+    let outcome = contain(|| (interceptor().run)(&call).map(tell_watch));
     matches!(outcome, Ok(Ok(()) | Err(Stop::Exception)))
 }
 
@@ -144,9 +166,9 @@ impl Call {
         unsafe { &(*(*self.frame).func).op_array }
     }
 
-    pub fn is_watched(&self) -> bool {
+    fn watch(&self) -> Option<Watch> {
         // SAFETY: the function is running.
-        unsafe { is_watched(self.code()) }
+        unsafe { Watch::on(self.code()) }
     }
 
     /// The name of the function, or of the method alone.
@@ -157,8 +179,7 @@ impl Call {
 
     /// The class that declares the method, or takes it from a trait.
     pub fn class(&self) -> Option<ClassId> {
-        // SAFETY: the function is running.
-        unsafe { class_of(self.code()) }
+        class_of(self.code())
     }
 
     /// `function` or `Class::method`.

@@ -6,6 +6,7 @@ use shm_proto::notice::Level;
 use crate::{host, resident};
 
 pub(super) fn declare(api: &Declarations) {
+    resident::octane::watch_boot(api);
     api.function(
         "oxphp_is_worker(): bool",
         |_| Ok(resident::is_worker_mode()),

@@ -10,7 +10,6 @@ mod trace;
 use php_sapi::extension::{Class, Declarations, EXCEPTION, Result};
 use php_sapi::intercept::{self, Call, Interceptor};
 
-use crate::resident::octane;
 pub(crate) use instances::{has_instances, release_instances};
 pub(crate) use registry::{register_all, registered_names};
 
@@ -22,15 +21,11 @@ static STACK_OVERFLOW: Class = Class::named(r"OxPHP\Decorator\StackOverflowExcep
 fn applies(call: &Call) -> bool {
     let mut decorated = false;
     call.visit_attributes(registry::contains, |_| decorated = true);
-    decorated || trace::applies(call) || (call.is_watched() && octane::boots_in_a_request())
+    decorated || trace::applies(call)
 }
 
 fn run(call: &Call) -> Result<()> {
-    trace::around(call, || hooks::run(call))?;
-    if call.is_watched() {
-        octane::note_boot();
-    }
-    Ok(())
+    trace::around(call, || hooks::run(call))
 }
 
 pub(crate) fn declare(api: &Declarations) {
@@ -47,7 +42,6 @@ pub(crate) fn declare(api: &Declarations) {
         registry::register(call.arg(0))
     });
     let interceptor = Interceptor {
-        watched: octane::BOOT_METHOD,
         applies,
         run,
         check_class: registry::check_loaded,
