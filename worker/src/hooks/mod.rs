@@ -109,8 +109,9 @@ fn is_called_by(extension: &str) -> bool {
     builtin::extension() == Some(extension.as_bytes())
 }
 
-/// Runs a function of libc whose plug-ins may wait with a lock held.
-fn unhooked<T>(call: impl FnOnce() -> T) -> T {
+/// For what must not park: the scheduler's own reading, and functions of libc whose plug-ins may
+/// wait with a lock held.
+pub(crate) fn unhooked<T>(call: impl FnOnce() -> T) -> T {
     let hooks = INSTALLED.take();
     let result = call();
     INSTALLED.set(hooks);

@@ -7,7 +7,7 @@ use nix::time::{ClockId, clock_gettime};
 use shm_proto::notice::Level;
 
 use super::{TASK_COUNT, TaskId, current, with};
-use crate::host;
+use crate::{hooks, host};
 
 const STALL: Duration = Duration::from_secs(1);
 const PAUSE_BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
@@ -34,7 +34,8 @@ pub(crate) fn end_turn() {
     let turn = now - TURN_STARTED.replace(now);
     let others_were_ready = || {
         with(|scheduler| {
-            scheduler.poll(None);
+            // This is the task's stack, perhaps inside a function whose calls park.
+            hooks::unhooked(|| scheduler.poll(None));
             !scheduler.tasks.ready.is_empty()
         })
     };
