@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use shm_proto::control::{Boot, EngineInfo, Event, Occupation};
+use shm_proto::control::{Boot, EngineInfo, Event};
 use shm_proto::tasks::FIRST_SEAT;
 use tokio::sync::oneshot;
 
@@ -15,7 +15,6 @@ use super::dispatcher::Turn;
 use super::prototype::Prototype;
 use super::workers::{UNWIND_TIME, Workers};
 use super::{Desk, Pool, notices};
-use crate::metrics::METRICS;
 
 pub(super) enum Phase {
     Booting {
@@ -54,6 +53,8 @@ pub(super) struct Generation {
     /// Known once the prototype has booted.
     engine: Option<EngineInfo>,
     backoff: Backoff,
+    /// Alive until the last prototype has been reaped. Its socket closes before its workers die.
+    dying: Weak<()>,
     asked_for_replacement: bool,
 }
 
@@ -77,6 +78,7 @@ impl Generation {
             tasks_in_flight: Arc::default(),
             engine: None,
             backoff: Backoff::default(),
+            dying: Weak::new(),
             asked_for_replacement: false,
         }
     }
@@ -97,6 +99,16 @@ impl Generation {
         (self.workers.iter_mut().chain(&mut self.async_workers)).zip(turn.of_each_crew())
     }
 
+    /// The crew and the seat of the worker that a control message names.
+    fn crew_of<'a>(
+        &'a mut self,
+        turn: &'a Turn,
+        worker: usize,
+    ) -> Option<(&'a mut Workers, &'a Turn<'a>, usize)> {
+        let (workers, turn) = self.crews(turn).nth(usize::from(worker >= FIRST_SEAT))?;
+        Some((workers, turn, worker - turn.rules.first_seat))
+    }
+
     fn has_work(&self, turn: &Turn) -> bool {
         turn.flights.lock().has_any_of(self.id) || self.tasks_in_flight.load(Relaxed) > 0
     }
@@ -108,11 +120,15 @@ impl Generation {
 
     /// Takes in what the prototype and the workers have sent.
     pub(super) fn collect(&mut self, turn: &Turn, cx: &mut Context) {
-        if self.workers.is_none() && turn.now >= self.backoff.until && self.needs_workers() {
+        if self.workers.is_none()
+            && turn.now >= self.backoff.until
+            && self.dying.strong_count() == 0
+            && self.needs_workers()
+        {
             self.launch(turn);
         }
         (self.crews(turn)).for_each(|(workers, turn)| workers.collect(turn));
-        while let (Some(prototype), Some(workers)) = (&mut self.prototype, &self.workers)
+        while let Some(prototype) = &mut self.prototype
             && let Poll::Ready(event) = prototype.poll_event(cx)
         {
             match event {
@@ -125,21 +141,13 @@ impl Generation {
                     pid,
                     failure,
                 }) => {
-                    let crew = usize::from(worker >= FIRST_SEAT);
-                    if let Some((workers, turn)) = self.crews(turn).nth(crew) {
-                        workers.on_exit(turn, worker - turn.rules.first_seat, pid, failure);
+                    if let Some((workers, turn, seat)) = self.crew_of(turn, worker) {
+                        workers.on_exit(turn, seat, pid, failure);
                     }
                 }
                 Some(Event::Occupied { worker, with }) => {
-                    let kind = match with {
-                        Occupation::Waiting => "io",
-                        Occupation::NativeCall => "c_call",
-                        Occupation::PhpCode => "cpu",
-                    };
-                    if let Some(slot) = workers.slot_of(worker) {
-                        (METRICS.worker_stuck_total)
-                            .with_label_values(&[&slot.to_string(), kind])
-                            .inc();
+                    if let Some((workers, turn, seat)) = self.crew_of(turn, worker) {
+                        workers.on_diagnosis(turn, seat, with);
                     }
                 }
                 None => return self.on_failure(turn, None),
@@ -220,11 +228,14 @@ impl Generation {
         };
         (self.workers, self.async_workers) = (None, None);
         let child = self.prototype.take().map(Prototype::dismiss);
+        let dying = Arc::new(());
+        self.dying = Arc::downgrade(&dying);
         turn.endings.spawn(async move {
             let ending = match child {
                 Some(child) => child.finish().await,
                 None => String::new(),
             };
+            drop(dying);
             let cause = cause.unwrap_or(ending);
             match waiter {
                 Some(waiter) => _ = waiter.send(Err(cause)),
@@ -237,7 +248,7 @@ impl Generation {
     pub(super) fn dispatch(&mut self, turn: &Turn, cx: &mut Context) -> Option<Duration> {
         let needs_workers = self.needs_workers();
         let Some(mut prototype) = self.prototype.take() else {
-            return needs_workers.then_some(self.backoff.until);
+            return Some(self.backoff.until).filter(|&until| needs_workers && until > turn.now);
         };
         let (id, staffs) = (self.id, needs_workers && self.engine.is_some());
         let look_again = self.crews(turn).filter_map(|(workers, turn)| {
@@ -272,7 +283,7 @@ impl Generation {
         let (serving, mut is_locked_out) = (matches!(self.phase, Phase::Serving), false);
         for (workers, turn) in self.crews(turn) {
             workers.tick(turn, serving);
-            is_locked_out |= workers.has_met_an_orphaned_lock(turn.now);
+            is_locked_out |= workers.has_met_an_orphaned_lock();
         }
         if serving && is_locked_out && !std::mem::replace(&mut self.asked_for_replacement, true) {
             tracing::warn!("A dead worker has left an APCu lock held, starting a new generation");

@@ -67,10 +67,7 @@ fn o07_worker_stuck_on_a_silent_socket_gives_504_and_is_replaced() {
             .iter()
             .all(|worker| worker.pid != pid)
     );
-    assert!(
-        server.log().find("/test.php").is_some(),
-        "the URI is not logged"
-    );
+    server.wait_for_log("/test.php");
     bystander.release();
 }
 
@@ -116,6 +113,20 @@ fn apcu_lock_of_a_killed_worker_does_not_fail_a_queued_request() {
     worker.signal(Signal::SIGKILL);
     holder.finish().assert_status(500);
     assert_eq!(queued.finish().assert_status(200).text(), "stored");
+}
+
+#[test]
+fn replacement_that_is_slow_but_awake_is_not_taken_for_a_held_lock() {
+    // It stands for a worker that gets no CPU in the middle of its check.
+    let slow = "<?php function apcu_store() { for ($end = microtime(true) + 0.8; microtime(true) < $end;); }";
+    let builder = preloading(pool(1), slow).ini("disable_functions = apcu_store");
+    let server = builder.expect_crashes().start();
+    let prototype = server.prototype();
+    server.wait_for_workers(1)[0].signal(Signal::SIGKILL);
+    server.wait_for_log("Worker process died");
+    assert_serves(&server);
+    assert_eq!(server.prototype(), prototype);
+    assert_eq!(server.metric("oxphp_workers_spawned_total"), 2);
 }
 
 #[test]

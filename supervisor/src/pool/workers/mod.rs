@@ -28,9 +28,6 @@ use leaving::Departure;
 use turnover::{CacheUse, Turnover};
 pub use watching::{UNWIND_TIME, WorkerStatus};
 
-/// A worker that cannot get through the engine's locks in this time has met a dead worker's.
-const LOCK_CHECK_TIME: Duration = Duration::from_millis(500);
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Starting {
@@ -96,6 +93,7 @@ pub(super) struct Workers {
     last_served: Option<Duration>,
     /// A worker has been killed, perhaps inside APCu, and no new one has checked since.
     suspect_locks: bool,
+    is_locked_out: bool,
     /// The pool's count of started requests at the last tick.
     starts_seen: u64,
     /// Shared with the prototype's other crew.
@@ -122,6 +120,7 @@ impl Workers {
             futile_starts: Backoff::default(),
             last_served: None,
             suspect_locks: false,
+            is_locked_out: false,
             starts_seen: 0,
             opcache,
             cache_held_elsewhere: false,
@@ -166,9 +165,8 @@ impl Workers {
         self.failed_starts.has_failed()
     }
 
-    pub(super) fn has_met_an_orphaned_lock(&self, now: Duration) -> bool {
-        let checking = State::Starting { checks_locks: true };
-        self.count(|worker| worker.state == checking && now >= worker.born + LOCK_CHECK_TIME) > 0
+    pub(super) fn has_met_an_orphaned_lock(&self) -> bool {
+        self.is_locked_out
     }
 
     /// Whether only a request can give `tick` something to do.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shm_proto::control::Command;
+use shm_proto::control::{Command, Occupation};
 
 use super::turnover::CacheUse;
 use super::{State, Worker, Workers};
@@ -12,6 +12,11 @@ use crate::pool::flights::{Flights, Running};
 
 /// How long a script may take to react to an interrupt before the server goes on without it.
 pub const UNWIND_TIME: Duration = Duration::from_secs(2);
+
+/// A worker that is asleep at the engine's locks after this time has met a dead worker's.
+const LOCK_CHECK_TIME: Duration = Duration::from_millis(500);
+
+const CHECKING_LOCKS: State = State::Starting { checks_locks: true };
 
 const LONG_RUNNING: Duration = Duration::from_secs(60);
 
@@ -38,6 +43,12 @@ impl Workers {
         for seat in 0..self.seats.len() {
             self.enforce_deadline(turn, seat);
             self.hurry(turn, seat);
+        }
+        // On a busy machine it may only be waiting for a CPU.
+        let is_late =
+            |it: &Worker| it.state == CHECKING_LOCKS && turn.now >= it.born + LOCK_CHECK_TIME;
+        for seat in self.seats_where(is_late) {
+            self.command(Command::Diagnose { worker: seat });
         }
         self.retire_idle(turn);
         if turn.rules.is_for_tasks() {
@@ -78,6 +89,28 @@ impl Workers {
         } else {
             self.command(Command::Interrupt { worker: seat });
         }
+    }
+
+    /// The answer to `Command::Diagnose`.
+    pub(in crate::pool) fn on_diagnosis(&mut self, turn: &Turn, seat: usize, with: Occupation) {
+        // It may have passed the locks before it fell asleep.
+        self.collect_from(turn, seat);
+        let Some(Some(worker)) = self.seats.get(seat) else {
+            return;
+        };
+        let is_asleep = matches!(with, Occupation::Waiting);
+        self.is_locked_out |= is_asleep && worker.state == CHECKING_LOCKS;
+        if turn.flights.lock().held_by(self.seat(seat)) == 0 || turn.rules.is_for_tasks() {
+            return;
+        }
+        let kind = match with {
+            Occupation::Waiting => "io",
+            Occupation::NativeCall => "c_call",
+            Occupation::PhpCode => "cpu",
+        };
+        (METRICS.worker_stuck_total)
+            .with_label_values(&[&worker.slot.to_string(), kind])
+            .inc();
     }
 
     /// Once a second. `patience` is how long an OPcache restart may wait without a warning.
