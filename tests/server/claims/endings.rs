@@ -46,9 +46,7 @@ fn an_abandoned_transaction_is_rolled_back() {
             ["b b", "b b"],
             "{ending}"
         );
-        test_support::wait_until("each rollback to be logged", || {
-            stage.server.log().count("Rolled back a transaction") == 4 * (count + 1)
-        });
+        (stage.server).wait_for_log_count("Rolled back a transaction", 4 * (count + 1));
     }
 }
 

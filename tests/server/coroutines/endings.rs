@@ -51,9 +51,8 @@ fn assert_ending(how: &str, places: &[&str], status: u16, unwinds: bool) {
             assert_next_request_is_clean(&server);
             finally_blocks(&server, how, place)
         });
-        let errors = server.log().lines.into_iter();
-        let errors = errors.filter(|line| line.level == "ERROR").count();
-        assert_eq!(errors, if status == 200 { 0 } else { places.len() });
+        let errors = if status == 200 { 0 } else { places.len() };
+        server.wait_for_log_count(r#""level":"ERROR""#, errors);
     }
 }
 

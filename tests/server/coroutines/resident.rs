@@ -126,10 +126,13 @@ fn the_debug_log_names_each_changed_static_once() {
     let lazy = "class Lazy { public static $changed = 0, $untouched = 0; }";
     let builder = with_scripts(&[("a.php", code), ("lazy.php", lazy)]);
     let named = |level| {
-        let server = start(builder.clone().env("LOG_LEVEL", level), boot);
+        let mut server = start(builder.clone().env("LOG_LEVEL", level), boot);
         for n in 0..3 {
             server.get(&format!("/a.php?n={n}")).assert_status(200);
         }
+        // Only then is the log complete.
+        server.signal(test_support::Signal::SIGTERM);
+        assert!(server.wait_for_exit().success());
         let mut names: Vec<_> = (server.log().lines.iter())
             .filter(|line| line.level == "DEBUG" && line.fields["request_id"].is_string())
             .filter_map(|line| line.message.strip_prefix("A request changed the static "))

@@ -22,7 +22,8 @@ const USES_SHARED_STATE: &str = r"<?php namespace OxPHP\Shared;
 fn monitored() -> ServerBuilder {
     Server::builder()
         .worker_for_scripts("")
-        .env("INTERNAL_ADDR", "127.0.0.1:0")
+        .with_internal()
+        .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
         .file("hi.php", USES_SHARED_STATE)
         .file("style.css", "body {}")
         .file(
@@ -156,7 +157,11 @@ fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
     for query in queries {
         wait_for_data(&prometheus, &query, || send_traffic(&server));
     }
-    assert_eq!(prometheus.query("ALERTS"), [] as [Value; 0]);
+    // A scrape has only its interval of half a second, which a loaded machine can miss.
+    let down = alert("Down");
+    let others = prometheus.query(&format!("ALERTS unless {down}"));
+    assert_eq!(others, [] as [Value; 0]);
+    wait_until("a scrape to succeed", || prometheus.query(&down).is_empty());
     server.site().open_gate("go");
     slow.finish().assert_status(200);
 }

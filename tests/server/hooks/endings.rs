@@ -49,7 +49,7 @@ fn the_deadline_ends_every_wait() {
         WAITS.map(|_| 504)
     );
     // The supervisor would give the same answer for a worker that is stuck.
-    assert_eq!(server.log().count("Maximum execution time"), WAITS.len());
+    server.wait_for_log_count("Maximum execution time", WAITS.len());
     assert_eq!(server.log().count("Uncaught"), 0);
     assert_eq!(server.site().mark("went-on"), None);
 }

@@ -274,6 +274,6 @@ fn refusals_have_their_reason_text_and_page_and_one_log_line_in_all() {
         assert_shed(server.connect().get("/hello.php"));
         uptime() >= later
     });
-    assert_eq!(server.log().count("shedding"), 1);
+    server.wait_for_log_count("shedding", 1);
     busy.release();
 }

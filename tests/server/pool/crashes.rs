@@ -67,9 +67,7 @@ fn replacements_take_over_the_ids_of_dead_workers() {
     for worker in &server.wait_for_workers(3)[..2] {
         worker.signal(Signal::SIGKILL);
     }
-    wait_until("both deaths to be logged", || {
-        server.log().count("Worker process died") == 2
-    });
+    server.wait_for_log_count("Worker process died", 2);
     assert_eq!(ids_of_all_workers(&server, "after"), ["0", "1", "2"]);
 }
 

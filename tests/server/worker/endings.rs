@@ -126,14 +126,7 @@ fn request_whose_client_left_is_logged_as_499_and_counts_by_how_it_ended() {
             assert!(server.site().mark(&name).is_some(), "it was cut short");
         })
     });
-    let lines = server.log().lines;
-    assert_eq!(
-        lines
-            .iter()
-            .filter(|line| line.fields["status"] == 499)
-            .count(),
-        3
-    );
+    server.wait_for_log_count(r#""status":499"#, 3);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn failing_bootstrap_gives_503_and_back_off_until_it_is_corrected() {
             .ini("opcache.enable = 0")
             .expect_error("worker.php")
             .start();
-        server.log().expect("ERROR", "worker.php");
+        assert_eq!(server.wait_for_log("worker.php").level, "ERROR");
         let refusal = server.get("/").assert_status(503);
         refusal.assert_header("retry-after", "5");
         assert_eq!(server.metric(&refused("pool_unavailable")), 1);

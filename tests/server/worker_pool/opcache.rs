@@ -23,7 +23,7 @@ fn reset_under_load_fails_no_request_and_caching_resumes() {
         let answers = under_load(&server, "/cached", |load| load.advance(100));
         assert!(answers.iter().all(|cached| cached == "true"));
         assert_eq!(server.metric("oxphp_workers_spawned_total"), 3 * workers);
-        assert_eq!(server.log().count("OPcache restart scheduled"), 1);
+        server.wait_for_log_count("OPcache restart scheduled", 1);
     }
 }
 

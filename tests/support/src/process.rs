@@ -48,6 +48,11 @@ impl Process {
         }
     }
 
+    pub(crate) fn has_argument(self, argument: &str) -> bool {
+        let words = procfs::process::Process::new(self.pid).and_then(|entry| entry.cmdline());
+        words.is_ok_and(|words| words.iter().any(|word| word == argument))
+    }
+
     /// Its running children.
     pub fn children(self) -> Vec<Self> {
         procfs::process::all_processes()
@@ -82,6 +87,12 @@ impl Process {
     #[track_caller]
     pub fn rss(self) -> u64 {
         self.status().vmrss.expect("VmRSS") * 1024
+    }
+
+    /// The part of that which is no file's and not shared: its heaps and stacks.
+    #[track_caller]
+    pub fn anonymous_rss(self) -> u64 {
+        self.status().rssanon.expect("RssAnon") * 1024
     }
 
     /// How many descriptors it has open.

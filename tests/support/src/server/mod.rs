@@ -53,7 +53,7 @@ impl Server {
         &self.running.site
     }
 
-    /// Everything logged so far.
+    /// Everything logged so far. A line may come later than the response that caused it.
     pub fn log(&self) -> Log {
         self.running.log()
     }
@@ -70,6 +70,15 @@ impl Server {
         })
     }
 
+    /// Waits until `count` lines contain `text`, and checks that no more do.
+    #[track_caller]
+    pub fn wait_for_log_count(&self, text: &str, count: usize) {
+        let log = wait_for(&format!("`{text}` {count} times in the log"), || {
+            Some(self.log()).filter(|log| log.count(text) >= count)
+        });
+        assert_eq!(log.count(text), count, "lines with `{text}`");
+    }
+
     pub fn supervisor(&self) -> Process {
         self.running.daemon.process
     }
@@ -79,7 +88,10 @@ impl Server {
     pub fn prototype(&self) -> Process {
         self.running.note_descendants();
         wait_for("one prototype process", || {
-            match self.supervisor().children()[..] {
+            let mut children = self.supervisor().children();
+            // A server that root has started with TLS keeps one more child.
+            children.retain(|child| !child.has_argument("--tls-reader"));
+            match children[..] {
                 [prototype] => Some(prototype),
                 _ => None,
             }
