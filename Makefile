@@ -22,7 +22,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.
 CARGO := env cargo
 
-.PHONY: run test bench check-dockerfile release build-deps test-deps bench-deps
+.PHONY: run test soak bench check-dockerfile release build-deps test-deps bench-deps
 # Two runs of apt-get would fight over its lock.
 .NOTPARALLEL:
 
@@ -32,6 +32,12 @@ run: release
 test: test-deps
 	$(CARGO) test
 	RUSTFLAGS="--cfg loom" $(CARGO) test -p shm-proto --release --test wake_model --target-dir target/loom
+
+# make soak [SOAK_SECONDS=900] [SOAK_SEED=1] [SOAK_PAUSE_MS=0]
+soak: export SOAK_SECONDS ?= 900
+soak: export SOAK_PAUSE_MS ?= 0
+soak: test-deps release
+	SOAK_EXECUTABLE=target/release/oxphp $(CARGO) test --test soak -- --nocapture
 
 # make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4]
 bench: bench-deps release

@@ -143,6 +143,11 @@ impl Collector {
         self.shared.state().spans.clone()
     }
 
+    /// Returns them and forgets them.
+    pub fn take_spans(&self) -> Vec<Span> {
+        std::mem::take(&mut self.shared.state().spans)
+    }
+
     pub fn span_count(&self) -> usize {
         self.shared.state().spans.len()
     }
