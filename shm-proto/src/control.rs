@@ -1,25 +1,11 @@
 //! Messages between the supervisor and the prototype. Requests never travel this way.
-//!
-//! Each message is one packet on a Unix socket, and may carry descriptors.
 
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 
-use nix::sys::socket::{
-    AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
-    sendmsg, socketpair,
-};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::hooks::Hooks;
 use crate::notice::LogLine;
-
-const MAX_PACKET: usize = 192 * 1024;
-const MAX_DESCRIPTORS: usize = 16;
 
 /// The argument that makes `oxphp-worker` a prototype, with the control socket as standard input.
 pub const PROTOTYPE_ARGUMENT: &str = "--prototype";
@@ -116,8 +102,8 @@ pub enum Command {
     Diagnose {
         worker: usize,
     },
-    /// Makes the worker check its running request for a timeout or a cancellation. Signals go through the parent, which alone knows
-    /// that the process id has not been reused.
+    /// Makes the worker check its running request for a timeout or a cancellation. Signals go
+    /// through the parent, which alone knows that the process id has not been reused.
     Interrupt {
         worker: usize,
     },
@@ -170,88 +156,4 @@ pub enum Event {
         /// `None` for an orderly exit.
         failure: Option<String>,
     },
-}
-
-pub struct Socket(OwnedFd);
-
-impl Socket {
-    /// The supervisor's end, and the descriptor for the prototype's.
-    pub fn pair() -> io::Result<(Self, OwnedFd)> {
-        let (ours, theirs) = socketpair(
-            AddressFamily::Unix,
-            SockType::SeqPacket,
-            None,
-            SockFlag::SOCK_CLOEXEC,
-        )?;
-        Ok((Self(ours), theirs))
-    }
-
-    pub fn set_nonblocking(&self) -> io::Result<()> {
-        use nix::fcntl::{FcntlArg, OFlag, fcntl};
-        fcntl(&self.0, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        Ok(())
-    }
-
-    pub fn send(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
-        let packet = serde_json::to_vec(message)?;
-        let raw: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
-        let rights = [ControlMessage::ScmRights(&raw)];
-        let data = [IoSlice::new(&packet)];
-        sendmsg::<()>(
-            self.as_raw_fd(),
-            &data,
-            &rights,
-            MsgFlags::MSG_NOSIGNAL,
-            None,
-        )?;
-        Ok(())
-    }
-
-    /// `None` once the peer has closed its end.
-    pub fn receive<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
-        let mut packet = vec![0; MAX_PACKET];
-        let mut space = nix::cmsg_space!([RawFd; MAX_DESCRIPTORS]);
-        let mut data = [IoSliceMut::new(&mut packet)];
-        let flags = MsgFlags::MSG_CMSG_CLOEXEC;
-        let received = recvmsg::<()>(self.as_raw_fd(), &mut data, Some(&mut space), flags)?;
-        let mut descriptors = Vec::new();
-        for message in received.cmsgs()? {
-            if let ControlMessageOwned::ScmRights(raw) = message {
-                // SAFETY: the kernel has just installed these descriptors, and nothing else owns them.
-                descriptors.extend(raw.iter().map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) }));
-            }
-        }
-        match received.bytes {
-            0 => Ok(None),
-            len => Ok(Some((serde_json::from_slice(&packet[..len])?, descriptors))),
-        }
-    }
-}
-
-impl From<OwnedFd> for Socket {
-    fn from(fd: OwnedFd) -> Self {
-        Self(fd)
-    }
-}
-
-impl AsFd for Socket {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
-impl AsRawFd for Socket {
-    fn as_raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
-    }
-}
-
-/// Reaps one child of this process, waiting for it if `block`. nix's `waitpid` would lose a child
-/// that a real-time signal has killed.
-pub fn reap_child(block: bool) -> Option<(i32, ExitStatus)> {
-    let mut status = 0;
-    // SAFETY: `status` is writable.
-    let pid =
-        unsafe { nix::libc::waitpid(-1, &mut status, if block { 0 } else { nix::libc::WNOHANG }) };
-    (pid > 0).then(|| (pid, ExitStatus::from_raw(status)))
 }

@@ -11,6 +11,8 @@ pub mod control;
 pub mod frame;
 pub mod hooks;
 pub mod notice;
+#[cfg(not(loom))]
+pub mod process;
 pub mod queue;
 pub mod request;
 pub mod restores;
@@ -19,6 +21,8 @@ mod ring;
 pub mod script;
 #[cfg(not(loom))]
 pub mod shared;
+#[cfg(not(loom))]
+pub mod socket;
 pub mod spans;
 #[cfg(not(loom))]
 pub mod tasks;

@@ -51,12 +51,10 @@ pub enum RecycleReason {
 }
 
 impl RecycleReason {
+    pub const NAMES: [&str; 3] = ["scheduled", "max_memory", "error"];
+
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Scheduled => "scheduled",
-            Self::MaxMemory => "max_memory",
-            Self::Error => "error",
-        }
+        Self::NAMES[self as usize]
     }
 }
 

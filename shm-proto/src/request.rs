@@ -108,6 +108,12 @@ impl<'a> Request<'a> {
         })
     }
 
+    /// As sent, without the query.
+    pub fn path(&self) -> &'a [u8] {
+        let mut parts = self.head.target.split(|&byte| byte == b'?');
+        parts.next().unwrap_or_default()
+    }
+
     pub fn query(&self) -> &'a [u8] {
         let mut parts = self.head.target.splitn(2, |&byte| byte == b'?');
         parts.nth(1).unwrap_or_default()

@@ -9,7 +9,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
-use shm_proto::control::reap_child;
+use shm_proto::process::reap_child;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 

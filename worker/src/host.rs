@@ -5,8 +5,9 @@ use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use shm_proto::control::{Boot, Event, Socket};
+use shm_proto::control::{Boot, Event};
 use shm_proto::notice::{Level, LogLine, Notice};
+use shm_proto::socket::Socket;
 
 use crate::request::Exchange;
 

@@ -14,9 +14,11 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{ForkResult, Pid, dup2_stdin, fork, getpid, getppid};
 use php_sapi::Engine;
 use shm_proto::channel::Sender;
-use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation, Socket, reap_child};
+use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation};
 use shm_proto::notice::Level;
+use shm_proto::process::{is_running, reap_child};
 use shm_proto::queue::Claimer;
+use shm_proto::socket::Socket;
 use shm_proto::tasks::FIRST_SEAT;
 
 use crate::host::{self, Role};
@@ -169,8 +171,7 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
 }
 
 fn occupation(engine: &Engine, worker: Pid) -> Option<Occupation> {
-    let status = std::fs::read_to_string(format!("/proc/{worker}/status")).ok()?;
-    Some(match status.contains("State:\tR") {
+    Some(match is_running(worker.as_raw())? {
         false => Occupation::Waiting,
         true if engine.is_in_native_call(worker.as_raw()).unwrap_or(false) => {
             Occupation::NativeCall

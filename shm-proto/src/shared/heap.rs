@@ -1,6 +1,5 @@
 //! The mapping, and where things are in it: a header, the entries, the journal, and the arena.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicU64;
@@ -87,8 +86,7 @@ pub struct Heap {
 }
 
 pub(super) fn random() -> u64 {
-    // A fork inherits the hasher's keys.
-    RandomState::new().hash_one((std::process::id(), crate::monotonic_nanos()))
+    getrandom::u64().expect("the kernel gives random numbers")
 }
 
 impl Heap {

@@ -18,6 +18,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::{Value, json};
+use shm_proto::process::resident_bytes;
 use shm_proto::shared::Heap;
 use tokio::net::TcpListener;
 
@@ -245,10 +246,4 @@ fn describe(worker: WorkerStatus) -> Value {
         "requests_in_flight": worker.held,
         "requests": requests.collect::<Value>(),
     })
-}
-
-fn resident_bytes(pid: u32) -> Option<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes = status.split_once("VmRSS:")?.1.split_whitespace().next()?;
-    kibibytes.parse().ok().map(|count: u64| count * 1024)
 }

@@ -9,7 +9,7 @@ use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
 };
 
-use shm_proto::notice::Fallback;
+use shm_proto::notice::{Fallback, RecycleReason};
 
 use crate::admission::Refusal;
 use crate::profiler::{Format, Source};
@@ -220,7 +220,7 @@ metrics! {
         worker_requests_handled_total: IntCounter = m.counter(), "Requests that a handler has finished.";
         worker_soft_resets_total: IntCounter = m.counter(), "Resets of request state between requests.";
         worker_recycles_total: IntCounter = m.counter(), "Workers replaced by a recycle.";
-        worker_recycles_by_reason_total: Labelled = m.labelled("reason", &["scheduled", "max_memory", "error"]).with_zeros(),
+        worker_recycles_by_reason_total: Labelled = m.labelled("reason", &RecycleReason::NAMES).with_zeros(),
             "Recycles by cause.";
         worker_memory_bytes: GaugeVec = m.gauges("worker"), "The PHP heap at the end of each worker's last request.";
         worker_uptime_seconds: GaugeVec = m.gauges("worker"), "The age of each worker process.";

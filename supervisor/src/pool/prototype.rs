@@ -5,7 +5,8 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 
-use shm_proto::control::{Boot, Command, Event, PROTOTYPE_ARGUMENT, Socket};
+use shm_proto::control::{Boot, Command, Event, PROTOTYPE_ARGUMENT};
+use shm_proto::socket::Socket;
 use tokio::io::unix::AsyncFd;
 
 use crate::children::Child;

@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use shm_proto::control::Socket;
+use shm_proto::socket::Socket;
 
 use crate::children::Child;
 

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use nix::unistd::{SysconfVar, sysconf};
 use php_sapi::extension::{
     Call, Class, Declarations, ERROR, RUNTIME_EXCEPTION, Result, State, Value,
 };
+use shm_proto::process::resident_bytes;
 
 use crate::host::{with_exchange, worker_id};
 use crate::resident;
@@ -44,12 +44,6 @@ fn current(_: &Call) -> Result<Value> {
     Ok(copy)
 }
 
-fn resident_bytes() -> Option<i64> {
-    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
-    let pages: i64 = sizes.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * sysconf(SysconfVar::PAGE_SIZE).ok()??)
-}
-
 fn serve(call: &Call) -> Result<()> {
     if !resident::is_enabled() {
         return Err(
@@ -77,7 +71,8 @@ pub(super) fn declare(api: &Declarations) {
             Ok(php_sapi::memory::usage() as i64)
         })
         .method("rss(): int", |_| {
-            resident_bytes().ok_or_else(|| RUNTIME_EXCEPTION.throw("Cannot read /proc/self/statm"))
+            (resident_bytes(std::process::id()).map(|bytes| bytes as i64))
+                .ok_or_else(|| RUNTIME_EXCEPTION.throw("Cannot read /proc/self/statm"))
         })
         .method("maxMemoryBytes(): int", |_| {
             Ok(resident::settings().map_or(0, |settings| settings.max_memory_bytes as i64))

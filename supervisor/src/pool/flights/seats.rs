@@ -39,10 +39,9 @@ impl Flight {
     }
 
     pub(super) fn describe(&self, now: Duration) -> Option<Running> {
-        let head = Request::decode(&self.request.encoded).ok()?.head;
-        let path = head.target.split(|&byte| byte == b'?').next()?;
-        let [id, method, path] =
-            [head.id, head.method, path].map(|text| String::from_utf8_lossy(text).into_owned());
+        let request = Request::decode(&self.request.encoded).ok()?;
+        let [id, method, path] = [request.head.id, request.head.method, request.path()]
+            .map(|text| String::from_utf8_lossy(text).into_owned());
         Some(Running {
             age: self.age(now),
             id,

@@ -43,11 +43,6 @@ fn text(part: for<'a> fn(&Request<'a>) -> &'a [u8]) -> impl Fn(&Call) -> Result<
     move |call| read(call, |request| part(request).into())
 }
 
-fn path<'a>(request: &Request<'a>) -> &'a [u8] {
-    let target = request.head.target;
-    split_at_first(target, b'?').map_or(target, |(path, _)| path)
-}
-
 fn host<'a>(request: &Request<'a>) -> &'a [u8] {
     match request.head.server_name {
         // What stands in for a missing `Host`.
@@ -188,7 +183,7 @@ pub(super) fn declare(api: &Declarations) {
         .method("isMethod(string $method): bool", |call| {
             read(call, |it| it.head.method.eq_ignore_ascii_case(call.arg(0)))
         })
-        .method("path(): string", text(path))
+        .method("path(): string", text(|it| it.path()))
         .method("fullUri(): string", |call| read(call, full_uri))
         .method("scheme(): string", text(|it| it.head.scheme))
         .method("isSecure(): bool", |call| {
