@@ -1,8 +1,11 @@
 //! The listener for probes and monitoring. It shares no limit with the public one.
 
 mod gauges;
+mod metrics;
 mod settings;
+mod workers;
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -18,14 +21,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::{Value, json};
-use shm_proto::process::resident_bytes;
 use shm_proto::shared::Heap;
 use tokio::net::TcpListener;
 
 use crate::config::{Sizing, Variables};
 use crate::http::Handler;
 use crate::metrics::METRICS;
-use crate::pool::{Health, Pool, WorkerStatus};
+use crate::pool::{Health, Pool};
 use crate::profiler::Profiler;
 use crate::server::listener;
 use crate::shared;
@@ -36,8 +38,9 @@ const JSON: &str = "application/json";
 const JSON_IN_UTF8: &str = "application/json; charset=utf-8";
 const EXPOSITION: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// How many of each worker's requests `/__workers` lists.
-const MAX_LISTED: usize = 1000;
+pub fn query_parameter<'a>(query: &'a str, name: &str) -> Option<Cow<'a, str>> {
+    form_urlencoded::parse(query.as_bytes()).find_map(|(key, value)| (key == name).then_some(value))
+}
 
 pub struct Internal {
     variables: Arc<Variables>,
@@ -166,13 +169,11 @@ impl Internal {
                 JSON,
                 settings::show(&self.variables, &self.sizing, &self.handler).to_string(),
             ),
-            "/__workers" => {
-                let workers: Value = (self.pool.iter())
-                    .flat_map(|pool| pool.status(MAX_LISTED).workers)
-                    .map(describe)
-                    .collect();
-                (StatusCode::OK, JSON, workers.to_string())
-            }
+            "/__workers" => (
+                StatusCode::OK,
+                JSON,
+                workers::list(self.pool.as_deref()).to_string(),
+            ),
             _ => refusal(StatusCode::NOT_FOUND),
         }
     }
@@ -196,54 +197,4 @@ impl Internal {
     fn heap(&self) -> Option<&Heap> {
         self.pool.as_ref()?.heap.as_ref()
     }
-
-    fn metrics(&self) -> String {
-        METRICS
-            .uptime_seconds
-            .set(self.started.elapsed().as_secs_f64());
-        let mut families = Vec::new();
-        if let Some(pool) = &self.pool {
-            gauges::set(&mut pool.status(0), &self.sizing);
-            families = METRICS.with_a_queue.gather();
-            let limits = crate::tasks::Limits::new(&self.variables);
-            families.extend(crate::tasks::metrics(limits, pool.tasks_in_flight()));
-            if self.variables.is_worker_mode() {
-                families.extend(METRICS.in_worker_mode.gather());
-            }
-            if self.variables.snapshot().is_some() {
-                families.extend(METRICS.in_snapshot_mode.gather());
-            }
-        }
-        if self.exporter.is_some() {
-            families.extend(METRICS.with_export.gather());
-        }
-        if self.profiler.is_some() {
-            families.extend(METRICS.with_profiler.gather());
-        }
-        families.extend(METRICS.always.gather());
-        let mut page = prometheus::TextEncoder::new()
-            .encode_to_string(&families)
-            .unwrap_or_default();
-        if let Some(heap) = self
-            .heap()
-            .filter(|_| self.variables.shared_metrics_enabled)
-        {
-            shared::metrics::append(heap, &mut page);
-        }
-        page
-    }
-}
-
-fn describe(worker: WorkerStatus) -> Value {
-    let requests = (worker.requests.iter()).map(|request| {
-        json!({ "request_id": request.id, "method": request.method, "path": request.path, "age_seconds": request.age.as_secs_f64() })
-    });
-    json!({
-        "slot": worker.slot,
-        "pid": worker.pid,
-        "generation": worker.generation,
-        "memory_bytes": resident_bytes(worker.pid),
-        "requests_in_flight": worker.held,
-        "requests": requests.collect::<Value>(),
-    })
 }

@@ -1,5 +1,6 @@
 //! `/__profiler/` on the internal server.
 
+use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use super::run::{is_run_id, unix_millis};
 use super::store::Store;
 use super::triggers::{Source, Token};
 use crate::config::{Variables, parse};
+use crate::internal::query_parameter;
 use crate::metrics::{Labelled, METRICS};
 
 const PREFIX: &str = "/__profiler";
@@ -74,10 +76,6 @@ fn json(value: &Value) -> Response {
     respond(StatusCode::OK, "application/json", value.to_string())
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// It holds no data. So it can be the body of a 401 too, and ask a browser's user for the token.
 fn page(status: StatusCode) -> Response {
     let nonce = format!("{:032x}", fastrand::u128(..));
@@ -90,8 +88,8 @@ fn page(status: StatusCode) -> Response {
     with_header(response, header::CONTENT_SECURITY_POLICY, &policy)
 }
 
-fn parameter<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
-    (head.uri.query()?.split('&')).find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
+fn parameter<'a>(head: &'a Parts, name: &str) -> Option<Cow<'a, str>> {
+    query_parameter(head.uri.query()?, name)
 }
 
 fn stats() -> Value {
@@ -175,12 +173,15 @@ impl Routes {
     }
 
     fn signature(&self, path: &str, expires: u64) -> String {
-        hex(hmac::sign(&self.signing_key, format!("{expires} {path}").as_bytes()).as_ref())
+        hex::encode(hmac::sign(
+            &self.signing_key,
+            format!("{expires} {path}").as_bytes(),
+        ))
     }
 
     fn is_signed(&self, head: &Parts) -> bool {
         let verify = || {
-            let expires = parse::number(parameter(head, "expires")?).ok()?;
+            let expires = parse::number(&parameter(head, "expires")?).ok()?;
             let (offered, right) = (
                 parameter(head, "signature")?,
                 self.signature(head.uri.path(), expires),
@@ -213,8 +214,10 @@ impl Routes {
     fn list(&self, head: &Parts) -> io::Result<Response> {
         let number = |name, default| {
             let given = parameter(head, name).filter(|text| !text.is_empty());
-            (given.map_or(Ok(default), parse::count::<usize, 0>))
-                .map_err(|problem| format!("{name} is invalid: {problem}"))
+            (given
+                .as_deref()
+                .map_or(Ok(default), parse::count::<usize, 0>))
+            .map_err(|problem| format!("{name} is invalid: {problem}"))
         };
         let (limit, offset) = match (number("limit", 100), number("offset", 0)) {
             (Ok(limit), Ok(offset)) => (limit, offset),

@@ -1,9 +1,10 @@
 //! The `oxphp_shared_*` series, read from the heap at each scrape.
 
-use std::fmt::{Display, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use shm_proto::shared::inspect::View;
+use prometheus::proto::MetricType::{self, COUNTER, GAUGE, HISTOGRAM};
+use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily};
+use shm_proto::shared::inspect::{PoolTally, View};
 use shm_proto::shared::{Heap, Kind, Line, WAIT_BUCKETS};
 
 use super::{Totals, ratio};
@@ -11,26 +12,43 @@ use super::{Totals, ratio};
 /// A scrape can miss an entry while it is being freed, and a counter must not go back.
 static HIGHEST_OPERATIONS: [AtomicU64; Kind::ALL.len()] = [const { AtomicU64::new(0) }; _];
 
-struct Page<'a> {
-    text: &'a mut String,
-    family: &'static str,
-}
+struct Page(Vec<MetricFamily>);
 
-impl Page<'_> {
-    fn family(&mut self, name: &'static str, type_: &str, help: &str) -> &mut Self {
-        self.family = name;
-        let _ = writeln!(self.text, "# HELP oxphp_shared_{name} {help}");
-        let _ = writeln!(self.text, "# TYPE oxphp_shared_{name} {type_}");
+impl Page {
+    /// The samples that follow belong to it. It needs at least one.
+    fn family(&mut self, name: &str, type_: MetricType, help: &str) -> &mut Self {
+        let mut family = MetricFamily::default();
+        family.set_name(format!("oxphp_shared_{name}"));
+        family.set_help(help.into());
+        family.set_field_type(type_);
+        self.0.push(family);
         self
     }
 
-    /// No label's value needs escaping.
-    fn sample(&mut self, suffix_and_labels: impl Display, value: impl Display) {
-        let family = self.family;
-        let _ = writeln!(
-            self.text,
-            "oxphp_shared_{family}{suffix_and_labels} {value}"
-        );
+    fn add(&mut self, labels: &[(&str, &str)]) -> &mut Metric {
+        let pair = |&(name, value): &(&str, &str)| {
+            let mut pair = LabelPair::default();
+            pair.set_name(name.into());
+            pair.set_value(value.into());
+            pair
+        };
+        let metrics = self
+            .0
+            .last_mut()
+            .expect("a family comes first")
+            .mut_metric();
+        metrics.push(Metric::from_label(labels.iter().map(pair).collect()));
+        metrics.last_mut().expect("it has just been added")
+    }
+
+    /// The family's type decides which of the two values is shown.
+    fn sample(&mut self, labels: &[(&str, &str)], value: f64) {
+        let (mut counter, mut gauge) = (Counter::default(), Gauge::default());
+        counter.set_value(value);
+        gauge.set_value(value);
+        let metric = self.add(labels);
+        metric.set_counter(counter);
+        metric.set_gauge(gauge);
     }
 }
 
@@ -53,29 +71,32 @@ const PER_ENTRY: &[(Kind, &str, &str, Figure)] = &[
     (Kind::Pool, "pool_waiting", "Callers that wait for a resource.", |heap, it| heap.pool_stats(it.entry).waiting as f64),
 ];
 
-pub fn append(heap: &Heap, text: &mut String) {
-    let page = &mut Page { text, family: "" };
-    server_wide(heap, page);
+pub fn gather(heap: &Heap) -> Vec<MetricFamily> {
+    let mut page = Page(Vec::new());
+    server_wide(heap, &mut page);
     let views: Vec<_> = (heap.views())
         .filter(|view| matches!(view.kind, Kind::Channel | Kind::Map | Kind::Pool))
         .collect();
     let of = |kind| views.iter().copied().filter(move |view| view.kind == kind);
     for &(kind, name, help, figure) in PER_ENTRY.iter().filter(|it| of(it.0).next().is_some()) {
         let type_ = if name.ends_with("_total") {
-            "counter"
+            COUNTER
         } else {
-            "gauge"
+            GAUGE
         };
         page.family(name, type_, help);
-        let label = kind.name().to_ascii_lowercase();
+        let label = format!("{}_id", kind.name().to_ascii_lowercase());
         for view in of(kind) {
-            let id = view.entry.id();
-            page.sample(format_args!("{{{label}_id=\"{id}\"}}"), figure(heap, view));
+            page.sample(
+                &[(&label, &view.entry.id().to_string())],
+                figure(heap, view),
+            );
         }
     }
     if of(Kind::Pool).next().is_some() {
-        pools(of(Kind::Pool), page);
+        pools(of(Kind::Pool), &mut page);
     }
+    page.0
 }
 
 fn server_wide(heap: &Heap, page: &mut Page) {
@@ -86,78 +107,79 @@ fn server_wide(heap: &Heap, page: &mut Page) {
     let mut by_kind = |name, type_, help, figure: fn(Totals) -> u64| {
         page.family(name, type_, help);
         for (kind, totals) in Kind::ALL.into_iter().zip(totals) {
-            page.sample(format_args!("{{type=\"{}\"}}", kind.name()), figure(totals));
+            page.sample(&[("type", kind.name())], figure(totals) as f64);
         }
     };
-    by_kind("objects_total", "gauge", "Live entries.", |it| it.count);
-    by_kind("bytes", "gauge", "Accounted bytes.", |it| it.bytes);
+    by_kind("objects_total", GAUGE, "Live entries.", |it| it.count);
+    by_kind("bytes", GAUGE, "Accounted bytes.", |it| it.bytes);
     by_kind(
         "operations_total",
-        "counter",
+        COUNTER,
         "Calls, failed ones included.",
         |it| it.operations,
     );
     let (entries, bytes) = (heap.entry_count(), heap.accounted_bytes());
-    (page.family("total_bytes", "gauge", "Accounted bytes, names included.")).sample("", bytes);
+    (page.family("total_bytes", GAUGE, "Accounted bytes, names included."))
+        .sample(&[], bytes as f64);
     page.family(
         "capacity_saturation",
-        "gauge",
+        GAUGE,
         "The share of a limit that is in use.",
     );
     page.sample(
-        "{kind=\"entries\"}",
+        &[("kind", "entries")],
         ratio(entries, heap.settings.max_entries),
     );
-    page.sample("{kind=\"bytes\"}", ratio(bytes, heap.settings.max_bytes));
+    page.sample(&[("kind", "bytes")], ratio(bytes, heap.settings.max_bytes));
     (page.family(
         "deadlock_detected_total",
-        "counter",
+        COUNTER,
         "Wait cycles between mutexes.",
     ))
-    .sample("", heap.deadlocks());
+    .sample(&[], heap.deadlocks() as f64);
 }
 
 fn pools<'a>(views: impl Iterator<Item = View<'a>>, page: &mut Page) {
     let pools: Vec<_> = views
-        .map(|view| {
-            (
-                format!("pool_id=\"{}\"", view.entry.id()),
-                view.pool_tally(),
-            )
-        })
+        .map(|view| (view.entry.id().to_string(), view.pool_tally()))
         .collect();
     page.family(
         "pool_acquire_total",
-        "counter",
+        COUNTER,
         "Attempts to acquire a resource.",
     );
     for (id, tally) in &pools {
         let results = ["ok", "timeout", "closed", "saturated"];
         for (result, count) in results.into_iter().zip(tally.acquisitions) {
-            page.sample(format_args!("{{{id},result=\"{result}\"}}"), count);
+            page.sample(&[("pool_id", id), ("result", result)], count as f64);
         }
     }
-    page.family("pool_evicted_total", "counter", "Resources destroyed.");
+    page.family("pool_evicted_total", COUNTER, "Resources destroyed.");
     for (id, tally) in &pools {
         for (reason, count) in ["idle_timeout", "evict", "shutdown"]
             .into_iter()
             .zip(tally.evictions)
         {
-            page.sample(format_args!("{{{id},reason=\"{reason}\"}}"), count);
+            page.sample(&[("pool_id", id), ("reason", reason)], count as f64);
         }
     }
-    page.family("pool_wait_seconds", "histogram", "The wait for a resource.");
+    page.family("pool_wait_seconds", HISTOGRAM, "The wait for a resource.");
     for (id, tally) in &pools {
-        let bounds = WAIT_BUCKETS
-            .iter()
-            .map(f64::to_string)
-            .chain(["+Inf".into()]);
-        let mut total = 0u64;
-        for (bound, count) in bounds.zip(tally.waits) {
-            total = total.saturating_add(count);
-            page.sample(format_args!("_bucket{{{id},le=\"{bound}\"}}"), total);
-        }
-        page.sample(format_args!("_sum{{{id}}}"), tally.waited.as_secs_f64());
-        page.sample(format_args!("_count{{{id}}}"), total);
+        page.add(&[("pool_id", id)]).set_histogram(waits(tally));
     }
+}
+
+fn waits(tally: &PoolTally) -> Histogram {
+    let up_to = |end: usize| (tally.waits[..end].iter().copied()).fold(0, u64::saturating_add);
+    let bucket = |(bound, end)| {
+        let mut bucket = Bucket::default();
+        bucket.set_upper_bound(bound);
+        bucket.set_cumulative_count(up_to(end));
+        bucket
+    };
+    let mut histogram = Histogram::default();
+    histogram.set_bucket(WAIT_BUCKETS.into_iter().zip(1..).map(bucket).collect());
+    histogram.set_sample_count(up_to(tally.waits.len()));
+    histogram.set_sample_sum(tally.waited.as_secs_f64());
+    histogram
 }

@@ -11,6 +11,7 @@ use shm_proto::shared::{Heap, Kind, Line};
 use super::preview::Preview;
 use super::{Totals, ratio};
 use crate::config::Variables;
+use crate::internal::query_parameter;
 
 const MOST_ENTRIES: u64 = 500;
 const MOST_EDGES: u64 = 10_000;
@@ -108,7 +109,7 @@ fn item(view: View) -> Value {
 
 impl<'a> Request<'a> {
     fn number(&self, name: &str, default: Option<u64>) -> Answer<u64> {
-        let given = (self.query.split('&')).find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+        let given = query_parameter(self.query, name);
         (given.map_or(default, |text| text.parse().ok())).ok_or_else(|| {
             (
                 StatusCode::BAD_REQUEST,
