@@ -63,8 +63,20 @@ impl Config {
         }
         let sizing = Sizing::new(&variables, Cpus::detect(), memory::cgroup_limit(), report);
         let tls = Tls::new(&variables, report);
+        if variables.otel_enabled {
+            clamp_ratio(
+                "OTEL_TRACES_SAMPLER_ARG",
+                &mut variables.otel_traces_sampler_arg,
+                report,
+            );
+        }
+        clamp_ratio(
+            "PROFILER_SAMPLE_RATE",
+            &mut variables.profiler_sample_rate,
+            report,
+        );
         let collector = Collector::new(&variables, report);
-        let profile_destination = profiler::check(&mut variables, report);
+        let profile_destination = profiler::check(&variables, report);
         let site = Site::load(&variables, report).filter(|_| report.errors.is_empty())?;
         Some(Self {
             variables,
@@ -74,6 +86,15 @@ impl Config {
             collector,
             profile_destination,
         })
+    }
+}
+
+fn clamp_ratio(name: &str, ratio: &mut f64, report: &mut Report) {
+    let given = std::mem::replace(ratio, ratio.clamp(0.0, 1.0));
+    if given != *ratio {
+        report.warn(format!(
+            "{name}=\"{given}\" is not from 0 to 1; using {ratio}"
+        ));
     }
 }
 

@@ -35,6 +35,12 @@ pub fn count<T: TryFrom<u64>, const MIN: u64>(text: &str) -> Parsed<T> {
     between::<_, MIN, { u32::MAX as u64 }>(text)
 }
 
+/// Any number, so that one out of range gets a warning and the nearest bound.
+pub fn ratio(text: &str) -> Parsed<f64> {
+    (text.parse().ok().filter(|ratio: &f64| !ratio.is_nan()))
+        .ok_or_else(|| "expected a number from 0 to 1".into())
+}
+
 pub fn seconds<const MIN: u64>(text: &str) -> Parsed<Duration> {
     count::<_, MIN>(text).map(Duration::from_secs)
 }

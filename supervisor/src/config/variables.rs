@@ -156,7 +156,7 @@ variables! {
     otel_service_version: String, parse::text, Stop;
     otel_resource_attributes: Vec<(String, String)>, traces::parse_pairs, Warn;
     otel_traces_sampler: traces::SamplerRule = "parentbased_traceidratio", traces::SamplerRule::parse, Warn;
-    otel_traces_sampler_arg: f64 = "1.0", traces::parse_ratio, Warn;
+    otel_traces_sampler_arg: f64 = "1.0", parse::ratio, Warn;
     otel_bsp_max_queue_size: usize = "2048", parse::between::<_, 1, 1_000_000>, Stop;
     otel_bsp_max_export_batch_size: usize = "512", parse::count::<_, 1>, Stop;
     otel_bsp_schedule_delay: Duration = "5000", parse::some_milliseconds, Stop;
@@ -168,7 +168,7 @@ variables! {
 
     profiler_enabled: bool = "false", parse::boolean, Stop;
     profiler_auth_token: String, parse::text, StopWithoutValue;
-    profiler_sample_rate: f64 = "0.0", traces::parse_ratio, Warn;
+    profiler_sample_rate: f64 = "0.0", parse::ratio, Warn;
     profiler_exclude_paths: PhpDenyPaths, PhpDenyPaths::parse, Stop;
     profiler_internal: bool = "false", parse::boolean, Stop;
     profiler_max_spans: u32 = "50000", parse::between::<_, 1, 1_000_000>, Warn;

@@ -52,15 +52,7 @@ pub(super) fn formats(variables: &Variables, mut warn: impl FnMut(String)) -> Ve
 }
 
 /// Returns where runs are pushed to, if anywhere.
-pub fn check(variables: &mut Variables, report: &mut Report) -> Option<Destination> {
-    let rate = variables.profiler_sample_rate;
-    let clamped = rate.clamp(0.0, 1.0);
-    if clamped != rate {
-        report.warn(format!(
-            "PROFILER_SAMPLE_RATE=\"{rate}\" is not from 0 to 1; using {clamped}"
-        ));
-        variables.profiler_sample_rate = clamped;
-    }
+pub fn check(variables: &Variables, report: &mut Report) -> Option<Destination> {
     formats(variables, |warning| report.warn(warning));
     if variables.profiler_enabled {
         if variables.profiler_auth_token.is_none() {

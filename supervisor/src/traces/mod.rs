@@ -10,4 +10,4 @@ mod transport;
 pub use context::TraceContext;
 pub use exporter::Exporter;
 pub use sampler::{Sampler, SamplerRule};
-pub use settings::{Collector, apm, describe, parse_pairs, parse_ratio};
+pub use settings::{Collector, apm, describe, parse_pairs};

@@ -45,7 +45,7 @@ impl Sampler {
         let ratio = rule.ratio.unwrap_or(variables.otel_traces_sampler_arg);
         (exports || variables.trace_context).then_some(Self {
             follows_caller: rule.follows_caller || !exports,
-            ratio: if exports { ratio.clamp(0.0, 1.0) } else { 1.0 },
+            ratio: if exports { ratio } else { 1.0 },
             exports,
         })
     }

@@ -43,11 +43,6 @@ pub fn parse_pairs(text: &str) -> Parsed<Vec<(String, String)>> {
     pairs.ok_or_else(|| "expected a list of key=value".into())
 }
 
-pub fn parse_ratio(text: &str) -> Parsed<f64> {
-    (text.parse().ok().filter(|ratio: &f64| !ratio.is_nan()))
-        .ok_or_else(|| "expected a number from 0 to 1".into())
-}
-
 /// `None` unless APM is on.
 pub fn apm(variables: &Variables) -> Option<Apm> {
     (variables.otel_enabled && variables.otel_apm_enabled).then_some(Apm {
@@ -113,13 +108,7 @@ impl Collector {
             }
             return None;
         }
-        let ratio = variables.otel_traces_sampler_arg;
-        if !(0.0..=1.0).contains(&ratio) {
-            let clamped = ratio.clamp(0.0, 1.0);
-            report.warn(format!(
-                "OTEL_TRACES_SAMPLER_ARG=\"{ratio}\" is not from 0 to 1; using {clamped}"
-            ));
-        }
+
         if apm(variables).is_some_and(|apm| apm.captures_parameters) {
             report.warn("OTEL_APM_DB_CAPTURE_PARAMS_ENABLED sends the values of SQL parameters, which may be personal data, to the collector");
         }
