@@ -12,7 +12,6 @@ use super::flights::{Flights, Submission};
 use super::{Pool, Rules, now};
 use crate::admission::{self, Admission};
 use crate::config::Variables;
-use crate::metrics::UNLISTED;
 use crate::tasks::Limits;
 
 pub(super) struct AsyncCrew {
@@ -25,25 +24,14 @@ pub(super) struct AsyncCrew {
 }
 
 impl AsyncCrew {
-    pub(super) fn new(variables: &Variables) -> Option<Self> {
+    pub(super) fn new(variables: &Variables, for_requests: &Rules) -> Option<Self> {
         let limits = Limits::new(variables);
         let queue = admission::Limits {
             capacity: limits.queue_capacity,
             max_waiting: 0,
             max_waiting_bytes: 0,
         };
-        let rules = Rules {
-            min_workers: limits.workers,
-            max_workers: limits.workers,
-            idle_time: variables.php_workers_idle_seconds,
-            drain_time: variables.drain_timeout_seconds,
-            resident: true,
-            concurrency: limits.max_fibers,
-            max_memory_bytes: variables.worker_max_memory_mib << 20,
-            snapshot: None,
-            first_seat: shm_proto::tasks::FIRST_SEAT,
-            metrics: &UNLISTED,
-        };
+        let rules = for_requests.for_tasks(limits);
         (limits.workers > 0).then(|| Self {
             limits,
             bootstrap: variables.async_bootstrap.clone(),
