@@ -2,6 +2,7 @@
 //!
 //! A thread of its own encodes and stores each run after its response.
 
+mod destination;
 mod directory;
 mod formats;
 mod push;
@@ -22,8 +23,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::config::Variables;
 use crate::metrics::METRICS;
 use crate::recording::{Consumer, Record};
+pub use destination::Destination;
 pub use formats::Format;
-pub use push::Destination;
 use push::Pusher;
 use routes::Routes;
 use run::Run;

@@ -1,6 +1,8 @@
 //! Decides which script or file answers a path.
 
+mod denials;
 mod deny;
+mod entry;
 mod path;
 mod recent;
 mod root;
@@ -11,9 +13,9 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use crate::metrics::METRICS;
 pub use deny::PhpDenyPaths;
-use deny::{Action, DenyFile, Fallback};
+use deny::{DenyFile, Fallback};
+use entry::Entry;
 use path::{CleanPath, is_php};
 use recent::Recent;
 use root::Lookup;
@@ -49,15 +51,6 @@ impl Script {
 }
 
 type Routed = Result<Route, StatusCode>;
-
-/// `ENTRY_FILE`, resolved at start-up.
-struct Entry {
-    name: String,
-    file: PathBuf,
-    resolved: Option<PathBuf>,
-    /// It is the bootstrap of worker mode, so its code is in memory and the file is not needed.
-    resident: bool,
-}
 
 enum Mode {
     /// Any script runs by its own URL.
@@ -141,68 +134,6 @@ impl Router {
             _ => self.traditional(&path)?,
         };
         self.unless_denied_to_run(route, &path)
-    }
-
-    fn denied_by_file(&self, name: &str, path: &CleanPath) -> Option<Routed> {
-        let rule = self
-            .deny_file
-            .as_ref()?
-            .rule_for(name)
-            .filter(|rule| rule.action == Action::Deny)?;
-        tracing::debug!(
-            path = path.as_str(),
-            rule = rule.written,
-            "request denied by .oxphpdeny"
-        );
-        METRICS.path_deny_total.inc();
-        Some(self.deny(path, &rule.written))
-    }
-
-    fn denied_to_run(&self, script: &str, path: &CleanPath) -> Option<Routed> {
-        let pattern = self.php_deny_paths.as_ref()?.pattern_for(script)?;
-        tracing::info!(
-            path = path.as_str(),
-            pattern,
-            "PHP execution denied by PHP_DENY_PATHS"
-        );
-        METRICS.php_deny_total.inc();
-        Some(self.deny(path, pattern))
-    }
-
-    /// Tests the script that a path has led to, by its own name and by where its links lead.
-    fn unless_denied_to_run(&self, route: Route, path: &CleanPath) -> Routed {
-        let Route::Script(
-            script @ Script {
-                denied_by: None, ..
-            },
-        ) = &route
-        else {
-            return Ok(route);
-        };
-        let target = (script.resolved.as_ref())
-            .and_then(|real| real.strip_prefix(self.root.path()).ok()?.to_str());
-        let denial =
-            (self.denied_to_run(&script.name, path)).or_else(|| self.denied_to_run(target?, path));
-        denial.unwrap_or(Ok(route))
-    }
-
-    fn deny(&self, path: &CleanPath, pattern: &str) -> Routed {
-        let name = match &self.fallback {
-            Fallback::Status(status) => return Err(*status),
-            Fallback::Script(name) => name,
-        };
-        let whole = path.as_str();
-        let denied_path = whole
-            .strip_suffix('/')
-            .filter(|rest| !rest.is_empty())
-            .unwrap_or(whole);
-        let Some(Route::Script(script)) = self.file_at(name, denied_path)? else {
-            return Err(NOT_FOUND);
-        };
-        Ok(Route::Script(Script {
-            denied_by: Some(pattern.into()),
-            ..script
-        }))
     }
 
     fn look_up(&self, relative: &str) -> Result<Lookup, StatusCode> {
@@ -293,35 +224,6 @@ impl Router {
             true => Err(NOT_FOUND),
             false => entry.route(""),
         }
-    }
-}
-
-impl Entry {
-    fn script(&self) -> Script {
-        Script {
-            name: self.name.clone(),
-            file: self.file.clone(),
-            resolved: self.resolved.clone(),
-            path_info: String::new(),
-            denied_by: None,
-        }
-    }
-
-    fn route(&self, path_info: &str) -> Routed {
-        if self.resident {
-            return Ok(Route::Script(Script {
-                path_info: path_info.into(),
-                ..self.script()
-            }));
-        }
-        let real = self.resolved.as_ref().unwrap_or(&self.file);
-        let metadata = real.metadata().ok().filter(|metadata| metadata.is_file());
-        let found = Found {
-            path: self.file.clone(),
-            resolved: self.resolved.clone(),
-            metadata: metadata.ok_or(NOT_FOUND)?,
-        };
-        to_route(&self.name, found, path_info)
     }
 }
 

@@ -143,33 +143,3 @@ fn entry_only(entry_file: Option<&Path>, resident: bool) -> Result<Router, Strin
         recent: Recent::new(true),
     })
 }
-
-impl Entry {
-    /// The operator named this file, so it may lie anywhere.
-    fn resolve(root: &Path, written: &Path, resident: bool) -> Result<Self, String> {
-        let joined = root.join(written);
-        let problem = |problem: &dyn std::fmt::Display| {
-            format!(
-                "ENTRY_FILE={written:?} cannot be used: {}: {problem}",
-                joined.display()
-            )
-        };
-        let real = joined.canonicalize().map_err(|error| problem(&error))?;
-        let (Some(parent), Some(name), true) =
-            (joined.parent(), joined.file_name(), real.is_file())
-        else {
-            return Err(problem(&"not a regular file"));
-        };
-        let file = parent
-            .canonicalize()
-            .map_err(|error| problem(&error))?
-            .join(name);
-        let url_path = file.strip_prefix(root).unwrap_or(name.as_ref());
-        Ok(Self {
-            name: format!("/{}", url_path.display()),
-            resolved: (real != file).then_some(real),
-            file,
-            resident,
-        })
-    }
-}

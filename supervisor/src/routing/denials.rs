@@ -1,0 +1,70 @@
+//! Applies the access rules to a request.
+
+use super::deny::{Action, Fallback};
+use super::path::CleanPath;
+use super::{NOT_FOUND, Route, Routed, Router, Script};
+use crate::metrics::METRICS;
+
+impl Router {
+    pub(super) fn denied_by_file(&self, name: &str, path: &CleanPath) -> Option<Routed> {
+        let rule = self
+            .deny_file
+            .as_ref()?
+            .rule_for(name)
+            .filter(|rule| rule.action == Action::Deny)?;
+        tracing::debug!(
+            path = path.as_str(),
+            rule = rule.written,
+            "request denied by .oxphpdeny"
+        );
+        METRICS.path_deny_total.inc();
+        Some(self.deny(path, &rule.written))
+    }
+
+    pub(super) fn denied_to_run(&self, script: &str, path: &CleanPath) -> Option<Routed> {
+        let pattern = self.php_deny_paths.as_ref()?.pattern_for(script)?;
+        tracing::info!(
+            path = path.as_str(),
+            pattern,
+            "PHP execution denied by PHP_DENY_PATHS"
+        );
+        METRICS.php_deny_total.inc();
+        Some(self.deny(path, pattern))
+    }
+
+    /// Tests the script that a path has led to, by its own name and by where its links lead.
+    pub(super) fn unless_denied_to_run(&self, route: Route, path: &CleanPath) -> Routed {
+        let Route::Script(
+            script @ Script {
+                denied_by: None, ..
+            },
+        ) = &route
+        else {
+            return Ok(route);
+        };
+        let target = (script.resolved.as_ref())
+            .and_then(|real| real.strip_prefix(self.root.path()).ok()?.to_str());
+        let denial =
+            (self.denied_to_run(&script.name, path)).or_else(|| self.denied_to_run(target?, path));
+        denial.unwrap_or(Ok(route))
+    }
+
+    fn deny(&self, path: &CleanPath, pattern: &str) -> Routed {
+        let name = match &self.fallback {
+            Fallback::Status(status) => return Err(*status),
+            Fallback::Script(name) => name,
+        };
+        let whole = path.as_str();
+        let denied_path = whole
+            .strip_suffix('/')
+            .filter(|rest| !rest.is_empty())
+            .unwrap_or(whole);
+        let Some(Route::Script(script)) = self.file_at(name, denied_path)? else {
+            return Err(NOT_FOUND);
+        };
+        Ok(Route::Script(Script {
+            denied_by: Some(pattern.into()),
+            ..script
+        }))
+    }
+}
