@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use test_support::{Endpoint, Server, Site, Value, json};
+use test_support::{Endpoint, Server, Site, Value, is_root, json};
 
-use crate::privileges::{Installation, is_root};
+use crate::privileges::Installation;
 
 const PRINT_ARGV: &str = "echo json_encode($argv);";
 

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
-use test_support::{Endpoint, Process, Server, ServerBuilder, Signal, Site, run, wait_for};
+use test_support::{
+    Endpoint, Process, Server, ServerBuilder, Signal, Site, is_root, run, wait_for,
+};
 
 use crate::command_line::Ended;
 
@@ -16,10 +18,6 @@ const NEEDS_ROOT: &str = "started as root";
 
 fn id(arguments: &[&str]) -> String {
     run(Command::new("id").args(arguments)).trim().to_owned()
-}
-
-pub fn is_root() -> bool {
-    id(&["-u"]) == "0"
 }
 
 /// Both executables, in a directory that only its owner can enter.

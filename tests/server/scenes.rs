@@ -1,7 +1,7 @@
 //! Servers and situations that the tests of the pool, the PHP API and operations share.
 
 use test_support::{
-    Endpoint, PendingResponse, Process, Request, Response, Server, ServerBuilder, Value,
+    Endpoint, PendingResponse, Process, Request, Response, Server, ServerBuilder, Site, Value,
 };
 
 /// The scripts in `fixtures/pool`, and a queue that waits however slow the machine is.
@@ -109,4 +109,27 @@ pub fn preloading(builder: ServerBuilder, code: &str) -> ServerBuilder {
     builder
         .file("../preload.php", code)
         .ini("opcache.preload = preload.php")
+}
+
+/// Writes a release of these files, with a part and a preloaded class that say its number, and
+/// points `current` at it.
+pub fn deploy_release(site: &Site, release: usize, files: [(&str, String); 2]) {
+    let common = [
+        ("part.php", format!("<?php return {release};")),
+        (
+            "preload.php",
+            format!("<?php class Preloaded {{ const RELEASE = {release}; }}"),
+        ),
+    ];
+    for (name, contents) in files.into_iter().chain(common) {
+        site.write(&format!("../release-{release}/{name}"), contents);
+    }
+    site.link("../current", format!("release-{release}"));
+}
+
+/// How many snapshot workers have been replaced for this reason.
+pub fn fallback_count(server: &Server, reason: &str) -> u64 {
+    server.metric(&format!(
+        "oxphp_snapshot_fallbacks_total{{reason=\"{reason}\"}}"
+    ))
 }

@@ -1,20 +1,15 @@
 //! Hooks inside a snapshot-mode request, with all memory compared after each restore.
 
-use test_support::{Dns, Endpoint, MariaDb, Redis, Relay, Server, SlowHttp, assert_table};
+use test_support::{Dns, Endpoint, MariaDb, Redis, Relay, SlowHttp, assert_table};
 
 use super::builder;
+use crate::scenes::fallback_count;
 
 /// Plays a scene in two coroutines at once.
 const TWICE: &str = "<?php foreach ([1, 2] as $_) {
         OxPHP\\Coroutine::create(function () use (&$ended) { require 'clients.php'; $ended++; });
     }
     while ($ended < 2) usleep(1000);";
-
-fn fallbacks(server: &Server, reason: &str) -> u64 {
-    server.metric(&format!(
-        "oxphp_snapshot_fallbacks_total{{reason=\"{reason}\"}}"
-    ))
-}
 
 #[test]
 fn coroutines_wait_side_by_side_and_the_process_is_restored() {
@@ -57,13 +52,13 @@ fn coroutines_wait_side_by_side_and_the_process_is_restored() {
         let worker = play_all();
         assert_eq!([play_all(), play_all()], [&*worker; 2]);
         assert_table([("thread", 0), ("mapping", 0)], |reason| {
-            fallbacks(&server, reason)
+            fallback_count(&server, reason)
         });
 
         // Only a look-up that was cut short outlives its request.
         dns.hold.engage();
         server.get("/endless.php?doomed&scene=look-up");
         assert_ne!(server.get("/pid.php").text(), worker);
-        assert_eq!(fallbacks(&server, "thread"), 1);
+        assert_eq!(fallback_count(&server, "thread"), 1);
     });
 }

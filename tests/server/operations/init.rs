@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use test_support::{Endpoint, Process, Signal, program, wait_until};
+use test_support::{Endpoint, Process, Signal, is_root, program, wait_until};
 
-use crate::privileges::is_root;
 use crate::scenes::{assert_serves, running};
 
 /// Zombies included, which [`Process::children`] leaves out.

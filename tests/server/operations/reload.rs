@@ -6,7 +6,8 @@ use std::process::Command;
 use test_support::{Certificate, Endpoint, Load, Server, Signal, Site, program, run, wait_until};
 
 use crate::scenes::{
-    assert_serves, end_of, enqueue, health, hold, pool, preloading, records, running,
+    assert_serves, deploy_release, end_of, enqueue, health, hold, pool, preloading, records,
+    running,
 };
 
 const SUCCEEDED: &str = r#"oxphp_reloads_total{result="ok"}"#;
@@ -71,18 +72,8 @@ fn deploy(site: &Site, release: usize) {
         readfile($_SERVER['DOCUMENT_ROOT'] . '/version.txt');
         header('X-Cached: ' . opcache_get_status(false)['opcache_statistics']['num_cached_scripts']);"
     );
-    for (name, contents) in [
-        ("index.php", index),
-        ("part.php", format!("<?php return {release};")),
-        (
-            "preload.php",
-            format!("<?php class Preloaded {{ const RELEASE = {release}; }}"),
-        ),
-        ("version.txt", release.to_string()),
-    ] {
-        site.write(&format!("../release-{release}/{name}"), contents);
-    }
-    site.link("../current", format!("release-{release}"));
+    let version = ("version.txt", release.to_string());
+    deploy_release(site, release, [("index.php", index), version]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use test_support::{Endpoint, Server, json, program, run};
+use test_support::{Endpoint, Server, is_root, json, program, run};
 
 use super::{TRIGGER, profile, profiling, route, run_of};
 
@@ -101,7 +101,6 @@ fn routes_need_the_token_or_a_signature_for_that_one_file() {
 /// The page once its script has run.
 fn render(server: &Server, fragment: &str) -> String {
     let home = tempfile::TempDir::new().unwrap();
-    let is_root = std::os::unix::fs::MetadataExt::uid(&home.path().metadata().unwrap()) == 0;
     let page = run(Command::new(program("timeout"))
         .arg("120")
         .arg(program("chromium"))
@@ -117,7 +116,7 @@ fn render(server: &Server, fragment: &str) -> String {
             "--disable-component-update",
         ])
         .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        .args(is_root.then_some("--no-sandbox"))
+        .args(is_root().then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", home.path().display()))
         .args(["--virtual-time-budget=30000", "--dump-dom"])
         .arg(server.internal().url(&format!("/__profiler/{fragment}"))));

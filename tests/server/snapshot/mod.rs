@@ -12,6 +12,8 @@ mod warmth;
 
 use test_support::{Server, ServerBuilder};
 
+use crate::scenes::fallback_count;
+
 const REASONS: [&str; 5] = ["thread", "library", "mapping", "descriptor", "attribute"];
 
 /// One worker, so that each request meets the process that the last one used.
@@ -21,11 +23,6 @@ fn one_worker() -> ServerBuilder {
 
 /// The reasons for which workers have been replaced, with their counts.
 fn fallbacks(server: &Server) -> Vec<(&'static str, u64)> {
-    let count = |reason| {
-        server.metric(&format!(
-            "oxphp_snapshot_fallbacks_total{{reason=\"{reason}\"}}"
-        ))
-    };
-    let counts = REASONS.map(|reason| (reason, count(reason)));
+    let counts = REASONS.map(|reason| (reason, fallback_count(server, reason)));
     counts.into_iter().filter(|&(_, count)| count > 0).collect()
 }

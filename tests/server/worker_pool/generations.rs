@@ -5,7 +5,7 @@ use std::fs;
 use test_support::{Endpoint, Signal, Site, wait_until};
 
 use super::{APPLICATION, park, pid, resident, under_load};
-use crate::scenes::{end_of, health};
+use crate::scenes::{deploy_release, end_of, health};
 
 /// Writes a release whose every part says its number, and points `current` at it.
 fn deploy(site: &Site, release: usize) {
@@ -15,18 +15,8 @@ fn deploy(site: &Site, release: usize) {
             readfile($_SERVER['DOCUMENT_ROOT'] . '/version.txt');
         }});"
     );
-    for (name, contents) in [
-        ("worker.php", bootstrap),
-        ("part.php", format!("<?php return {release};")),
-        (
-            "preload.php",
-            format!("<?php class Preloaded {{ const RELEASE = {release}; }}"),
-        ),
-        ("public/version.txt", release.to_string()),
-    ] {
-        site.write(&format!("../release-{release}/{name}"), contents);
-    }
-    site.link("../current", format!("release-{release}"));
+    let version = ("public/version.txt", release.to_string());
+    deploy_release(site, release, [("worker.php", bootstrap), version]);
 }
 
 #[test]

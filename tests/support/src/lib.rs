@@ -35,7 +35,7 @@ pub use peers::{
 pub use process::{Process, allow_many_connections};
 pub use serde_json::{Value, json};
 pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};
-pub use site::{Site, SiteBuilder};
+pub use site::{Site, SiteBuilder, is_root};
 pub use table::{assert_all, assert_table};
 pub use wait::{wait_for, wait_until};
 pub use wordpress::WordPress;

@@ -192,7 +192,7 @@ pub(crate) fn temp_dir() -> TempDir {
     TempDir::with_prefix_in("oxphp-test-", "/tmp").expect("/tmp is writable")
 }
 
-pub(crate) fn is_root() -> bool {
+pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }
 

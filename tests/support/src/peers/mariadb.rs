@@ -1,7 +1,6 @@
 //! A private MariaDB.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,9 +19,7 @@ pub struct MariaDb {
 impl MariaDb {
     #[track_caller]
     pub fn start() -> Self {
-        let mut services = Services::new();
-        // The directory's permissions stand in for a password.
-        fs::set_permissions(services.dir(), Permissions::from_mode(0o700)).unwrap();
+        let mut services = Services::private();
         let dir = services.dir().display();
         let socket = services.dir().join("mariadb.sock");
         let mut options = vec![

@@ -1,7 +1,6 @@
 //! A private PostgreSQL.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -17,9 +16,7 @@ pub struct Postgres {
 impl Postgres {
     #[track_caller]
     pub fn start() -> Self {
-        let mut services = Services::new();
-        // The directory's permissions stand in for a password.
-        fs::set_permissions(services.dir(), Permissions::from_mode(0o700)).unwrap();
+        let mut services = Services::private();
         let dir = services.dir().to_owned();
         run(services.unprivileged(&tool("initdb")).args([
             "--pgdata=data",

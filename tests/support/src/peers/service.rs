@@ -1,6 +1,7 @@
 //! Running third-party daemons out of a temporary directory.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -25,6 +26,13 @@ impl Services {
             daemons: Vec::new(),
             dir,
         }
+    }
+
+    /// For a server on a unix socket, where the directory's permissions stand in for a password.
+    pub fn private() -> Self {
+        let services = Self::new();
+        fs::set_permissions(services.dir(), Permissions::from_mode(0o700)).unwrap();
+        services
     }
 
     pub fn dir(&self) -> &Path {

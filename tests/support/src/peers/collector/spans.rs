@@ -40,7 +40,6 @@ fn object(attributes: &[KeyValue]) -> Value {
 }
 
 pub(super) fn flatten(batch: ExportTraceServiceRequest) -> Vec<Span> {
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     let last_word = |name: &'static str| name.rsplit('_').next().unwrap();
     let mut spans = Vec::new();
     for group in batch.resource_spans {
@@ -54,9 +53,9 @@ pub(super) fn flatten(batch: ExportTraceServiceRequest) -> Vec<Span> {
             });
             spans.push(Span {
                 kind: last_word(span.kind().as_str_name()),
-                trace_id: hex(&span.trace_id),
-                id: hex(&span.span_id),
-                parent_id: hex(&span.parent_span_id),
+                trace_id: hex::encode(&span.trace_id),
+                id: hex::encode(&span.span_id),
+                parent_id: hex::encode(&span.parent_span_id),
                 start: span.start_time_unix_nano,
                 end: span.end_time_unix_nano,
                 status: last_word(status.code().as_str_name()),
