@@ -32,6 +32,7 @@ pub mod stream;
 mod table;
 pub mod throwable;
 mod user_ini;
+pub mod version;
 pub mod wrap;
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]

@@ -35,6 +35,10 @@ use shm_proto::script::SCRIPT_ARGUMENT;
 pub fn main() -> ExitCode {
     // Started through a descriptor, the process would be named after its number.
     let _ = nix::sys::prctl::set_name(c"oxphp-worker");
+    if let Err(mismatch) = php_sapi::version::check() {
+        eprintln!("oxphp-worker cannot run: {mismatch}");
+        return ExitCode::FAILURE;
+    }
     let mut arguments = std::env::args_os().skip(1);
     match arguments.next().as_deref().and_then(OsStr::to_str) {
         Some("--version") => {

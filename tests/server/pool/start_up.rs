@@ -57,6 +57,21 @@ fn missing_php_library_is_named_with_its_package() {
 }
 
 #[test]
+fn php_library_of_another_version_is_refused() {
+    let site = Site::builder().build();
+    let source = site.write("../newer.c", "int php_version_id(void) { return 90103; }");
+    let library = source.with_extension("so");
+    run(Command::new(program("cc"))
+        .args(["-shared", "-o"])
+        .args([&library, &source]));
+    let log = (Server::builder().env("LD_PRELOAD", library)).fail_to_start_on(&site);
+    assert_one_error_names(
+        &log,
+        &["built for PHP 8.", "is PHP 9.1", "Build oxphp again"],
+    );
+}
+
+#[test]
 fn missing_worker_executable_is_named_with_its_place() {
     assert_one_error_names(&fail_with_worker(None), &["oxphp-worker", "beside oxphp"]);
 }
