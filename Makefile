@@ -22,7 +22,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.
 CARGO := env cargo
 
-.PHONY: run test soak bench check-dockerfile release build-deps test-deps bench-deps
+.PHONY: run test soak bench deb check-install check-dockerfile release build-deps test-deps bench-deps
 # Two runs of apt-get would fight over its lock.
 .NOTPARALLEL:
 
@@ -47,6 +47,16 @@ bench: bench-deps release
 check-dockerfile:
 	@.ci/install-packages ca-certificates curl debootstrap jq procps
 	tests/check-dockerfile
+
+# Writes target/deb/oxphp_*.deb.
+deb: release
+	@.ci/install-packages debhelper patchelf
+	debian/build
+
+# Needs root, and installs nothing for good.
+check-install: test-deps deb
+	@.ci/install-packages git jq procps
+	tests/check-install
 
 release: build-deps
 	$(CARGO) build --release -p oxphp

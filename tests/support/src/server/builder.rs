@@ -25,9 +25,10 @@ impl ServerBuilder {
     pub(super) fn new() -> Self {
         // Cargo runs tests from target/<profile>/deps.
         let test_binary = std::env::current_exe().unwrap();
+        let built = test_binary.parent().unwrap().with_file_name("oxphp");
         let builder = Self {
             site: Site::builder(),
-            executable: test_binary.parent().unwrap().with_file_name("oxphp"),
+            executable: std::env::var_os("OXPHP_TEST_EXECUTABLE").map_or(built, PathBuf::from),
             args: Vec::new(),
             env: BTreeMap::new(),
             protocol: Protocol::Http1,
