@@ -65,6 +65,12 @@ impl Router {
         if php_deny_paths.take_if(|_| runs_entry).is_some() {
             report.warn("PHP_DENY_PATHS is ignored, because only ENTRY_FILE runs");
         }
+        for pattern in php_deny_paths.iter().flat_map(|paths| paths.ineffective()) {
+            report.warn(format!(
+                "PHP_DENY_PATHS pattern {pattern:?} matches no script; write a directory as \
+                 uploads/, with no ./, quotes or comment"
+            ));
+        }
         let denies = php_deny_paths.is_some()
             || deny_file
                 .as_ref()

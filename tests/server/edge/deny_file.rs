@@ -170,6 +170,14 @@ fn entry_rules_send_existing_files_to_the_entry_script() {
 }
 
 #[test]
+fn a_comment_after_a_rule_is_reported() {
+    let server = with_rules("# a # b\nc\\ \\#d\n*.sql # dumps\n", &[]).start();
+    let log = server.log();
+    let warning = log.expect("WARN", "# is part of the pattern");
+    assert!(warning.contains("line 3"), "{log}");
+}
+
+#[test]
 fn a_file_with_any_line_ends_works_and_is_logged() {
     let rules = "\u{feff}a.txt\r\n\r\n# note\r*.log \r\n!keep.log\r\n";
     let server = with_rules(rules, &["a.txt", "keep.log"])

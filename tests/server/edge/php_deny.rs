@@ -1,6 +1,6 @@
 //! `PHP_DENY_PATHS`, and the fallback that answers every denial.
 
-use test_support::{Endpoint, ServerBuilder, assert_all, assert_table};
+use test_support::{Endpoint, ServerBuilder, assert_all, assert_table, run};
 
 use super::sites::{assert_outcomes, named_files, outcome};
 
@@ -62,6 +62,29 @@ fn matching_scripts_never_run_whether_or_not_they_exist() {
     assert_eq!(line.level, "INFO");
     assert!(line.field("path").ends_with("up/a.php"), "{line:?}");
     assert!(line.field("pattern").ends_with("up/**"), "{line:?}");
+}
+
+#[test]
+fn a_pattern_that_matches_no_script_is_reported() {
+    let site = guarded().build_site();
+    let verdict = |patterns: &str| {
+        let mut check = guarded().env("PHP_DENY_PATHS", patterns).command(&site);
+        let report = run(check.args(["config", "--check"]));
+        report.contains("matches no script").to_string()
+    };
+    let mistaken = [
+        "up",
+        "a.php,up",
+        "./up/**",
+        "\"up/**\"",
+        "up/** # why",
+        "*.txt",
+    ];
+    assert_all(mistaken, "true", verdict);
+    let sound = [
+        "/", "up/", "up/**", "A.PHP", "*php", "a.ph[p]", "{a,b}/*", "a.php/b",
+    ];
+    assert_all(sound, "false", verdict);
 }
 
 #[test]

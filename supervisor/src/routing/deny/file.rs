@@ -57,6 +57,12 @@ impl DenyFile {
                 }
                 parsed => parsed,
             };
+            if matches!(rule, Ok(Some(_))) && [" #", "\t#"].iter().any(|it| line.contains(it)) {
+                report.warn(format!(
+                    "{name}: line {number}: # is part of the pattern here; give a comment a line \
+                     of its own, or write \\#"
+                ));
+            }
             rules.extend(
                 report
                     .check(rule.map_err(|fault| format!("{name}: line {number}: {fault}")))

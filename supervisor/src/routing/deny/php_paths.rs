@@ -44,6 +44,19 @@ impl PhpDenyPaths {
         &self.patterns
     }
 
+    /// Those that no script's path can match, such as a directory without its slash.
+    pub fn ineffective(&self) -> impl Iterator<Item = &String> {
+        self.patterns.iter().filter(|pattern| {
+            let pattern = pattern.to_ascii_lowercase();
+            let after_wildcards = pattern.rsplit_once(['*', '?', ']', '}']);
+            let can_end_in_script = pattern.is_empty()
+                || [".php", "/"].iter().any(|end| pattern.ends_with(end))
+                || pattern.contains(".php/")
+                || after_wildcards.is_some_and(|(_, end)| ".php".ends_with(end));
+            !can_end_in_script || pattern.starts_with("./")
+        })
+    }
+
     /// For a path that has not been normalised.
     pub fn matches_as_received(&self, path: &str) -> bool {
         self.globs.is_match(path.strip_prefix('/').unwrap_or(path))
