@@ -9,7 +9,7 @@
 #include <zend_exceptions.h>
 
 ox_intercept_hooks ox_interception;
-bool ox_intercepting;
+static bool ox_intercepting;
 
 /* The frame of decorate(), by the address of the copy that it is running. */
 static HashTable copies;
@@ -177,8 +177,18 @@ void ox_intercept_startup(const ox_intercept_hooks *hooks)
     ox_interception = *hooks;
     zend_hash_init(&copies, 0, NULL, NULL, true);
     zend_register_functions(NULL, functions, NULL, MODULE_PERSISTENT);
-    zend_observer_class_linked_register(class_linked);
     ox_prologue_startup();
+}
+
+/* The engine consults its list of class observers each time, so it can be joined this late. */
+void ox_arm(bool armed)
+{
+    static bool observes_classes;
+    if (armed && !observes_classes) {
+        observes_classes = true;
+        zend_observer_class_linked_register(class_linked);
+    }
+    ox_intercepting = armed;
 }
 
 bool ox_is_preloading(void)

@@ -15,7 +15,7 @@
 
 typedef enum {
     OX_NO_PROLOGUE,
-    /* Asks `applies` only while `ox_intercepting` is set. */
+    /* Asks `applies` only after `ox_arm(true)`. */
     OX_ARMED_PROLOGUE,
     OX_WATCHING_PROLOGUE,
 } ox_prologue;
@@ -30,11 +30,12 @@ typedef struct {
 } ox_intercept_hooks;
 
 extern ox_intercept_hooks ox_interception;
-extern bool ox_intercepting;
 
 /* During the module's start-up. */
 void ox_intercept_startup(const ox_intercept_hooks *hooks);
 void ox_prologue_startup(void);
+
+void ox_arm(bool armed);
 
 /* The first instruction of the prologue, or null if there is none. */
 const zend_op *ox_prologue_of(const zend_op_array *code);

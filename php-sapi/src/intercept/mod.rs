@@ -89,7 +89,7 @@ impl Watch {
 pub fn arm(armed: bool) {
     host();
     // SAFETY: `host` checked the thread.
-    unsafe { ffi::ox_intercepting = armed }
+    unsafe { ffi::ox_arm(armed) }
 }
 
 pub fn is_preloading() -> bool {
