@@ -130,12 +130,13 @@ impl TrustedProxies {
     }
 }
 
-/// The list's items, nearest proxy first, up to any line that is not ASCII. Quotes are not honoured
-/// in splitting, or a client's unclosed one could swallow what the proxy appended.
+/// The list's items, nearest proxy first, with an empty one for any that is not ASCII. A proxy
+/// appends to the client's own line, so nothing in that, such as an unclosed quote, may affect the rest.
 fn from_the_right<'a>(headers: &'a HeaderMap, name: &'static str) -> impl Iterator<Item = &'a str> {
     (headers.get_all(name).into_iter().rev())
-        .map_while(|line| line.to_str().ok())
-        .flat_map(|line| line.rsplit(',').map(str::trim))
+        .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','))
+        .map(|item| str::from_utf8(item).ok().filter(|item| item.is_ascii()))
+        .map(|item| item.unwrap_or_default().trim())
 }
 
 fn parameter<'a>(element: &'a str, key: &str) -> Option<&'a str> {
@@ -169,11 +170,46 @@ fn connecting_ip(headers: &HeaderMap) -> Option<IpAddr> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::LazyLock;
+
     use super::*;
 
+    /// What a proxy passes on for a client at 203.0.113.7, and the same behind a second proxy.
+    fn assert_forging_fails(forged: &[u8]) -> bool {
+        static PROXIES: LazyLock<TrustedProxies> =
+            LazyLock::new(|| TrustedProxies::parse("private, cloudflare").unwrap());
+        let Ok(own_line) = HeaderValue::from_bytes(forged) else {
+            return false;
+        };
+        for (hops, is_joined) in [(1, true), (1, false), (2, true)] {
+            let mut headers = HeaderMap::new();
+            for (name, appended) in [
+                (
+                    "forwarded",
+                    ["for=203.0.113.7;proto=http", "for=10.0.0.2;proto=https"],
+                ),
+                ("x-forwarded-for", ["203.0.113.7", "10.0.0.2"]),
+                ("x-forwarded-proto", ["http", "https"]),
+            ] {
+                let mut line = appended[..hops].join(", ").into_bytes();
+                match is_joined {
+                    true => line = [forged, b", ", &line].concat(),
+                    false => _ = headers.append(name, own_line.clone()),
+                }
+                headers.append(name, line.try_into().unwrap());
+            }
+            headers.insert("cf-connecting-ip", "198.51.100.1".parse().unwrap());
+            for family in [ProxyHeader::XForwarded, ProxyHeader::Forwarded] {
+                let found = PROXIES.resolve(family, [127, 0, 0, 1].into(), &headers);
+                let expected = (Some(([203, 0, 113, 7], 0).into()), Some(false), None);
+                assert_eq!((found.client, found.secure, found.host), expected);
+            }
+        }
+        true
+    }
+
     #[test]
-    fn nothing_that_a_client_sends_changes_what_its_proxy_appended() {
-        let proxies = TrustedProxies::parse("private, cloudflare").unwrap();
+    fn fuzz_forwarding_believes_only_what_proxies_appended() {
         let pieces = [
             "for=",
             "proto=https",
@@ -186,30 +222,14 @@ mod tests {
             "10.0.0.1",
             "104.16.0.1",
             "[::1]",
+            ":80",
+            ":_a",
         ];
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
-            let forged: String = (0..rng.usize(..10))
-                .map(|_| pieces[rng.usize(..pieces.len())])
-                .collect();
-            let mut headers = HeaderMap::new();
-            for (name, appended) in [
-                ("forwarded", "for=203.0.113.7;proto=http"),
-                ("x-forwarded-for", "203.0.113.7"),
-                ("x-forwarded-proto", "http"),
-            ] {
-                headers.insert(name, format!("{forged}, {appended}").parse().unwrap());
+        fuzz::check(3000, &pieces, |input| {
+            if let Some(address) = str::from_utf8(input).ok().and_then(parse_node) {
+                assert_eq!(parse_node(&address.to_string()), Some(address));
             }
-            headers.insert("cf-connecting-ip", "198.51.100.1".parse().unwrap());
-            for family in [ProxyHeader::XForwarded, ProxyHeader::Forwarded] {
-                let found = proxies.resolve(family, [127, 0, 0, 1].into(), &headers);
-                let expected = (Some(([203, 0, 113, 7], 0).into()), Some(false), None);
-                assert_eq!(
-                    (found.client, found.secure, found.host),
-                    expected,
-                    "{forged}"
-                );
-            }
-        }
+            assert_forging_fails(input)
+        });
     }
 }
