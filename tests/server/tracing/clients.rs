@@ -122,6 +122,18 @@ fn database_spans_show_the_statement_without_its_values() {
             ("mysqli_stmt::execute", &tcp),
         ];
         assert_eq!(attributes(&trace(&format!("port={port}"))), expected);
+
+        for mode in ["NO_BACKSLASH_ESCAPES", "ANSI_QUOTES"] {
+            let dsn = format!("mysql:unix_socket={}", sockets[0]);
+            let trace = trace(&format!("dsn={dsn}&mode=SET+sql_mode={mode}"));
+            let shown = trace.span("PDO::query").attributes["db.statement"]
+                .as_str()
+                .unwrap();
+            assert!(
+                shown.starts_with("SELECT ?, ?") && shown.ends_with("?…(truncated)"),
+                "{shown}"
+            );
+        }
     }
 }
 

@@ -70,6 +70,7 @@ impl Source {
         match &*self.system {
             "mysql" => Dialect::MySql,
             "postgresql" => Dialect::Postgres,
+            "sqlite" => Dialect::Sqlite,
             _ => Dialect::Other,
         }
     }
@@ -173,5 +174,39 @@ mod tests {
             let found = source.server.as_ref().map(|(host, port)| (&**host, *port));
             assert_eq!((found, &*source.name), (server, name), "{rest}");
         }
+    }
+
+    #[test]
+    fn fuzz_dsn_gives_the_same_source_with_any_password() {
+        let pieces = [
+            "host=", "dbname=", "port=", ";", " ", "'", "\\", "=", "é", "x", "1",
+        ];
+        fuzz::check(3000, &pieces, |input| {
+            let password = text(input);
+            let escaped = |special: &[char]| -> String {
+                let escape = |it: char| {
+                    special
+                        .contains(&it)
+                        .then_some('\\')
+                        .into_iter()
+                        .chain([it])
+                };
+                password.chars().flat_map(escape).collect()
+            };
+            for (driver, written) in [
+                ("mysql", password.replace(';', ";;")),
+                ("pgsql", format!("'{}'", escaped(&['\\', '\'']))),
+                (
+                    "pgsql",
+                    format!("x{}", escaped(&['\\', ';', ' ', '\t', '\n'])),
+                ),
+            ] {
+                let source = |dsn: &[u8]| Source::of_pdo(driver.as_bytes(), dsn);
+                let dsn = format!("host=db;password={written};dbname=app");
+                assert_eq!(source(dsn.as_bytes()), source(b"host=db;dbname=app"));
+                source(input);
+            }
+            password.contains("host=")
+        });
     }
 }

@@ -1,15 +1,21 @@
 //! Takes the values out of a statement: each literal becomes `?`, and comments go.
+//!
+//! Where a literal ends can depend on the connection's mode and character set, which a statement
+//! can itself change. So nothing is shown from the first token on that they could read differently.
 
 use shm_proto::spans::shorten;
 
 /// A bulk insert could otherwise make a whole batch too large for the collector.
 const MAX_BYTES: usize = 16 * 1024;
 
+const CUT: &str = "?…(truncated)";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
     MySql,
     Postgres,
-    /// SQLite, and whatever else follows the standard.
+    Sqlite,
+    /// It may have the syntax of any of the others.
     Other,
 }
 
@@ -18,7 +24,11 @@ enum Token {
     Comment,
     /// In double quotes. SQLite takes it for a string if no column has that name.
     NameOrString,
+    /// In backticks or brackets, or PostgreSQL's in double quotes.
+    Name,
     Word,
+    /// Its end is in doubt.
+    Unclear,
     Other,
 }
 
@@ -32,8 +42,13 @@ pub(super) fn mask(mut rest: &[u8], dialect: Dialect) -> String {
         out.extend(match token {
             Token::Literal => b"?",
             Token::NameOrString if value_is_next && !rest.starts_with(b".") => b"?",
+            Token::Name | Token::NameOrString if is_plain_name(text) => text,
+            Token::Name | Token::NameOrString | Token::Unclear => {
+                rest = b"";
+                CUT.as_bytes()
+            }
             Token::Comment => b" ",
-            _ => text,
+            Token::Word | Token::Other => text,
         });
         value_is_next = match (token, text) {
             (Token::Comment, _) | (_, [b' ' | b'\t' | b'\r' | b'\n']) => value_is_next,
@@ -48,9 +63,19 @@ pub(super) fn mask(mut rest: &[u8], dialect: Dialect) -> String {
     shorten(out.trim_ascii(), MAX_BYTES)
 }
 
+/// One that is not closed, or has a quote in it, is most likely a typing error that has swallowed
+/// a value.
+fn is_plain_name(text: &[u8]) -> bool {
+    let is_quote = |byte: &u8| matches!(byte, b'\'' | b'"');
+    matches!(text, [b'"', name @ .., b'"'] | [b'`', name @ .., b'`'] | [b'[', name @ .., b']']
+        if !name.iter().any(is_quote))
+}
+
 /// The first keyword of a masked statement, in upper case.
 pub(super) fn operation(masked: &str) -> Option<String> {
-    let mut words = masked.split(|c: char| !c.is_ascii_alphabetic());
+    let mut words = masked
+        .trim_end_matches(CUT)
+        .split(|c: char| !c.is_ascii_alphabetic());
     words
         .find(|word| !word.is_empty())
         .map(str::to_ascii_uppercase)
@@ -75,23 +100,34 @@ fn run(text: &[u8], skip: usize, matches: impl Fn(u8) -> bool) -> usize {
 /// The kind and length of the token at the start. One that is never closed takes all the rest.
 fn next_token(text: &[u8], dialect: Dialect) -> (Token, usize) {
     let (mysql, postgres) = (dialect == Dialect::MySql, dialect == Dialect::Postgres);
-    let line = || (Token::Comment, run(text, 1, |byte| byte != b'\n'));
+    let ends_line = |byte| byte == b'\n' || (postgres && byte == b'\r');
+    let line = || (Token::Comment, run(text, 1, |byte| !ends_line(byte)));
+    let string = |token, prefix: usize| {
+        let len = prefix + quoted(&text[prefix..]);
+        match dialect != Dialect::Sqlite && may_escape_quote(&text[prefix..len]) {
+            true => (Token::Unclear, len),
+            false => (token, len),
+        }
+    };
     match text {
-        [b'\'', ..] => (Token::Literal, quoted(text, mysql)),
-        [b'e' | b'E', b'\'', ..] if postgres => (Token::Literal, 1 + quoted(&text[1..], true)),
-        [b'b' | b'B' | b'n' | b'N' | b'x' | b'X', b'\'', ..] => {
-            (Token::Literal, 1 + quoted(&text[1..], mysql))
+        [b'\'', ..] => string(Token::Literal, 0),
+        [b'e' | b'E', b'\'', ..] if postgres => string(Token::Literal, 1),
+        [b'b' | b'B' | b'n' | b'N' | b'x' | b'X', b'\'', ..] => string(Token::Literal, 1),
+        // Oracle's, with delimiters of the writer's choice.
+        [b'q' | b'Q', b'\'', ..] | [b'n' | b'N', b'q' | b'Q', b'\'', ..]
+            if dialect == Dialect::Other =>
+        {
+            (Token::Unclear, 1)
         }
-        [b'"', ..] if mysql => (Token::Literal, quoted(text, true)),
-        [b'"', ..] if postgres => (Token::Other, quoted(text, false)),
-        [b'"', ..] => (Token::NameOrString, quoted(text, false)),
-        [b'`', ..] if !postgres => (Token::Other, quoted(text, false)),
-        [b'[', ..] if dialect == Dialect::Other => {
-            (Token::Other, run(text, 1, |byte| byte != b']'))
-        }
+        [b'"', ..] if mysql => string(Token::Literal, 0),
+        [b'"', ..] if postgres => (Token::Name, quoted(text)),
+        [b'"', ..] => string(Token::NameOrString, 0),
+        [b'`', ..] if !postgres => (Token::Name, quoted(text)),
+        [b'[', ..] if !mysql && !postgres => (Token::Name, run(text, 1, |byte| byte != b']') + 1),
         [b'#', ..] if mysql => line(),
-        [b'-', b'-', b'!'..=0xff, ..] if mysql => (Token::Other, 1),
+        [b'-', b'-', b'!'..=b'~' | 0x80.., ..] if mysql => (Token::Other, 1),
         [b'-', b'-', ..] => line(),
+        [b'/', b'*', b'!' | b'+', ..] | [b'/', b'*', b'M', b'!', ..] if mysql => code_comment(text),
         [b'/', b'*', ..] => (Token::Comment, block_comment(text, postgres)),
         [b'$' | b'?', b'0'..=b'9', ..] => {
             (Token::Other, run(text, 1, |byte| byte.is_ascii_digit()))
@@ -105,15 +141,46 @@ fn next_token(text: &[u8], dialect: Dialect) -> (Token, usize) {
     }
 }
 
-fn quoted(text: &[u8], backslash_escapes: bool) -> usize {
+/// By the standard, in which only a second quote escapes one.
+fn quoted(text: &[u8]) -> usize {
     let (quote, mut at) = (text[0], 1);
     while let Some(&byte) = text.get(at) {
         if byte == quote && text.get(at + 1) != Some(&quote) {
             return at + 1;
         }
-        at += 1 + usize::from(byte == quote || (byte == b'\\' && backslash_escapes));
+        at += 1 + usize::from(byte == quote);
     }
     text.len()
+}
+
+/// Whether backslashes would move its end, if they were escapes. In GBK or Shift JIS, the first of
+/// them may be the second byte of a character.
+fn may_escape_quote(string: &[u8]) -> bool {
+    let mut before_quotes = string.split_inclusive(|&byte| byte == string[0]);
+    before_quotes.any(|part| {
+        let before = part.strip_suffix(&string[..1]).unwrap_or_default();
+        let count = before
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte == b'\\')
+            .count();
+        count % 2 == 1 || (count > 0 && matches!(before[..before.len() - count], [.., 0x80..=0xff]))
+    })
+}
+
+/// MySQL may read what is in it as code, whose own strings and comments can hold a `*/`.
+fn code_comment(text: &[u8]) -> (Token, usize) {
+    let len = block_comment(text, false);
+    let nests = (text[2..len].windows(2))
+        .any(|pair| matches!(pair, [b'\'' | b'"' | b'`' | b'#', _] | b"--" | b"/*"));
+    (
+        if nests {
+            Token::Unclear
+        } else {
+            Token::Comment
+        },
+        len,
+    )
 }
 
 fn block_comment(text: &[u8], nests: bool) -> usize {
@@ -150,108 +217,5 @@ fn number(text: &[u8]) -> usize {
 }
 
 #[cfg(test)]
-mod tests {
-    use fastrand::Rng;
-
-    use super::Dialect::{MySql, Other, Postgres};
-    use super::*;
-
-    #[test]
-    fn names_and_placeholders_stay() {
-        for (dialect, statement, expected) in [
-            (
-                MySql,
-                "select `a'1`, t2.b from t2 where c = :c1 limit 5--1",
-                "select `a'1`, t2.b from t2 where c = :c1 limit ?--?",
-            ),
-            (
-                Postgres,
-                r#"select "a'b", c[1] from t where d = $1::int4"#,
-                r#"select "a'b", c[?] from t where d = $1::int4"#,
-            ),
-            (
-                Other,
-                r#"select "a", [b'] from "t" where "a" = "u"."a" or c = ?1"#,
-                r#"select "a", [b'] from "t" where "a" = "u"."a" or c = ?1"#,
-            ),
-            (
-                Other,
-                r#"insert into t ("a") values (1, "bob")"#,
-                r#"insert into t ("a") values (?, ?)"#,
-            ),
-            (MySql, "/* app */ (select 'open", "(select ?"),
-        ] {
-            assert_eq!(mask(statement.as_bytes(), dialect), expected);
-        }
-        assert_eq!(operation("(select ?)").as_deref(), Some("SELECT"));
-    }
-
-    /// Text in which everything that could end a token early comes up.
-    fn awkward(rng: &mut Rng) -> String {
-        let pieces = [
-            "'", "\"", "\\", "`", "$", "--", "#", "/*", "*/", "[", "?", " ", "\n", "é", "7", "x",
-        ];
-        (0..rng.usize(..8))
-            .map(|_| pieces[rng.usize(..pieces.len())])
-            .collect()
-    }
-
-    fn literal(rng: &mut Rng, dialect: Dialect) -> String {
-        let text = awkward(rng);
-        let escaped = |quote: &str| {
-            text.replace('\\', r"\\")
-                .replace(quote, &format!("\\{quote}"))
-        };
-        match (rng.u8(..7), dialect) {
-            (0, _) => format!("{}", rng.u64(..)),
-            (1, _) => format!("{:e}", rng.f64()),
-            (2, _) => format!("0x{:x}", rng.u64(..)),
-            (3, _) => format!("X'{:x}'", rng.u64(..)),
-            (4, MySql) => format!("\"{}\"", escaped("\"")),
-            (5, MySql) => format!("'{}'", escaped("'")),
-            (_, MySql) => format!("'{}'", text.replace('\\', r"\\").replace('\'', "''")),
-            (4, Postgres) => format!("$tag${text}$tag$"),
-            (5, Postgres) => format!("E'{}'", escaped("'")),
-            (4, Other) => format!("\"{}\"", text.replace('"', "\"\"")),
-            _ => format!("'{}'", text.replace('\'', "''")),
-        }
-    }
-
-    #[test]
-    fn no_literal_or_comment_survives() {
-        for seed in 0..20_000 {
-            let mut rng = Rng::with_seed(seed);
-            let dialect = [MySql, Postgres, Other][rng.usize(..3)];
-            let mut statement = String::from("update t1 set");
-            let mut expected = statement.clone();
-            for _ in 0..rng.usize(1..6) {
-                let (comment, gap) = match rng.u8(..4) {
-                    0 => (format!("/* {} */", awkward(&mut rng).replace('*', "")), " "),
-                    1 => (
-                        format!("-- {}\n", awkward(&mut rng).replace('\n', "")),
-                        " \n",
-                    ),
-                    _ => (" ".into(), " "),
-                };
-                statement += &format!("{comment}c2={},", literal(&mut rng, dialect));
-                expected += &format!("{gap}c2=?,");
-            }
-            assert_eq!(mask(statement.as_bytes(), dialect), expected, "{statement}");
-            // One that is cut short shows no more than the whole.
-            let cut = mask(
-                &statement.as_bytes()[..rng.usize(..statement.len())],
-                dialect,
-            );
-            assert!(
-                !cut.contains(['\'', '"', '\\', '7', 'é']),
-                "{statement}: {cut}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_long_statement_is_cut() {
-        let masked = mask("(1),".repeat(MAX_BYTES).as_bytes(), MySql);
-        assert!(masked.len() <= MAX_BYTES && masked.ends_with("…(truncated)"));
-    }
-}
+#[path = "sql_tests.rs"]
+mod tests;
