@@ -8,7 +8,7 @@ TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nght
 TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle php-memcached php-pgsql php-redis \
 	postgresql redis-server
 TEST_PACKAGES += php-symfony-dotenv php-symfony-runtime php-symfony-security-bundle
-TEST_PACKAGES += chromium golang-go libdevel-nytprof-perl
+TEST_PACKAGES += chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
 BENCH_PACKAGES := apache2-bin wrk
 
 # Port 0 picks a free one. The server logs the URL.
@@ -22,7 +22,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.
 CARGO := env cargo
 
-.PHONY: run test soak bench deb check-install check-dockerfile release build-deps test-deps bench-deps
+.PHONY: run test soak fuzz bench deb check-install check-dockerfile release build-deps test-deps bench-deps
 # Two runs of apt-get would fight over its lock.
 .NOTPARALLEL:
 
@@ -38,6 +38,10 @@ soak: export SOAK_SECONDS ?= 900
 soak: export SOAK_PAUSE_MS ?= 0
 soak: test-deps release
 	SOAK_EXECUTABLE=target/release/oxphp $(CARGO) test --test soak -- --nocapture
+
+# make fuzz [ONLY=sql] [DURATION=60]
+fuzz: build-deps
+	tests/fuzz/run
 
 # make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4]
 bench: bench-deps release
@@ -67,6 +71,7 @@ build-deps:
 
 test-deps: build-deps
 	@.ci/install-packages $(TEST_PACKAGES)
+	@.ci/install-speedscope
 
 bench-deps: test-deps
 	@.ci/install-packages $(BENCH_PACKAGES)

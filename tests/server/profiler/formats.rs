@@ -1,13 +1,35 @@
 //! Each format, as its readers see it.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use test_support::{program, run};
+use test_support::{Value, program, run};
 
-use super::{profile, profiling};
+use super::{browse, profile, profiling};
 
 /// Debian ships the original in the package of a Perl profiler.
 const FLAMEGRAPH: &str = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
+
+/// A file of the published application.
+fn speedscope(name: &str) -> PathBuf {
+    let release = std::env::home_dir()
+        .unwrap()
+        .join(".cache/oxphp/speedscope/dist/release");
+    assert!(
+        release.is_dir(),
+        "speedscope is not installed; `make test-deps` installs it"
+    );
+    release.join(name)
+}
+
+/// By function, as MediaWiki's reader works them out.
+fn read_xhprof(file: &Path) -> Value {
+    let reader = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/support/php/read-xhprof.php"
+    );
+    serde_json::from_str(&run(Command::new(program("php")).arg(reader).arg(file))).unwrap()
+}
 
 #[test]
 fn readers_find_the_calls_and_their_costs_in_each_file() {
@@ -48,6 +70,18 @@ fn readers_find_the_calls_and_their_costs_in_each_file() {
         (25_000..=figure("main()", "cpu")).contains(&figure(burn, "cpu")),
         "{xhprof}"
     );
+
+    let functions = read_xhprof(&file("xhprof.json"));
+    let (leaf, all) = (&functions[r"App\leaf"], functions.as_object().unwrap());
+    let callers: Vec<_> = leaf["calls"].as_object().unwrap().keys().collect();
+    assert!(
+        leaf["ct"] == 3 && callers == [r"App\Service::pay", r"App\twice"],
+        "{leaf}"
+    );
+    // A recursive call that was counted twice would leave its caller less than no time.
+    let own = |function: &Value| function["wt"]["exclusive"].as_f64().unwrap().round();
+    assert!(all.values().all(|it| own(it) >= 0.0), "{functions}");
+    assert_eq!(own(&functions[r"App\burn"]) as i64, figure(burn, "wt"));
 
     let svg = run(Command::new(program("perl"))
         .args([FLAMEGRAPH, "--minwidth=0"])
@@ -91,5 +125,35 @@ fn readers_find_the_calls_and_their_costs_in_each_file() {
     assert_eq!(
         speedscope["profiles"][0]["endValue"].as_i64().unwrap() / 1000,
         figure("main()", "wt")
+    );
+}
+
+#[test]
+fn speedscope_opens_a_run_that_its_schema_accepts() {
+    let script = r"noted(); \OxPHP\go(fn () => twice()); foreach (numbers() as $_) down(2);";
+    let (directory, builder) = profiling(&[("a", script)]);
+    let server = builder.start();
+    let name = format!("{}.speedscope.json", profile(&server, "/a.php").id());
+    let file = directory.path().join(name);
+
+    // Debian's own Python, which has Debian's modules.
+    run(Command::new("/usr/bin/python3")
+        .args(["-m", "jsonschema", "--instance"])
+        .args([&file, &speedscope("file-format-schema.json")]));
+
+    // As its command does it. The importer also checks that the events nest, and keep to time.
+    let loader = directory.path().join("load.js");
+    let encoded = run(Command::new(program("base64")).arg("--wrap=0").arg(&file));
+    let script = format!("speedscope.loadFileFromBase64('run.speedscope.json', '{encoded}')");
+    std::fs::write(&loader, script).unwrap();
+    let index = speedscope("index.html");
+    let page = browse(&format!(
+        "file://{}#localProfilePath={}",
+        index.display(),
+        loader.display()
+    ));
+    assert!(
+        page.contains("<title>GET /a.php - speedscope</title>") && page.contains("(1/2)"),
+        "{page}"
     );
 }

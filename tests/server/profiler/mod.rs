@@ -9,9 +9,12 @@ mod storage;
 mod triggers;
 
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use tempfile::TempDir;
-use test_support::{Endpoint, Request, Response, Server, ServerBuilder, Value, wait_for};
+use test_support::{
+    Endpoint, Request, Response, Server, ServerBuilder, Value, is_root, program, run, wait_for,
+};
 
 const TOKEN: &str = "s3cret+t0ken";
 const TRIGGER: &str = "X-OxPHP-Profile: s3cret+t0ken";
@@ -72,6 +75,31 @@ fn route(server: &Server, path: &str) -> Request {
 fn listed(server: &Server) -> Vec<Value> {
     let list = route(server, "runs").send().assert_status(200).json();
     list["runs"].as_array().unwrap().clone()
+}
+
+/// The page once its script has run.
+fn browse(url: &str) -> String {
+    let home = TempDir::new().unwrap();
+    run(Command::new(program("timeout"))
+        .arg("120")
+        .arg(program("chromium"))
+        .args([
+            "--headless",
+            "--use-angle=swiftshader",
+            "--enable-unsafe-swiftshader",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-sync",
+        ])
+        .args([
+            "--disable-background-networking",
+            "--disable-component-update",
+        ])
+        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+        .args(is_root().then_some("--no-sandbox"))
+        .arg(format!("--user-data-dir={}", home.path().display()))
+        .args(["--virtual-time-budget=30000", "--dump-dom"])
+        .arg(url))
 }
 
 struct Run<'a> {

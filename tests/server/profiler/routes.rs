@@ -1,10 +1,8 @@
 //! Who may use the routes, and the page in a real browser.
 
-use std::process::Command;
+use test_support::{Endpoint, Server, json};
 
-use test_support::{Endpoint, Server, is_root, json, program, run};
-
-use super::{TRIGGER, profile, profiling, route, run_of};
+use super::{TRIGGER, browse, profile, profiling, route, run_of};
 
 #[test]
 fn routes_need_the_token_or_a_signature_for_that_one_file() {
@@ -98,28 +96,8 @@ fn routes_need_the_token_or_a_signature_for_that_one_file() {
     route(&server, "runs").send().assert_status(403);
 }
 
-/// The page once its script has run.
 fn render(server: &Server, fragment: &str) -> String {
-    let home = tempfile::TempDir::new().unwrap();
-    let page = run(Command::new(program("timeout"))
-        .arg("120")
-        .arg(program("chromium"))
-        .args([
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-sync",
-        ])
-        .args([
-            "--disable-background-networking",
-            "--disable-component-update",
-        ])
-        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        .args(is_root().then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", home.path().display()))
-        .args(["--virtual-time-budget=30000", "--dump-dom"])
-        .arg(server.internal().url(&format!("/__profiler/{fragment}"))));
+    let page = browse(&server.internal().url(&format!("/__profiler/{fragment}")));
     page.split_once("<script").unwrap().0.into()
 }
 

@@ -79,6 +79,43 @@ fn a_run_is_private_files_and_a_line_that_outlast_the_server() {
     );
 }
 
+/// Each folder was written by that release, and must never be changed.
+#[test]
+fn directories_of_released_versions_still_open() {
+    let releases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/stored-profiles");
+    assert!(names(&releases).contains("0.1.0"));
+    for stored in names(&releases).iter().map(|name| releases.join(name)) {
+        let (directory, builder) = profiling(&[("a", "")]);
+        for name in names(&stored) {
+            let copy = directory.path().join(&name);
+            fs::copy(stored.join(&name), &copy).unwrap();
+            // As if the server's account owned it.
+            fs::set_permissions(copy, PermissionsExt::from_mode(0o666)).unwrap();
+        }
+        let orphan = directory.path().join("1-a-0000.pprof");
+        fs::write(&orphan, "").unwrap();
+        let (server, old) = (builder.start(), index(&stored).remove(0));
+        let new = profile(&server, "/a.php").entry;
+        wait_until("the clean-up", || !orphan.exists());
+
+        assert_eq!(listed(&server), [new.clone(), old.clone()]);
+        let path = format!("runs/{}", old["run_id"].as_str().unwrap());
+        assert_eq!(route(&server, &path).send().json(), old);
+        for name in names(&stored).iter().filter(|name| *name != "index.json") {
+            let served = route(&server, &format!("runs/{name}")).send();
+            assert_eq!(served.body, fs::read(stored.join(name)).unwrap(), "{name}");
+        }
+        route(&server, &path)
+            .method("DELETE")
+            .send()
+            .assert_status(204);
+        assert_eq!(
+            (index(directory.path()), names(directory.path()).len()),
+            (vec![new], 3)
+        );
+    }
+}
+
 #[test]
 fn clean_up_removes_old_runs_and_orphans_and_follows_no_link() {
     let (directory, builder) = profiling(&[("a", "")]);
