@@ -8,10 +8,9 @@ use fastrand::Rng;
 use memmap2::MmapMut;
 use shm_proto::Bell;
 use shm_proto::channel::{Receiver, Sender};
-use shm_proto::frame::{Frame, MAX_CHUNK, MAX_HEAD, Progress, ResponseHead, Status};
+use shm_proto::frame::{Frame, MAX_CHUNK, MAX_HEAD, Progress, Status};
 use shm_proto::queue::{Claim, Claimer, Publisher};
 use shm_proto::request::{Head, Request};
-use shm_proto::spans::{Details, Name, Span, SpanId, SpanTree};
 use shm_proto::wire::put;
 
 fn bytes(rng: &mut Rng, max_len: usize) -> Vec<u8> {
@@ -126,33 +125,6 @@ fn frames_of_any_size_cross_between_threads_intact() {
 }
 
 #[test]
-fn a_scribbled_channel_gives_errors_or_bounded_frames() {
-    let mut refused = 0;
-    for seed in 0..300 {
-        let mut rng = Rng::with_seed(seed);
-        let (mut receiver, [memory, ..]) = Receiver::create(&Bell::new().unwrap()).unwrap();
-        let mut memory = map_for_writing(&memory).unwrap();
-        // Mostly zeros, so that some lengths are plausible and parsing goes deep.
-        for _ in 0..rng.usize(..2400) {
-            memory[rng.usize(..16_384)] = rng.u8(..20);
-        }
-        memory[..8].copy_from_slice(&rng.u64(..300_000).to_ne_bytes());
-        let mut round = || {
-            receiver.refresh()?;
-            while let Some(frame) = receiver.next_frame()? {
-                if let Frame::Output(output) = frame {
-                    assert!(output.payload.len() <= MAX_HEAD + MAX_CHUNK);
-                    ResponseHead::decode(&output.payload[..output.head_len]).ok();
-                }
-            }
-            Ok::<_, shm_proto::Violation>(())
-        };
-        refused += usize::from(round().is_err());
-    }
-    assert!(refused > 100, "only {refused} scribbles were noticed");
-}
-
-#[test]
 fn requests_survive_encoding_and_cut_ones_are_refused() {
     for seed in 0..200 {
         let mut rng = Rng::with_seed(seed);
@@ -184,39 +156,6 @@ fn requests_survive_encoding_and_cut_ones_are_refused() {
             assert!(Request::decode(&encoded[..len]).is_err(), "seed {seed}");
         }
     }
-}
-
-#[test]
-fn damaged_spans_are_refused_or_safe_to_walk() {
-    let mut refused = 0;
-    for seed in 0..2000 {
-        let mut rng = Rng::with_seed(seed);
-        let span = |index: u32| Span {
-            parent: SpanId(rng.u32(..index.max(1))),
-            end: rng.u64(..),
-            ..Span::default()
-        };
-        let tree = SpanTree {
-            names: vec![Name::default()],
-            spans: (0..8).map(span).collect(),
-            details: [(SpanId(7), Details::default())].into(),
-            ..SpanTree::default()
-        };
-        let mut encoded = tree.encode();
-        assert_eq!(SpanTree::decode(&encoded), Ok(tree));
-        let place = rng.usize(..encoded.len());
-        encoded[place] = rng.u8(..);
-        let Ok(tree) = SpanTree::decode(&encoded) else {
-            refused += 1;
-            continue;
-        };
-        for (index, span) in tree.spans.iter().enumerate().skip(1) {
-            tree.name_of(span);
-            assert!(span.parent.index() < index && span.apm_parent.index() < index);
-        }
-        assert!(tree.details.keys().all(|id| id.index() < tree.spans.len()));
-    }
-    assert!(refused > 500, "only {refused} changes were noticed");
 }
 
 #[test]

@@ -79,3 +79,32 @@ pub(super) fn is_text(content_type: &[u8]) -> bool {
         .iter()
         .any(|listed| shm_proto::frame::is_type(content_type, listed))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_accept_encoding_gives_a_coding_that_is_named_and_not_refused() {
+        let pieces = [
+            "gzip", "BR", "zstd", "*", ",", ", ", ";q=", ";q=0", "0.5", "1", "nan", ";",
+        ];
+        fuzz::check(3000, &pieces, |input| {
+            let choose = |before: &str| {
+                let line = [before.as_bytes(), input].concat().try_into().ok()?;
+                let request = HeaderMap::from_iter([(ACCEPT_ENCODING, line)]);
+                best(&request, FOR_ONE_USE.into_iter()).map(Coding::name)
+            };
+            let Some(name) = choose("") else {
+                return false;
+            };
+            let text = String::from_utf8_lossy(input).to_ascii_lowercase();
+            assert!(text.contains(name) || text.contains('*'));
+            // The first weight of each coding counts, and the highest wins.
+            assert_ne!(choose(&format!("{name};q=0,")), Some(name));
+            assert_eq!(choose(&format!("{name};q=1,")), Some(name));
+            assert_eq!(choose("br;q=0.2, gzip;q=0.3, zstd;q=0.1,"), Some("gzip"));
+            true
+        });
+    }
+}

@@ -108,3 +108,31 @@ pub(super) fn target(head: &Parts) -> Cow<'_, str> {
         target => target.into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_hosts_cannot_lead_a_url_elsewhere() {
+        let pieces = [
+            "a", ".", ":", "80", "65536", "[::1]", "[", "]", "%41", "%", "@", "/", "+",
+        ];
+        fuzz::check(3000, &pieces, |input| {
+            let text = String::from_utf8_lossy(input);
+            let Some((name, port)) = split_host(&text) else {
+                return false;
+            };
+            assert!(
+                name.bytes()
+                    .all(|byte| byte.is_ascii_graphic() && !b"/\\@?#\"<>".contains(&byte))
+            );
+            assert!(!name.is_empty() && name.contains(':') == name.starts_with('['));
+            let rest = text.strip_prefix(name).unwrap();
+            let digits = rest.strip_prefix(':').unwrap_or(rest);
+            assert!(digits.bytes().all(|byte| byte.is_ascii_digit()));
+            assert_eq!(port, digits.parse().ok());
+            true
+        });
+    }
+}

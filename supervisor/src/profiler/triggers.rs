@@ -163,45 +163,51 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_trigger_leaves_a_random_query_or_cookie_line() {
-        let mut random = fastrand::Rng::with_seed(7);
-        let items = [
+    fn fuzz_triggers_leave_a_query_or_cookie_line_and_nothing_else_does() {
+        let pieces = [
             "a=1",
-            "b",
             "=",
-            "x__oxprof=1",
-            "c=__oxprof=2",
-            "%ff=%",
-            "OXPROF2=3",
+            "&",
+            "&",
+            "; ",
+            ";",
+            "x",
+            "%ff",
+            "%",
+            "?",
+            "__oxprof",
+            "_%5Foxprof=%41",
+            "OXPROF",
+            "OXPROF=a=",
         ];
-        for _ in 0..2000 {
-            let kept: Vec<_> = (0..random.usize(..4))
-                .map(|_| items[random.usize(..7)])
-                .collect();
-            let place = random.usize(..=kept.len());
-            let with = |trigger, separator| {
-                [&kept[..place], &[trigger], &kept[place..]]
-                    .concat()
-                    .join(separator)
+        fuzz::check(3000, &pieces, |input| {
+            let text = String::from_utf8_lossy(input);
+            let (Ok(mut uri), Ok(line)) = (format!("/p?{text}").parse::<Uri>(), text.parse())
+            else {
+                return false;
+            };
+            let others = |list: &str, separator: &str, is_ours: fn(&str) -> bool| {
+                let items = list
+                    .split(separator)
+                    .filter(|it| !is_ours(it.split('=').next().unwrap()));
+                items.collect::<Vec<_>>().join(separator)
             };
 
-            let mut uri: Uri = format!("/p?{}", with("_%5Foxprof=%41", "&"))
-                .parse()
-                .unwrap();
-            assert_eq!(take_parameters(&mut uri), [b"A", b"A"]);
+            let expected = others(uri.query().unwrap(), "&", |name| {
+                percent_decode(name.as_bytes()).decode_utf8_lossy() == "__oxprof"
+            });
+            let offered = take_parameters(&mut uri);
             assert_eq!(
-                uri.query(),
-                Some(kept.join("&")).filter(|it| !it.is_empty()).as_deref()
+                (uri.path(), uri.query().unwrap_or_default()),
+                ("/p", &*expected)
             );
 
-            let line = with("OXPROF=a=", "; ").parse().unwrap();
+            let expected = others(&text, ";", |name| name.trim_ascii() == "OXPROF");
             let mut headers = HeaderMap::from_iter([(COOKIE, line)]);
-            assert_eq!(take_cookies(&mut headers), [b"a="]);
-            let left = headers.get(COOKIE).map(|line| line.to_str().unwrap());
-            assert_eq!(
-                left,
-                Some(kept.join("; ")).filter(|it| !it.is_empty()).as_deref()
-            );
-        }
+            let cookies = take_cookies(&mut headers);
+            let left = headers.get(COOKIE).map_or(&b""[..], HeaderValue::as_bytes);
+            assert_eq!(left.trim_ascii(), expected.trim_ascii().as_bytes());
+            !offered.is_empty() || !cookies.is_empty()
+        });
     }
 }

@@ -94,3 +94,66 @@ pub fn is_source(name: &[u8]) -> bool {
             )
         })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_paths_keep_their_segments_and_hold_no_dot_segment() {
+        let pieces = [
+            "/",
+            "/",
+            "a",
+            ".",
+            "..",
+            "%2e",
+            "%2F",
+            "%00",
+            "%25",
+            "%",
+            "\\",
+            "é",
+            ".php",
+            ".well-known",
+        ];
+        fuzz::check(3000, &pieces, |input| {
+            let Some(clean) = str::from_utf8(input).ok().and_then(CleanPath::parse) else {
+                return false;
+            };
+            let path = clean.as_str();
+            let checked = path
+                .strip_prefix("/.well-known")
+                .filter(|_| clean.is_well_known());
+            let checked = checked.unwrap_or(path);
+            assert!(
+                path.starts_with('/') && !["//", "/.", "\0"].iter().any(|it| checked.contains(it))
+            );
+
+            let decoded = percent_encoding::percent_decode(input)
+                .decode_utf8()
+                .unwrap();
+            let segments = |text: &str| {
+                text.split('/')
+                    .filter(|it| !it.is_empty())
+                    .collect::<Vec<_>>()
+                    .join("/")
+            };
+            assert_eq!(segments(path), segments(&decoded));
+            assert_eq!(
+                path.ends_with('/'),
+                decoded.ends_with('/') || decoded.is_empty()
+            );
+
+            for (script, info) in clean.script_splits() {
+                assert!(is_php(script) && (info.is_empty() || info.starts_with('/')));
+            }
+            if !path.ends_with('/') {
+                let url = clean.directory_url();
+                assert!(url.is_ascii() && !url.contains(['\\', '?', '#', '\r', '\n']));
+                assert_eq!(CleanPath::parse(&url).unwrap().as_str(), format!("{path}/"));
+            }
+            true
+        });
+    }
+}

@@ -92,3 +92,35 @@ impl Preview {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_previews_skip_exactly_what_they_leave_out() {
+        let pieces: [&[u8]; 6] = [
+            b"\0",
+            b"\x0312345678",
+            b"\x05\x03\0\0\0a\xc3\xa9",
+            b"\x06\x02\0\0\0",
+            b"\x07\x01\0\0\0",
+            b"\x08\0\0\0\0",
+        ];
+        fuzz::check(3000, &pieces, |input| {
+            let shown = [(0, 0), (2, 1), (1000, 1000)].map(|(string_limit, array_limit)| {
+                let preview = Preview {
+                    string_limit,
+                    array_limit,
+                };
+                assert!(preview.key(input).len() <= string_limit.max(20) + "…".len());
+                let (mut rest, mut out) = (input, String::new());
+                preview
+                    .write(&mut rest, &Stored::default(), Some(&mut out), 0)
+                    .map(|()| rest.len())
+            });
+            assert!(shown[2].is_none() || shown == [shown[2]; 3], "{shown:?}");
+            shown[2].is_some()
+        });
+    }
+}

@@ -59,3 +59,72 @@ pub(super) fn wanted(request: &HeaderMap, file: &Description, has_validators: bo
         Wanted::Part(part)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use http::HeaderValue;
+
+    use super::*;
+
+    /// RFC 9110's reading of a single range. `None` if it is none, or its numbers are huge.
+    fn model(header: &[u8], len: u64) -> Option<Range<u64>> {
+        let (first, last) = str::from_utf8(header)
+            .ok()?
+            .strip_prefix("bytes=")?
+            .split_once('-')?;
+        let number = |text: &str| text.parse::<u64>().ok().filter(|_| !text.starts_with('+'));
+        Some(match (first, last) {
+            ("", count) => len - len.min(number(count)?)..len,
+            (first, "") => number(first)?..len,
+            _ if number(first)? > number(last)? => return None,
+            _ => number(first)?..len.min(number(last)?.saturating_add(1)),
+        })
+    }
+
+    #[test]
+    fn fuzz_ranges_lie_inside_the_file_and_are_those_asked_for() {
+        let pieces = [
+            "-",
+            "-",
+            "0",
+            "1",
+            "9",
+            "99",
+            "18446744073709551615",
+            ",",
+            " ",
+            "+",
+            "bytes=",
+        ];
+        fuzz::check(3000, &pieces, |input| {
+            let mut is_valid = false;
+            for header in [input.to_vec(), [b"bytes=", input].concat()] {
+                let Ok(value) = HeaderValue::from_bytes(&header) else {
+                    return false;
+                };
+                let request = HeaderMap::from_iter([(RANGE, value)]);
+                for len in [0, 1, 100, i64::MAX as u64] {
+                    let unused = || HeaderValue::from_static("");
+                    let file = Description {
+                        len,
+                        modified: SystemTime::UNIX_EPOCH,
+                        content_type: unused(),
+                        etag: unused(),
+                        last_modified: unused(),
+                    };
+                    let asked = model(&header, len);
+                    is_valid |= asked.is_some();
+                    match wanted(&request, &file, true) {
+                        Wanted::Whole => assert_eq!(asked, None),
+                        Wanted::Unsatisfiable => assert!(asked.is_none_or(|it| it.is_empty())),
+                        Wanted::Part(part) => {
+                            assert!(part.start < part.end && part.end <= len, "{part:?}");
+                            assert!(asked.is_none_or(|it| it == part), "{part:?}");
+                        }
+                    }
+                }
+            }
+            is_valid
+        });
+    }
+}

@@ -95,10 +95,64 @@ fn parse_state(headers: &HeaderMap) -> Option<TraceState> {
     let mut members = Vec::new();
     for line in headers.get_all(TRACESTATE) {
         for member in crate::config::parse::items(line.to_str().ok()?) {
-            members.push(member.split_once('=')?);
+            // The library checks the other rules.
+            let is_whole = |(key, value): &(&str, &str)| {
+                !key.is_empty() && !value.is_empty() && !value.contains('\t')
+            };
+            members.push(member.split_once('=').filter(is_whole)?);
         }
     }
     let members = Some(members).filter(|all| (1..=MAX_STATE_MEMBERS).contains(&all.len()))?;
     (TraceState::from_key_value(members).ok())
         .filter(|state| state.header().len() <= MAX_STATE_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_trace_headers_are_dropped_or_passed_on_as_valid_ones() {
+        const PARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+        let pieces = [
+            PARENT,
+            "ff",
+            "-",
+            "0000000000000000",
+            "a=1",
+            "b@c=2",
+            ",",
+            " ",
+            "\t",
+            "=",
+        ];
+        fuzz::check(3000, &pieces, |input| {
+            let Ok(line) = HeaderValue::from_bytes(input) else {
+                return false;
+            };
+            let parent = line.to_str().ok().and_then(parse_parent);
+            if let Some((trace, span, sampled)) = parent {
+                let (version, rest) = input.trim_ascii().split_at(2);
+                let more = rest
+                    .strip_prefix(format!("-{trace}-{span}-").as_bytes())
+                    .unwrap();
+                assert!(trace != TraceId::INVALID && span != SpanId::INVALID && version != b"ff");
+                assert!(more.len() == 2 || (version != b"00" && more[2] == b'-'));
+                assert_eq!(sampled, b"13579bdf".contains(&more[1]));
+            }
+            let state_of = |line| parse_state(&HeaderMap::from_iter([(TRACESTATE, line)]));
+            let state = state_of(line).inspect(|state| {
+                let header = state.header();
+                assert!(header.len() <= MAX_STATE_BYTES);
+                for (key, value) in header.split(',').map(|it| it.split_once('=').unwrap()) {
+                    assert!(
+                        !key.is_empty() && !value.is_empty() && !value.contains('\t'),
+                        "{header}"
+                    );
+                }
+                assert_eq!(state_of(header_value(&header)).as_ref(), Some(state));
+            });
+            parent.is_some() || state.is_some()
+        });
+    }
 }

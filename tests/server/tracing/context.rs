@@ -108,6 +108,8 @@ fn headers_are_read_as_the_standard_says() {
         ),
         (vec!["a=1,broken"], None),
         (vec!["A=1"], None),
+        (vec!["=1"], None),
+        (vec!["a="], None),
         (too_long.iter().map(String::as_str).collect(), None),
         (too_many.iter().map(String::as_str).collect(), None),
     ];

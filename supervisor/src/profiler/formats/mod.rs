@@ -177,19 +177,53 @@ mod tests {
         let own = |line: &str| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap();
         assert_eq!(collapsed.lines().map(own).sum::<u64>(), micros);
         assert!(collapsed.len() <= stacks::MAX_BYTES);
+        assert_events_nest(&profile);
+    }
 
+    fn assert_events_nest(profile: &Profile) {
         let file: serde_json::Value =
             serde_json::from_slice(&profile.encode(Format::Speedscope)).unwrap();
-        let events = file["profiles"][0]["events"].as_array().unwrap();
-        assert_eq!(events.len(), 2 * profile.tree.spans.len());
-        assert!(events.is_sorted_by_key(|event| event["at"].as_u64()));
-        let mut open = Vec::new();
-        for event in events {
-            match event["type"] == "O" {
-                true => open.push(&event["frame"]),
-                false => assert_eq!(open.pop(), Some(&event["frame"])),
+        let mut count = 0;
+        for timeline in file["profiles"].as_array().unwrap() {
+            let (events, mut open) = (timeline["events"].as_array().unwrap(), Vec::new());
+            assert!(events.is_sorted_by_key(|event| event["at"].as_u64()));
+            for event in events {
+                match event["type"] == "O" {
+                    true => open.push(&event["frame"]),
+                    false => assert_eq!(open.pop(), Some(&event["frame"])),
+                }
             }
+            count += events.len();
         }
+        assert_eq!(count, 2 * profile.tree.spans.len());
+    }
+
+    #[test]
+    fn fuzz_profiles_can_be_made_of_any_spans_that_decode() {
+        let trees = [1, 2, 3]
+            .map(|seed| random_tree(&mut fastrand::Rng::with_seed(seed), 10, 0.6).encode());
+        fuzz::check(300, &trees, |input| {
+            let Ok(tree) = SpanTree::decode(input) else {
+                return false;
+            };
+            let profile = Profile::new(tree, String::new(), SystemTime::UNIX_EPOCH);
+            assert_events_nest(&profile);
+            let [xhprof, _, _, collapsed] = Format::ALL.map(|format| profile.encode(format));
+            let edges: HashMap<String, HashMap<String, f64>> =
+                serde_json::from_slice(&xhprof).unwrap();
+            assert_eq!(
+                edges.values().map(|edge| edge["ct"]).sum::<f64>(),
+                profile.tree.spans.len() as f64
+            );
+            for line in String::from_utf8(collapsed).unwrap().lines() {
+                let (stack, own) = line.rsplit_once(' ').unwrap();
+                assert!(
+                    stack.starts_with("main()") && own.parse::<u64>().is_ok(),
+                    "{line}"
+                );
+            }
+            true
+        });
     }
 
     #[test]

@@ -81,7 +81,7 @@ impl DenyFile {
         Some(file)
     }
 
-    fn new(rules: Vec<Rule>) -> Result<Self, globset::Error> {
+    pub(super) fn new(rules: Vec<Rule>) -> Result<Self, globset::Error> {
         let mut globs = GlobSetBuilder::new();
         for rule in &rules {
             globs.add(rule.glob.clone());
@@ -141,51 +141,5 @@ impl DenyFile {
         let folded = (!name.is_ascii()).then(|| self.globs.matches(&*fold(name)));
         let index = last(&as_sent, true).max(last(folded.as_ref().unwrap_or(&as_sent), false))?;
         Some(&self.rules[index])
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn random_text(rng: &mut fastrand::Rng, pieces: &[&str]) -> String {
-        (0..rng.usize(1..7))
-            .map(|_| pieces[rng.usize(..pieces.len())])
-            .collect()
-    }
-
-    #[test]
-    fn any_rule_is_refused_or_denies_in_every_case_and_all_that_is_below() {
-        let pieces = [
-            "a", "s", "/", "*", "?", "[", "]", "[!0]", "-", "\\", "{", "}", ",", " ", "ß",
-        ];
-        let (mut rng, mut denials) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..400 {
-            let line = random_text(&mut rng, &pieces);
-            let Ok(Some(rule)) = Rule::parse(&line) else {
-                continue;
-            };
-            let file = DenyFile::new(vec![rule]).unwrap();
-            for _ in 0..30 {
-                let path = format!(
-                    "/{}a",
-                    random_text(&mut rng, &["a", "s", "a/", "s/", "-", "{"])
-                );
-                if file.rule_for(&path).is_some() {
-                    denials += 1;
-                    for variant in [
-                        path.to_uppercase(),
-                        path.replace('s', "\u{17f}"),
-                        path + "/x",
-                    ] {
-                        assert!(
-                            file.rule_for(&variant).is_some(),
-                            "{line:?} lets {variant} through"
-                        );
-                    }
-                }
-            }
-        }
-        assert!(denials > 100, "only {denials} paths were denied");
     }
 }

@@ -3,6 +3,8 @@
 mod file;
 mod php_paths;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
