@@ -5,6 +5,7 @@ use std::path::Path;
 
 use test_support::{Endpoint, Peer, PeerOptions, Process, Server};
 
+use crate::setting;
 use crate::stage::Stage;
 use crate::workloads::{Content, Workload};
 
@@ -15,6 +16,11 @@ pub enum Contender {
     Stub,
     NginxFpm,
     Apache,
+    Unit,
+    /// With a hop between processes, like ours.
+    SwooleProcess,
+    SwooleBase,
+    Workerman,
 }
 
 /// How many threads or processes handle HTTP, and how many run PHP.
@@ -54,7 +60,25 @@ impl Contender {
             Self::Stub => "oxphp, EXECUTOR=stub",
             Self::NginxFpm => "nginx + PHP-FPM",
             Self::Apache => "Apache + mod_php",
+            Self::Unit => "NGINX Unit",
+            Self::SwooleProcess => "Swoole, process mode",
+            Self::SwooleBase => "Swoole, base mode",
+            Self::Workerman => "Workerman",
         }
+    }
+
+    /// What names the user's copy of a server that Debian lacks.
+    fn variable(self) -> Option<&'static str> {
+        match self {
+            Self::Unit => Some("UNITD"),
+            Self::SwooleProcess | Self::SwooleBase => Some("SWOOLE_EXTENSION"),
+            Self::Workerman => Some("WORKERMAN_AUTOLOAD"),
+            Self::Oxphp | Self::Stub | Self::NginxFpm | Self::Apache => None,
+        }
+    }
+
+    pub fn is_installed(self) -> bool {
+        self.variable().is_none_or(|name| setting(name).is_some())
     }
 
     /// The worker counts worth a trial.
@@ -75,6 +99,9 @@ impl Contender {
         } else {
             vec![1]
         };
+        if matches!(self, Self::SwooleProcess | Self::SwooleBase | Self::Workerman) {
+            http = vec![usize::from(self == Self::SwooleProcess)];
+        }
         http.iter()
             .flat_map(|&http| php.iter().map(move |&php| Workers { http, php }))
             .collect()
@@ -113,11 +140,21 @@ impl Contender {
                 Box::new(server) as Box<dyn Endpoint>,
             )
         };
+        let copy = self.variable().and_then(setting).unwrap_or_default();
+        let php_server = |ini: &str, script: &str, argument: &str| {
+            let (ini, script) = (format!("-d{ini}={copy}"), stage.site.root().join(script));
+            let arguments = [ini.as_ref(), script.as_os_str(), argument.as_ref()];
+            peer(Peer::php_server(&stage.site, &arguments, workers.php))
+        };
         let (masters, server) = match self {
             Self::Oxphp => ours("sapi"),
             Self::Stub => ours("stub"),
             Self::NginxFpm => peer(Peer::nginx_fpm(&stage.site, &options)),
             Self::Apache => peer(Peer::apache(&stage.site, &options)),
+            Self::Unit => peer(Peer::unit(copy.as_ref(), &stage.site, &options)),
+            Self::SwooleProcess => php_server("extension", "greet-swoole.php", "SWOOLE_PROCESS"),
+            Self::SwooleBase => php_server("extension", "greet-swoole.php", "SWOOLE_BASE"),
+            Self::Workerman => php_server("auto_prepend_file", "greet-workerman.php", "start"),
         };
         let has_tls = server.origin().starts_with("https:");
         assert_eq!(

@@ -44,7 +44,7 @@ pub struct Workload {
     /// Clients accept gzip, and nginx compresses at this level. We keep our default.
     pub gzip_level: Option<u8>,
     pub target: Target,
-    /// Measured beside us and nginx + PHP-FPM.
+    /// Measured beside us and nginx + PHP-FPM, if installed.
     pub extras: &'static [Contender],
 }
 
@@ -100,13 +100,14 @@ pub const WORKLOADS: &[Workload] = &[
     Workload {
         name: "classic",
         target: Target::ThroughputAtLeast(4.5),
-        extras: &[Contender::Apache, Contender::Stub],
+        extras: &[Contender::Apache, Contender::Unit, Contender::Stub],
         ..ONE_LINE_SCRIPT
     },
     Workload {
         name: "latency",
         connections: 1,
         target: Target::MedianLatencyAtMost(0.5),
+        extras: &[Contender::Unit],
         ..ONE_LINE_SCRIPT
     },
     Workload {
@@ -114,7 +115,7 @@ pub const WORKLOADS: &[Workload] = &[
         content: Content::Script("/greet.php?name=world"),
         bootstrap: Some("greet-worker.php"),
         target: Target::ThroughputAndCpu(6.0, 14.0 / 110.0),
-        extras: &[Contender::Stub],
+        extras: &[Contender::SwooleProcess, Contender::SwooleBase, Contender::Workerman, Contender::Stub],
         ..ONE_LINE_SCRIPT
     },
     // The presets were tuned on the first two routes of each, and not on the third.

@@ -8,11 +8,13 @@ mod dns;
 mod hold;
 mod mariadb;
 mod nginx_fpm;
+mod php_server;
 mod postgres;
 mod prometheus;
 mod relay;
 mod service;
 mod slow_http;
+mod unit;
 
 use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
