@@ -34,6 +34,7 @@ fn main() {
         .file("shim/observer.c")
         .file("shim/snapshot.c")
         .file("shim/statics.c")
+        .file("shim/variadic.c")
         .files(["shim/connections.c", "shim/connections_pdo.c"])
         .file("shim/connections_streams.c")
         .flags(flags())

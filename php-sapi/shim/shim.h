@@ -7,6 +7,7 @@
 #include <php_main.h>
 #include <php_variables.h>
 #include <ext/standard/head.h>
+#include <fcntl.h>
 
 #include "resident.h"
 #include "snapshot.h"
@@ -89,3 +90,10 @@ zend_long ox_opcache_restart_timeout(void);
 /* Calls opcache_get_status(false), and reads the listed entries as integers. An entry is in the
  * top level or in "opcache_statistics". May bail out. */
 bool ox_opcache_status(const char *const *keys, zend_long *values, size_t count);
+
+/* If set, sees each fcntl() about a record lock, on any thread. If it returns true, the call
+ * succeeds without reaching the kernel. */
+extern bool (*ox_answers_lock)(int fd, int command, const struct flock *lock);
+
+/* If set, sees each new mapping that is given a name, on any thread. */
+extern void (*ox_on_named_memory)(void *start, size_t len, const char *name);

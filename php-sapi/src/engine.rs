@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::command_line::Setup;
-use crate::{Host, callbacks, ffi};
+use crate::{Host, callbacks, ffi, huge_pages, opcache_lock};
 
 thread_local! {
     static HOST: Cell<Option<&'static dyn Host>> = const { Cell::new(None) };
@@ -109,12 +109,13 @@ impl Engine {
             php_ini_ignore_cwd: 1,
             ..sapi
         }));
-        // SAFETY: this is the only start-up, and everything that the engine keeps is leaked.
+        // SAFETY: this is the only start-up, on the only thread, and everything that the engine keeps is leaked.
         unsafe {
-            if !ffi::ox_startup(sapi, extension.cast(), hooks) {
+            huge_pages::use_for_large_values();
+            if !opcache_lock::find_file_during(|| ffi::ox_startup(sapi, extension.cast(), hooks)) {
                 return Err(Bailout);
             }
-            // `run` changes directory with one system call instead of the engine's three, and a
+            // The host changes directory with one system call instead of the engine's three, and a
             // command-line script stays where it was started.
             global!(sapi_globals.options) |= ffi::SAPI_OPTION_NO_CHDIR as i32;
         }

@@ -17,11 +17,13 @@ pub mod extension;
 pub mod fiber;
 pub mod guard;
 mod host;
+mod huge_pages;
 pub mod input;
 pub mod intercept;
 pub mod interrupt;
 pub mod memory;
 pub mod opcache;
+pub mod opcache_lock;
 pub mod output;
 mod request;
 pub mod resident;
@@ -44,4 +46,4 @@ pub use engine::{Bailout, Engine, Settings, exit_status, request_attention};
 pub use host::{
     Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, Runtime, ScriptError, Severity,
 };
-pub use request::{Outcome, RequestInfo, Variables, repeat_script_end, request_time};
+pub use request::{Outcome, RequestInfo, Variables, directory_of, repeat_script_end, request_time};

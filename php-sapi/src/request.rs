@@ -1,7 +1,7 @@
 //! One request with fresh engine state, from start-up to shutdown.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::ptr::{NonNull, null_mut};
 
 use nix::errno::Errno;
@@ -17,7 +17,7 @@ pub struct RequestInfo<'a> {
     pub method: &'a [u8],
     pub query: &'a [u8],
     pub script_name: &'a [u8],
-    /// Its directory becomes the working directory, and decides which `.user.ini` files apply.
+    /// Its directory decides which `.user.ini` files apply.
     pub script_filename: &'a [u8],
     /// The file that runs. It is refused if any part of this path is a symbolic link.
     pub script_real_path: &'a [u8],
@@ -119,7 +119,7 @@ thread_local! {
     pub(crate) static VARIABLES: RefCell<Variables> = RefCell::default();
 }
 
-pub(crate) fn directory_of(file: &[u8]) -> &[u8] {
+pub fn directory_of(file: &[u8]) -> &[u8] {
     let slash = file.iter().rposition(|&byte| byte == b'/');
     &file[..slash.map_or(0, |slash| slash + 1)]
 }
@@ -128,7 +128,6 @@ pub(crate) fn directory_of(file: &[u8]) -> &[u8] {
 #[derive(Clone, Copy)]
 pub(crate) struct Announced {
     pub(crate) authorization: *const c_char,
-    directory: *const c_char,
     script_real_path: *const c_char,
 }
 
@@ -150,7 +149,6 @@ pub(crate) unsafe fn announce(
         request.script_name,
         request.script_filename,
         request.script_real_path,
-        directory_of(request.script_filename),
         request.document_root,
         request.server_name,
         request.content_type,
@@ -165,7 +163,6 @@ pub(crate) unsafe fn announce(
         script_name,
         script_filename,
         script_real_path,
-        directory,
         document_root,
         server_name,
         content_type,
@@ -194,7 +191,6 @@ pub(crate) unsafe fn announce(
     }
     Announced {
         authorization,
-        directory,
         script_real_path,
     }
 }
@@ -246,9 +242,6 @@ impl Engine {
         // `self.strings` stays untouched until the engine has been made to forget them below.
         unsafe {
             let texts = announce(request, &mut self.strings, true);
-            // If this fails the directory is gone, and opening the script will fail as well.
-            let _ = nix::unistd::chdir(CStr::from_ptr(texts.directory));
-
             let authorize = || _ = ffi::php_handle_auth_data(texts.authorization);
             if catch_bailout(authorize).is_err() || !ffi::ox_request_startup() {
                 return Outcome::StartupFailed;

@@ -285,6 +285,11 @@ impl Claimer {
         self.cursor < tail
     }
 
+    /// Follows every ticket that has been published.
+    pub fn upcoming(&self) -> Ticket {
+        Ticket::new(self.memory.requests.word(TAIL).load(Acquire), 0)
+    }
+
     /// Takes the oldest request on offer for `worker`, and copies it to `request`.
     pub fn take(&mut self, worker: usize, request: &mut Vec<u8>) -> Option<Ticket> {
         assert!((worker as u64) < WITHDRAWN);

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use nix::errno::Errno;
-use php_sapi::{Engine, Outcome};
+use php_sapi::{Engine, Outcome, opcache_lock};
 use shm_proto::frame::open_failure_status;
 use shm_proto::notice::{Level, Notice, log_text};
 use shm_proto::request::Request;
 
 use crate::host::{self, Role, with_exchange};
 use crate::request::{Exchange, with_info};
-use crate::{opcache, resident};
+use crate::{directory, opcache, resident};
 
 pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> Result<()> {
     let boot = exchange.boot;
@@ -29,8 +29,13 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
     with_exchange(Exchange::report_ready);
 
     let mut opcache = opcache::Watch::default();
-    while let Some(encoded) = with_exchange(Exchange::begin_next).flatten() {
+    let mut visit = directory::Visit::default();
+    opcache_lock::keep_between_requests();
+    while let Some(encoded) = with_exchange(|it| it.begin_next(opcache_lock::release)).flatten() {
         let request = Request::decode(&encoded)?;
+        if let Some((ticket, upcoming)) = with_exchange(|it| it.place_in_queue()).flatten() {
+            visit.enter(request.head.script_filename, ticket, upcoming);
+        }
         let before_script = || {
             opcache.sample();
             crate::profiler::begin_request();

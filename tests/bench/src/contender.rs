@@ -99,7 +99,10 @@ impl Contender {
         } else {
             vec![1]
         };
-        if matches!(self, Self::SwooleProcess | Self::SwooleBase | Self::Workerman) {
+        if matches!(
+            self,
+            Self::SwooleProcess | Self::SwooleBase | Self::Workerman
+        ) {
             http = vec![usize::from(self == Self::SwooleProcess)];
         }
         http.iter()

@@ -31,7 +31,11 @@ pub fn hold(workload: &'static Workload, settings: &Settings) -> Vec<Standing> {
         let workers = best_workers(contender, &stage, settings);
         contender.start(&settings.oxphp, &stage, workers)
     };
-    let entrants: Vec<Entrant> = (contenders.into_iter().filter(|it| it.is_installed()).map(start)).collect();
+    let entrants: Vec<Entrant> = (contenders
+        .into_iter()
+        .filter(|it| it.is_installed())
+        .map(start))
+    .collect();
     check_answers_agree(&stage, &entrants);
 
     let mut standings: Vec<Standing> = entrants

@@ -115,7 +115,12 @@ pub const WORKLOADS: &[Workload] = &[
         content: Content::Script("/greet.php?name=world"),
         bootstrap: Some("greet-worker.php"),
         target: Target::ThroughputAndCpu(6.0, 14.0 / 110.0),
-        extras: &[Contender::SwooleProcess, Contender::SwooleBase, Contender::Workerman, Contender::Stub],
+        extras: &[
+            Contender::SwooleProcess,
+            Contender::SwooleBase,
+            Contender::Workerman,
+            Contender::Stub,
+        ],
         ..ONE_LINE_SCRIPT
     },
     // The presets were tuned on the first two routes of each, and not on the third.

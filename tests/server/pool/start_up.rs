@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
-use test_support::{Log, Server, Site, program, run};
+use test_support::{Endpoint, Log, Server, Site, program, run};
 
 use crate::privileges::Installation;
 use crate::scenes::preloading;
@@ -96,4 +96,20 @@ fn broken_preload_script_is_named_with_its_line() {
     let log = preloading(Server::builder(), "<?php\n\nfunction (").fail_to_start();
     assert_eq!(log.expect("ERROR", "preload.php").fields["php_line"], 3);
     log.expect("ERROR", "opcache.preload");
+}
+
+#[test]
+fn large_values_may_use_huge_pages() {
+    let script = r#"<?php
+        $large = str_repeat('x', 8 << 20);
+        echo json_encode([
+            str_contains(file_get_contents('/proc/self/status'), "THP_enabled:\t1"),
+            (bool) preg_match('/^VmFlags:.* hg/m', file_get_contents('/proc/self/smaps')),
+        ]);"#;
+    let server = Server::builder().file("x.php", script).start();
+    let in_kernel = std::path::Path::new("/sys/kernel/mm/transparent_hugepage").exists();
+    assert_eq!(
+        server.get("/x.php").text(),
+        format!("[{in_kernel},{in_kernel}]")
+    );
 }

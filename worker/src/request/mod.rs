@@ -124,9 +124,18 @@ impl Exchange {
     }
 
     /// Waits for the next request and makes it the running one. `None` once retired.
-    pub(crate) fn begin_next(&mut self) -> Option<Rc<Vec<u8>>> {
-        self.running = self.take_by(Sender::next_request);
+    pub(crate) fn begin_next(&mut self, before_waiting: impl FnOnce()) -> Option<Rc<Vec<u8>>> {
+        let offered = (!self.link.sender.is_retired()).then(|| self.take_offered());
+        self.running = offered.flatten().or_else(|| {
+            before_waiting();
+            self.take_by(Sender::next_request)
+        });
         self.encoded()
+    }
+
+    /// The running request's ticket, and one that follows all that have been given out.
+    pub(crate) fn place_in_queue(&self) -> Option<(Ticket, Ticket)> {
+        Some((self.ticket()?, self.link.queue.upcoming()))
     }
 
     /// The next request, if one is on offer.

@@ -77,6 +77,7 @@ pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident
         true => (tasks::bootstrap_code(settings), info.script_real_path),
         false => (crate::snapshot::before_bootstrap(), info.script_filename),
     };
+    crate::directory::enter(info.script_filename);
     let outcome = engine.run_code(&info, php_sapi::opcache::find_clock, &code);
     host::exit_if_forked_by_script();
     if serving::has_begun() {

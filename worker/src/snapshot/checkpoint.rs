@@ -20,11 +20,11 @@ use nix::sys::signal::SigSet;
 
 use super::memory::Memory;
 use super::process::attributes::{Attributes, block_signals};
-use super::process::changes::{Changes, Kind};
 use super::process::descriptors::Descriptors;
 use super::process::semaphores;
 use super::vitals::{Gauge, Vitals};
 use super::{Fallback, Flaw};
+use crate::process_changes::{Changes, Kind};
 
 /// The kernel counts a thread for a moment after it has been joined.
 const THREAD_PATIENCE: Duration = Duration::from_millis(250);

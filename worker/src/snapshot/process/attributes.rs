@@ -9,7 +9,7 @@ use nix::fcntl::{OFlag, open};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::stat::{Mode, umask};
 
-use super::changes::{Changes, Kind};
+use crate::process_changes::{Changes, Kind};
 use crate::snapshot::Fallback;
 
 const SIGNALS: usize = 64;

@@ -1,7 +1,6 @@
 //! What the kernel holds for the process, apart from its memory.
 
 pub(super) mod attributes;
-pub(super) mod changes;
 mod connections;
 pub(super) mod descriptors;
 pub(super) mod semaphores;

@@ -1,5 +1,5 @@
-//! Notes the calls that change an attribute of the process, so that a restore need not ask the
-//! kernel about each of some ninety attributes.
+//! Notes the calls that change an attribute of the process, so that a worker need not ask the
+//! kernel about each of some ninety attributes after a request.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,7 +9,7 @@ use libc::{gid_t, mode_t, pid_t, sighandler_t, uid_t};
 use crate::interpose::original;
 
 #[derive(Clone, Copy)]
-pub(in crate::snapshot) enum Kind {
+pub(crate) enum Kind {
     Directory,
     Umask,
     Limits,
@@ -20,7 +20,7 @@ pub(in crate::snapshot) enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::snapshot) struct Changes {
+pub(crate) struct Changes {
     kinds: u64,
     signals: u64,
 }
@@ -30,23 +30,23 @@ static SIGNALS: AtomicU64 = AtomicU64::new(0);
 
 impl Changes {
     /// What has changed since `forget`. A restore forgets too, by putting these statics back.
-    pub(in crate::snapshot) fn noted() -> Self {
+    pub(crate) fn noted() -> Self {
         Self {
             kinds: KINDS.load(Relaxed),
             signals: SIGNALS.load(Relaxed),
         }
     }
 
-    pub(in crate::snapshot) fn forget() {
+    pub(crate) fn forget() {
         KINDS.store(0, Relaxed);
         SIGNALS.store(0, Relaxed);
     }
 
-    pub(in crate::snapshot) fn include(self, kind: Kind) -> bool {
+    pub(crate) fn include(self, kind: Kind) -> bool {
         self.kinds & 1 << kind as u8 != 0
     }
 
-    pub(super) fn signals(self) -> impl Iterator<Item = c_int> {
+    pub(crate) fn signals(self) -> impl Iterator<Item = c_int> {
         let highest = (u64::BITS - self.signals.leading_zeros()) as c_int;
         (1..=highest).filter(move |signal| self.signals & 1 << (signal - 1) != 0)
     }
