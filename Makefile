@@ -43,7 +43,7 @@ soak: test-deps release
 fuzz: build-deps
 	tests/fuzz/run
 
-# make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4]
+# make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4] [CHART=docs/performance.svg]
 bench: bench-deps release
 	$(CARGO) run -p bench -- target/release/oxphp
 

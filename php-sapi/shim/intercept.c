@@ -32,7 +32,7 @@ static zval *extra_arguments(zend_execute_data *frame)
 }
 
 /* The original keeps its variables, since compiled code knows their types and will release them. */
-static zend_execute_data *copy_frame(zend_execute_data *frame)
+static zend_never_inline zend_execute_data *copy_frame(zend_execute_data *frame)
 {
     zend_op_array *code = &frame->func->op_array;
     uint32_t count = ZEND_CALL_NUM_ARGS(frame);

@@ -1,8 +1,10 @@
 //! Compares `oxphp` with other PHP servers on this machine and prints one table.
 //!
-//! `bench PATH_TO_OXPHP` reads `ONLY` (workload names, comma-separated), `ROUNDS` and `DURATION`
-//! (seconds a run) from the environment. A missed target is reported, but is not an error.
+//! `bench PATH_TO_OXPHP` reads `ONLY` (workload names, comma-separated), `ROUNDS`, `DURATION`
+//! (seconds a run) and `CHART` (an SVG file to write) from the environment. A missed target is
+//! reported, but is not an error.
 
+mod chart;
 mod contender;
 mod contest;
 mod load;
@@ -66,7 +68,11 @@ fn run() -> Result<(), String> {
         "\nMedians of {} rounds of {} s.\n",
         settings.rounds, settings.seconds
     );
+    let chart = chart::draw(&table.bars);
     table.print();
+    if let Some(path) = setting("CHART") {
+        std::fs::write(&path, chart).map_err(|error| format!("{path}: {error}"))?;
+    }
     if failed.is_empty() {
         Ok(())
     } else {

@@ -1,5 +1,6 @@
 //! The results as one Markdown table. Every figure is a median over the rounds.
 
+use crate::chart::Bar;
 use crate::contender::Contender;
 use crate::contest::Standing;
 use crate::load::Sample;
@@ -24,12 +25,14 @@ type Row = [String; HEADINGS.len()];
 
 pub struct Table {
     rows: Vec<Row>,
+    pub bars: Vec<Bar>,
 }
 
 impl Table {
     pub fn new() -> Self {
         Self {
             rows: vec![HEADINGS.map(str::to_owned)],
+            bars: Vec::new(),
         }
     }
 
@@ -39,6 +42,16 @@ impl Table {
             .iter()
             .map(|standing| row(workload, standing, &standings[0]));
         self.rows.extend(rows);
+        let ours = standings.iter().find(|it| it.contender == Contender::Oxphp);
+        let ratio_of = |figure| ratio(ours.expect("we take part"), &standings[0], figure);
+        let (speed, goal) = match workload.target {
+            Target::ThroughputAtLeast(goal) | Target::ThroughputAndCpu(goal, _) => {
+                (ratio_of(|sample| sample.per_second), goal)
+            }
+            Target::MedianLatencyAtMost(goal) => (1.0 / ratio_of(|sample| sample.p50), 1.0 / goal),
+        };
+        let title = workload.title();
+        self.bars.push(Bar { title, speed, goal });
     }
 
     pub fn add_findings(&mut self, name: &str, findings: Vec<Finding>) {
@@ -81,10 +94,7 @@ impl Table {
 
 fn row(workload: &Workload, standing: &Standing, baseline: &Standing) -> Row {
     let typical = |figure: fn(&Sample) -> f64| median(standing.samples.iter().map(figure));
-    let ratio_of = |figure: fn(&Sample) -> f64| {
-        let rounds = standing.samples.iter().zip(&baseline.samples);
-        median(rounds.map(|(own, base)| figure(own) / figure(base)))
-    };
+    let ratio_of = |figure| ratio(standing, baseline, figure);
     let (ratio, target, is_met) = match workload.target {
         Target::ThroughputAtLeast(goal) => {
             let ratio = ratio_of(|sample| sample.per_second);
@@ -128,6 +138,11 @@ fn row(workload: &Workload, standing: &Standing, baseline: &Standing) -> Row {
         target,
         result,
     ]
+}
+
+fn ratio(standing: &Standing, baseline: &Standing, figure: fn(&Sample) -> f64) -> f64 {
+    let rounds = standing.samples.iter().zip(&baseline.samples);
+    median(rounds.map(|(own, base)| figure(own) / figure(base)))
 }
 
 fn verdict(is_met: bool) -> &'static str {

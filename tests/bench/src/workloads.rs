@@ -107,7 +107,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "latency",
         connections: 1,
         target: Target::MedianLatencyAtMost(0.5),
-        extras: &[Contender::Unit],
+        extras: &[Contender::Unit, Contender::Stub],
         ..ONE_LINE_SCRIPT
     },
     Workload {

@@ -12,6 +12,7 @@ mod pairs;
 mod profiler;
 mod shared;
 mod tasks;
+mod unobserved;
 
 use test_support::{Server, ServerBuilder, allow_many_connections};
 
@@ -23,6 +24,10 @@ pub struct Solo {
 }
 
 pub const SOLOS: &[Solo] = &[
+    Solo {
+        name: "unobserved",
+        run: unobserved::run,
+    },
     Solo {
         name: "apm",
         run: apm::run,
