@@ -4,9 +4,11 @@ use std::cell::OnceCell;
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::offset_of;
 
-use super::{Extension, Part};
+use super::last_errors::{self, ErrnoGlobals, IntlGlobals, OpensslGlobals, PcntlGlobals};
+use super::{Extension, Part, directory};
 use crate::engine::global;
 use crate::request::CURRENT;
+use crate::wrap::Wrapping;
 use crate::{ffi, table};
 
 /// The extension installs no header.
@@ -27,10 +29,19 @@ fn region<T>(field: *mut T) -> Region {
     (field.cast(), size_of::<T>())
 }
 
+fn globals<T>(extension: &str) -> Option<*mut T> {
+    Extension::find(extension)?.globals()
+}
+
+fn first_globals<T>(extension: &str) -> Option<*mut T> {
+    Extension::find(extension)?.first_globals()
+}
+
 fn list() -> Vec<Region> {
     let mut regions = vec![
         region(&raw mut ffi::output_globals),
         region(CURRENT.with(std::cell::Cell::as_ptr)),
+        region(directory::LAST_OPENED.with(std::cell::Cell::as_ptr)),
     ];
     macro_rules! add {
         ($globals:expr => $($field:ident)+) => {
@@ -53,9 +64,21 @@ fn list() -> Vec<Region> {
         user_shutdown_function_names strtok_string strtok_last strtok_len);
     add!(Some(&raw mut ffi::json_globals) => error_code);
     add!(Some(&raw mut ffi::pcre_globals) => error_code);
+    add!(globals::<ffi::zend_date_globals>("date") => last_errors);
+    add!(globals::<ffi::zend_mysqli_globals>("mysqli") => error_no error_msg);
+    add!(globals::<IntlGlobals>("intl") => current_collator compare_func error_code error_message);
+    add!(globals::<PcntlGlobals>("pcntl") => last_error);
+    // Its header may lack the fields that follow these.
+    add!(first_globals::<ffi::zend_mbstring_globals>("mbstring") =>
+        http_input_identify http_input_identify_get http_input_identify_post
+        http_input_identify_cookie http_input_identify_string illegalchars);
+    add!(first_globals::<OpensslGlobals>("openssl") => errors);
+    for name in ["posix", "sockets"] {
+        add!(first_globals::<ErrnoGlobals>(name) => last_error);
+    }
     add!(filter_globals() =>
         post_array get_array cookie_array env_array server_array);
-    add!(Extension::find("zlib").and_then(Extension::globals::<ZlibGlobals>) =>
+    add!(globals::<ZlibGlobals>("zlib") =>
         output_compression ob_gzhandler handler_registered compression_coding);
     add!(super::session::globals() =>
         id mod_ default_mod mod_data session_status mod_user_names mod_user_implemented
@@ -113,6 +136,10 @@ impl Fields {
 }
 
 impl Part for Fields {
+    fn watch(functions: &Wrapping) {
+        directory::watch(functions);
+    }
+
     unsafe fn take(&mut self) {
         // SAFETY: the regions are readable, and nothing else runs meanwhile.
         unsafe {
@@ -151,6 +178,7 @@ impl Part for Fields {
             for state in url_rewriters() {
                 ffi::ox_free_url_rewriter(state);
             }
+            last_errors::release();
             Self::blank();
         }
     }

@@ -5,10 +5,12 @@
 //!
 //! Some state has a *baseline*, which the bootstrap leaves and every request starts from.
 
+mod directory;
 mod environment;
 mod error_handlers;
 mod fields;
 mod ini;
+mod last_errors;
 mod mb_search;
 mod session;
 mod settings;
@@ -76,7 +78,7 @@ parts! {
     superglobals: Superglobals,
     session: Session,
     error_handlers: ErrorHandlers,
-    // SAPI, headers, output, last error, shutdown functions, filter input and more.
+    // SAPI, headers, output, last errors, shutdown functions, filter input and more.
     fields: fields::Fields,
     mb_search: mb_search::MbSearch,
     // Working directory, umask, locale, time zone and more. Setting an ini value may reset these.
@@ -260,6 +262,11 @@ impl Extension {
     /// `None` unless the extension's globals have the size of `T`.
     fn globals<T>(self) -> Option<*mut T> {
         (self.0.globals_size == size_of::<T>()).then_some(self.0.globals_ptr.cast())
+    }
+
+    /// For a `T` that has only the first of their fields.
+    fn first_globals<T>(self) -> Option<*mut T> {
+        (self.0.globals_size >= size_of::<T>()).then_some(self.0.globals_ptr.cast())
     }
 
     /// # Safety
