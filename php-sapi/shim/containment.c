@@ -208,6 +208,11 @@ static void release_frames(bool between_opcodes)
     zend_execute_ex = execute;
 }
 
+bool ox_skips_code(void)
+{
+    return zend_execute_ex == skip_code;
+}
+
 void ox_discard(zval *value)
 {
     void (*execute)(zend_execute_data *) = zend_execute_ex;

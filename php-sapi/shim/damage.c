@@ -119,16 +119,9 @@ static int (*next_collector)(void);
 
 int (*ox_collect_elsewhere)(void);
 
-static bool script_asks_to_collect(void)
-{
-    zend_function *function = EG(current_execute_data) ? EG(current_execute_data)->func : NULL;
-    return function && function->common.function_name &&
-           zend_string_equals_literal(function->common.function_name, "gc_collect_cycles");
-}
-
 static int collect_cycles(void)
 {
-    if (ox_collect_elsewhere && ox_containing && !ox_collections && !script_asks_to_collect()) {
+    if (ox_collect_elsewhere && ox_containing && !ox_collections) {
         int collected = ox_collect_elsewhere();
         if (collected >= 0) {
             return collected;

@@ -21,7 +21,7 @@ extern unsigned ox_collections;
 
 void ox_watch_collector(void);
 
-/* Asked first when the engine decides to collect cycles. Returns the count, or -1 to decline. */
+/* Asked first whenever cycles are to be collected. Returns the count, or -1 to decline. */
 extern int (*ox_collect_elsewhere)(void);
 /* For each frame that a fatal error has cut short, before it is released. */
 void ox_inspect_failed_frame(zend_execute_data *frame, bool calls_back);
@@ -38,6 +38,9 @@ void ox_contain_fatal_error(bool between_opcodes);
 
 /* Frees a value as those of a failed frame are freed. */
 void ox_discard(zval *value);
+/* Whether the values of failed frames are being freed, while no PHP code runs. */
+bool ox_skips_code(void);
+
 /* Ends the running code as a fatal error would, without reporting one. */
 ZEND_NORETURN void ox_abandon(bool between_opcodes);
 

@@ -27,6 +27,8 @@ thread_local! {
     static NEXT_JOB: Cell<Option<Job>> = const { Cell::new(None) };
     static JOB_ENDED: Cell<bool> = const { Cell::new(false) };
     static WENT_DEEP: Cell<bool> = const { Cell::new(false) };
+    /// How many calls of [`without_switching`] are running.
+    static REFUSALS: Cell<u32> = const { Cell::new(0) };
     static SPARE_LIMIT: Cell<usize> = const { Cell::new(MAX_SPARE) };
     static SPARE: RefCell<Vec<*mut ffi::zend_fiber>> = const { RefCell::new(Vec::new()) };
     static ENDED: RefCell<Vec<*mut ffi::zend_fiber>> = const { RefCell::new(Vec::new()) };
@@ -253,10 +255,32 @@ pub fn without_switching<T>(body: impl FnOnce() -> T) -> T {
     // SAFETY: they count on the engine's thread. A guard may have reset the count meanwhile.
     unsafe {
         ffi::zend_fiber_switch_block();
+        REFUSALS.set(REFUSALS.get() + 1);
         let result = body();
+        REFUSALS.set(REFUSALS.get() - 1);
         if ffi::zend_fiber_switch_blocked() {
             ffi::zend_fiber_switch_unblock();
         }
+        result
+    }
+}
+
+/// Lifts the engine's own refusal to switch, in destructors and in tick and signal handlers. That
+/// guards against being left there, so any fiber that `body` starts must run to its end.
+pub fn for_excursion<T>(body: impl FnOnce() -> T) -> T {
+    host();
+    // SAFETY: they count on the engine's thread, and the count is put back.
+    unsafe {
+        let is_the_engines = REFUSALS.get() == 0
+            && !ffi::ox_skips_code()
+            && !global!(compiler_globals.unclean_shutdown);
+        let mut depth = 0;
+        while is_the_engines && ffi::zend_fiber_switch_blocked() {
+            ffi::zend_fiber_switch_unblock();
+            depth += 1;
+        }
+        let result = body();
+        (0..depth).for_each(|_| ffi::zend_fiber_switch_block());
         result
     }
 }

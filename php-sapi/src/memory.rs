@@ -48,8 +48,8 @@ pub fn collect_cycles() -> i32 {
     count
 }
 
-/// When the engine decides to collect cycles, `collect` may do so in its place. It returns `None`
-/// to decline, which it must where no fiber switch is possible.
+/// Whenever cycles are to be collected, `collect` may answer in the engine's place, with the count
+/// of freed values. It returns `None` to decline.
 pub fn divert_collections(collect: fn() -> Option<i32>) {
     thread_local! {
         static COLLECT: std::cell::Cell<fn() -> Option<i32>> = const { std::cell::Cell::new(|| None) };

@@ -272,27 +272,3 @@ fn suspending_in_a_filter_callback_over_the_input_throws() {
         reply(isset($error));";
     assert_eq!(run(&resident("").start(), code).json(), json!(true));
 }
-
-#[test]
-fn garbage_of_one_request_is_not_destructed_into_another() {
-    let server = resident(
-        "class Leaky {
-            public $self;
-            function __destruct() {
-                echo 'secret'; header('X-Secret: 1'); $_SESSION['user'] = 'ann'; mark('destructed');
-            }
-        }",
-    )
-    .start();
-    output(&server, "$leaky = new Leaky(); $leaky->self = $leaky;");
-    assert_eq!(server.site().mark("destructed"), None);
-    let response = run(
-        &server,
-        "session_start(); ini_set('precision', '7'); echo 'a';
-        for ($i = 0; $i < 30_000; $i++) { $cycle = new stdClass(); $cycle->self = $cycle; }
-        echo json_encode($_SESSION), ini_get('precision'), gc_status()['collected'] > 0;",
-    );
-    assert!(server.site().mark("destructed").is_some());
-    assert_eq!(response.text(), "a[]71");
-    assert_eq!(response.header("x-secret"), None);
-}

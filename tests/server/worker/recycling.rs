@@ -153,7 +153,8 @@ fn request_ended_inside_a_curl_callback_recycles() {
 
 #[test]
 fn request_ended_where_the_engine_cannot_be_repaired_recycles() {
-    let cycle = "$cycle = new class { public $self; function __destruct() { fatal(); } };
+    let cycle = "gc_collect_cycles();
+        $cycle = new class { public $self; function __destruct() { fatal(); } };
         $cycle->self = $cycle; unset($cycle); gc_collect_cycles();";
     let class = "spl_autoload_register(fn () => fatal()); class Child extends Missing {}";
     let sort = "(new ArrayObject([2, 1]))->uasort(fn () => fatal());";

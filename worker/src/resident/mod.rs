@@ -42,7 +42,7 @@ pub(crate) fn install(functions: &Wrapping) {
     }
     // In snapshot mode, all garbage is the running request's own.
     if settings().is_some_and(|settings| settings.snapshot.is_none()) {
-        php_sapi::memory::divert_collections(crate::scheduler::collect_cycles_outside);
+        php_sapi::memory::divert_collections(crate::scheduler::divert_collection);
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod driver;
 mod family;
+mod garbage;
 mod grace;
 mod line;
 mod parking;
@@ -34,12 +35,12 @@ pub(crate) use family::{
     Doom, all_tasks, doom, force_to_end, lineage, meet_doom, must_unwind, scope, seal, spawn,
     take_interruption, was_doomed,
 };
+pub(crate) use garbage::divert_collection;
 use grace::Grace;
 pub(crate) use grace::{hurry, is_ending, with_grace};
 pub(crate) use line::Line;
 use parking::Prospect;
 use reactor::Reactor;
-pub(crate) use scopes::collect_cycles_outside;
 pub(crate) use stalls::end_turn;
 pub(crate) use waiting::{
     Outcome, Wait, after, can_park, join, outlast, require, sleep, wait_until,

@@ -1,14 +1,11 @@
 //! Which request's state is in the engine. It is moved only when another request's code must run.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
 
-use php_sapi::fiber::Fiber;
-use php_sapi::memory;
 use php_sapi::state::State;
 use rustc_hash::FxHashMap;
 
-use super::TaskId;
+use super::{TaskId, garbage};
 use crate::host::with_exchange;
 use crate::request::InFlight;
 
@@ -45,6 +42,7 @@ pub(super) fn load(scope: TaskId) {
     // SAFETY: `unload` has left the engine blank.
     unsafe { state.put() };
     LOADED.set(Some(scope));
+    garbage::note_running(scope);
 }
 
 /// The scope's root task must fill the engine first of all.
@@ -52,6 +50,7 @@ pub(super) fn open(scope: TaskId, request: InFlight) {
     unload();
     with_exchange(|exchange| exchange.switch_to(Some(request)));
     LOADED.set(Some(scope));
+    garbage::note_running(scope);
 }
 
 /// The scope's root task has left the engine blank.
@@ -59,21 +58,7 @@ pub(super) fn close() {
     LOADED.set(None);
 }
 
-/// Collects cycles with the bootstrap's state in the engine. The garbage may be another request's,
-/// whose destructors must not reach this one's output, headers or session.
-pub(crate) fn collect_cycles_outside() -> Option<i32> {
-    let scope = LOADED
-        .get()
-        .filter(|&scope| scope != TaskId::OUTER && super::can_park())?;
-    // On a fiber of its own, which puts a pending exception aside and contains a fatal error.
-    let fiber = Fiber::spare().or_else(|| Fiber::new().ok())?;
-    let count = Rc::new(Cell::new(0));
-    let report = count.clone();
-    let parked = fiber.start(move || {
-        load(TaskId::OUTER);
-        report.set(memory::collect_cycles());
-        load(scope);
-    });
-    debug_assert!(parked.is_none(), "a collection refuses switches");
-    Some(count.get())
+/// The scope whose state is in the engine.
+pub(super) fn loaded() -> Option<TaskId> {
+    LOADED.get()
 }
