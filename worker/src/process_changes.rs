@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::{gid_t, mode_t, pid_t, sighandler_t, uid_t};
+use php_sapi::wrap::Wrapping;
 
 use crate::interpose::original;
 
@@ -15,6 +16,8 @@ pub(crate) enum Kind {
     Limits,
     Alarm,
     Protection,
+    /// `O_NONBLOCK`, of any descriptor.
+    Blocking,
     /// The kernel may refuse the way back, or there is none.
     Lasting,
 }
@@ -54,6 +57,16 @@ impl Changes {
 
 fn note(kind: Kind, changed: bool) {
     KINDS.fetch_or(u64::from(changed) << kind as u8, Relaxed);
+}
+
+/// For what PHP changes through `fcntl`, whose variable arguments a stand-in could not pass on.
+pub(crate) fn watch(functions: &Wrapping) {
+    for name in ["stream_set_blocking", "socket_set_blocking"] {
+        functions.wrap(name, &|call| {
+            note(Kind::Blocking, true);
+            call.proceed()
+        });
+    }
 }
 
 fn note_signal(signal: c_int, changed: bool) {

@@ -116,6 +116,19 @@ fn the_comparison_notices_what_a_restore_has_missed() {
 }
 
 #[test]
+fn a_file_of_the_bootstrap_gets_its_blocking_mode_back() {
+    let boot = "$files = [fopen(__FILE__, 'r'), fopen(__FILE__, 'r')]; stream_set_blocking($files[1], false);";
+    let handler = "global $files;
+        reply($modes = array_map(fn ($file) => stream_get_meta_data($file)['blocked'], $files));
+        stream_set_blocking($files[0], false); stream_set_blocking($files[1], true);";
+    let server = one_worker().worker_after(boot, handler).start();
+    for _ in 0..3 {
+        assert_eq!(server.get("/").json(), json!([true, false]));
+    }
+    assert_eq!(fallbacks(&server), []);
+}
+
+#[test]
 fn what_lives_outside_the_process_stays() {
     let handler = r"apcu_add('n', 0);
         file_put_contents(sys_get_temp_dir() . '/f', 'x', FILE_APPEND);

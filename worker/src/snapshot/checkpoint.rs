@@ -153,7 +153,7 @@ impl Checkpoint {
         self.attributes.restore(changes, mask)?;
         semaphores::restore()?;
         // SAFETY: the owners of the descriptors are about to vanish, or never to run again.
-        unsafe { self.descriptors.restore() }.map_err(|_| Fallback::Descriptor)?;
+        unsafe { self.descriptors.restore(changes) }.map_err(|_| Fallback::Descriptor)?;
 
         compiler_fence(Ordering::SeqCst);
         // SAFETY: signals are blocked, this is the only thread, and the caller vouches for the rest.

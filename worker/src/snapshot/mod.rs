@@ -56,6 +56,7 @@ pub(crate) fn install(functions: &Wrapping) {
     if is_enabled() {
         (libraries::share_list().and_then(|()| randomness::keep_uniqid_unique(functions)))
             .expect("a little shared memory is available");
+        crate::process_changes::watch(functions);
     }
 }
 

@@ -7,9 +7,10 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use anyhow::{Result, bail};
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::connections;
+use crate::process_changes::{Changes, Kind};
 
 /// The numbers of the open descriptors, in order.
 pub(in crate::snapshot) fn list() -> io::Result<Vec<RawFd>> {
@@ -73,8 +74,11 @@ impl BootFile {
         })
     }
 
-    fn restore(&self) -> io::Result<()> {
+    fn restore(&self, changes: Changes) -> io::Result<()> {
         let mut spare = &self.spare;
+        if changes.include(Kind::Blocking) {
+            fcntl(spare, FcntlArg::F_SETFL(self.flags))?;
+        }
         if let Some((position, length)) = self.reading {
             // In a log opened as "w+", the next line must go after the last one.
             let is_log = self.flags & (OFlag::O_ACCMODE | OFlag::O_APPEND) == OFlag::O_RDWR
@@ -138,7 +142,7 @@ impl Descriptors {
 
     /// # Safety
     /// Whatever owns a descriptor opened since `seal` must never use or close it again.
-    pub(in crate::snapshot) unsafe fn restore(&self) -> io::Result<()> {
+    pub(in crate::snapshot) unsafe fn restore(&self, changes: Changes) -> io::Result<()> {
         for range in &self.free {
             // SAFETY: the caller vouches for it.
             Errno::result(unsafe {
@@ -158,6 +162,6 @@ impl Descriptors {
             // SAFETY: it reads `first_byte`.
             Errno::result(unsafe { libc::fcntl(fd, libc::F_SETLK, &first_byte) })?;
         }
-        self.boot_files.iter().try_for_each(BootFile::restore)
+        (self.boot_files.iter()).try_for_each(|file| file.restore(changes))
     }
 }
