@@ -57,5 +57,9 @@ ox_stream_kind ox_stream_kind_of(const php_stream *stream);
 /* Negative if there is none. */
 double ox_stream_timeout(const php_stream *stream);
 bool ox_stream_timed_out(const php_stream *stream);
-bool ox_stream_has_unread(const php_stream *stream);
+bool ox_stream_is_unpaired(const php_stream *stream);
+/* It may bail out. */
+bool ox_stream_has_unread(php_stream *stream);
 void ox_stream_sever(php_stream *stream);
+bool ox_socket_has_unread(int socket);
+void ox_socket_sever(int socket);

@@ -84,6 +84,13 @@ pub fn has_bailed_out() -> bool {
     }
 }
 
+/// Whether `connection_status()` reports a deadline, or a client that has left.
+pub fn was_interrupted() -> bool {
+    host();
+    // SAFETY: `host` checked the thread.
+    unsafe { global!(core_globals.connection_status) != 0 }
+}
+
 /// Has the running built-in function end its script. `finally` blocks run, and `catch` blocks do not.
 pub fn unwind() {
     host();

@@ -2,6 +2,7 @@
 
 mod database;
 pub mod origin;
+mod socket;
 mod stream;
 
 use std::ffi::{CStr, c_void};

@@ -186,6 +186,15 @@ fn code_that_cannot_park_borrows_an_idle_connection() {
 }
 
 #[test]
+fn g15_a_wait_for_a_claim_inside_a_scripts_fiber_parks_the_request() {
+    let stage = Stage::new(builder("$lite = new PDO('sqlite::memory:');"));
+    let inside = "$fiber = new Fiber(fn () => print value($lite, 'SELECT 2'));
+                  return [$fiber->start(), $fiber->isTerminated()];";
+    let answers = stage.in_turns("value($lite, 'SELECT 1'); pause();", inside);
+    assert_eq!(answers, ["null", "2[null,true]"]);
+}
+
+#[test]
 fn one_call_of_a_cycle_fails_at_once() {
     let boot = "[$x, $y] = [new PDO('sqlite::memory:'), new PDO('sqlite::memory:')];";
     // A wait for the bound would outlast the test.

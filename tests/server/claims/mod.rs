@@ -5,6 +5,8 @@ mod coroutines;
 mod curl;
 mod databases;
 mod endings;
+mod frameworks;
+mod leftovers;
 mod persistent;
 mod pools;
 mod shuffle;

@@ -1,5 +1,7 @@
 //! Persistent connections, which every request reaches through objects of its own.
 
+use test_support::{Endpoint, Relay};
+
 use super::stage::{
     Mysql, Stage, assert_refused, builder, postgres, postgres_boot, take_postgres_rows,
 };
@@ -45,6 +47,34 @@ fn constructors_for_one_source_run_in_turn_and_share_a_connection() {
     mysql.server.sql(&format!("KILL {id}"));
     let new_id = stage.run(&format!("return value(@$open(), {ID});"));
     assert!(new_id.parse::<u32>().unwrap() > id.parse().unwrap());
+}
+
+#[test]
+fn g26_a_hung_connect_delays_no_other_source_however_either_is_spelt() {
+    let mysql = Mysql::start();
+    let stage = Stage::new(builder(&(mysql.boot() + OPEN)));
+    let port = mysql.relay.addr().port();
+    let free_relay = Relay::to_socket(mysql.server.socket());
+    let spellings = |port: u16| {
+        let dsn = |name| format!("'mysql:host=127.0.0.1;port={port};charset={name}'");
+        [
+            format!("'mysql:host=[::ffff:127.0.0.1];port={port}'"),
+            format!(
+                "(file_put_contents($file = sys_get_temp_dir() . '/{port}', {}) ? \"uri:file://$file\" : '')",
+                dsn("utf8")
+            ),
+            format!("new SimpleXMLElement('<a>' . {} . '</a>')", dsn("latin1")),
+        ]
+        .map(|source| format!("return value($open([], {source}), 'SELECT 1');"))
+    };
+    mysql.relay.hold.engage();
+    let hung = spellings(port).map(|code| stage.start(&code));
+    mysql.relay.hold.wait_for(3);
+    for code in spellings(free_relay.addr().port()) {
+        assert_eq!(stage.run(&code), "1", "{code}");
+    }
+    mysql.relay.hold.release();
+    assert_eq!(hung.map(|request| request.text()), ["1"; 3]);
 }
 
 #[test]
@@ -144,4 +174,18 @@ fn extra_connections_number_no_more_than_the_requests_that_overlap() {
         ids.extend(overlapping.into_iter().map(|request| request.resume()));
     }
     assert_eq!(ids.len(), 10, "{ids:?}");
+
+    let code = code.replace("pause()", "oxphp_usleep(500)");
+    let length = format!("Content-Length: {}", code.len());
+    std::thread::scope(|scope| {
+        for mut client in (0..10).map(|_| stage.server.connect()) {
+            let (code, ids, length) = (&code, &ids, &*length);
+            scope.spawn(move || {
+                for _ in 0..100 {
+                    client.send_head("POST /?name=many", &[length]).send(code);
+                    assert!(ids.contains(&client.read_response().text()));
+                }
+            });
+        }
+    });
 }

@@ -75,39 +75,41 @@ fn a_reply_that_its_request_has_given_up_on_reaches_nobody() {
 }
 
 #[test]
-fn a_reply_that_was_left_unread_is_not_taken_for_the_next_ones() {
-    let stage = Stage::new(builder("$socket = $peer = null;"));
-    let connect = "[$socket, $peer] = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);";
-    let exchange = r#"fwrite($socket, "?"); @fwrite($peer, "b\n"); return fgets($socket);"#;
-    for (left, late) in [
-        ("fwrite($socket, '?');", "a\n"),
-        (
-            r#"fwrite($socket, '?'); fwrite($peer, "1\na\n"); fgets($socket);"#,
-            "",
-        ),
-        (
-            r#"fwrite($socket, '?'); fwrite($peer, "1\n"); fgets($socket);
-               stream_set_timeout($socket, 0, 1000); fgets($socket);"#,
-            "a\n",
-        ),
+fn requests_take_turns_on_a_socket_object() {
+    let redis = Redis::start();
+    let boot = format!(
+        "function connect() {{
+             socket_connect($socket = socket_create(AF_INET, SOCK_STREAM, 0), '127.0.0.1', {});
+             return $socket;
+         }}
+         $plain = connect(); $exported = connect(); $stream = socket_export_stream($exported);",
+        redis.addr.port()
+    );
+    let stage = Stage::new(builder(&boot).ini("default_socket_timeout = 2"));
+    let exchange = |socket: &str, word: &str, between: &str| {
+        format!(
+            "socket_write({socket}, \"ECHO {word}\\r\\n\"); {between}
+             socket_recv({socket}, $reply, 7, MSG_WAITALL); return $reply[4];"
+        )
+    };
+    let by_stream = ask("b").replace("$socket", "$stream") + &READ.replace("$socket", "$stream");
+    for (socket, second) in [
+        ("$plain", exchange("$plain", "b", "")),
+        ("$exported", by_stream),
     ] {
-        for has_been_read in [false, true] {
-            stage.run(connect);
-            if has_been_read {
-                assert_eq!(stage.run(exchange), "b\n");
-            }
-            stage.run(left);
-            stage.run(&format!("fwrite($peer, '{late}');"));
-            assert_eq!(stage.run("return fwrite($socket, '!');"), "1");
-            assert_eq!(stage.run(exchange), "false", "{left}");
-        }
+        let first = exchange(socket, "a", "pause();");
+        assert_eq!(stage.in_turns(&first, &second), ["a", "b"], "{socket}");
     }
 
-    // A message that has no reply costs nothing, and nor does a reply for the same request.
-    stage.run(connect);
-    assert_eq!(stage.run(exchange), "b\n");
-    stage.run("fwrite($socket, '!');");
-    assert_eq!(stage.run(exchange), "b\n");
-    let own = r#"go(fn () => fwrite($socket, '?')); fwrite($peer, "a\n");"#;
-    assert_eq!(stage.run(&format!("{own} {exchange}")), "a\n");
+    let holder = stage.paused(&exchange("$plain", "a", "pause();"));
+    let refused = "return [socket_write($plain, \"SET x 1\\r\\n\"), socket_last_error($plain) === SOCKET_ETIMEDOUT];";
+    assert_eq!(stage.run(refused), "[false,true]");
+    assert_eq!(holder.resume(), "a");
+    assert_eq!(redis.command(&["exists", "x"]).trim(), "0");
+
+    // A later object at the same address inherits no claim.
+    let holder = stage.paused("socket_write(connect(), \"ECHO a\\r\\n\"); pause();");
+    let fresh = format!("$own = connect(); {}", exchange("$own", "b", ""));
+    assert_eq!(stage.run(&fresh), "b");
+    holder.resume();
 }

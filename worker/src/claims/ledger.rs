@@ -38,6 +38,8 @@ pub(super) struct Trace {
     pub(super) open: u8,
     /// A call has ended before its reply was complete.
     pub(super) cut_short: bool,
+    /// Only for a socket.
+    pub(super) has_written: bool,
     pub(super) may_have_inserted: bool,
     pub(super) handle: Option<ObjectId>,
 }

@@ -1,7 +1,7 @@
 //! Sockets on which a request that has ended may have left a reply.
 //!
-//! Some messages have no reply, so an unanswered write proves nothing. Bytes that are waiting when
-//! another request first writes do: whatever is read next is no reply to that write.
+//! No other request may read from such a socket. Writing is harmless, so a socket whose messages
+//! have no reply, as a log's, works on.
 
 use std::cell::RefCell;
 
@@ -13,8 +13,12 @@ use crate::scheduler::TaskId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Leftover {
-    /// With the request that has last used the socket.
+    /// This request has read a reply, but perhaps not all of it. Bytes that are waiting when
+    /// another first writes will tell.
     Possible(TaskId),
+    /// This request has not read the reply to its last write. Only it still may.
+    Owed(TaskId),
+    /// Another request has written since, and would take it for its own.
     Found,
 }
 
@@ -22,32 +26,52 @@ thread_local! {
     static LEFTOVERS: RefCell<FxHashMap<Stream, Leftover>> = RefCell::default();
 }
 
-pub(super) fn suspect(stream: Stream) {
+/// The running task has done with the socket.
+pub(super) fn note(stream: Stream, is_owed: bool) {
     LEFTOVERS.with_borrow_mut(|all| {
         // Nothing reports the end of a stream.
         if all.len() == all.capacity() {
             all.retain(|stream, _| stream.is_open());
         }
-        all.entry(stream).or_insert(Leftover::Possible(request()));
-    });
-}
-
-pub(super) fn before_write(stream: Stream) {
-    LEFTOVERS.with_borrow_mut(|all| {
-        if let Some(leftover) = all.get_mut(&stream)
-            && matches!(*leftover, Leftover::Possible(last) if last != request())
-        {
-            *leftover = match stream.has_unread() {
-                true => Leftover::Found,
-                false => Leftover::Possible(request()),
-            };
+        let leftover = all.entry(stream).or_insert(Leftover::Possible(request()));
+        if is_owed && matches!(leftover, Leftover::Possible(_)) {
+            *leftover = Leftover::Owed(request());
         }
     });
 }
 
-/// Call it before each read. Returns whether that would get another request's reply.
-pub(super) fn take(stream: Stream) -> bool {
-    LEFTOVERS.with_borrow_mut(|all| all.remove(&stream)) == Some(Leftover::Found)
+fn find(stream: Stream) -> Option<Leftover> {
+    let leftover = LEFTOVERS.with_borrow(|all| all.get(&stream).copied())?;
+    if !stream.has_history() {
+        forget(stream);
+        return None;
+    }
+    Some(leftover)
+}
+
+pub(super) fn before_write(stream: Stream) {
+    let leftover = match find(stream) {
+        Some(Leftover::Owed(last)) if last != request() => Leftover::Found,
+        Some(Leftover::Possible(last)) if last != request() => match stream.has_unread() {
+            true => Leftover::Found,
+            false => Leftover::Possible(request()),
+        },
+        _ => return,
+    };
+    LEFTOVERS.with_borrow_mut(|all| all.insert(stream, leftover));
+}
+
+/// Whether a read could get another request's reply.
+pub(super) fn forbids_read(stream: Stream) -> bool {
+    match find(stream) {
+        Some(Leftover::Owed(last)) => last != request(),
+        leftover => leftover == Some(Leftover::Found),
+    }
+}
+
+/// The socket has been read from or shut down.
+pub(super) fn forget(stream: Stream) {
+    LEFTOVERS.with_borrow_mut(|all| all.remove(&stream));
 }
 
 pub(super) fn forget_all() {

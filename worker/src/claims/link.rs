@@ -77,6 +77,17 @@ pub(super) fn class_of(value: &Value) -> Option<&'static Class> {
     CLASSES.get(value.watch_tag()?)
 }
 
+/// The watch tag of the sockets extension's objects, which count as streams.
+pub(super) const SOCKET_TAG: usize = usize::MAX;
+
+pub(super) fn stream_of(value: &Value) -> Option<Stream> {
+    match value.watch_tag() {
+        // SAFETY: the tag names the class, whose watcher forgets each object as it is freed.
+        Some(SOCKET_TAG) => unsafe { Stream::of_socket(value) },
+        _ => Stream::of(value),
+    }
+}
+
 thread_local! {
     /// Objects whose link cannot be read from them, because it is shared or being replaced.
     static ALIASES: RefCell<FxHashMap<ObjectId, Link>> = RefCell::default();
@@ -111,7 +122,7 @@ impl Link {
     }
 
     pub(super) fn of_any(value: &Value) -> Option<Self> {
-        Self::of(value).or_else(|| Stream::of(value).map(Self::Stream))
+        Self::of(value).or_else(|| stream_of(value).map(Self::Stream))
     }
 
     /// Only for a link that has a claim, or that was just read from a handle.

@@ -16,12 +16,13 @@ mod turn;
 use php_sapi::Bailout;
 use php_sapi::extension::{Result, Value, contain};
 use php_sapi::fiber;
-use php_sapi::guard::Ending;
+use php_sapi::guard::{Ending, was_interrupted};
 use php_sapi::wrap::{Call, Wrapping};
 
 use crate::{scheduler, snapshot};
 use ledger::Loan;
 use link::Link;
+use settle::Departure;
 
 pub(crate) fn install(functions: &Wrapping) {
     turn::note_bound();
@@ -53,7 +54,14 @@ pub(crate) fn end_task(ending: Ending) -> Ending {
     if !ledger::is_in_use() {
         return Ending::Returned;
     }
-    let end = || settle::end_task(ending >= Ending::Threw || scheduler::was_doomed());
+    let departure = match ending {
+        _ if scheduler::was_doomed() => Departure::CutOff,
+        Ending::BailedOut => Departure::CutOff,
+        Ending::Exited if was_interrupted() => Departure::CutOff,
+        Ending::Threw => Departure::Threw,
+        Ending::Returned | Ending::Exited => Departure::Orderly,
+    };
+    let end = || settle::end_task(departure);
     match ending {
         Ending::BailedOut => fiber::without_switching(end),
         _ => end(),

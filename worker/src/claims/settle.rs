@@ -13,13 +13,21 @@ use super::turn::{holds, vacate};
 use crate::scheduler::{self, current};
 use crate::{host, resident, snapshot};
 
-/// `failed` says that the task did not get to the end of its code.
-pub(super) fn end_task(failed: bool) -> Ending {
+/// How a holder has come to let go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Departure {
+    Orderly,
+    Threw,
+    /// By a fatal error, a deadline or a cancellation, which strike at any point of an exchange.
+    CutOff,
+}
+
+pub(super) fn end_task(departure: Departure) -> Ending {
     let (task, mut worst) = (current(), Ending::Returned);
     let next = || ledger::with(|ledger| ledger.accounts.get(&task)?.links.iter().next().copied());
     while let Some(link) = next() {
         match holds(link) {
-            true => worst = worst.max(guard::run(|| settle(link, failed))),
+            true => worst = worst.max(guard::run(|| settle(link, departure))),
             false => ledger::with(|ledger| ledger.resign(link, task)),
         }
     }
@@ -47,12 +55,12 @@ pub(super) fn release_all(link: Link) {
         Some(must_settle)
     });
     if must_settle == Some(true) {
-        settle(link, false);
+        settle(link, Departure::Orderly);
     }
 }
 
 /// The running task is the holder, and in no call.
-fn settle(link: Link, failed: bool) {
+fn settle(link: Link, departure: Departure) {
     let found = ledger::with_claim(link, |claim| {
         claim.calls += 1;
         (claim.trace, claim.autocommitted)
@@ -61,7 +69,7 @@ fn settle(link: Link, failed: bool) {
     let settled = scheduler::with_grace(|| match (link, link.database()) {
         (_, Some(database)) => settle_database(link, database, trace, autocommitted),
         (Link::Stream(stream), _) => {
-            settle_stream(stream, trace, failed);
+            settle_stream(stream, trace, departure);
             Ok(())
         }
         _ => caches::settle(link, trace),
@@ -121,23 +129,30 @@ pub(super) fn note_rollback(link: Link) {
     host::log(Level::Warn, message);
 }
 
-fn settle_stream(stream: Stream, trace: Trace, failed: bool) {
-    let expects_reply = || !stream.is_one_way() && (trace.open != 0 || stream.has_unread());
+fn settle_stream(stream: Stream, trace: Trace, departure: Departure) {
     if !stream.is_open() {
         return;
     }
-    if trace.open == streams::GAVE_UP || failed && expects_reply() {
-        sever(stream);
-    } else if trace.open != 0 {
+    let is_unanswered = trace.open != 0;
+    if is_unanswered {
         stream.note_unanswered();
-        leftovers::suspect(stream);
-    } else if stream.has_timed_out() || stream.has_unread() {
-        leftovers::suspect(stream);
+    }
+    let is_mid_exchange = || match departure {
+        Departure::Orderly => false,
+        Departure::Threw => is_unanswered || stream.has_unread(),
+        Departure::CutOff => trace.has_written || stream.has_unread(),
+    };
+    if trace.open == streams::GAVE_UP || !stream.is_one_way() && is_mid_exchange() {
+        sever(stream);
+    } else if !stream.is_unpaired() {
+        let is_owed = is_unanswered || trace.has_written && stream.has_timed_out();
+        leftovers::note(stream, is_owed);
     }
 }
 
 pub(super) fn sever(stream: Stream) {
     stream.sever();
+    leftovers::forget(stream);
     note_severed(Link::Stream(stream));
 }
 
