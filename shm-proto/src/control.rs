@@ -133,6 +133,8 @@ pub struct EngineInfo {
     pub opcache_restart_patience: u64,
     /// How many built-in functions APM has wrapped.
     pub apm_hooks: usize,
+    /// Those of `RUNTIME_HOOKS` that are in place.
+    pub runtime_hooks: Hooks,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

@@ -63,6 +63,7 @@ fn run() -> Result<()> {
         post_max_size: settings.post_max_size,
         opcache_restart_patience: settings.opcache_force_restart_timeout,
         apm_hooks: crate::apm::hook_count(),
+        runtime_hooks: crate::hooks::installed(),
     }));
 
     match fork_workers(&engine)? {

@@ -114,6 +114,11 @@ impl Handler {
         (self.release.load().entrance.as_ref()).map_or(0, |entrance| entrance.engine.apm_hooks)
     }
 
+    pub fn runtime_hooks(&self) -> Vec<&'static str> {
+        (self.release.load().entrance.as_ref())
+            .map_or(Vec::new(), |entrance| entrance.engine.runtime_hooks.names())
+    }
+
     pub fn switch_to(&self, site: Arc<Site>, entrance: Option<Entrance>) {
         self.release.store(Arc::new(Release { site, entrance }));
     }

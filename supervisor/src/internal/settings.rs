@@ -39,7 +39,7 @@ pub(super) fn show(variables: &Variables, sizing: &Sizing, handler: &Handler) ->
         "rate_window_seconds": variables.rate_window_seconds.as_secs(),
         "response_buffer_bytes": variables.response_buffer_bytes,
         "response_spool_max_bytes": variables.response_spool_max_bytes,
-        "runtime_hooks": variables.hooks().names(),
+        "runtime_hooks": handler.runtime_hooks(),
         "static_max_age": variables.static_max_age.unwrap_or_default().as_secs(),
         "static_revalidate": variables.static_revalidate,
         "superglobals_enabled": variables.superglobals_enabled,

@@ -1,6 +1,8 @@
 //! What each value of `RUNTIME_HOOKS` installs, and where an installed hook still blocks.
 
-use test_support::{Endpoint, Server, assert_all, assert_table, json, run};
+use std::process::Command;
+
+use test_support::{Endpoint, Server, ServerBuilder, assert_all, assert_table, json, run};
 
 use super::builder;
 
@@ -8,6 +10,26 @@ const INFO: &str = "<?php echo implode(',', oxphp_server_info()['runtime_hooks']
 
 fn parks(server: &Server, scene: &str) -> String {
     server.get(&format!("/brief.php?scene={scene}")).text()
+}
+
+fn reporting(hooks: &str) -> ServerBuilder {
+    builder(hooks).file("info.php", INFO).with_internal()
+}
+
+/// Returns the list of categories.
+fn assert_reports_what_parks(server: &Server) -> String {
+    let reported = server.get("/info.php").text();
+    let names: Vec<_> = reported.split_terminator(',').collect();
+    let config = server.internal().get("/config").json();
+    assert_eq!(config["runtime_hooks"], json!(names));
+    for (category, scene) in [("sleep", "usleep"), ("streams", "read"), ("net", "curl")] {
+        assert_eq!(
+            parks(server, scene),
+            names.contains(&category).to_string(),
+            "{scene}"
+        );
+    }
+    reported
 }
 
 #[test]
@@ -25,21 +47,8 @@ fn what_is_reported_is_what_parks() {
         (("net", Some("net is not installed")), ""),
     ];
     assert_table(rows, |(value, warning)| {
-        let server = builder(value)
-            .file("info.php", INFO)
-            .with_internal()
-            .start();
-        let reported = server.get("/info.php").text();
-        let names: Vec<_> = reported.split_terminator(',').collect();
-        let config = server.internal().get("/config").json();
-        assert_eq!(config["runtime_hooks"], json!(names));
-        for (category, scene) in [("sleep", "usleep"), ("streams", "read"), ("net", "curl")] {
-            assert_eq!(
-                parks(&server, scene),
-                names.contains(&category).to_string(),
-                "{scene}"
-            );
-        }
+        let server = reporting(value).start();
+        let reported = assert_reports_what_parks(&server);
         assert_eq!(
             server.log().count("RUNTIME_HOOKS"),
             usize::from(warning.is_some())
@@ -99,18 +108,54 @@ fn a_sleep_that_would_wrap_around_is_refused() {
     );
 }
 
+/// The worker is a copy in which one name among the exported symbols is misspelt.
 #[test]
-fn hooks_make_no_page_of_a_library_writable() {
-    let maps = "<?php foreach (file('/proc/self/maps') as $line) {
-        if (sscanf($line, '%x-%x %s %s %s %s %s', $from, $to, $mode, $_, $_, $_, $path) === 7
-            && $mode[1] === 'w' && str_contains($path, '.so')) echo $path, ' ', $to - $from, PHP_EOL;
-    }";
-    let [native, hooked] = ["0", "all"].map(|hooks| {
-        let server = builder(hooks).file("maps.php", maps).start();
-        let text = server.get("/maps.php").assert_contains("libphp").text();
-        text.lines()
-            .map(str::to_owned)
-            .collect::<std::collections::BTreeSet<_>>()
+fn g52_a_category_that_lacks_a_stand_in_is_unlisted_logged_and_off() {
+    let rows = [
+        ("res_nsearch", "sleep,streams"),
+        ("flock", "sleep"),
+        ("usleep", ""),
+    ];
+    let builder = reporting("all");
+    assert_table(rows, |name| {
+        let site = builder.build_site();
+        for built in [
+            env!("CARGO_BIN_EXE_oxphp"),
+            env!("CARGO_BIN_EXE_oxphp-worker"),
+        ] {
+            run(Command::new("cp").arg(built).arg(site.dir()));
+        }
+        let misspell = format!("0,/^{name}$/s//X{}/", &name[1..]);
+        let mut sed = Command::new("sed");
+        run(sed
+            .env("LC_ALL", "C")
+            .args(["-zi", &misspell])
+            .arg(site.dir().join("oxphp-worker")));
+
+        let server = builder
+            .clone()
+            .executable(site.dir().join("oxphp"))
+            .start_on(&site);
+        let reported = assert_reports_what_parks(&server);
+        for category in ["sleep", "streams", "net"] {
+            let warning = format!("{category} is not installed, since this build");
+            let expected = usize::from(!reported.contains(category));
+            assert_eq!(server.log().count(&warning), expected, "{category}");
+        }
+        server
+            .log()
+            .expect("WARN", &format!("does not export {name}()"));
+        reported
     });
-    assert_eq!(hooked, native);
+}
+
+#[test]
+fn g52_hooks_leave_no_read_only_page_writable() {
+    let server = reporting("all").start();
+    assert_reports_what_parks(&server);
+    let report = server.get("/pages.php").json();
+    assert_eq!(report["wrongly writable"], json!([]));
+    for file in ["libphp", "oxphp-worker", "curl.so", "libcurl", "libssl"] {
+        assert!(report["checked"].to_string().contains(file), "{file}");
+    }
 }

@@ -57,6 +57,29 @@ fn tls_handshakes_reads_and_writes_park() {
     );
 }
 
+/// Distributions build the openssl extension in. cURL's is a shared module that drives libssl too,
+/// and PHP asks for it to be bound past our stand-ins in the same way.
+#[test]
+fn g8_libssl_parks_when_a_shared_module_calls_it() {
+    let linkage = "<?php echo curl_version()['ssl_version'], file_get_contents('/proc/self/maps');";
+    let server = builder("all").file("linkage.php", linkage).start();
+    let found = server.get("/linkage.php");
+    for part in ["OpenSSL/", "/curl.so", "/libssl.so"] {
+        assert!(found.text().contains(part), "{part}");
+    }
+    let https = SlowHttp::start_tls(&Certificate::generate(server.site()));
+    let relay = Relay::to_port(https.addr());
+    let waits = [
+        ("handshake", &relay.hold, "curl_exec"),
+        ("read", &https.hold, "curl_exec"),
+        ("write", &https.hold, "curl-upload"),
+    ];
+    for (wait, hold, scene) in waits {
+        let target = target(scene, relay.addr().port()) + "&scheme=https";
+        assert_eq!(while_held(&server, hold, &target), "/hi", "{wait}");
+    }
+}
+
 fn check_database(server: &Server, relay: &Relay, scenes: &[&str]) {
     let port = relay.addr().port();
     assert_all(scenes, ["hi", "hi"], |scene| {
@@ -66,6 +89,16 @@ fn check_database(server: &Server, relay: &Relay, scenes: &[&str]) {
             while_held_later(server, &relay.hold, scene, port),
         ]
     });
+}
+
+/// Two that race for one persistent link both get a live one.
+fn check_race(server: &Server, relay: &Relay, scene: &str) {
+    relay.hold.engage();
+    let racing = [(); 2].map(|()| server.request(&target(scene, relay.addr().port())).spawn());
+    relay.hold.wait_for(1);
+    assert_eq!(server.get("/ping.php").text(), "pong");
+    relay.hold.release();
+    assert_eq!(racing.map(|request| request.finish().text()), ["hi"; 2]);
 }
 
 #[test]
@@ -83,15 +116,9 @@ fn mysql_connects_and_queries_park() {
         &scenes,
     );
 
-    // Two that race for one persistent link both get a live one.
     let (server, relay) = (builder("all").start(), Relay::to_socket(database.socket()));
     for scene in ["mysqli-persistent", "pdo_mysql-persistent"] {
-        relay.hold.engage();
-        let racing = [(); 2].map(|()| server.request(&target(scene, relay.addr().port())).spawn());
-        relay.hold.wait_for(1);
-        assert_eq!(server.get("/ping.php").text(), "pong");
-        relay.hold.release();
-        assert_eq!(racing.map(|request| request.finish().text()), ["hi"; 2]);
+        check_race(&server, &relay, scene);
     }
 
     let script = format!("/clients.php?socket={}", database.socket().display());
@@ -120,6 +147,14 @@ fn cache_clients_park() {
         let relay = Relay::to_port(addr);
         while_held(&server, &relay.hold, &target(scene, relay.addr().port()))
     });
+    for pooling in [0, 1] {
+        let builder = builder("all").ini(&format!("redis.pconnect.pooling_enabled = {pooling}"));
+        check_race(
+            &builder.start(),
+            &Relay::to_port(redis.addr),
+            "redis-persistent",
+        );
+    }
 }
 
 #[test]

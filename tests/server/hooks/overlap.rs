@@ -91,8 +91,8 @@ fn f05_a_wait_for_a_lock_lets_a_third_request_in() {
         "session_id('same'); session_start()",
     ] {
         let locker =
-            format!("<?php mark(\"$_GET[name].asks\"); {lock}; wait_at_gate($_GET['name']);");
-        let server = builder("all").file("lock.php", locker).start();
+            format!("<?php mark(\"$_GET[name].asks\"); {lock}; park_at_gate($_GET['name']);");
+        let server = builder("streams").file("lock.php", locker).start();
         let holder = server.request("/lock.php?name=holder").spawn();
         server.site().wait_for_arrival("holder");
         let waiter = server.request("/lock.php?name=waiter").spawn();

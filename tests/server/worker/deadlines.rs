@@ -53,6 +53,37 @@ fn g42_parked_request_ends_at_the_deadline_that_the_bootstrap_set() {
     }
 }
 
+/// The upper bounds are tried until they hold, since a loaded machine can delay any one attempt.
+#[test]
+fn g42_the_504_comes_on_time() {
+    let hung = "$pair = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);
+        fread($pair[0], 1);";
+    // Where the worker itself cannot answer, the supervisor does so 2 s after the limit.
+    let rows = [
+        ("0", "oxphp_sleep(10);", 2000),
+        ("all", hung, 2000),
+        ("0", hung, 3250),
+    ];
+    std::thread::scope(|scope| {
+        for (hooks, code, millis) in rows {
+            scope.spawn(move || {
+                let builder = (failing("set_time_limit(1);").expect_crashes())
+                    .env("RUNTIME_HOOKS", hooks)
+                    .env("DRAIN_TIMEOUT_SECONDS", "1");
+                wait_until(&format!("{code} to end within {millis} ms"), || {
+                    let server = builder.start();
+                    pid(&server);
+                    let start = Instant::now();
+                    run(&server, code).assert_status(504);
+                    let elapsed = start.elapsed().as_millis();
+                    assert!(elapsed >= 1000, "{code} ended after {elapsed} ms");
+                    elapsed < millis
+                });
+            });
+        }
+    });
+}
+
 #[test]
 fn another_request_restarting_its_limit_extends_no_other() {
     let server = failing("").start();

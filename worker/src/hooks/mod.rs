@@ -5,6 +5,7 @@
 
 mod accounts;
 mod connecting;
+mod coverage;
 mod descriptors;
 mod file_locks;
 mod names;
@@ -41,6 +42,7 @@ pub(crate) fn install(functions: &Wrapping) {
         },
         |boot| boot.hooks,
     );
+    let hooks = coverage::working(hooks);
     INSTALLED.set(hooks);
     php_sapi::stream::defer_closing(functions);
     if hooks.sleep {
