@@ -70,6 +70,15 @@ impl ObjectId {
         unsafe { Value::borrow(&crate::wrap::object_zval(self.0)) }.clone()
     }
 
+    /// Whether it has more than one holder.
+    ///
+    /// # Safety
+    /// As for `value`.
+    pub unsafe fn is_shared(self) -> bool {
+        // SAFETY: as the caller guarantees.
+        unsafe { Value::borrow(&crate::wrap::object_zval(self.0)) }.is_shared()
+    }
+
     /// Where a phpredis object keeps its stream, which is first in what its first field points to.
     ///
     /// # Safety

@@ -5,7 +5,7 @@ mod curl;
 pub(super) mod mysqli;
 pub(super) mod pdo;
 mod persistent_pdo;
-mod pgsql;
+pub(super) mod pgsql;
 pub(super) mod streams;
 
 use php_sapi::connection::ObjectId;

@@ -1,6 +1,6 @@
 //! The `pg_*` functions.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use php_sapi::connection::{self, Driver, ObjectId};
 use php_sapi::extension::{Result, Value};
@@ -8,8 +8,9 @@ use php_sapi::wrap::{Call, Wrapping};
 
 use super::{in_turn, plain, short_name, subject};
 use crate::claims::link::{Link, PGSQL, class_of, number_for};
-use crate::claims::turn::{Want, forget, take_turn};
+use crate::claims::turn::{Want, forget, is_denied, take_turn};
 use crate::claims::{contained, guard, is_needed, refusal};
+use crate::scheduler::{self, TaskId};
 
 /// These may ask the server about a result. No other function of a result needs the connection.
 const RESULT_LOOK_UPS: [&str; 3] = ["field_table", "field_type", "fieldtype"];
@@ -19,6 +20,8 @@ const FORCE_NEW: i64 = 2;
 thread_local! {
     /// The connection that a function uses when given none, which PHP keeps alive.
     static DEFAULT: Cell<Option<ObjectId>> = const { Cell::new(None) };
+    /// The requests in flight that have asked for that one. None, if it is the application's.
+    static OPENERS: RefCell<Vec<TaskId>> = const { RefCell::new(Vec::new()) };
 }
 
 pub(super) fn install(functions: &Wrapping) {
@@ -73,8 +76,43 @@ fn last_error(call: &Call) -> Result<()> {
 
 fn connect(call: &Call) -> Result<()> {
     call.proceed()?;
-    DEFAULT.set(ObjectId::of(call.result()).or(DEFAULT.get()));
+    let Some(new) = ObjectId::of(call.result()) else {
+        return Ok(());
+    };
+    let (is_reused, request) = (DEFAULT.replace(Some(new)) == Some(new), scheduler::scope());
+    OPENERS.with_borrow_mut(|openers| {
+        if !is_reused {
+            openers.clear();
+        }
+        let is_applications = request == TaskId::OUTER || is_reused && openers.is_empty();
+        if !is_applications && !openers.contains(&request) {
+            openers.push(request);
+        }
+    });
     Ok(())
+}
+
+/// Whether the running task is the last of the requests that have opened the default connection.
+/// It counts as one of them no longer.
+pub(in crate::claims) fn leave_default() -> bool {
+    OPENERS.with_borrow_mut(|openers| {
+        let place = openers
+            .iter()
+            .position(|&task| task == scheduler::current());
+        place.map(|place| openers.swap_remove(place)).is_some() && openers.is_empty()
+    })
+}
+
+/// PHP alone would keep it open, and hand its session and last error to the next `pg_connect()`.
+pub(in crate::claims) fn close_default_if_dropped() -> Result<()> {
+    // SAFETY: it is cleared whenever PHP lets go of the object.
+    let dropped = DEFAULT
+        .get()
+        .and_then(|id| unsafe { (!id.is_shared()).then(|| id.value()) });
+    match dropped.filter(|link| !Link::of(link).is_some_and(is_denied)) {
+        Some(link) => Value::string("pg_close")?.call(&[link]).map(drop),
+        None => Ok(()),
+    }
 }
 
 /// It resets the settings of a connection that it finds.
