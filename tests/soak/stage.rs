@@ -65,6 +65,8 @@ impl Stage {
             .env("HEADER_TIMEOUT_SECONDS", never.to_string())
             .env("H2_KEEPALIVE_TIMEOUT_SECS", never.to_string())
             .env("DRAIN_TIMEOUT_SECONDS", never.to_string())
+            // Otherwise glibc keeps up to twice the largest recent buffer, which would hide a leak.
+            .env("MALLOC_MMAP_THRESHOLD_", "131072")
             .ini(&format!("max_execution_time = {never}"))
             .ini(&format!("max_input_time = {never}"))
             .ini("memory_limit = 1G\npost_max_size = 64M\nupload_max_filesize = 64M")

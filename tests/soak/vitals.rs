@@ -103,9 +103,7 @@ fn watch(
     };
     let mut lowest: Vec<_> = gauges.iter().map(read).collect();
     while start.elapsed() < time || (!is_settled(&lowest) && start.elapsed() < HUNG / 2) {
-        std::thread::sleep(Duration::from_millis(100));
-        // Allocators return memory only when they are called.
-        stage.server.get("/").assert_status(200);
+        std::thread::sleep(Duration::from_millis(250));
         for reading in &mut lowest {
             let now = read(&reading.gauge).figures;
             for (figure, now) in reading.figures.iter_mut().zip(now) {
@@ -156,8 +154,9 @@ impl Baseline {
     }
 }
 
+/// The supervisor keeps idle threads for ten seconds, and unused memory for some more.
 fn rest_time(judges_memory: bool) -> Duration {
-    Duration::from_secs(if judges_memory { 4 } else { 0 })
+    Duration::from_secs(if judges_memory { 16 } else { 0 })
 }
 
 impl Reading {
