@@ -1,6 +1,7 @@
 //! The `oxphp` process: configuration, listeners, HTTP and the worker pool. It runs no PHP.
 
 mod admission;
+mod allocator;
 mod children;
 mod cli;
 mod compression;
@@ -27,8 +28,7 @@ mod worker_executable;
 
 use std::process::ExitCode;
 
-pub use mimalloc::MiMalloc as Allocator;
-
+pub use allocator::Allocator;
 use cli::Command;
 use config::{Config, Report, Variables};
 use privileges::{Privileges, UserSpec};

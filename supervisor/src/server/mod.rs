@@ -112,6 +112,7 @@ async fn start(
         .then(WorkerExecutable::open)
         .transpose()?;
     children::start_reaping()?;
+    tokio::spawn(crate::allocator::keep_releasing());
     let mut tls_reader = None;
     if let Some(tls::Tls { source, .. }) = &mut config.tls {
         // PHP runs as the same user, and could otherwise read the key through /proc.

@@ -72,17 +72,13 @@ fn o08_fifty_slow_downloads_hold_no_worker_and_little_memory() {
     for (mut connection, head) in downloads {
         assert!(connection.read_body(&head) == expected, "a body differs");
     }
-    // One response buffer for each client, and as much again on its way to the disk or socket.
+    // The documented bound: for each client, one response buffer and 2 MiB more.
     let growth = supervisor.peak_rss() - before;
     assert!(
-        growth < (2 * CLIENTS * MIB) as u64 + SLACK,
+        growth < (3 * CLIENTS * MIB) as u64,
         "it grew by {growth} bytes"
     );
-    wait_until("memory to fall back", || {
-        // Allocators return memory only when they are called.
-        server.get("/respond.php");
-        supervisor.rss() < before + SLACK
-    });
+    wait_until("memory to fall back", || supervisor.rss() < before + SLACK);
 }
 
 #[test]
