@@ -130,7 +130,15 @@ impl Fields {
     unsafe fn blank() {
         // SAFETY: each region is a field of plain data, for which zero is valid.
         with_regions(|regions| unsafe {
-            (regions.iter()).for_each(|&(start, len)| start.write_bytes(0, len));
+            for &(start, len) in regions {
+                // Most are a word or two, for which a call of `memset` is the larger cost.
+                match len {
+                    4 => start.cast::<u32>().write_unaligned(0),
+                    8 => start.cast::<u64>().write_unaligned(0),
+                    16 => start.cast::<u128>().write_unaligned(0),
+                    _ => start.write_bytes(0, len),
+                }
+            }
         });
     }
 }

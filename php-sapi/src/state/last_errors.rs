@@ -58,11 +58,8 @@ fn owners() -> Vec<Owner> {
                 && let Some(globals) = $globals(extension)
             {
                 // SAFETY: only an address is taken, inside globals that live for ever.
-                owners.push((
-                    unsafe { &raw mut (*globals).$field }.cast(),
-                    $free,
-                    extension,
-                ));
+                let field = unsafe { &raw mut (*globals).$field };
+                owners.push((field.cast(), $free, extension));
             }
         };
     }

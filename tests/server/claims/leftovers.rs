@@ -1,6 +1,6 @@
 //! A reply that is still on its way when its request ends. That one is `a`, and the next one's `b`.
 
-use test_support::{Certificate, SlowHttp, assert_all};
+use test_support::{Certificate, Endpoint, SlowHttp, assert_all};
 
 use super::stage::{Stage, builder};
 
@@ -56,6 +56,19 @@ fn a_reply_that_arrives_after_the_next_write_reaches_nobody() {
     stage.run("connect('stream');");
     let late = format!("{half_read} set_time_limit(1); oxphp_sleep(60);");
     stage.start(&late).finish().assert_status(504);
+    assert_eq!(stage.run(next), "false");
+
+    stage.run("connect('stream');");
+    let streaming = format!(
+        "{half_read} while (true) {{ echo '.'; oxphp_stream_flush(); oxphp_usleep(2000); }}"
+    );
+    let mut client = stage.server.connect();
+    let length = format!("Content-Length: {}", streaming.len());
+    client
+        .send_head("POST /?name=leaves", &[&length])
+        .send(streaming)
+        .read_head();
+    drop(client);
     assert_eq!(stage.run(next), "false");
 }
 
