@@ -20,23 +20,7 @@ fn main() {
     let flags = || includes.split_whitespace().chain(["-D_GNU_SOURCE"]);
 
     cc::Build::new()
-        .files([
-            "shim/shim.c",
-            "shim/body.c",
-            "shim/containment.c",
-            "shim/damage.c",
-            "shim/resident.c",
-        ])
-        .files(["shim/extension.c", "shim/input.c", "shim/values.c"])
-        .files(["shim/closure.c", "shim/interrupt.c"])
-        .files(["shim/intercept.c", "shim/prologue.c"])
-        .files(["shim/origin.c", "shim/throwable.c"])
-        .file("shim/observer.c")
-        .file("shim/snapshot.c")
-        .file("shim/statics.c")
-        .file("shim/variadic.c")
-        .files(["shim/connections.c", "shim/connections_pdo.c"])
-        .file("shim/connections_streams.c")
+        .files(sources())
         .flags(flags())
         .flag("-Wno-unused-parameter")
         .compile("shim");
@@ -77,4 +61,13 @@ fn main() {
 
     println!("cargo:rustc-link-search={}/lib", php_config("--prefix"));
     println!("cargo:rustc-link-lib=php");
+}
+
+fn sources() -> Vec<PathBuf> {
+    let mut files: Vec<_> = (std::fs::read_dir("shim").expect("the shim is there"))
+        .map(|entry| entry.expect("the shim is readable").path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "c"))
+        .collect();
+    files.sort();
+    files
 }
