@@ -39,12 +39,16 @@ fn main() {
         .allowlist_function("_?(ox|zend|php|sapi|zval|gc|cfg|instanceof)_.*")
         .allowlist_var("ox_.*|[a-z]+_globals|sapi_module|module_registry|gc_collect_cycles")
         .allowlist_var("(IS|TRACK_VARS)_.*")
-        .allowlist_type("php_ps_globals|zend_(filter_globals|auto_global|ini_entry)")
+        .allowlist_type(
+            "php_netstream_data_t|php_ps_globals|zend_(filter_globals|auto_global|ini_entry)",
+        )
         .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION|ZEND_INI)_.*|PHP_VERSION(_ID)?")
         .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")
         .allowlist_var("PHP_DISPLAY_ERRORS_STDERR")
         .allowlist_var("ZEND_INTERNAL_FUNCTION")
-        .allowlist_var("ZEND_INTERNAL_CLASS|PHP_STREAM_(AS_FD_FOR_SELECT|CAST_INTERNAL)")
+        .allowlist_var(
+            "ZEND_INTERNAL_CLASS|PHP_STREAM_(AS_FD_FOR_SELECT|CAST_INTERNAL|FLAG_NO_SEEK)",
+        )
         .allowlist_item("do_bind_class|zend_(compile_file|autoload|resolve_path)")
         .allowlist_var("ZEND_(ACC_.*|USER_(CLASS|FUNCTION)|DECLARE_CLASS.*)")
         .allowlist_var("OX_.*")

@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 #include <ext/mysqli/php_mysqli_structs.h>
 #include <ext/pdo/php_pdo_driver.h>
-#include <php_network.h>
 
 /* The extensions are loaded at run time, if at all, so nothing here links to them. */
 

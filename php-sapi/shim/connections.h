@@ -1,6 +1,7 @@
 /* The native connections behind PDO, mysqli, pgsql and streams. A `link` is the address of one. */
 
 #include <php.h>
+#include <php_network.h>
 
 typedef enum { OX_PDO, OX_MYSQLND, OX_LIBPQ } ox_driver;
 
@@ -48,15 +49,10 @@ void ox_pdo_persistent_source(zend_execute_data *frame, zval *source, zval *name
 void ox_warn(const char *message, size_t len);
 void ox_assign_reference(zval *reference, zend_long value);
 
-/* Streams. A key names one for as long as it is open, and is never 0. */
-typedef enum { OX_STREAM_FILE, OX_STREAM_PASSAGE, OX_STREAM_CONVERSATION } ox_stream_kind;
+/* Streams */
 
-uintptr_t ox_stream_key(const zval *value);
-php_stream *ox_find_stream(uintptr_t key);
-ox_stream_kind ox_stream_kind_of(const php_stream *stream);
-/* Negative if there is none. */
-double ox_stream_timeout(const php_stream *stream);
-bool ox_stream_timed_out(const php_stream *stream);
+/* Null for anything but a socket. */
+php_netstream_data_t *ox_stream_socket(const php_stream *stream);
 bool ox_stream_is_unpaired(const php_stream *stream);
 /* It may bail out. */
 bool ox_stream_has_unread(php_stream *stream);

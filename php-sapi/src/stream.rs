@@ -20,7 +20,7 @@ thread_local! {
 
 /// # Safety
 /// `zval` must be valid.
-unsafe fn open_stream(zval: *const ffi::zval) -> Option<*mut ffi::php_stream> {
+pub(crate) unsafe fn open_stream(zval: *const ffi::zval) -> Option<*mut ffi::php_stream> {
     // SAFETY: each read follows the check of its type.
     unsafe {
         let is_resource = u32::from((*zval).u1.v.type_) == ffi::IS_RESOURCE;

@@ -1,9 +1,12 @@
 //! A stream or a `Socket` that scripts read and write themselves.
 
+use std::ffi::CStr;
+
 use super::socket::Socket;
-use crate::engine::host;
+use crate::engine::{global, host};
 use crate::extension::{Value, guarded};
-use crate::ffi;
+use crate::stream::open_stream;
+use crate::{ffi, table};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StreamKind {
@@ -25,15 +28,56 @@ pub struct Stream(Key);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
-    Resource(usize),
+    Resource(Resource),
     Socket(Socket),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Resource {
+    Handle(ffi::zend_ulong),
+    /// A persistent stream outlives its resources, so it goes by its address.
+    Persistent(usize),
+}
+
+impl Resource {
+    fn of(value: &Value) -> Option<Self> {
+        // SAFETY: a value that holds an open stream is a resource.
+        unsafe {
+            let stream = open_stream(value.as_ptr())?;
+            let resource = &*(*value.as_ptr()).value.res;
+            Some(match resource.type_ == ffi::php_file_le_pstream() {
+                true => Self::Persistent(stream as usize),
+                false => Self::Handle(resource.handle as _),
+            })
+        }
+    }
+
+    /// `None` once it is closed.
+    fn find(self) -> Option<*mut ffi::php_stream> {
+        host();
+        // SAFETY: `host` checked the thread, and both tables hold resources.
+        unsafe {
+            let (resource, kind) = match self {
+                Self::Handle(handle) => {
+                    let list = &raw const global!(executor_globals.regular_list);
+                    let entry = ffi::zend_hash_index_find(list, handle).as_ref()?;
+                    (entry.value.res, ffi::php_file_le_stream())
+                }
+                Self::Persistent(address) => {
+                    let list = &raw const global!(executor_globals.persistent_list);
+                    let found = table::pointers::<ffi::zend_resource>(list)
+                        .find(|&resource| (*resource).ptr as usize == address);
+                    (found?, ffi::php_file_le_pstream())
+                }
+            };
+            ((*resource).type_ == kind).then(|| (*resource).ptr.cast())
+        }
+    }
 }
 
 impl Stream {
     pub fn of(value: &Value) -> Option<Self> {
-        // SAFETY: it only reads.
-        let key = unsafe { ffi::ox_stream_key(value.as_ptr()) };
-        (key != 0).then_some(Self(Key::Resource(key)))
+        Resource::of(value).map(Key::Resource).map(Self)
     }
 
     /// A `Socket` that is also a stream goes by that. `None` if it carries datagrams.
@@ -56,12 +100,11 @@ impl Stream {
 
     /// `None` for a `Socket`.
     fn with<T>(self, action: impl FnOnce(&mut ffi::php_stream) -> T) -> Option<T> {
-        let Key::Resource(key) = self.0 else {
+        let Key::Resource(resource) = self.0 else {
             return None;
         };
-        host();
-        // SAFETY: a look-up among the open streams, and no action runs code that could close one.
-        unsafe { ffi::ox_find_stream(key).as_mut() }.map(action)
+        // SAFETY: the stream is open, and no action runs code that could close it.
+        unsafe { resource.find()?.as_mut() }.map(action)
     }
 
     fn with_flags<T>(self, action: impl FnOnce(&mut u32) -> T) -> Option<T> {
@@ -76,28 +119,26 @@ impl Stream {
     }
 
     pub fn kind(self) -> StreamKind {
-        // SAFETY: the stream is open, here and in the methods below.
-        match self.with(|stream| unsafe { ffi::ox_stream_kind_of(stream) }) {
-            Some(ffi::OX_STREAM_CONVERSATION) => StreamKind::Conversation,
-            Some(ffi::OX_STREAM_PASSAGE) => StreamKind::Passage,
+        match self.with(|stream| kind_of(stream)) {
+            Some(kind) => kind,
             None if self.is_open() => StreamKind::Conversation,
-            _ => StreamKind::File,
+            None => StreamKind::File,
         }
     }
 
     /// In seconds.
     pub fn timeout(self) -> Option<f64> {
-        // SAFETY: the stream is open.
-        (self.with(|stream| unsafe { ffi::ox_stream_timeout(stream) })).filter(|&time| time >= 0.0)
+        let time = self.with(|stream| Some(socket_of(stream)?.timeout))??;
+        Some(time.tv_sec as f64 + time.tv_usec as f64 / 1e6).filter(|&seconds| seconds >= 0.0)
     }
 
     pub fn has_timed_out(self) -> bool {
-        Some(true)
-            == match self.0 {
-                // SAFETY: the stream is open.
-                Key::Resource(_) => self.with(|stream| unsafe { ffi::ox_stream_timed_out(stream) }),
-                Key::Socket(socket) => socket.with(|_, notes| notes.timed_out),
-            }
+        let timed_out = match self.0 {
+            Key::Resource(_) => self
+                .with(|stream| socket_of(stream).is_some_and(|socket| socket.timeout_event != 0)),
+            Key::Socket(socket) => socket.with(|_, notes| notes.timed_out),
+        };
+        timed_out == Some(true)
     }
 
     /// Its position, and whether it is at its end.
@@ -160,5 +201,23 @@ impl Stream {
     /// that is gone, but not its notes.
     pub fn has_history(self) -> bool {
         self.with_flags(|flags| *flags & (ONE_WAY | HAS_BEEN_READ) != 0) == Some(true)
+    }
+}
+
+fn socket_of(stream: &ffi::php_stream) -> Option<&ffi::php_netstream_data_t> {
+    // SAFETY: it only reads, and the stream owns the result.
+    unsafe { ffi::ox_stream_socket(stream).as_ref() }
+}
+
+fn kind_of(stream: &ffi::php_stream) -> StreamKind {
+    // SAFETY: every stream has operations, and they have a label.
+    let label = unsafe { CStr::from_ptr((*stream.ops).label) }.to_bytes();
+    match socket_of(stream) {
+        None if stream.flags & ffi::PHP_STREAM_FLAG_NO_SEEK == 0 => StreamKind::File,
+        // udp_socket and udg_socket carry datagrams, and a wrapper's stream serves one exchange.
+        Some(_) if !label.starts_with(b"ud") && stream.wrapper.is_null() => {
+            StreamKind::Conversation
+        }
+        _ => StreamKind::Passage,
     }
 }
