@@ -82,17 +82,6 @@ void *ox_mysqli_result_link(zend_object *object)
     return reads ? unless_closed(result->conn) : NULL;
 }
 
-bool ox_is_persistent(const void *link)
-{
-    zend_resource *entry;
-    ZEND_HASH_FOREACH_PTR(&EG(persistent_list), entry) {
-        if (entry->ptr == link) {
-            return true;
-        }
-    } ZEND_HASH_FOREACH_END();
-    return false;
-}
-
 /* PDO's drivers */
 
 /* Each of these drivers keeps its library's handle first. */

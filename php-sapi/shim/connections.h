@@ -25,7 +25,6 @@ void *ox_pdo_statement_link(zend_object *object);
 void *ox_mysqli_link(zend_object *object);
 void *ox_mysqli_statement_link(zend_object *object);
 void *ox_mysqli_result_link(zend_object *object);
-bool ox_is_persistent(const void *link);
 ox_link_state ox_link_state_of(ox_driver driver, void *link);
 bool ox_link_autocommits(ox_driver driver, void *link);
 bool ox_pdo_outlives_handle(const void *link);

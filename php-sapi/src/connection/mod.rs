@@ -5,11 +5,11 @@ pub mod origin;
 mod socket;
 mod stream;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 
 use crate::engine::{global, host};
 use crate::extension::Value;
-use crate::ffi;
+use crate::{ffi, table};
 pub use database::{Database, Driver, ErrorMode, MysqlOutcome, PersistentSource, State};
 pub use database::{mysqli_error_mode, statement_text};
 pub use stream::{Stream, StreamKind};
@@ -93,8 +93,11 @@ impl ObjectId {
 /// Whether the process keeps the connection at this address for later scripts.
 pub fn is_persistent(address: usize) -> bool {
     host();
-    // SAFETY: it only compares addresses, on the engine's thread.
-    unsafe { ffi::ox_is_persistent(address as *const c_void) }
+    // SAFETY: a walk on the engine's thread, through a table of resources.
+    unsafe {
+        table::pointers::<ffi::zend_resource>(&raw const global!(executor_globals.persistent_list))
+            .any(|resource| (*resource).ptr as usize == address)
+    }
 }
 
 /// The address of what the process keeps under this name.
@@ -103,8 +106,8 @@ pub fn find_persistent(name: &[u8]) -> Option<usize> {
     // SAFETY: a look-up on the engine's thread, in a table of resources.
     unsafe {
         let list = &raw const global!(executor_globals.persistent_list);
-        let entry = ffi::zend_hash_str_find(list, name.as_ptr().cast(), name.len()).as_ref()?;
-        Some((*entry.value.res).ptr as usize).filter(|&address| address != 0)
+        let resource = table::find::<ffi::zend_resource>(list, name)?;
+        Some((*resource).ptr as usize).filter(|&address| address != 0)
     }
 }
 
