@@ -192,29 +192,6 @@ zend_long ox_opcache_restart_timeout(void)
     return opcache_restart_timeout;
 }
 
-bool ox_opcache_status(const char *const *keys, zend_long *values, size_t count)
-{
-    zend_function *function =
-        zend_hash_str_find_ptr(CG(function_table), ZEND_STRL("opcache_get_status"));
-    const char *restriction = INI_STR("opcache.restrict_api");
-    if (!function || function->type != ZEND_INTERNAL_FUNCTION || (restriction && *restriction)) {
-        return false;
-    }
-    zval status, with_scripts, *statistics = NULL;
-    ZVAL_FALSE(&with_scripts);
-    zend_call_known_function(function, NULL, NULL, &status, 1, &with_scripts, NULL);
-    if (Z_TYPE(status) == IS_ARRAY) {
-        statistics = zend_hash_str_find(Z_ARRVAL(status), ZEND_STRL("opcache_statistics"));
-    }
-    for (size_t i = 0; statistics && i < count; i++) {
-        zval *value = zend_hash_str_find(Z_ARRVAL(status), keys[i], strlen(keys[i]));
-        value = value ? value : zend_hash_str_find(Z_ARRVAL_P(statistics), keys[i], strlen(keys[i]));
-        values[i] = value ? zval_get_long(value) : 0;
-    }
-    zval_ptr_dtor(&status);
-    return statistics != NULL;
-}
-
 /* Start-up */
 
 /* Runs before OPcache's own post-start-up step, so before preloading, and beneath its wrappers. */

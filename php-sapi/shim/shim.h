@@ -87,10 +87,6 @@ HashTable *ox_new_ini_table(void);
 void ox_set_ini_default(HashTable *table, const char *name, const char *value);
 zend_long ox_opcache_restart_timeout(void);
 
-/* Calls opcache_get_status(false), and reads the listed entries as integers. An entry is in the
- * top level or in "opcache_statistics". May bail out. */
-bool ox_opcache_status(const char *const *keys, zend_long *values, size_t count);
-
 /* If set, sees each fcntl() about a record lock, on any thread. If it returns true, the call
  * succeeds without reaching the kernel. */
 extern bool (*ox_answers_lock)(int fd, int command, const struct flock *lock);

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use crate::engine::{catch_bailout, global, host};
+use crate::engine::{global, host};
+use crate::extension::{IntoValue, Value, contain};
 use crate::{ffi, table};
 
 pub struct Status {
@@ -19,48 +20,35 @@ pub struct Status {
 
 /// `None` outside a request, and if OPcache is off or its API is restricted.
 pub fn status() -> Option<Status> {
+    const FUNCTION: &str = "opcache_get_status";
     host();
-    let keys = [
-        c"opcache_enabled",
-        c"restart_pending",
-        c"cache_full",
-        c"num_cached_keys",
-        c"max_cached_keys",
-        c"manual_restarts",
-        c"oom_restarts",
-        c"hash_restarts",
-    ]
-    .map(std::ffi::CStr::as_ptr);
-    let (mut values, mut known) = ([0; 8], false);
-    let (values_ptr, known_ptr) = (values.as_mut_ptr(), &raw mut known);
-    if crate::callbacks::in_request() {
-        // SAFETY: `host` checked the thread, a request is running, and
-        // both arrays have the stated length.
-        let read = || unsafe {
-            *known_ptr = ffi::ox_opcache_status(keys.as_ptr(), values_ptr, keys.len());
+    // SAFETY: look-ups on the engine's thread, and that table holds functions. A script may declare
+    // one of this name where OPcache's is missing.
+    let is_available = crate::callbacks::in_request()
+        && unsafe {
+            let functions = global!(compiler_globals.function_table);
+            table::find::<ffi::zend_function>(functions, FUNCTION)
+                .is_some_and(|function| u32::from((*function).type_) == ffi::ZEND_INTERNAL_FUNCTION)
+                && table::setting("opcache.restrict_api").is_empty()
         };
-        // SAFETY: `read` owns nothing.
-        unsafe { catch_bailout(read) }.ok()?;
-    }
-    let [
-        enabled,
-        pending,
-        full,
-        used_keys,
-        max_keys,
-        manual,
-        oom,
-        hash,
-    ] = values.map(|n| n as u64);
-    known.then_some(Status {
-        enabled: enabled != 0,
-        restart_pending: pending != 0,
-        full: full != 0,
-        out_of_keys: used_keys >= max_keys,
-        manual_restarts: manual,
-        oom_restarts: oom,
-        hash_restarts: hash,
-    })
+    let read = || {
+        let with_scripts = false.into_value().ok()?;
+        let status = Value::string(FUNCTION).ok()?.call(&[with_scripts]).ok()?;
+        let status = status.as_array()?;
+        let statistics = status.get("opcache_statistics")?.as_array()?;
+        let flag = |key| status.get(key).and_then(Value::as_bool) == Some(true);
+        let count = |key| statistics.get(key).and_then(Value::as_int).unwrap_or(0) as u64;
+        Some(Status {
+            enabled: flag("opcache_enabled"),
+            restart_pending: flag("restart_pending"),
+            full: flag("cache_full"),
+            out_of_keys: count("num_cached_keys") >= count("max_cached_keys"),
+            manual_restarts: count("manual_restarts"),
+            oom_restarts: count("oom_restarts"),
+            hash_restarts: count("hash_restarts"),
+        })
+    };
+    is_available.then(|| contain(read).ok()?)?
 }
 
 thread_local! {

@@ -10,6 +10,19 @@ pub(crate) fn find_class(key: &[u8]) -> Option<*mut ffi::zend_class_entry> {
     unsafe { find(global!(compiler_globals.class_table), key) }
 }
 
+/// The value of an ini setting, which is empty if there is none.
+///
+/// # Safety
+/// This must be the engine's thread, and the setting must stay unchanged for `'a`.
+pub(crate) unsafe fn setting<'a>(name: &str) -> &'a [u8] {
+    // SAFETY: as the caller guarantees, and that table holds ini entries.
+    unsafe {
+        find::<ffi::zend_ini_entry>(global!(executor_globals.ini_directives), name)
+            .filter(|&entry| !(*entry).value.is_null())
+            .map_or(&[], |entry| bytes((*entry).value))
+    }
+}
+
 /// # Safety
 /// `table` must be valid, and hold pointers.
 pub(crate) unsafe fn find<T>(
