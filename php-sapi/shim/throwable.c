@@ -1,7 +1,5 @@
 #include "shim.h"
 
-#include <zend_exceptions.h>
-
 void (*ox_on_escape)(zend_object *exception);
 
 static void (*next_execute)(zend_execute_data *);
@@ -32,16 +30,4 @@ void ox_watch_top_level(void)
         next_execute = zend_execute_ex;
         zend_execute_ex = execute_top_level;
     }
-}
-
-bool ox_is_throwable(const zend_object *object)
-{
-    return instanceof_function(object->ce, zend_ce_throwable);
-}
-
-const zval *ox_throwable_property(const zend_object *object, const char *name, size_t len)
-{
-    zend_class_entry *base = zend_get_exception_base((zend_object *) object);
-    zend_property_info *property = zend_hash_str_find_ptr(&base->properties_info, name, len);
-    return OBJ_PROP(object, property->offset);
 }

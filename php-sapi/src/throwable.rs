@@ -1,13 +1,14 @@
 //! Reading an exception without running any PHP code, so also while it is on its way.
 
 use std::io::Write;
+use std::marker::PhantomData;
 
 use crate::engine::{global, host};
 use crate::extension::{Array, Value};
 use crate::{ffi, table};
 
 #[derive(Clone, Copy)]
-pub struct Throwable<'a>(&'a ffi::zend_object);
+pub struct Throwable<'a>(*mut ffi::zend_object, PhantomData<&'a Value>);
 
 impl<'a> Throwable<'a> {
     pub fn of(value: &'a Value) -> Option<Self> {
@@ -21,12 +22,8 @@ impl<'a> Throwable<'a> {
     /// The object must be null, or stay alive and unchanged for `'a`.
     pub(crate) unsafe fn of_object(object: *mut ffi::zend_object) -> Option<Self> {
         // SAFETY: as the caller guarantees.
-        unsafe {
-            object
-                .as_ref()
-                .filter(|_| ffi::ox_is_throwable(object))
-                .map(Self)
-        }
+        unsafe { ffi::instanceof_function_slow(object.as_ref()?.ce, ffi::zend_ce_throwable) }
+            .then_some(Self(object, PhantomData))
     }
 
     /// Shows `read` the exception that is being thrown. It must not call into the engine.
@@ -38,17 +35,17 @@ impl<'a> Throwable<'a> {
 
     pub fn class(self) -> &'a [u8] {
         // SAFETY: a class outlives its objects.
-        unsafe { table::shown((*self.0.ce).name) }
+        unsafe { table::shown((*(*self.0).ce).name) }
     }
 
     fn property(self, name: &str) -> &'a Value {
-        // SAFETY: `Exception` and `Error` declare each name that is asked for here.
+        // SAFETY: `Exception` and `Error` declare each name that is asked for here, and its offset
+        // counts from the start of the object.
         unsafe {
-            Value::borrow(ffi::ox_throwable_property(
-                self.0,
-                name.as_ptr().cast(),
-                name.len(),
-            ))
+            let declared = &raw const (*ffi::zend_get_exception_base(self.0)).properties_info;
+            let property = table::find::<ffi::zend_property_info>(declared, name);
+            let offset = (*property.expect("it is declared")).offset;
+            Value::borrow(self.0.byte_add(offset as usize).cast())
         }
     }
 
