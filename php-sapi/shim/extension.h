@@ -89,7 +89,6 @@ ox_state *ox_state_of(const zval *value);
 bool ox_is_instance(const zval *value, const zend_class_entry *class_);
 void ox_empty_array(zval *out);
 zval *ox_array_find(const zval *array, const char *name, size_t len, zend_long index);
-bool ox_exception_pending(void);
 bool ox_take_exception(zval *out);
 
 void ox_release(zval *value);

@@ -156,11 +156,6 @@ void ox_to_closure(zval *out, zval *callable)
 
 /* Exceptions */
 
-bool ox_exception_pending(void)
-{
-    return EG(exception) != NULL;
-}
-
 /* `exit` and the destruction of a fiber travel as exceptions too, and must go on. */
 bool ox_take_exception(zval *out)
 {

@@ -61,7 +61,7 @@ pub fn extension() -> Option<&'static [u8]> {
 pub fn is_throwing() -> bool {
     host();
     // SAFETY: a plain read on the engine's thread.
-    unsafe { ffi::ox_exception_pending() }
+    !unsafe { global!(executor_globals.exception) }.is_null()
 }
 
 /// Notes that it has been cut short, for the reason that is pending now.

@@ -191,8 +191,7 @@ fn load(name: &[u8], ask_autoloaders: impl FnOnce() -> Result<()>) -> Result<()>
     };
     if before.stage == Stage::Promised {
         ask_autoloaders()?;
-        // SAFETY: a plain read, after a guarded call.
-        if unsafe { ffi::ox_exception_pending() } {
+        if crate::builtin::is_throwing() {
             return Ok(());
         } else if find_class(name).is_none() {
             keep_promise(&path)?;

@@ -204,13 +204,10 @@ fn load_class(name: &[u8], error: &Class) -> Result<*mut ffi::zend_class_entry> 
     if name.is_empty() {
         return Ok(null_mut());
     }
-    // SAFETY: the shim copies the name, and `guarded` has checked the thread for the second call.
-    let (class, thrown) = unsafe {
-        let class = guarded(|| ffi::ox_load_class(name.as_ptr().cast(), name.len()))?;
-        (class, ffi::ox_exception_pending())
-    };
+    // SAFETY: the shim copies the name.
+    let class = unsafe { guarded(|| ffi::ox_load_class(name.as_ptr().cast(), name.len())) }?;
     match class.is_null() {
-        _ if thrown => Err(Stop::Exception),
+        _ if crate::builtin::is_throwing() => Err(Stop::Exception),
         true => Err(error.throw([b"Class \"", name, b"\" not found"].concat())),
         false => Ok(class),
     }

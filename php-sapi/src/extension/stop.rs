@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::Value;
 use crate::engine::{catch_bailout, host};
-use crate::{Bailout, ffi};
+use crate::{Bailout, builtin, ffi};
 
 /// Why a body cannot go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,8 +78,7 @@ pub(crate) unsafe fn guarded<T: Copy>(body: impl FnOnce() -> T + Copy) -> Result
 
 /// Passes `value` on unless the engine holds an exception.
 pub(crate) fn unless_thrown<T>(value: T) -> Result<T> {
-    // SAFETY: a plain read, after a `guarded` call on this thread.
-    match unsafe { ffi::ox_exception_pending() } {
+    match builtin::is_throwing() {
         true => Err(Stop::Exception),
         false => Ok(value),
     }

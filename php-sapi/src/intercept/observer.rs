@@ -165,7 +165,6 @@ impl Frame {
 
     /// Whether an exception is on its way, as when one is thrown into a generator.
     pub fn is_throwing(&self) -> bool {
-        // SAFETY: a plain read on the engine's thread, which a `Frame` cannot leave.
-        unsafe { ffi::ox_exception_pending() }
+        crate::builtin::is_throwing()
     }
 }
