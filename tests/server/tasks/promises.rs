@@ -128,21 +128,22 @@ fn a_bootstrap_can_await_tasks() {
 
 #[test]
 fn a_result_that_arrives_during_a_stall_survives_the_next_hooked_wait() {
-    // With these hooks a sleep blocks, and so stalls the coroutine that awaits.
+    // With these hooks a sleep blocks, and so stalls the coroutine that awaits. The result is too
+    // long to be read without a wait.
     let handler = "$result = new OxPHP\\Coroutine\\Channel(1);
-        $id = oxphp_async(function () { wait_at_gate('go'); return 'done'; });
+        $id = oxphp_async(function () { wait_at_gate('go'); return str_repeat('x', 8 << 20); });
         OxPHP\\go(fn () => $result->push(oxphp_async_await($id)));
         usleep(1_100_000);
         wait_at_gate('stall');
         [$read, $none] = [stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0), null];
         $ends = $read;
         stream_select($read, $none, $none, 0, 1000);
-        echo $result->pop();";
+        echo strlen($result->pop());";
     let server = (pool().env("RUNTIME_HOOKS", "streams,net").worker(handler)).start();
     let response = server.request("/").spawn();
     server.site().wait_for_arrival("stall");
     server.site().open_gate("go");
     server.wait_for_metric("oxphp_async_tasks_completed_total", 1);
     server.site().open_gate("stall");
-    assert_eq!(response.finish().text(), "done");
+    assert_eq!(response.finish().text(), (8 << 20).to_string());
 }
