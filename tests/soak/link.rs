@@ -86,6 +86,8 @@ impl Link {
                     // A slow reader soon holds up its own stream, and never the others.
                     .initial_stream_window_size(1 << 18)
                     .initial_connection_window_size(1 << 24)
+                    // Frames that were on their way to a client that has left are no attack.
+                    .max_local_error_reset_streams(None)
                     .handshake(io)
                     .await?;
                 (Sender::Http2(sender), tokio::spawn(connection))
