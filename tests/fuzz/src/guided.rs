@@ -10,7 +10,9 @@ use crate::Property;
 static PROPERTY: OnceLock<Property> = OnceLock::new();
 
 #[cfg(feature = "guided")]
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = crate::run_one(*PROPERTY.wait(), input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    crate::run_one(*PROPERTY.wait(), input);
+});
 
 type Target = unsafe extern "C" fn(*const u8, usize) -> c_int;
 
