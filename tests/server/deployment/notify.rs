@@ -4,11 +4,12 @@ use std::fs::{self, Permissions};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::mpsc::{self, Receiver};
 
 use test_support::{Endpoint, Server, ServerBuilder, Signal, Site, wait_for};
 
 struct Manager {
-    socket: UnixDatagram,
+    messages: Receiver<String>,
     /// The value of `NOTIFY_SOCKET`.
     address: String,
     site: Site,
@@ -32,9 +33,16 @@ impl Manager {
     }
 
     fn new(socket: UnixDatagram, address: String, site: Site) -> Self {
-        socket.set_nonblocking(true).unwrap();
+        // Like systemd, it always reads. The kernel queues ten messages, and then the server waits.
+        let (sender, messages) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut message = [0; 4096];
+            while let Ok(length) = socket.recv(&mut message) {
+                let _ = sender.send(String::from_utf8_lossy(&message[..length]).into_owned());
+            }
+        });
         Self {
-            socket,
+            messages,
             address,
             site,
         }
@@ -59,9 +67,7 @@ impl Manager {
     }
 
     fn receive(&self) -> Option<String> {
-        let mut message = [0; 4096];
-        let length = self.socket.recv(&mut message).ok()?;
-        Some(String::from_utf8_lossy(&message[..length]).into_owned())
+        self.messages.try_recv().ok()
     }
 
     /// The next message, which must have this line. Watchdog pings may come in between.

@@ -67,6 +67,12 @@ impl ServerBuilder {
         self
     }
 
+    /// Lets requests wait for a minute, unless the test has set how long.
+    pub fn patient(mut self) -> Self {
+        (self.env.entry("QUEUE_WAIT_TIMEOUT_MS".into())).or_insert("60000".into());
+        self
+    }
+
     pub fn arg(mut self, arg: &str) -> Self {
         self.args.push(arg.to_owned());
         self

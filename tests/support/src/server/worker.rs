@@ -14,6 +14,8 @@ impl ServerBuilder {
     pub fn snapshot(self) -> Self {
         self.env("WORKER_SNAPSHOT", "true")
             .env("WORKER_SNAPSHOT_VERIFY", "true")
+            // On a loaded machine, comparing takes longer than the next request would wait.
+            .patient()
     }
 
     /// Serves `site` with a framework's preset, and waits for its boot. A cold cache on a loaded
