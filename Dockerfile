@@ -1,10 +1,10 @@
-# The server, PHP 8.2 and a demonstration page. docs/deployment.md shows how to add an application.
+# The server, PHP 8.4 and a demonstration page. docs/deployment.md shows how to add an application.
 
-FROM debian:12-slim AS build
+FROM debian:13-slim AS build
 # Debian's plain cargo is too old. cargo-web follows current Rust.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        build-essential ca-certificates cargo-web libclang-dev libphp8.2-embed php8.2-dev \
+        build-essential ca-certificates cargo-web libclang-dev libphp8.4-embed php8.4-dev \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 COPY . .
@@ -12,9 +12,9 @@ RUN --mount=type=cache,target=/root/.cargo --mount=type=cache,target=/src/target
     cargo build --release --locked -p oxphp \
     && install -D --strip --target-directory=/out target/release/oxphp target/release/oxphp-worker
 
-FROM debian:12-slim
+FROM debian:13-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates libphp8.2-embed \
+    && apt-get install --yes --no-install-recommends ca-certificates libphp8.4-embed \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /out/ /usr/local/bin/
 COPY docs/examples/hello/ /var/www/html/public/

@@ -22,7 +22,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.
 CARGO := env cargo
 
-.PHONY: run test soak fuzz bench deb check-install check-dockerfile release build-deps test-deps bench-deps
+.PHONY: run test test-php84 soak fuzz bench deb check-install check-dockerfile release build-deps test-deps bench-deps
 # Two runs of apt-get would fight over its lock.
 .NOTPARALLEL:
 
@@ -42,6 +42,12 @@ soak: test-deps release
 # make fuzz [ONLY=sql] [DURATION=60]
 fuzz: build-deps
 	tests/fuzz/run
+
+# The same in a Debian 13 tree, which PHP84_TREE can name. Needs root.
+test-php84:
+	@.ci/install-packages ca-certificates debootstrap rsync
+	@.ci/install-rust
+	tests/on-php84 make test
 
 # make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4] [CHART=docs/performance.svg]
 bench: bench-deps release
