@@ -1,6 +1,9 @@
 //! Exports the functions of libc that `oxphp-worker` stands in for. By itself the linker would
 //! export only those that libphp calls, and miss the ones that an extension does.
 
+#[path = "php-sapi/php_config.rs"]
+mod php_config;
+
 const STAND_INS: &[&str] = &[
     "dlopen",
     // Hooks.
@@ -15,6 +18,8 @@ const STAND_INS: &[&str] = &[
 
 fn main() {
     println!("cargo:rerun-if-changed=build.rs");
+    // For the tests of what only a newer PHP has.
+    php_config::declare_version();
     for name in STAND_INS.iter().flat_map(|names| names.split(' ')) {
         println!("cargo:rustc-link-arg-bin=oxphp-worker=-Wl,--export-dynamic-symbol={name}");
     }

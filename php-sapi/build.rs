@@ -1,21 +1,13 @@
+mod php_config;
+
 use std::env;
 use std::path::PathBuf;
-use std::process::Command;
 
-const REMEDY: &str = "on Debian or Ubuntu: apt-get install php-dev libphp-embed libclang-dev";
-
-fn php_config(option: &str) -> String {
-    let program = env::var("PHP_CONFIG").unwrap_or_else(|_| "php-config".into());
-    let output = Command::new(&program)
-        .arg(option)
-        .output()
-        .unwrap_or_else(|error| panic!("cannot run {program} ({error}); {REMEDY}"));
-    String::from_utf8_lossy(&output.stdout).trim().to_owned()
-}
+use php_config::{REMEDY, php_config};
 
 fn main() {
     println!("cargo:rerun-if-changed=shim");
-    println!("cargo:rerun-if-env-changed=PHP_CONFIG");
+    php_config::declare_version();
     let includes = php_config("--includes");
     let flags = || includes.split_whitespace().chain(["-D_GNU_SOURCE"]);
 

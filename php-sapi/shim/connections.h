@@ -42,7 +42,7 @@ bool ox_link_roll_back(ox_driver driver, void *link, bool autocommit);
 void ox_link_sever(ox_driver driver, void *link);
 void ox_pdo_insert_id(zval *out, void *link);
 void ox_pdo_detach(zend_object *object);
-void ox_pdo_attach(zend_object *object, void *link);
+bool ox_pdo_attach(zend_execute_data *frame, zval *result, void *link);
 /* Leaves `source` null unless this call of the constructor asks for a persistent connection. */
 void ox_pdo_persistent_source(zend_execute_data *frame, zval *source, zval *name);
 void ox_warn(const char *message, size_t len);

@@ -41,13 +41,36 @@ void ox_pdo_detach(zend_object *object)
     handle->inner = blank;
 }
 
-/* What the constructor does with a persistent link, less the ping and the options. */
-void ox_pdo_attach(zend_object *object, void *link)
+/* The class of the object that this call of the constructor or of PDO::connect() gives for the link.
+ * Null if PDO would refuse. From 8.4 on, a driver may have a subclass that is named after it. */
+static zend_class_entry *class_for(zend_execute_data *frame, const pdo_dbh_t *dbh)
 {
-    pdo_dbh_object_t *handle = php_pdo_dbh_fetch_object(object);
-    efree(handle->inner);
-    handle->inner = link;
-    handle->inner->refcount++;
+    char name[64];
+    size_t len = slprintf(name, sizeof name, "pdo\\%s", dbh->driver->driver_name);
+    zend_class_entry *own = zend_hash_str_find_ptr(CG(class_table), name, len);
+    zend_class_entry *pdo = frame->func->common.scope, *called = zend_get_called_scope(frame), *base = called;
+    own = own && own->type == ZEND_INTERNAL_CLASS ? own : pdo;
+    while (base->type != ZEND_INTERNAL_CLASS) {
+        base = base->parent;
+    }
+    if (Z_TYPE(frame->This) == IS_OBJECT) {
+        return base == own || base == pdo ? called : NULL;
+    }
+    return called == pdo ? own : base == own ? called : NULL;
+}
+
+/* What those two do with a persistent link, less the ping and the options. */
+bool ox_pdo_attach(zend_execute_data *frame, zval *result, void *link)
+{
+    zend_class_entry *class_ = class_for(frame, link);
+    zval *object = Z_TYPE(frame->This) == IS_OBJECT ? &frame->This : result;
+    if (class_ && (object != result || object_init_ex(result, class_) == SUCCESS)) {
+        pdo_dbh_object_t *handle = php_pdo_dbh_fetch_object(Z_OBJ_P(object));
+        efree(handle->inner);
+        handle->inner = link;
+        handle->inner->refcount++;
+    }
+    return class_ != NULL;
 }
 
 /* Whether a constructor with these options would change nothing. Omitted ones have defaults. */

@@ -10,6 +10,7 @@
 
 zend_module_entry *ox_module;
 bool ox_containing;
+zend_execute_data *ox_returned_call;
 
 /* Some builds put an out-of-memory error off until the next opcode, and then unwind for it. */
 bool ox_out_of_memory(void)
@@ -175,6 +176,20 @@ static void release_internal_frame(zend_execute_data *frame, bool calls_back)
     }
 }
 
+/* Follows the rest of ZEND_DO_FCALL. */
+static void release_returned_call(zend_execute_data *call)
+{
+    zend_execute_data *caller = call->prev_execute_data;
+    zend_vm_stack_free_args(call);
+    if (ZEND_CALL_INFO(call) & ZEND_CALL_HAS_EXTRA_NAMED_PARAMS) {
+        zend_free_extra_named_params(call->extra_named_params);
+    }
+    release_callee(call);
+    if (caller->opline->result_type != IS_UNUSED) {
+        zval_ptr_dtor(ZEND_CALL_VAR(caller, caller->opline->result.var));
+    }
+}
+
 /* Frees what the running code holds, such as files and their locks, and runs no destructor. */
 static void release_frames(bool between_opcodes)
 {
@@ -191,6 +206,10 @@ static void release_frames(bool between_opcodes)
             caller = ox_frame_below(frame);
             EG(current_execute_data) = EG(active_fiber) ? EG(active_fiber)->stack_bottom : NULL;
             if (!frame->func) {
+                continue;
+            }
+            if (between_opcodes && frame == ox_returned_call) {
+                release_returned_call(frame);
                 continue;
             }
             ox_inspect_failed_frame(frame, frame != innermost);

@@ -133,6 +133,17 @@ static int collect_cycles(void)
     return collected;
 }
 
+bool ox_is_collecting(void)
+{
+#if PHP_VERSION_ID >= 80400
+    /* Only a contained fatal error corrects the count. */
+    zend_gc_status status;
+    return ox_collections && (zend_gc_get_status(&status), status.active);
+#else
+    return false; /* The engine refuses to switch there. */
+#endif
+}
+
 void ox_watch_collector(void)
 {
     next_collector = gc_collect_cycles;
@@ -157,8 +168,30 @@ static void inspect_builtin(zend_execute_data *frame, bool calls_back)
     }
 }
 
+/* The object is not marked as lazy meanwhile, but is still listed. The initializer may have changed
+ * its one argument, so another task's object can be taken for it. */
+static bool initializes_lazy_object(zend_execute_data *frame)
+{
+#if PHP_VERSION_ID >= 80400
+    if (!(ZEND_CALL_INFO(frame) & ZEND_CALL_TOP) || ZEND_CALL_NUM_ARGS(frame) != 1) {
+        return false;
+    }
+    zend_ulong handle;
+    ZEND_HASH_FOREACH_NUM_KEY(&EG(lazy_objects_store).infos, handle) {
+        zend_object *object = EG(objects_store).object_buckets[handle];
+        if (IS_OBJ_VALID(object) && !zend_object_is_lazy(object)) {
+            return true;
+        }
+    } ZEND_HASH_FOREACH_END();
+#endif
+    return false;
+}
+
 void ox_inspect_failed_frame(zend_execute_data *frame, bool calls_back)
 {
+    if (initializes_lazy_object(frame)) {
+        ox_damage = "inside the initializer of a lazy object, which stays half made";
+    }
     if (!ZEND_USER_CODE(frame->func->type)) {
         inspect_builtin(frame, calls_back);
         return;

@@ -30,6 +30,16 @@ static bool is_innermost(zend_execute_data *frame)
     return (uintptr_t) EG(vm_stack_top) - end < ZEND_CALL_FRAME_SLOT * sizeof(zval);
 }
 
+zend_execute_data *ox_find_returned_call(void)
+{
+    zend_execute_data *frame = EG(current_execute_data);
+    if (!frame || !frame->func || ZEND_USER_CODE(frame->func->type) || !is_innermost(frame)) {
+        return NULL;
+    }
+    zend_execute_data *caller = frame->prev_execute_data;
+    return caller && caller->func && ZEND_USER_CODE(caller->func->type) && is_call(caller->opline) ? frame : NULL;
+}
+
 /* JIT code leaves some jumps to the VM's handlers, which may stop for the hook, and then takes an
  * exception for the other branch. Its own stops are safe. Only the C stack tells the two apart: JIT
  * code is in no library. */
@@ -64,6 +74,12 @@ bool ox_prepare_to_throw(void)
     }
     const zend_op *next = frame->opline;
     const zend_op *last = next > frame->func->op_array.opcodes ? next - 1 : NULL;
+#if PHP_VERSION_ID >= 80400
+    /* The hook runs after these as well, when they have used up the result of `last`. */
+    if (ZEND_OP_IS_FRAMELESS_ICALL(next->opcode) && last && is_call(last)) {
+        return false;
+    }
+#endif
     if (last && is_call(last) && (last->result_type & (IS_TMP_VAR | IS_VAR))) {
         /* As if that call had thrown. */
         zval result, *slot = ZEND_CALL_VAR(frame, last->result.var);

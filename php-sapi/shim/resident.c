@@ -118,6 +118,25 @@ void ox_close_request_body(void)
     php_stream_close(body);
 }
 
+/* The first body stays the request's, since handles may be open on it. */
+void ox_free_replaced_input(php_stream *body, char *content_type)
+{
+    php_stream *rest = SG(request_info).request_body;
+    if (content_type && content_type != SG(request_info).content_type_dup) {
+        efree(content_type);
+    }
+    if (!body || body == rest) {
+        return;
+    }
+    if (rest && body->ops->write) {
+        php_stream_rewind(rest);
+        php_stream_seek(body, 0, SEEK_END);
+        php_stream_copy_to_stream_ex(rest, body, PHP_STREAM_COPY_ALL, NULL);
+    }
+    ox_close_request_body();
+    SG(request_info).request_body = body;
+}
+
 void ox_call_builtin(const char *name, const zval *arguments, uint32_t count, zval *result)
 {
     zend_function *function = zend_hash_str_find_ptr(CG(function_table), name, strlen(name));

@@ -16,10 +16,13 @@ extern zend_module_entry *ox_module;
 extern bool ox_containing;
 /* Where one has struck that has left the process unfit. */
 extern const char *ox_damage;
+/* What ox_find_returned_call() said for the last interruption. */
+extern zend_execute_data *ox_returned_call;
 /* How many runs of the cycle collector have begun and not ended. */
 extern unsigned ox_collections;
 
 void ox_watch_collector(void);
+bool ox_is_collecting(void);
 
 /* Asked first whenever cycles are to be collected. Returns the count, or -1 to decline. */
 extern int (*ox_collect_elsewhere)(void);
@@ -60,6 +63,8 @@ void ox_invoke(zval *callable, zval *arguments, uint32_t count);
 void ox_call_exception_handler(void);
 void ox_start_output(void);
 void ox_close_request_body(void);
+/* Takes what the request had before request_parse_body(). */
+void ox_free_replaced_input(php_stream *body, char *content_type);
 
 /* Calls a built-in function, if there is one, with no interrupt check. */
 void ox_call_builtin(const char *name, const zval *arguments, uint32_t count, zval *result);

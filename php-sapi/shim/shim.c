@@ -37,6 +37,12 @@ static size_t write_output(const char *data, size_t len)
 
 static void flush_output(void *context)
 {
+#if PHP_VERSION_ID >= 80400
+    /* As PHP-FPM does from this version on. */
+    if (context && !hooks.command_line) {
+        sapi_send_headers();
+    }
+#endif
     if (hooks.flush()) {
         ox_unwind();
     }
@@ -142,8 +148,9 @@ void ox_request_attention(void)
     zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
 }
 
-void ox_check_interruption(void)
+static void check_interruption(zend_execute_data *returned_call)
 {
+    ox_returned_call = returned_call;
     switch (hooks.interruption()) {
     case OX_TIMEOUT:
         PG(connection_status) |= PHP_CONNECTION_TIMEOUT;
@@ -159,11 +166,16 @@ void ox_check_interruption(void)
     }
 }
 
+void ox_check_interruption(void)
+{
+    check_interruption(NULL);
+}
+
 static void interrupt(zend_execute_data *frame)
 {
     if (attention) {
         attention = false;
-        ox_check_interruption();
+        check_interruption(ox_find_returned_call());
         if (ox_on_pause) {
             ox_on_pause();
         }
@@ -202,8 +214,8 @@ static zend_result post_startup(void)
         next_open = zend_stream_open_function;
         zend_stream_open_function = open_file;
         disarm_forced_restart();
-        ox_watch_collector();
     }
+    ox_watch_collector();
     next_interrupt = zend_interrupt_function;
     zend_interrupt_function = interrupt;
     hooks.started();

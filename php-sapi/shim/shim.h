@@ -80,6 +80,10 @@ extern void (*ox_on_pause)(void);
  * out. */
 bool ox_prepare_to_throw(void);
 
+/* For the engine's interrupt hook. From 8.4 on, that also runs when a built-in function has just
+ * returned, with its frame still current. Null at any other place. */
+zend_execute_data *ox_find_returned_call(void);
+
 /* Raises the error for a pending interruption now. */
 void ox_check_interruption(void);
 

@@ -140,12 +140,12 @@ uint32_t *ox_renew_mt_rand(size_t *size)
 void ox_seed_lcg(uint32_t first, uint32_t second)
 {
 #if PHP_VERSION_ID >= 80400
-    php_random_status_state_combinedlcg *lcg = &RANDOM_G(combined_lcg);
+    int32_t *state = RANDOM_G(combined_lcg);
 #else
-    php_random_status_state_combinedlcg *lcg = RANDOM_G(combined_lcg)->state;
+    int32_t *state = ((php_random_status_state_combinedlcg *) RANDOM_G(combined_lcg)->state)->state;
 #endif
-    lcg->state[0] = first;
-    lcg->state[1] = second;
+    state[0] = first;
+    state[1] = second;
     RANDOM_G(combined_lcg_seeded) = true;
 }
 
@@ -158,6 +158,9 @@ bool ox_is_declarative(const zend_op *opline)
     case ZEND_JMP: case ZEND_JMPZ: case ZEND_JMPNZ: case ZEND_JMPZ_EX: case ZEND_JMPNZ_EX:
     case ZEND_BOOL: case ZEND_BOOL_NOT: case ZEND_IS_SMALLER: case ZEND_IS_SMALLER_OR_EQUAL:
     case ZEND_SEND_VAL: case ZEND_SEND_VAL_EX:
+#if PHP_VERSION_ID >= 80400
+    case ZEND_JMP_FRAMELESS:
+#endif
     case ZEND_DO_ICALL: case ZEND_DO_FCALL: case ZEND_DO_FCALL_BY_NAME:
         return !((opline->op1_type | opline->op2_type) & IS_CV);
     default:
@@ -174,6 +177,10 @@ zend_string *ox_called_function(const zend_op *opline)
         return Z_STR_P(RT_CONSTANT(opline, opline->op2) + 1);
     case ZEND_INIT_NS_FCALL_BY_NAME:
         return Z_STR_P(RT_CONSTANT(opline, opline->op2) + 2);
+#if PHP_VERSION_ID >= 80400
+    case ZEND_FRAMELESS_ICALL_1: case ZEND_FRAMELESS_ICALL_2:
+        return (opline->op1_type | opline->op2_type) & IS_CV ? NULL : ZEND_FLF_FUNC(opline)->common.function_name;
+#endif
     default:
         return NULL;
     }

@@ -57,6 +57,13 @@ static void visit_class(zend_class_entry *class_, ox_static_visitor visit, void 
                 .initial = unless_expression(&class_->default_static_members_table[property->offset]),
             });
         }
+#if PHP_VERSION_ID >= 80400
+        for (int kind = 0; property->hooks && kind < ZEND_PROPERTY_HOOK_COUNT; kind++) {
+            if (property->hooks[kind] && property->hooks[kind]->common.scope == class_) {
+                visit_function(&property->hooks[kind]->op_array, 0, visit, data);
+            }
+        }
+#endif
     } ZEND_HASH_FOREACH_END();
     ZEND_HASH_FOREACH_PTR(&class_->function_table, method) {
         if (method->scope == class_) {

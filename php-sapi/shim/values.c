@@ -3,10 +3,20 @@
 #include <zend_closures.h>
 #include <zend_enum.h>
 #include <zend_exceptions.h>
+#include <zend_fibers.h>
 #include <zend_interfaces.h>
 
+/* From 8.4 on a destructor may park, which the Rust code around a drop does not expect. */
 void ox_release(zval *value)
 {
+#if PHP_VERSION_ID >= 80400
+    if (Z_REFCOUNTED_P(value) && Z_REFCOUNT_P(value) == 1 && Z_TYPE_P(value) != IS_STRING) {
+        zend_fiber_switch_block();
+        zval_ptr_dtor(value);
+        zend_fiber_switch_unblock();
+        return;
+    }
+#endif
     zval_ptr_dtor(value);
 }
 

@@ -163,7 +163,7 @@ pub fn has_ended() -> bool {
 pub fn release_ended() {
     while let Some(fiber) = ENDED.with_borrow_mut(Vec::pop) {
         // SAFETY: the list holds one reference to each, and exists on the engine's thread only.
-        unsafe { guard(|| ffi::ox_release_object(&raw mut (*fiber).std)) };
+        without_switching(|| unsafe { guard(|| ffi::ox_release_object(&raw mut (*fiber).std)) });
     }
 }
 
@@ -246,6 +246,8 @@ pub fn may_switch() -> bool {
             && autoloading.is_none_or(|classes| classes.nNumOfElements == 0)
             && global!(output_globals.running).is_null()
             && !ffi::ox_out_of_memory()
+            // It would not run again until this task went on.
+            && !ffi::ox_is_collecting()
     }
 }
 

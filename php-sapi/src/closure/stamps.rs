@@ -158,14 +158,22 @@ pub(super) unsafe fn is_top_level(class: *mut ffi::zend_class_entry) -> bool {
     unsafe { (*class).ce_flags & ffi::ZEND_ACC_TOP_LEVEL != 0 }
 }
 
-/// Less the inherited ones.
+/// With its property hooks, and less the inherited ones.
 ///
 /// # Safety
 /// `class` must be written in PHP, and stay unchanged during the iteration.
 pub(super) unsafe fn methods(class: *mut ffi::zend_class_entry) -> impl Iterator<Item = Code> {
     // SAFETY: as the caller guarantees.
     unsafe {
-        table::pointers(&raw const (*class).function_table).filter(move |&method: &Code| {
+        let methods = table::pointers(&raw const (*class).function_table);
+        #[cfg(php84)]
+        let methods = methods.chain(
+            table::pointers::<ffi::zend_property_info>(&raw const (*class).properties_info)
+                .filter_map(|property| (*property).hooks.cast::<[Code; 2]>().as_ref())
+                .flat_map(|hooks| *hooks)
+                .filter(|hook| !hook.is_null()),
+        );
+        methods.filter(move |&method: &Code| {
             u32::from((*method).type_) == ffi::ZEND_USER_FUNCTION && (*method).scope == class
         })
     }

@@ -136,14 +136,15 @@ impl Database {
         unsafe { ffi::ox_pdo_suits(self.of(Driver::Pdo), options.as_value().as_ptr()) }
     }
 
-    /// Stands in for the constructor.
+    /// Stands in for the constructor or `PDO::connect()`. Returns false if the class that is called
+    /// belongs to another driver.
     ///
     /// # Safety
-    /// The link must be persistent, and `handle` a `PDO` object with none.
-    pub unsafe fn pdo_attach(self, handle: &Value) {
-        let object = handle.object().expect("a PDO object");
+    /// The link must be persistent, and `call` one of those two, on no object that has a link.
+    pub unsafe fn pdo_attach(self, call: &Call) -> Result<bool> {
+        let (frame, result, link) = (call.frame, call.result, self.of(Driver::Pdo));
         // SAFETY: as the caller guarantees.
-        unsafe { ffi::ox_pdo_attach(object, self.of(Driver::Pdo)) }
+        unsafe { guarded(|| ffi::ox_pdo_attach(frame, result, link)) }
     }
 
     /// Freeing the object then sends nothing and resets nothing.

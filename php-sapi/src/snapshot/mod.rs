@@ -73,8 +73,14 @@ pub fn inherit_shutdown_functions() {
     }
 }
 
-/// Has GMP seed itself again on its next use.
-pub fn forget_gmp_seed() {
+/// Has GMP, and the draw that decides when old sessions are removed, seed themselves again on their
+/// next use.
+pub fn forget_seeds() {
+    #[cfg(php84)]
+    if let Some(session) = crate::state::session_globals() {
+        // SAFETY: finding them has checked the thread.
+        unsafe { (*session).random_seeded = false };
+    }
     if let Some(gmp) = Extension::find("gmp") {
         // SAFETY: `find` checked the thread. This hook does nothing but forget the seed.
         unsafe { guard(|| gmp.end_request()) };

@@ -84,6 +84,10 @@ fn list() -> Vec<Region> {
         id mod_ default_mod mod_data session_status mod_user_names mod_user_implemented
         mod_user_is_open mod_user_class_name serializer http_session_vars send_cookie define_sid
         rfc1867_progress in_save_handler set_handler session_vars);
+    #[cfg(php83)]
+    add!(super::session::globals() => session_started_filename session_started_lineno);
+    #[cfg(php84)]
+    add!(Some(&raw mut ffi::basic_globals) => last_http_headers);
     let own_len = offset_of!(ffi::url_adapt_state_ex_t, tags);
     regions.extend(url_rewriters().map(|state| (state.cast(), own_len)));
 
@@ -146,6 +150,15 @@ impl Fields {
 impl Part for Fields {
     fn watch(functions: &Wrapping) {
         directory::watch(functions);
+        // It overwrites two of the fields, and leaves the old values to the heap's end.
+        #[cfg(php84)]
+        // SAFETY: the engine calls this on its thread, and the closure owns nothing.
+        functions.wrap("request_parse_body", &|call| unsafe {
+            let body = global!(sapi_globals.request_info).request_body;
+            let content_type = global!(sapi_globals.request_info).content_type_dup;
+            call.proceed()?;
+            crate::engine::catch_bailout(|| ffi::ox_free_replaced_input(body, content_type))
+        });
     }
 
     unsafe fn take(&mut self) {
@@ -183,6 +196,8 @@ impl Part for Fields {
             ffi::ox_release_string(ffi::core_globals.last_error_message);
             ffi::ox_release_string(ffi::core_globals.last_error_file);
             ffi::ox_release_string(ffi::basic_globals.strtok_string);
+            #[cfg(php84)]
+            super::release(&raw mut ffi::basic_globals.last_http_headers);
             for state in url_rewriters() {
                 ffi::ox_free_url_rewriter(state);
             }

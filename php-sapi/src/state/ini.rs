@@ -65,6 +65,22 @@ pub(super) unsafe fn commit_where(matches: impl Fn(&[u8]) -> bool) {
     }
 }
 
+/// The baseline is what its entry says, so that must hold the paths as `ini_set()` resolved them.
+#[cfg(php83)]
+unsafe fn commit_resolved_basedir() {
+    // SAFETY: the callers are on the engine's thread, under a guard. `apply` frees the old paths.
+    unsafe {
+        if global!(core_globals.open_basedir_modified) {
+            let entries = global!(executor_globals.ini_directives);
+            let entry: Entry = table::find(entries, "open_basedir").expect("PHP defines it");
+            let paths = std::ffi::CStr::from_ptr(global!(core_globals.open_basedir));
+            let mut value = ffi::zval::default();
+            ffi::ox_string(&mut value, paths.as_ptr(), paths.count_bytes());
+            ffi::ox_release_string(exchange(entry, value.value.str_));
+        }
+    }
+}
+
 /// The entry of this name, if it exists and nothing has set it.
 pub(super) unsafe fn without_value(name: &str) -> Option<Entry> {
     // SAFETY: the callers are on the engine's thread, and that table holds such entries.
@@ -138,6 +154,9 @@ pub(super) struct Ini {
     changes: Vec<Change>,
     /// `None` for the bootstrap, whose limit is the baseline.
     memory_limit: Option<usize>,
+    /// `ini_set()` resolves the paths of `open_basedir`, and the entry's value does not show that.
+    #[cfg(php83)]
+    resolved_basedir: Option<*mut std::ffi::c_char>,
 }
 
 thread_local! {
@@ -176,7 +195,11 @@ impl Part for Ini {
     unsafe fn commit() {
         COMMITTED.set(true);
         // SAFETY: the caller keeps the rule of `Part`.
-        unsafe { commit_where(|_| true) }
+        unsafe {
+            commit_where(|_| true);
+            #[cfg(php83)]
+            commit_resolved_basedir();
+        }
     }
 
     unsafe fn take(&mut self) {
@@ -186,6 +209,10 @@ impl Part for Ini {
                 let limit =
                     *(self.memory_limit).insert(global!(core_globals.memory_limit) as usize);
                 PARKED_LIMITS.with_borrow_mut(|limits| *limits.entry(limit).or_default() += 1);
+            }
+            #[cfg(php83)]
+            if std::mem::take(&mut global!(core_globals.open_basedir_modified)) {
+                self.resolved_basedir = Some(global!(core_globals.open_basedir));
             }
             unlist(
                 |_| true,
@@ -211,6 +238,11 @@ impl Part for Ini {
                 if exchange(entry, value) == value {
                     ffi::ox_release_string(value);
                 }
+            }
+            #[cfg(php83)]
+            if let Some(paths) = self.resolved_basedir {
+                global!(core_globals.open_basedir) = paths;
+                global!(core_globals.open_basedir_modified) = true;
             }
         }
         if let Some(limit) = self.memory_limit {

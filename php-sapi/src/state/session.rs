@@ -23,7 +23,7 @@ thread_local! {
     static SAVE_HANDLER: Cell<Option<SaveHandler>> = const { Cell::new(None) };
 }
 
-pub(super) fn globals() -> Option<*mut ffi::php_ps_globals> {
+pub(crate) fn globals() -> Option<*mut ffi::php_ps_globals> {
     thread_local! {
         static GLOBALS: OnceCell<Option<*mut ffi::php_ps_globals>> = const { OnceCell::new() };
     }

@@ -8,6 +8,8 @@ mod endings;
 mod frameworks;
 mod leftovers;
 mod persistent;
+#[cfg(php84)]
+mod php84;
 mod pools;
 mod shuffle;
 mod stage;

@@ -3,6 +3,8 @@
 mod calls;
 mod coverage;
 mod life;
+#[cfg(php84)]
+mod php84;
 mod trace;
 
 use test_support::ServerBuilder;

@@ -2,6 +2,8 @@
 
 mod functions;
 mod opcache;
+#[cfg(php84)]
+mod parse_body;
 mod request_input;
 mod request_object;
 mod streaming;

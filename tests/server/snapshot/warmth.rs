@@ -17,7 +17,7 @@ fn classes_are_learned_unless_their_file_does_more_than_declare() {
     let site = Site::builder()
         .app("laravel")
         .file("../routes/web.php", routes)
-        .file("../app/Plain.php", "<?php namespace App; class Plain { static $visitors = []; }")
+        .file("../app/Plain.php", "<?php namespace App; if (!class_exists(Plain::class, false)) { class Plain { static $visitors = []; } }")
         .file("../app/Eager.php", "<?php namespace App; class Eager { static $visitor; } Eager::$visitor = request('name');")
         .file("../app/Heir.php", "<?php namespace App; class Heir extends Eager {}")
         .file("../chosen.php", "<?php namespace App; class Chosen {}")

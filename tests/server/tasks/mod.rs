@@ -1,6 +1,8 @@
 //! Async tasks: `oxphp_async()` and the four awaits.
 
 mod code;
+#[cfg(php84)]
+mod php84;
 mod processes;
 mod promises;
 mod scripts;

@@ -198,3 +198,15 @@ fn a_shared_connection_is_still_guarded_and_the_wait_for_it_is_in_the_span() {
     assert!(second.start < first.end && first.end < second.end);
     assert_eq!(second.attributes["server.port"], relay.addr().port());
 }
+
+#[cfg(php84)]
+#[test]
+fn pdo_connect_and_its_subclasses_have_spans() {
+    let (collector, builder) = with_apm();
+    let script = "<?php PDO::connect('sqlite::memory:')->query('SELECT 1');";
+    for server in builder.file("connect.php", script).classic_and_resident() {
+        let trace = collector.trace_of(&server.get("/connect.php").assert_status(200));
+        assert_eq!(trace.outline(), "PDO::connect PDO::query");
+        assert!((trace.spans.iter()).all(|span| span.attributes["db.system"] == "sqlite"));
+    }
+}

@@ -75,8 +75,13 @@ fn an_event_says_where_and_shows_no_argument() {
         let response = server.get(&format!("/failing.php?how={how}"));
         collector.trace_of(&response).root.events.remove(0)
     };
+    let closure = |line: u32| match cfg!(php84) {
+        true => format!("{{closure:{file}:{line}}}"),
+        false => "{closure}".to_owned(),
+    };
+    let (inner, outer) = (closure(2), closure(3));
     let stack = format!(
-        "#0 [internal function]: {{closure}}()\n#1 {file}(3): array_map()\n#2 {file}(6): {{closure}}()\n#3 {{main}}"
+        "#0 [internal function]: {inner}()\n#1 {file}(3): array_map()\n#2 {file}(6): {outer}()\n#3 {{main}}"
     );
     let expected = json!({
         "name": "exception",

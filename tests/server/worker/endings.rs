@@ -238,3 +238,17 @@ fn f07_waiting_requests_outlive_every_ending_of_another() {
     }
     assert_eq!(output(&server, "echo $GLOBALS['runs'];"), "10");
 }
+
+#[test]
+fn a_time_out_noticed_after_a_built_in_frees_its_arguments() {
+    let server = failing("").start();
+    let first = pid(&server);
+    let lock = "$file = fopen(SIGNALS . '/lock', 'c'); flock($file, LOCK_EX | LOCK_NB);";
+    // Only the deadline's signal ends the wait for a second lock on the same file.
+    let stuck = format!("{lock} set_time_limit(1); flock(fopen(SIGNALS . '/lock', 'c'), LOCK_EX);");
+    let streams = "echo count(get_resources('stream'));";
+    let before = output(&server, streams);
+    run(&server, &stuck).assert_status(504);
+    assert_eq!(output(&server, streams), before);
+    assert_eq!(pid(&server), first);
+}

@@ -222,18 +222,17 @@ fn sleep_blocks_where_switching_is_refused() {
     let ticker = "mark('ticking'); while (!isset($GLOBALS['stop'])) { $GLOBALS['ticks']++; oxphp_usleep(1000); }";
     let mut ticker = begin(&server, ticker);
     server.site().wait_for_mark("ticking");
-    let switches_in_destructors = run(&server, "reply(PHP_VERSION_ID >= 80400);").json() == true;
     let rows = [
         ("PROBE;", "parks"),
         ("register_shutdown_function(fn () => PROBE);", "parks"),
         ("within('generator', fn () => PROBE);", "parks"),
         (
             "within('destructor', fn () => PROBE);",
-            if switches_in_destructors {
-                "parks"
-            } else {
-                "blocks"
-            },
+            if cfg!(php84) { "parks" } else { "blocks" },
+        ),
+        (
+            "$cycle = new class { public $own; function __destruct() { PROBE; } }; $cycle->own = $cycle; unset($cycle); gc_collect_cycles();",
+            "blocks",
         ),
         (
             "register_tick_function($tick = fn () => PROBE); declare(ticks=1) { $a = 1; } unregister_tick_function($tick);",

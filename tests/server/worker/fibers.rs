@@ -115,10 +115,9 @@ fn stack_size_follows_the_fiber_setting() {
 #[test]
 fn stack_overflow_costs_a_500_and_before_php_8_3_the_process() {
     let server = failing(RECURSES).expect_crashes().start();
-    let is_detected = run(&server, "reply(PHP_VERSION_ID >= 80300);").json() == true;
     let before = pid(&server);
     run(&server, "descend(50_000);").assert_status(500);
-    assert_eq!(pid(&server) == before, is_detected);
+    assert_eq!(pid(&server) == before, cfg!(php83));
 }
 
 #[test]

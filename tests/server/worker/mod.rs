@@ -10,6 +10,8 @@ mod isolation;
 mod last_values;
 mod lifecycle;
 mod overlap;
+#[cfg(php84)]
+mod php84;
 mod process_state;
 mod recycling;
 mod request_loop;

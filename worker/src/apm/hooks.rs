@@ -19,7 +19,7 @@ const REMOTE: Hook = Hook::Timed(Kind::Client);
 
 #[rustfmt::skip]
 const HOOKS: &[(Hook, &[&str])] = &[
-    (Hook::Database(database::new_pdo), &["PDO::__construct"]),
+    (Hook::Database(database::new_pdo), &["PDO::__construct", "PDO::connect"]),
     (Hook::Database(database::pdo_query), &["PDO::query", "PDO::exec", "PDO::prepare"]),
     (Hook::Database(database::pdo_execution), &["PDOStatement::execute"]),
     (Hook::Database(database::new_mysqli), &["mysqli::__construct"]),

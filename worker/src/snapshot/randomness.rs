@@ -39,7 +39,7 @@ impl Generators {
     /// Call it just before a snapshot. Generators that seed themselves on first use are put back
     /// to before that use, which costs a request nothing.
     pub(super) fn prepare() -> Self {
-        php_sapi::snapshot::forget_gmp_seed();
+        php_sapi::snapshot::forget_seeds();
         // SAFETY: the types are those of the libraries' headers. libc may write to the atomics.
         let generators = unsafe {
             initstate(

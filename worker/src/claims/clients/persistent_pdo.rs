@@ -57,7 +57,7 @@ fn construct(call: &Call) -> Result<()> {
         let is_held = |&link: &Link| ledger::with_claim(link, |_| ()).is_some() && !holds(link);
         match link.filter(is_held) {
             None => return build(call, link, name.filter(|_| number > 1)),
-            Some(link) if share(call, link) => break,
+            Some(link) if share(call, link)? => break,
             Some(_) => {}
         }
         log_rarely(
@@ -72,18 +72,15 @@ fn construct(call: &Call) -> Result<()> {
 }
 
 /// A connection that is in use counts as alive.
-fn share(call: &Call, link: Link) -> bool {
+fn share(call: &Call, link: Link) -> Result<bool> {
     let options = call.argument(OPTIONS).and_then(Value::as_array);
-    let (Some(this), Some(database), Some(options)) = (call.this(), link.database(), options)
-    else {
-        return false;
-    };
-    let suits = database.pdo_suits(options);
-    if suits {
-        // SAFETY: the link is from the persistent list, and the object has none.
-        unsafe { database.pdo_attach(this) };
+    match link.database().zip(options) {
+        // SAFETY: the link is from the persistent list, and the call's object has none.
+        Some((database, options)) if database.pdo_suits(options) => unsafe {
+            database.pdo_attach(call)
+        },
+        _ => Ok(false),
     }
-    suits
 }
 
 /// Lets PDO ping the `existing` connection or open one, under another name if `rename` gives one.
