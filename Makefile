@@ -7,7 +7,7 @@ TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nght
 	php-symfony-yaml php-xml prometheus strace systemd wordpress wordpress-theme-twentytwentythree
 TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle php-memcached php-pgsql php-redis \
 	postgresql redis-server
-TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-runtime php-symfony-security-bundle
+TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-mime php-symfony-runtime php-symfony-security-bundle
 TEST_PACKAGES += chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
 BENCH_PACKAGES := apache2-bin wrk
 

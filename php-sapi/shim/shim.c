@@ -7,7 +7,7 @@
 
 static ox_hooks hooks;
 static volatile sig_atomic_t attention;
-static bool interrupting;
+static bool interrupting, muted;
 static char *sapi_name;
 static zend_long opcache_restart_timeout;
 
@@ -104,6 +104,10 @@ static zend_result open_file(zend_file_handle *file)
 /* Beneath the hooks of other extensions: SOAP's turns fatal errors into exceptions. */
 static void report_error(int type, zend_string *file, const uint32_t line, zend_string *message)
 {
+    if (muted && !(type & E_FATAL_ERRORS)) {
+        return;
+    }
+    muted = false;
     bool interrupted = interrupting;
     bool bails_out = (type & E_FATAL_ERRORS) && !(type & E_DONT_BAIL);
     interrupting = false;
@@ -336,6 +340,17 @@ void ox_set_ini_default(HashTable *table, const char *name, const char *value)
     zval entry;
     ZVAL_PSTRING(&entry, value);
     zend_hash_str_update(table, name, strlen(name), &entry);
+}
+
+void ox_apply_setting(zend_ini_entry *entry)
+{
+    if (entry->on_modify) {
+        /* At this stage, handlers neither refuse nor act on a value. Some call it deprecated again. */
+        muted = true;
+        entry->on_modify(entry, entry->value, entry->mh_arg1, entry->mh_arg2, entry->mh_arg3,
+                         ZEND_INI_STAGE_DEACTIVATE);
+        muted = false;
+    }
 }
 
 HashTable *ox_new_ini_table(void)

@@ -87,6 +87,9 @@ zend_execute_data *ox_find_returned_call(void);
 /* Raises the error for a pending interruption now. */
 void ox_check_interruption(void);
 
+/* Has the entry's extension take over the value that the entry has. May bail out. */
+void ox_apply_setting(zend_ini_entry *entry);
+
 HashTable *ox_new_ini_table(void);
 void ox_set_ini_default(HashTable *table, const char *name, const char *value);
 zend_long ox_opcache_restart_timeout(void);

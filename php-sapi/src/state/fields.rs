@@ -73,6 +73,8 @@ fn list() -> Vec<Region> {
         http_input_identify http_input_identify_get http_input_identify_post
         http_input_identify_cookie http_input_identify_string illegalchars);
     add!(first_globals::<OpensslGlobals>("openssl") => errors);
+    #[cfg(php83)]
+    add!(first_globals::<OpensslGlobals>("openssl") => errors_mark);
     for name in ["posix", "sockets"] {
         add!(first_globals::<ErrnoGlobals>(name) => last_error);
     }

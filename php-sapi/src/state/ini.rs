@@ -68,7 +68,7 @@ pub(super) unsafe fn commit_where(matches: impl Fn(&[u8]) -> bool) {
 /// The baseline is what its entry says, so that must hold the paths as `ini_set()` resolved them.
 #[cfg(php83)]
 unsafe fn commit_resolved_basedir() {
-    // SAFETY: the callers are on the engine's thread, under a guard. `apply` frees the old paths.
+    // SAFETY: the callers are on the engine's thread, under a guard. `exchange` frees the old paths.
     unsafe {
         if global!(core_globals.open_basedir_modified) {
             let entries = global!(executor_globals.ini_directives);
@@ -90,19 +90,6 @@ pub(super) unsafe fn without_value(name: &str) -> Option<Entry> {
     }
 }
 
-/// Has the entry's extension take over the value that the entry has.
-pub(super) unsafe fn apply(entry: Entry) {
-    // SAFETY: the callers are on the engine's thread, under a guard.
-    unsafe {
-        if let Some(on_modify) = (*entry).on_modify {
-            // At this stage, handlers neither refuse nor act on a value.
-            let stage = ffi::ZEND_INI_STAGE_DEACTIVATE as c_int;
-            let (first, second, third) = ((*entry).mh_arg1, (*entry).mh_arg2, (*entry).mh_arg3);
-            on_modify(entry, (*entry).value, first, second, third, stage);
-        }
-    }
-}
-
 /// Sets a value that has been accepted before, and returns the one that it replaces.
 unsafe fn exchange(entry: Entry, value: *mut ffi::zend_string) -> *mut ffi::zend_string {
     // SAFETY: the callers are on the engine's thread, under a guard.
@@ -112,7 +99,7 @@ unsafe fn exchange(entry: Entry, value: *mut ffi::zend_string) -> *mut ffi::zend
         OPCACHE_DISABLED.set(OPCACHE_DISABLED.get() || name == b"opcache.enable");
         // That one refuses "user", and what it would set travels with the session's fields.
         if name != b"session.save_handler" {
-            apply(entry);
+            ffi::ox_apply_setting(entry);
         }
         old
     }

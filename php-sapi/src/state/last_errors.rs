@@ -41,6 +41,9 @@ pub(super) struct ErrnoGlobals {
 #[repr(C)]
 pub(super) struct OpensslGlobals {
     pub(super) errors: *mut c_void,
+    /// A copy, which the extension goes back to after a failed attempt to read a key.
+    #[cfg(php83)]
+    pub(super) errors_mark: *mut c_void,
 }
 
 /// The field that points to an error, and what frees that.
@@ -67,6 +70,8 @@ fn owners() -> Vec<Owner> {
     add!("intl", Extension::globals::<IntlGlobals> => error_message, end_request);
     add!("mysqli", Extension::globals::<ffi::zend_mysqli_globals> => error_msg, end_request);
     add!("openssl", Extension::first_globals::<OpensslGlobals> => errors, free);
+    #[cfg(php83)]
+    add!("openssl", Extension::first_globals::<OpensslGlobals> => errors_mark, free);
     owners
 }
 

@@ -133,7 +133,7 @@ impl Setting {
                         release(&mut call(setter, &[value]));
                     }
                 }
-                (_, &Value::Unset(entry)) => ini::apply(entry),
+                (_, &Value::Unset(entry)) => ffi::ox_apply_setting(entry),
                 (_, Value::Directory(path)) => _ = std::env::set_current_dir(path),
                 (_, Value::Locale(name, ctype)) => {
                     libc::setlocale(libc::LC_ALL, name.as_ptr());

@@ -38,7 +38,8 @@ fn config_and_metrics_show_what_is_on() {
     let config = on.internal().get("/config").json();
     assert_eq!(config["trace_context"], true);
     assert_eq!(config["plugins"]["otel"]["service_name"], "shop");
-    assert_eq!(config["plugins"]["apm"]["hooks_registered"], 34);
+    let hooks = if cfg!(php84) { 35 } else { 34 };
+    assert_eq!(config["plugins"]["apm"]["hooks_registered"], hooks);
     assert_eq!(on.metric("oxphp_otel_dropped_spans_total"), 0);
 }
 

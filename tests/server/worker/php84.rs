@@ -32,6 +32,34 @@ fn a_second_session_start_names_the_first_of_its_own_request() {
 }
 
 #[test]
+fn reading_a_key_brings_back_no_earlier_openssl_errors() {
+    let server = resident("").start();
+    let key = "openssl_pkey_new(['private_key_type' => OPENSSL_KEYTYPE_EC, 'curve_name' => 'prime256v1'])";
+    let pem = output(
+        &server,
+        &format!("echo openssl_pkey_get_details({key})['key'];"),
+    );
+    let read = format!("openssl_pkey_get_public('{pem}'); reply(openssl_error_string());");
+    let failed = run(
+        &server,
+        &format!("openssl_pkey_get_private('none'); {read}"),
+    );
+    assert_ne!(failed.json(), false);
+    assert_eq!(run(&server, &read).json(), false);
+}
+
+#[test]
+fn a_deprecated_setting_is_not_reported_again_after_a_park() {
+    let server = resident("").start();
+    let parked = park(&server, "@ini_set('session.use_only_cookies', '0'); PARK;");
+    output(&server, "");
+    parked.resume().assert_status(200);
+    output(&server, "trigger_error('the last line');");
+    server.wait_for_log("the last line");
+    assert_eq!(server.log().count("use_only_cookies"), 0);
+}
+
+#[test]
 fn a_relative_open_basedir_does_not_follow_the_directory() {
     let narrow = "chdir(dirname(SIGNALS)); ini_set('open_basedir', '.');";
     // From the folder below, `.` would leave out the folder that it meant.
