@@ -1,20 +1,9 @@
-#pragma once
+/* Where user code keeps its statics. These only read, and return null if there is none in use. */
 
 #include <php.h>
+#include <zend_closures.h>
 
-typedef struct {
-    /* With `name`, it tells this static from every other. */
-    uintptr_t owner;
-    /* Either may be null. */
-    const zend_string *class_name;
-    const zend_op_array *function;
-    const zend_string *name;
-    const zval *value;
-    /* Null if it depends on an expression. */
-    const zval *initial;
-    bool in_closure;
-} ox_static;
-
-typedef void (*ox_static_visitor)(void *data, const ox_static *item);
-
-void ox_visit_statics(ox_static_visitor visit, void *data);
+HashTable *ox_function_statics(const zend_op_array *code);
+zval *ox_class_statics(const zend_class_entry *class_);
+/* The name of the static that this opcode declares. */
+zend_string *ox_bound_static(const zend_op_array *code, const zend_op *op);

@@ -10,7 +10,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use crate::engine::global;
 use crate::{ffi, table};
 
-pub(super) type Code = *mut ffi::zend_op_array;
+pub(crate) type Code = *mut ffi::zend_op_array;
 pub(super) type Compiler = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> Code;
 
 thread_local! {
@@ -162,7 +162,7 @@ pub(super) unsafe fn is_top_level(class: *mut ffi::zend_class_entry) -> bool {
 ///
 /// # Safety
 /// `class` must be written in PHP, and stay unchanged during the iteration.
-pub(super) unsafe fn methods(class: *mut ffi::zend_class_entry) -> impl Iterator<Item = Code> {
+pub(crate) unsafe fn methods(class: *mut ffi::zend_class_entry) -> impl Iterator<Item = Code> {
     // SAFETY: as the caller guarantees.
     unsafe {
         let methods = table::pointers(&raw const (*class).function_table);
