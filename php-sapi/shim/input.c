@@ -3,7 +3,6 @@
 #include <SAPI.h>
 #include <ext/json/php_json.h>
 #include <ext/json/php_json_parser.h>
-#include <ext/session/php_session.h>
 #include <rfc1867.h>
 #include <zend_fibers.h>
 
@@ -116,18 +115,4 @@ void ox_multipart(zval *fields, zval *files)
         array_init(files);
         parse_multipart(fields, files);
     }
-}
-
-bool ox_session(zend_string **id, const char **name, zval **values)
-{
-    /* Some distributions build the extension as a module, which may not be loaded. */
-    zend_module_entry *module = zend_hash_str_find_ptr(&module_registry, ZEND_STRL("session"));
-    php_ps_globals *session = module ? module->globals_ptr : NULL;
-    if (!session || !session->id || !Z_ISREF(session->http_session_vars)) {
-        return false;
-    }
-    *id = session->id;
-    *name = INI_STR("session.name");
-    *values = &session->http_session_vars;
-    return true;
 }

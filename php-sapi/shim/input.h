@@ -7,5 +7,3 @@ void ox_read_body(zval *out);
 void ox_decode_json(zval *out, const zval *text);
 /* Turns two empty arrays into the likes of $_POST and $_FILES. Call it once per request. */
 void ox_multipart(zval *fields, zval *files);
-/* Returns false unless a session has been started. The three results are borrowed. */
-bool ox_session(zend_string **id, const char **name, zval **values);

@@ -1,12 +1,10 @@
 //! The running request's input, through PHP's own parsers.
 
-use std::ffi::CStr;
 use std::mem::ManuallyDrop;
-use std::ptr::{null, null_mut};
 
 use crate::engine::{global, host};
 use crate::extension::{Array, Result, Value, guarded};
-use crate::{ffi, table};
+use crate::{ffi, state, table};
 
 /// `max_input_vars` and `max_input_nesting_level`.
 #[derive(Clone, Copy)]
@@ -70,12 +68,14 @@ pub struct Session {
 /// `None` before `session_start()` and after `session_destroy()`.
 pub fn session() -> Option<Session> {
     host();
-    let (mut id, mut name, mut values) = (null_mut(), null(), null_mut());
-    // SAFETY: it only reads, and all three are copied before the engine runs again.
+    // SAFETY: `host` checked the thread, and all three are copied before the engine runs again.
     unsafe {
-        ffi::ox_session(&mut id, &mut name, &mut values).then(|| Session {
-            id: table::bytes(id).into(),
-            name: CStr::from_ptr(name).to_bytes().into(),
+        let session = &*state::session_globals()?;
+        let values = &session.http_session_vars;
+        let is_started = !session.id.is_null() && u32::from(values.u1.v.type_) == ffi::IS_REFERENCE;
+        is_started.then(|| Session {
+            id: table::bytes(session.id).into(),
+            name: table::setting("session.name").into(),
             values: Value::borrow(values)
                 .as_array()
                 .cloned()

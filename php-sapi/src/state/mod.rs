@@ -27,7 +27,6 @@ use crate::request::{VARIABLES, Variables};
 use crate::wrap::Wrapping;
 use crate::{ffi, fiber, table};
 pub(crate) use ini::{enforce_memory_limit, take_opcache_disabled};
-#[cfg(php84)]
 pub(crate) use session::globals as session_globals;
 pub(crate) use {
     error_handlers::ErrorHandlers, session::Session, streams::Streams, superglobals::Superglobals,
