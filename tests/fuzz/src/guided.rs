@@ -11,7 +11,7 @@ static PROPERTY: OnceLock<Property> = OnceLock::new();
 
 #[cfg(feature = "guided")]
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    crate::run_one(*PROPERTY.wait(), input);
+    PROPERTY.wait()(input);
 });
 
 type Target = unsafe extern "C" fn(*const u8, usize) -> c_int;
