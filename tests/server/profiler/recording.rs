@@ -264,7 +264,7 @@ fn a_laravel_request_is_recorded_with_or_without_its_boot() {
         (classic, true),
         (builder.env("APP_PRESET", "laravel").snapshot(), false),
     ] {
-        let server = builder.start_on(&site);
+        let server = builder.start_ready(&site);
         let run = profile(&server, "/api/greet/world?language=en");
         assert_eq!(
             json!([run.entry["status"], run.entry["leaked_count"]]),

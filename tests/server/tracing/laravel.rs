@@ -24,7 +24,7 @@ fn overlapping_requests_get_their_trees_and_a_killed_one_its_root() {
             .env("DB_SOCKET", mariadb.socket())
             .env("REDIS_PORT", redis.addr.port().to_string())
             .env("PAYMENTS_URL", format!("http://{}", payments.addr()))
-            .start_on(&site);
+            .start_ready(&site);
         let order = |id| server.request(&format!("/api/orders/{id}")).spawn();
 
         payments.hold.engage();

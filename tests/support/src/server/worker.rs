@@ -18,11 +18,17 @@ impl ServerBuilder {
             .patient()
     }
 
-    /// Serves `site` with a framework's preset, and waits for its boot. A cold cache on a loaded
-    /// machine can make that outlast the time for which the server holds its port back.
+    /// Serves `site` with a framework's preset.
     #[track_caller]
     pub fn start_preset(self, name: &str, site: &Site) -> Server {
-        let server = self.env("APP_PRESET", name).with_internal().start_on(site);
+        self.env("APP_PRESET", name).start_ready(site)
+    }
+
+    /// Also waits for the application's boot. A cold cache on a loaded machine can make that
+    /// outlast the time for which the server holds its port back.
+    #[track_caller]
+    pub fn start_ready(self, site: &Site) -> Server {
+        let server = self.with_internal().start_on(site);
         wait_until("the application to boot", || {
             server.internal().get("/readyz").status == 200
         });
