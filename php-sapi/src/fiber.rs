@@ -70,6 +70,7 @@ stack_state! {
 }
 
 unsafe extern "C" fn run_jobs(_: *mut ffi::zend_fiber) {
+    #[cfg_attr(php83, allow(clippy::unnecessary_cast))]
     // SAFETY: a plain read on the engine's thread. The fiber has just been made with this size.
     let stack_bytes = unsafe { global!(executor_globals.fiber_stack_size) } as usize;
     while let Some(job) = NEXT_JOB.take() {
