@@ -28,7 +28,7 @@ impl ServerBuilder {
     /// outlast the time for which the server holds its port back.
     #[track_caller]
     pub fn start_ready(self, site: &Site) -> Server {
-        let server = self.with_internal().start_on(site);
+        let server = self.with_internal().patient().start_on(site);
         wait_until("the application to boot", || {
             server.internal().get("/readyz").status == 200
         });
