@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use super::flights::Flights;
 use super::generation::{Generation, Phase};
+use super::lookout::Lookout;
 use super::{Pool, Rules, now};
 use crate::admission::{LOOK_INTERVAL, SCAN_INTERVAL, Sample};
 use crate::worker_executable::WorkerExecutable;
@@ -73,6 +74,7 @@ struct Dispatcher {
     tick: Every,
     look: Every,
     scan: Every,
+    lookout: Lookout,
     /// What the timer is set to.
     alarm: Option<Duration>,
 }
@@ -86,6 +88,7 @@ pub(super) async fn run(pool: Arc<Pool>, bell: AsyncFd<Bell>, executable: Worker
         tick,
         look,
         scan,
+        lookout: Lookout::default(),
         alarm: None,
     };
     let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
@@ -168,6 +171,9 @@ impl Dispatcher {
             watch_for_stall(&generations, &mut flights, turn.now);
         }
         let in_flight = flights.len() + pool.tasks_in_flight();
+        if (self.lookout).stays_awake(flights.len(), flights.finished(), turn.now) {
+            cx.waker().wake_by_ref();
+        }
         let admission = &mut flights.admission;
         if self.look.is_due(turn.now) {
             admission.budget.look(admission.queued == 0);

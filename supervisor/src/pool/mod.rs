@@ -7,6 +7,7 @@ mod desk;
 mod dispatcher;
 mod flights;
 mod generation;
+mod lookout;
 mod notices;
 mod prototype;
 mod rules;
