@@ -72,6 +72,5 @@ pub fn trim() {
 
 /// False if more than `memory_limit` is in use, so that the limit cannot be enforced.
 pub fn enforce_limit() -> bool {
-    host();
     state::enforce_memory_limit()
 }

@@ -10,6 +10,7 @@ pub mod channel;
 pub mod control;
 pub mod frame;
 pub mod hooks;
+pub mod meaning;
 pub mod notice;
 #[cfg(not(loom))]
 pub mod process;

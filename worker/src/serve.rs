@@ -3,7 +3,7 @@
 use anyhow::Result;
 use nix::errno::Errno;
 use php_sapi::{Engine, Outcome, opcache_lock};
-use shm_proto::frame::open_failure_status;
+use shm_proto::meaning::open_failure_status;
 use shm_proto::notice::{Level, Notice, log_text};
 use shm_proto::request::Request;
 

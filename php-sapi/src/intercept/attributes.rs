@@ -63,18 +63,18 @@ impl ClassId {
         }
     }
 
-    pub(super) fn entry<'a>(self) -> &'a ffi::zend_class_entry {
+    pub(super) fn entry(&self) -> &ffi::zend_class_entry {
         // SAFETY: a class lasts as long as the engine's request, and callers do not keep this.
         unsafe { self.0.as_ref() }
     }
 
-    pub fn name<'a>(self) -> &'a [u8] {
+    pub fn name(&self) -> &[u8] {
         // SAFETY: as in `entry`.
         unsafe { table::bytes(self.entry().name) }
     }
 
     /// As messages show it.
-    pub fn shown_name<'a>(self) -> &'a [u8] {
+    pub fn shown_name(&self) -> &[u8] {
         // SAFETY: as in `entry`.
         unsafe { table::shown(self.entry().name) }
     }
@@ -99,7 +99,7 @@ impl ClassId {
         Self::new(unsafe { self.entry().__bindgen_anon_1.parent })
     }
 
-    fn traits(self) -> impl Iterator<Item = Self> {
+    fn traits(&self) -> impl Iterator<Item = Self> {
         let class = self.entry();
         // SAFETY: the class has that many names.
         (0..class.num_traits as usize)

@@ -150,10 +150,10 @@ impl Frame {
     pub fn name(&self) -> Vec<u8> {
         // SAFETY: only a function with a name is shown, and it keeps that alive.
         let name = unsafe { table::bytes(self.function().function_name) };
-        // An anonymous class's name goes on after a NUL byte.
-        let class = ClassId::new(self.function().scope)
-            .and_then(|class| class.name().split(|&byte| byte == 0).next());
-        class.map_or_else(|| name.to_vec(), |class| [class, b"::", name].concat())
+        ClassId::new(self.function().scope).map_or_else(
+            || name.to_vec(),
+            |class| [class.shown_name(), b"::", name].concat(),
+        )
     }
 
     /// The file and line that declare a user function.

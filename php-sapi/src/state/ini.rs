@@ -107,8 +107,9 @@ unsafe fn exchange(entry: Entry, value: *mut ffi::zend_string) -> *mut ffi::zend
 
 /// All requests share one heap, which enforces the highest limit among them.
 pub(crate) fn enforce_memory_limit() -> bool {
+    crate::engine::host();
     let parked = PARKED_LIMITS.with_borrow(|limits| limits.keys().next_back().copied());
-    // SAFETY: a plain read, and a call that cannot bail out.
+    // SAFETY: `host` checked the thread, and the call cannot bail out.
     unsafe {
         let own = global!(core_globals.memory_limit) as usize;
         ffi::zend_set_memory_limit(own.max(parked.unwrap_or(0))) == 0

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::ext::ReasonPhrase;
-use shm_proto::frame::{EVENT_STREAM, Progress, ResponseHead, is_type, split_status};
+use shm_proto::frame::{Progress, ResponseHead};
+use shm_proto::meaning::{EVENT_STREAM, is_type, split_status};
 
 use super::stream::{Kind, Relay};
 use super::{Buffers, failure_status};

@@ -137,7 +137,7 @@ impl Relay {
         // A failure that came too late for the status must not leave an export looking whole.
         let failed = matches!(self.kind, Kind::Long { status } if status != output.status.code());
         self.broken = failed || output.progress == Progress::Broken;
-        let more = matches!(output.progress, Progress::More | Progress::Flush);
+        let more = output.progress.goes_on();
         if let Some(call) = self.call.take_if(|_| !more || self.owed == Some(0)) {
             call.discard();
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use shm_proto::frame::{Output, Progress};
+use shm_proto::frame::Output;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Pool;
@@ -43,8 +43,7 @@ impl Recipient {
     }
 
     pub(super) fn send(&mut self, delivery: Delivery) {
-        let more = (delivery.as_ref())
-            .is_ok_and(|output| matches!(output.progress, Progress::More | Progress::Flush));
+        let more = (delivery.as_ref()).is_ok_and(|output| output.progress.goes_on());
         // A send fails only if the caller has gone, which `Flights::abandon` deals with.
         match std::mem::replace(self, Self::Served) {
             Self::AwaitsOpening(opening) if more => {

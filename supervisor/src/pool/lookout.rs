@@ -30,3 +30,27 @@ impl Lookout {
         self.until.is_some()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_watches_only_briefly_and_then_rests() {
+        let mut lookout = Lookout::default();
+        assert!(lookout.stays_awake(1, 1, Duration::ZERO));
+        assert!(lookout.stays_awake(1, 1, PATIENCE / 2));
+        assert!(!lookout.stays_awake(1, 1, PATIENCE));
+        assert!(!lookout.stays_awake(1, 1, PATIENCE * 2));
+        let first_watched = (2..).find(|&finished| lookout.stays_awake(1, finished, PATIENCE * 2));
+        assert_eq!(first_watched, Some(2 + u64::from(REST)));
+    }
+
+    #[test]
+    fn it_never_watches_an_idle_or_a_busy_pool() {
+        let mut lookout = Lookout::default();
+        assert!(lookout.stays_awake(1, 1, Duration::ZERO));
+        assert!(!lookout.stays_awake(0, 2, Duration::ZERO));
+        assert!(!lookout.stays_awake(2, 2, Duration::ZERO));
+    }
+}

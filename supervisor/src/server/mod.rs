@@ -20,6 +20,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Notify;
 
+use crate::children;
 use crate::config::{Config, Executor, Variables};
 use crate::http::Handler;
 use crate::internal::Internal;
@@ -29,7 +30,6 @@ use crate::profiler::Profiler;
 use crate::recording::Consumers;
 use crate::traces::Exporter;
 use crate::worker_executable::WorkerExecutable;
-use crate::{children, tls};
 use connection::{Protocols, Shared};
 use permits::Connections;
 use reload::Reloader;
@@ -113,18 +113,13 @@ async fn start(
         .transpose()?;
     children::start_reaping()?;
     tokio::spawn(crate::allocator::keep_releasing());
-    let mut tls_reader = None;
-    if let Some(tls::Tls { source, .. }) = &mut config.tls {
-        // PHP runs as the same user, and could otherwise read the key through /proc.
-        nix::sys::prctl::set_dumpable(false)?;
-        tls_reader = privileges
-            .will_drop()
-            .then(|| source.keep_root_access())
-            .transpose()?;
-    }
-    if variables.otel_exporter_otlp_client_key.is_some() {
+    // PHP runs as the same user, and could otherwise read the key through /proc.
+    if config.tls.is_some() || variables.otel_exporter_otlp_client_key.is_some() {
         nix::sys::prctl::set_dumpable(false)?;
     }
+    let tls_reader = (config.tls.as_mut().filter(|_| privileges.will_drop()))
+        .map(|tls| tls.source.keep_root_access())
+        .transpose()?;
     privileges.apply()?;
 
     let listen = public.local_addr()?;

@@ -3,34 +3,30 @@
 mod cache;
 mod conditions;
 mod description;
+mod reply;
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use bytes::Bytes;
-use http::header::{
-    ACCEPT_RANGES, ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG,
-    LAST_MODIFIED,
-};
+use http::header::{ALLOW, CACHE_CONTROL};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use tokio::sync::Semaphore;
 
-use crate::compression::{self, Coding, Compression, FOR_ONE_USE, FOR_STORING};
+use crate::compression::{self, Compression, FOR_ONE_USE, FOR_STORING};
 use crate::config::Variables;
 use crate::disk;
-use crate::http::{Answer, Body, Response, plain};
+use crate::http::{Answer, plain};
 use crate::metrics::METRICS;
 use crate::routing::Found;
 use cache::{Cache, Cached, Version};
-use conditions::Wanted;
 use description::Description;
+use reply::{Reply, Source};
 
 const MAX_CACHED_FILE: u64 = 1 << 20;
 
@@ -46,11 +42,6 @@ pub struct StaticFiles {
     cache_control: Option<HeaderValue>,
     revalidate: bool,
     large_compressions: Semaphore,
-}
-
-enum Source {
-    Memory(Bytes),
-    Disk(Arc<File>),
 }
 
 impl StaticFiles {
@@ -169,125 +160,6 @@ pub fn send_private(request: &HeaderMap, found: &Found) -> Answer {
     Ok(Reply::new(request, &description, true).unencoded(Source::Disk(file)))
 }
 
-/// A response in the making.
-struct Reply<'a> {
-    request: &'a HeaderMap,
-    file: &'a Description,
-    headers: HeaderMap,
-    has_validators: bool,
-    not_modified: bool,
-    /// What this client would get the file in.
-    coding: Option<Coding>,
-}
-
-impl<'a> Reply<'a> {
-    fn new(request: &'a HeaderMap, file: &'a Description, has_validators: bool) -> Self {
-        let mut headers = HeaderMap::with_capacity(12);
-        let not_modified = has_validators && conditions::is_not_modified(request, file);
-        if !not_modified {
-            headers.insert(CONTENT_TYPE, file.content_type.clone());
-            headers.insert(ACCEPT_RANGES, const { HeaderValue::from_static("bytes") });
-        }
-        if has_validators {
-            headers.insert(ETAG, file.etag.clone());
-            headers.insert(LAST_MODIFIED, file.last_modified.clone());
-        }
-        Self {
-            request,
-            file,
-            headers,
-            has_validators,
-            not_modified,
-            coding: None,
-        }
-    }
-
-    async fn finish(self, source: Source, compression: &Compression) -> Response {
-        if let (Some(coding), Source::Memory(content), false) =
-            (self.coding, &source, self.not_modified)
-            && let Some(encoded) = compression.compress(coding, content.clone()).await
-        {
-            return self.encoded(coding, encoded);
-        }
-        self.unencoded(source)
-    }
-
-    fn encoded(mut self, coding: Coding, content: Bytes) -> Response {
-        compression::mark_encoded(&mut self.headers, coding);
-        self.with(StatusCode::OK, Body::Full(content))
-    }
-
-    fn unencoded(mut self, source: Source) -> Response {
-        if self.not_modified {
-            if self.coding.is_some() {
-                compression::weaken_etag(&mut self.headers);
-            }
-            return self.with(StatusCode::NOT_MODIFIED, Body::default());
-        }
-        // A client that may hold part of an encoded copy must not continue it with plain bytes.
-        let wanted = match self.coding {
-            Some(_) => Wanted::Whole,
-            None => conditions::wanted(self.request, self.file, self.has_validators),
-        };
-        let len = self.file.len;
-        let content_range =
-            |range: String| HeaderValue::try_from(format!("bytes {range}/{len}")).expect("ASCII");
-        let (status, part) = match wanted {
-            Wanted::Whole => (StatusCode::OK, 0..len),
-            Wanted::Part(part) => {
-                self.headers.insert(
-                    CONTENT_RANGE,
-                    content_range(format!("{}-{}", part.start, part.end - 1)),
-                );
-                (StatusCode::PARTIAL_CONTENT, part)
-            }
-            Wanted::Unsatisfiable => {
-                let mut response = plain(StatusCode::RANGE_NOT_SATISFIABLE);
-                response
-                    .headers_mut()
-                    .insert(CONTENT_RANGE, content_range("*".into()));
-                return response;
-            }
-        };
-        let body = match source {
-            Source::Memory(content) if !content.is_empty() => {
-                Body::Full(content.slice(part.start as usize..part.end as usize))
-            }
-            source => {
-                self.headers
-                    .insert(CONTENT_LENGTH, (part.end - part.start).into());
-                match source {
-                    Source::Disk(file) => stream(file, part),
-                    Source::Memory(_) => Body::default(),
-                }
-            }
-        };
-        self.with(status, body)
-    }
-
-    fn with(self, status: StatusCode, body: Body) -> Response {
-        let mut response = Response::new(body);
-        (*response.status_mut(), *response.headers_mut()) = (status, self.headers);
-        response
-    }
-}
-
-fn stream(file: Arc<File>, part: Range<u64>) -> Body {
-    const CHUNK: u64 = 256 * 1024;
-    Body::stream(futures_util::stream::try_unfold(
-        (file, part),
-        |(file, mut part)| async move {
-            if part.is_empty() {
-                return Ok(None);
-            }
-            let chunk =
-                disk::read(&file, part.start, CHUNK.min(part.end - part.start) as usize).await?;
-            part.start += chunk.len() as u64;
-            Ok(Some((chunk, (file, part))))
-        },
-    ))
-}
-
 fn is_settled(file: &Metadata) -> bool {
     let changed = UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
     // A file system without fractions has timestamps in whole seconds.
@@ -317,6 +189,6 @@ fn open(found: &Found) -> Result<(Arc<File>, Metadata), StatusCode> {
 fn failure(found: &Found, error: io::Error) -> StatusCode {
     tracing::warn!(file = %found.path.display(), %error, "Cannot read a static file");
     let status =
-        shm_proto::frame::open_failure_status(Errno::from_raw(error.raw_os_error().unwrap_or(0)));
+        shm_proto::meaning::open_failure_status(Errno::from_raw(error.raw_os_error().unwrap_or(0)));
     StatusCode::from_u16(status).expect("a valid status")
 }

@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shm_proto::frame::Progress;
 use shm_proto::notice::log_text;
 use shm_proto::request::{Head, MAX_INLINE_BODY, Request};
 use shm_proto::tasks::{Dispatch, MAX_BYTES, Report};
@@ -169,7 +168,7 @@ impl Promise {
                 return Err(Failure::NoWorker);
             }
             self.output.extend_from_slice(piece);
-            if matches!(frame.progress, Progress::More | Progress::Flush) {
+            if frame.progress.goes_on() {
                 self.call.grant(piece.len());
                 continue;
             }

@@ -42,7 +42,8 @@ impl Context {
 
     fn new(call: &Call) -> Result<Self> {
         let object = CONTEXT.instance(Details::default())?;
-        let (class, method, function): (&[u8], &[u8], &[u8]) = match call.class() {
+        let class = call.class();
+        let (class, method, function): (&[u8], &[u8], &[u8]) = match &class {
             Some(class) => (class.name(), call.name(), b""),
             None => (b"", b"", call.name()),
         };

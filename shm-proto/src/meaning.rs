@@ -1,0 +1,32 @@
+//! What both sides must read alike in a response: its status, its type, and why it has none.
+
+use nix::errno::Errno;
+
+/// Splits `404 Not Found`. The code is 0 if there is none.
+pub fn split_status(text: &[u8]) -> (u16, &[u8]) {
+    let text = text.trim_ascii();
+    let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let code = str::from_utf8(&text[..digits]).map_or(0, |code| code.parse().unwrap_or(0));
+    (code, text[digits..].trim_ascii())
+}
+
+pub const EVENT_STREAM: &str = "text/event-stream";
+
+/// Whether a `Content-Type` value is of this type, whatever its parameters.
+pub fn is_type(content_type: &[u8], media_type: &str) -> bool {
+    let essence = content_type.split(|&byte| byte == b';').next();
+    essence.is_some_and(|essence| {
+        essence
+            .trim_ascii()
+            .eq_ignore_ascii_case(media_type.as_bytes())
+    })
+}
+
+/// The status for a routed script or file that then cannot be opened.
+pub fn open_failure_status(error: Errno) -> u16 {
+    match error {
+        Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP => 404,
+        Errno::EACCES => 403,
+        _ => 500,
+    }
+}

@@ -1,0 +1,141 @@
+//! Turns a file into the response that a request's conditions, range and codings ask for.
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{
+    ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, LAST_MODIFIED,
+};
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::conditions::{self, Wanted};
+use super::description::Description;
+use crate::compression::{self, Coding, Compression};
+use crate::disk;
+use crate::http::{Body, Response, plain};
+
+pub(super) enum Source {
+    Memory(Bytes),
+    Disk(Arc<File>),
+}
+
+/// A response in the making.
+pub(super) struct Reply<'a> {
+    request: &'a HeaderMap,
+    file: &'a Description,
+    pub(super) headers: HeaderMap,
+    has_validators: bool,
+    pub(super) not_modified: bool,
+    /// What this client would get the file in.
+    pub(super) coding: Option<Coding>,
+}
+
+impl<'a> Reply<'a> {
+    pub(super) fn new(request: &'a HeaderMap, file: &'a Description, has_validators: bool) -> Self {
+        let mut headers = HeaderMap::with_capacity(12);
+        let not_modified = has_validators && conditions::is_not_modified(request, file);
+        if !not_modified {
+            headers.insert(CONTENT_TYPE, file.content_type.clone());
+            headers.insert(ACCEPT_RANGES, const { HeaderValue::from_static("bytes") });
+        }
+        if has_validators {
+            headers.insert(ETAG, file.etag.clone());
+            headers.insert(LAST_MODIFIED, file.last_modified.clone());
+        }
+        Self {
+            request,
+            file,
+            headers,
+            has_validators,
+            not_modified,
+            coding: None,
+        }
+    }
+
+    pub(super) async fn finish(self, source: Source, compression: &Compression) -> Response {
+        if let (Some(coding), Source::Memory(content), false) =
+            (self.coding, &source, self.not_modified)
+            && let Some(encoded) = compression.compress(coding, content.clone()).await
+        {
+            return self.encoded(coding, encoded);
+        }
+        self.unencoded(source)
+    }
+
+    pub(super) fn encoded(mut self, coding: Coding, content: Bytes) -> Response {
+        compression::mark_encoded(&mut self.headers, coding);
+        self.with(StatusCode::OK, Body::Full(content))
+    }
+
+    pub(super) fn unencoded(mut self, source: Source) -> Response {
+        if self.not_modified {
+            if self.coding.is_some() {
+                compression::weaken_etag(&mut self.headers);
+            }
+            return self.with(StatusCode::NOT_MODIFIED, Body::default());
+        }
+        // A client that may hold part of an encoded copy must not continue it with plain bytes.
+        let wanted = match self.coding {
+            Some(_) => Wanted::Whole,
+            None => conditions::wanted(self.request, self.file, self.has_validators),
+        };
+        let len = self.file.len;
+        let content_range =
+            |range: String| HeaderValue::try_from(format!("bytes {range}/{len}")).expect("ASCII");
+        let (status, part) = match wanted {
+            Wanted::Whole => (StatusCode::OK, 0..len),
+            Wanted::Part(part) => {
+                self.headers.insert(
+                    CONTENT_RANGE,
+                    content_range(format!("{}-{}", part.start, part.end - 1)),
+                );
+                (StatusCode::PARTIAL_CONTENT, part)
+            }
+            Wanted::Unsatisfiable => {
+                let mut response = plain(StatusCode::RANGE_NOT_SATISFIABLE);
+                response
+                    .headers_mut()
+                    .insert(CONTENT_RANGE, content_range("*".into()));
+                return response;
+            }
+        };
+        let body = match source {
+            Source::Memory(content) if !content.is_empty() => {
+                Body::Full(content.slice(part.start as usize..part.end as usize))
+            }
+            source => {
+                self.headers
+                    .insert(CONTENT_LENGTH, (part.end - part.start).into());
+                match source {
+                    Source::Disk(file) => stream(file, part),
+                    Source::Memory(_) => Body::default(),
+                }
+            }
+        };
+        self.with(status, body)
+    }
+
+    fn with(self, status: StatusCode, body: Body) -> Response {
+        let mut response = Response::new(body);
+        (*response.status_mut(), *response.headers_mut()) = (status, self.headers);
+        response
+    }
+}
+
+fn stream(file: Arc<File>, part: Range<u64>) -> Body {
+    const CHUNK: u64 = 256 * 1024;
+    Body::stream(futures_util::stream::try_unfold(
+        (file, part),
+        |(file, mut part)| async move {
+            if part.is_empty() {
+                return Ok(None);
+            }
+            let chunk =
+                disk::read(&file, part.start, CHUNK.min(part.end - part.start) as usize).await?;
+            part.start += chunk.len() as u64;
+            Ok(Some((chunk, (file, part))))
+        },
+    ))
+}
