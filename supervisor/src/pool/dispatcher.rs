@@ -171,7 +171,7 @@ impl Dispatcher {
             watch_for_stall(&generations, &mut flights, turn.now);
         }
         let in_flight = flights.len() + pool.tasks_in_flight();
-        if (self.lookout).stays_awake(flights.len(), flights.finished(), turn.now) {
+        if (self.lookout).stays_awake(flights.len(), flights.submitted(), turn.now) {
             cx.waker().wake_by_ref();
         }
         let admission = &mut flights.admission;

@@ -11,17 +11,17 @@ const REST: u32 = 100;
 
 #[derive(Default)]
 pub(super) struct Lookout {
-    /// How many requests had finished when the latest lone one was seen.
-    finished: u64,
+    /// How many requests had arrived when the latest lone one was seen.
+    submitted: u64,
     until: Option<Duration>,
     rest: u32,
 }
 
 impl Lookout {
-    pub(super) fn stays_awake(&mut self, in_flight: usize, finished: u64, now: Duration) -> bool {
+    pub(super) fn stays_awake(&mut self, in_flight: usize, submitted: u64, now: Duration) -> bool {
         if in_flight != 1 {
             self.until = None;
-        } else if std::mem::replace(&mut self.finished, finished) != finished {
+        } else if std::mem::replace(&mut self.submitted, submitted) != submitted {
             self.until = (self.rest == 0).then_some(now + PATIENCE);
             self.rest = self.rest.saturating_sub(1);
         } else if self.until.take_if(|until| *until <= now).is_some() {
@@ -42,7 +42,8 @@ mod tests {
         assert!(lookout.stays_awake(1, 1, PATIENCE / 2));
         assert!(!lookout.stays_awake(1, 1, PATIENCE));
         assert!(!lookout.stays_awake(1, 1, PATIENCE * 2));
-        let first_watched = (2..).find(|&finished| lookout.stays_awake(1, finished, PATIENCE * 2));
+        let first_watched =
+            (2..).find(|&submitted| lookout.stays_awake(1, submitted, PATIENCE * 2));
         assert_eq!(first_watched, Some(2 + u64::from(REST)));
     }
 

@@ -160,6 +160,10 @@ impl Flights {
         self.flights.len()
     }
 
+    pub(super) fn submitted(&self) -> u64 {
+        self.next_serial
+    }
+
     pub(super) fn starts(&self) -> u64 {
         self.starts
     }

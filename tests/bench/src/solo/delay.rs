@@ -3,15 +3,19 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
 const LISTENER: u64 = 0;
+/// Lets a few answers share a wake-up.
+const SLACK: Duration = Duration::from_micros(150);
 const ANSWER: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\ndone";
 
-/// Takes whatever one read gives for an HTTP request, and answers it after `delay`, or up to a
-/// millisecond later.
+/// Takes whatever one read gives for an HTTP request, and answers it after `delay`, or up to
+/// `SLACK` later.
 pub fn start(delay: Duration) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXCONN).unwrap();
@@ -28,11 +32,16 @@ fn serve(listener: &TcpListener, delay: Duration) -> ! {
     let mut due: VecDeque<(Instant, u64)> = VecDeque::new();
     let (mut events, mut request) = ([EpollEvent::empty(); 256], [0; 1024]);
     loop {
-        let timeout = due.front().map_or(EpollTimeout::NONE, |(moment, _)| {
-            let left = moment.saturating_duration_since(Instant::now());
-            (left.as_micros().div_ceil(1000) as u16).into()
-        });
-        let count = epoll.wait(&mut events, timeout).unwrap_or(0);
+        let timeout = due
+            .front()
+            .map(|(moment, _)| (moment.saturating_duration_since(Instant::now()) + SLACK).into());
+        // epoll's own timeout is in whole milliseconds.
+        let _ = ppoll(
+            &mut [PollFd::new(epoll.0.as_fd(), PollFlags::POLLIN)],
+            timeout,
+            None,
+        );
+        let count = epoll.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
         let now = Instant::now();
         for id in events[..count].iter().map(EpollEvent::data) {
             if id == LISTENER {
