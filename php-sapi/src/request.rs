@@ -246,6 +246,10 @@ impl Engine {
             if catch_bailout(authorize).is_err() || !ffi::ox_request_startup() {
                 return Outcome::StartupFailed;
             }
+            // With OPcache off in `.user.ini`, nothing else would let go until this request ends.
+            if crate::table::setting("opcache.enable") != b"1" {
+                crate::opcache_lock::release();
+            }
             before_script();
             run_script(|| match code {
                 [] => ffi::ox_execute(texts.script_real_path),

@@ -24,6 +24,8 @@ pub struct Sender {
     ring: Producer,
     listener: Listener,
     supervisor: Bell,
+    /// The next frame is published only with the one after it.
+    holds_next: bool,
 }
 
 impl Sender {
@@ -34,6 +36,7 @@ impl Sender {
             ring: Producer::new(RING),
             listener: Listener::open(bell)?,
             supervisor: Bell::open(supervisor),
+            holds_next: false,
         })
     }
 
@@ -166,7 +169,9 @@ impl Sender {
     }
 
     /// Call it just before the request's last output, with which it is published.
-    pub fn announce_spans(&mut self, ticket: Ticket) {
+    /// `at_once` has that output wait for the spans, so that the supervisor is woken only once.
+    pub fn announce_spans(&mut self, ticket: Ticket, at_once: bool) {
+        self.holds_next = at_once;
         self.stage(Header::spans_follow(ticket), &[]);
     }
 
@@ -197,7 +202,9 @@ impl Sender {
 
     fn send(&mut self, header: Header, payload: &[&[u8]]) {
         self.stage(header, payload);
-        self.publish();
+        if !std::mem::take(&mut self.holds_next) {
+            self.publish();
+        }
     }
 
     fn stage(&mut self, mut header: Header, payload: &[&[u8]]) {

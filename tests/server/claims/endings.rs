@@ -84,6 +84,10 @@ fn a_postgresql_connection_that_its_requests_have_dropped_is_closed() {
                 return pg_last_error($own) . pg_parameter_status($own, 'application_name');";
     stage.run(soil);
     assert_eq!(stage.run(look), "");
+    stage.run(&format!(
+        "{soil} $cycle = (object) [$own]; $cycle->self = $cycle;"
+    ));
+    assert_eq!(stage.run(look), "");
 
     // It stays for a request that is still in flight, and for the application.
     let select = "return pg_fetch_result(@pg_query('SELECT 1'), 0, 0);";

@@ -39,12 +39,15 @@ fn a_request_sees_a_directory_that_was_replaced_before_it_arrived() {
 }
 
 #[test]
-fn opcache_is_locked_during_each_request_and_not_while_the_worker_sleeps() {
+fn opcache_is_locked_during_each_cached_request_and_not_while_the_worker_sleeps() {
     let script = r"<?php
         $own = '/POSIX +ADVISORY +READ +' . getmypid() . ' \S+ 1 1$/m';
         echo preg_match($own, file_get_contents('/proc/locks')) ? getmypid() : 'unlocked';";
-    let server = pool(1).file("x.php", script).start();
-    let [pid, second, third] = answers(&server, ["/x.php"; 3]);
+    let server = (pool(1).file("x.php", script).file("off/x.php", script))
+        .file("off/.user.ini", "opcache.enable = 0")
+        .start();
+    let [pid, second, off, third] = answers(&server, ["/x.php", "/x.php", "/off/x.php", "/x.php"]);
+    assert_eq!(off, "unlocked");
     assert!(pid.parse::<u32>().is_ok(), "{pid}");
     assert_eq!([&second, &third], [&pid; 2]);
     wait_until("the lock to be released", || {

@@ -26,6 +26,9 @@ use response::Response;
 pub(crate) use response::Starved;
 pub(crate) use variables::{visible_headers, visible_value, with_info};
 
+/// Encoding this many delays a response by less than a second wake-up of the supervisor costs.
+const FEW_SPANS: usize = 32;
+
 /// The way to the supervisor.
 struct Link {
     queue: Claimer,
@@ -203,7 +206,9 @@ impl Exchange {
             match request.spans.filter(|spans| spans.wanted) {
                 None => response.end(&mut self.link, request.ticket),
                 Some(spans) => {
-                    self.link.sender.announce_spans(request.ticket);
+                    self.link
+                        .sender
+                        .announce_spans(request.ticket, spans.span_count() <= FEW_SPANS);
                     response.end(&mut self.link, request.ticket);
                     self.link.sender.send_spans(&spans.finish().encode());
                 }

@@ -1,6 +1,6 @@
 //! What tracing every request with APM on costs the `laravel` workloads.
 
-use test_support::{Collector, Endpoint, ServerBuilder};
+use test_support::{Collector, ServerBuilder};
 
 use super::Finding;
 use super::pairs::Comparison;
@@ -17,15 +17,14 @@ fn compare(builder: &ServerBuilder, workload: &'static Workload, settings: &Sett
         .env("TOKIO_WORKERS", "1")
         // A first, slow second must not void a run.
         .env("QUEUE_WAIT_TIMEOUT_MS", "30000");
-    let traced =
-        (plain.clone().with_apm(&collector).with_internal()).env("OTEL_BSP_SCHEDULE_DELAY", "");
-    let [plain, traced] = [plain, traced].map(|builder| builder.start_on(&stage.site));
-    let internal = traced.internal();
-    let comparison = Comparison::run(&stage, [plain, traced], settings);
-    let metrics = internal.get("/metrics").text();
-    let is_complete = ["dropped_spans", "export_failed_spans"]
-        .iter()
-        .all(|name| metrics.contains(&format!("\noxphp_otel_{name}_total 0\n")));
+    let traced = (plain.clone().with_apm(&collector)).env("OTEL_BSP_SCHEDULE_DELAY", "");
+    let mut is_complete = true;
+    let comparison = Comparison::run(&stage, [&plain, &traced], settings, |internal| {
+        let metrics = internal.get("/metrics").text();
+        is_complete &= ["dropped_spans", "export_failed_spans"]
+            .iter()
+            .all(|name| metrics.contains(&format!("\noxphp_otel_{name}_total 0\n")));
+    });
     assert!(collector.attempts() > 0, "nothing was exported");
 
     Finding {

@@ -1,6 +1,6 @@
 //! What the profiler costs a Laravel page: while it only stands by, and for a profiled request.
 
-use test_support::{Endpoint, ServerBuilder};
+use test_support::{ServerBuilder, Value};
 
 use super::Finding;
 use super::pairs::Comparison;
@@ -14,16 +14,13 @@ pub fn run(builder: ServerBuilder, settings: &Settings) -> Vec<Finding> {
     let stage = Stage::set_up(workload.expect("Laravel has a page"));
     let plain = (builder.env("APP_PRESET", "laravel")).env("TOKIO_WORKERS", "1");
     let compare = |subject, is_profiled: bool| {
-        let profiling = (plain
-            .clone()
-            .with_internal()
-            .env("PROFILER_ENABLED", "true"))
-        .env("PROFILER_SAMPLE_RATE", u8::from(is_profiled).to_string())
-        .env("PROFILER_OUTPUT_DIR", stage.site.tmp().join("profiles"));
-        let servers = [&plain, &profiling].map(|builder| builder.start_on(&stage.site));
-        let internal = servers[1].internal();
-        let comparison = Comparison::run(&stage, servers, settings);
-        let stats = internal.get("/__profiler/stats").json();
+        let profiling = (plain.clone().env("PROFILER_ENABLED", "true"))
+            .env("PROFILER_SAMPLE_RATE", u8::from(is_profiled).to_string())
+            .env("PROFILER_OUTPUT_DIR", stage.site.tmp().join("profiles"));
+        let mut stats = Value::Null;
+        let comparison = Comparison::run(&stage, [&plain, &profiling], settings, |internal| {
+            stats = internal.get("/__profiler/stats").json();
+        });
         let [spans, runs] = [
             &stats["spans_collected_total"],
             &stats["runs_total"]["sample"],

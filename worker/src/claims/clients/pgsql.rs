@@ -106,6 +106,11 @@ pub(in crate::claims) fn leave_default() -> bool {
 /// PHP alone would keep it open, and hand its session and last error to the next `pg_connect()`.
 pub(in crate::claims) fn close_default_if_dropped() -> Result<()> {
     // SAFETY: it is cleared whenever PHP lets go of the object.
+    if DEFAULT.get().is_some_and(|id| unsafe { id.is_shared() }) {
+        // The request's garbage may be all that holds it.
+        Value::string("gc_collect_cycles")?.call(&[])?;
+    }
+    // SAFETY: it is cleared whenever PHP lets go of the object.
     let dropped = DEFAULT
         .get()
         .and_then(|id| unsafe { (!id.is_shared()).then(|| id.value()) });
