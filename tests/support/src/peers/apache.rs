@@ -1,16 +1,14 @@
 //! Apache with mod_php.
 
-use std::net::TcpStream;
-
 use super::{PHP_VERSION, Peer, PeerOptions, Services, free_addr, php_environment};
+use crate::Site;
 use crate::site::SERVER_USER;
-use crate::{Protocol, Site};
 
 impl Peer {
     /// Serves plain HTTP/1.1. Each of the `php_workers` processes holds one connection at a time.
     #[track_caller]
     pub fn apache(site: &Site, options: &PeerOptions) -> Self {
-        let mut services = Services::new();
+        let services = Services::new();
         let addr = free_addr();
         let values = [
             ("USER", SERVER_USER.to_owned()),
@@ -28,14 +26,6 @@ impl Peer {
             .args(["-DNO_DETACH", "-f"])
             .arg(config)
             .envs(php_environment(site));
-        services.start(&mut apache, || TcpStream::connect(addr).is_ok());
-
-        let origin = format!("http://{addr}");
-        Self {
-            services,
-            origin,
-            protocol: Protocol::Http1,
-            _site: site.clone(),
-        }
+        Self::start_plain(services, &mut apache, addr, site)
     }
 }

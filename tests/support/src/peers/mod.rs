@@ -16,7 +16,7 @@ mod service;
 mod slow_http;
 mod unit;
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -71,6 +71,23 @@ pub struct Peer {
 }
 
 impl Peer {
+    /// Starts a server that speaks plain HTTP/1.1 on `addr`.
+    #[track_caller]
+    fn start_plain(
+        mut services: Services,
+        server: &mut Command,
+        addr: SocketAddr,
+        site: &Site,
+    ) -> Self {
+        services.start(server, || TcpStream::connect(addr).is_ok());
+        Self {
+            services,
+            origin: format!("http://{addr}"),
+            protocol: Protocol::Http1,
+            _site: site.clone(),
+        }
+    }
+
     /// Its master processes; see [`Process::tree`] for the rest.
     pub fn masters(&self) -> Vec<Process> {
         self.services.processes()

@@ -1,17 +1,16 @@
 //! NGINX Unit, from a copy that the user has installed.
 
 use std::fs;
-use std::net::TcpStream;
 use std::path::Path;
 
 use super::{Peer, PeerOptions, Services, free_addr, php_environment};
-use crate::{Protocol, Site};
+use crate::Site;
 
 impl Peer {
     /// Runs the script that a URL names, over plain HTTP/1.1.
     #[track_caller]
     pub fn unit(unitd: &Path, site: &Site, options: &PeerOptions) -> Self {
-        let mut services = Services::new();
+        let services = Services::new();
         let (addr, dir) = (free_addr(), services.dir().to_owned());
         let config = serde_json::json!({
             "settings": { "listen_threads": options.nginx_workers },
@@ -26,13 +25,6 @@ impl Peer {
             .args(["--control", "unix:control.sock", "--statedir"])
             .args([&dir, Path::new("--tmpdir"), &dir])
             .envs(php_environment(site));
-        services.start(&mut unit, || TcpStream::connect(addr).is_ok());
-
-        Self {
-            services,
-            origin: format!("http://{addr}"),
-            protocol: Protocol::Http1,
-            _site: site.clone(),
-        }
+        Self::start_plain(services, &mut unit, addr, site)
     }
 }
