@@ -5,50 +5,72 @@ use std::time::{Duration, Instant};
 use super::connection::Shared;
 use crate::pool::UNWIND_TIME;
 
+const LOOK_INTERVAL: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy)]
+struct Remaining {
+    connections: usize,
+    /// Scripts count too, since they may be at work after an early response.
+    requests: usize,
+}
+
+impl Remaining {
+    fn count(shared: &Shared) -> Self {
+        Self {
+            connections: shared.connections.len(),
+            requests: shared.pool.as_ref().map_or(0, |pool| pool.in_flight()),
+        }
+    }
+
+    fn is_empty(self) -> bool {
+        self.connections == 0 && self.requests == 0
+    }
+}
+
 pub(super) async fn drain(shared: &Shared, time: Duration) {
-    // Scripts count too, since they may be at work after an early response.
-    let remaining = || {
-        (
-            shared.connections.len(),
-            shared.pool.as_ref().map_or(0, |pool| pool.in_flight()),
-        )
-    };
+    // Taken first, so that the pool's own deadline, at which it cancels its scripts, is no earlier.
     let start = Instant::now();
-    let emptied = || async {
+    // Returns the last count from before `limit`: a later one would miss what was cancelled.
+    let wait_until_empty = async |mut remaining: Remaining, limit: Duration| {
         loop {
             // Requests that are still at work keep the use of their channels and pools.
             if let Some(heap) = shared.pool.as_ref().and_then(|pool| pool.heap.as_ref())
-                && (remaining().1 as u64 <= heap.closable_waits() || start.elapsed() >= time / 2)
+                && (remaining.requests as u64 <= heap.closable_waits()
+                    || start.elapsed() >= time / 2)
             {
                 heap.stop();
             }
-            if remaining() == (0, 0) {
-                break;
+            if remaining.is_empty() {
+                return remaining;
             }
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            tokio::time::sleep(LOOK_INTERVAL).await;
+            let counted = Remaining::count(shared);
+            if start.elapsed() >= limit {
+                return remaining;
+            }
+            remaining = counted;
         }
     };
-    let (active_connections, in_flight_requests) = remaining();
+    let at_start = Remaining::count(shared);
     shared.connections.close_all();
     if let Some(pool) = &shared.pool {
-        // The pool cancels its scripts by itself when the time is up.
         pool.drain_all_but(None);
     }
-    if (active_connections, in_flight_requests) != (0, 0) {
+    if !at_start.is_empty() {
         tracing::info!(
-            active_connections,
-            in_flight_requests,
+            active_connections = at_start.connections,
+            in_flight_requests = at_start.requests,
             "Draining in-flight connections"
         );
     }
-    if tokio::time::timeout(time, emptied()).await.is_err() {
-        let (remaining_connections, in_flight_requests) = remaining();
+    let at_deadline = wait_until_empty(at_start, time).await;
+    if !at_deadline.is_empty() {
         tracing::warn!(
-            remaining_connections,
-            in_flight_requests,
+            remaining_connections = at_deadline.connections,
+            in_flight_requests = at_deadline.requests,
             "Drain timeout reached, cancelling in-flight requests"
         );
-        let _ = tokio::time::timeout(UNWIND_TIME, emptied()).await;
+        wait_until_empty(at_deadline, start.elapsed() + UNWIND_TIME).await;
     }
     tracing::info!("All connections drained");
 }
