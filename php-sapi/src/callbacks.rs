@@ -6,7 +6,6 @@ use std::ptr::null_mut;
 use std::slice;
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use crate::engine::{catch_bailout, global, host};
 use crate::request::{CURRENT, Current, VARIABLES};
@@ -170,15 +169,11 @@ unsafe extern "C" fn getenv(name: *const c_char, _len: usize) -> *mut c_char {
     }
 }
 
-/// The path was free of links when it was routed. Refusing them now defeats a later swap.
 unsafe extern "C" fn open_script(path: *const c_char, allowed: bool) -> c_int {
     // SAFETY: the shim passes a C string.
     let path = unsafe { CStr::from_ptr(path) };
-    let how = OpenHow::new()
-        .flags(OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     let opened = match allowed {
-        true => openat2(AT_FDCWD, path, how),
+        true => host().open_script(path),
         false => Err(Errno::EACCES),
     };
     CURRENT.set(Current {

@@ -1,5 +1,10 @@
 //! What the engine needs of the program that embeds it.
 
+use std::ffi::CStr;
+use std::os::fd::OwnedFd;
+
+use nix::errno::Errno;
+
 use crate::Variables;
 use crate::guard::Ending;
 use crate::throwable::Throwable;
@@ -9,6 +14,11 @@ use crate::wrap::Wrapping;
 /// but `write` and `flush` may park their fiber.
 pub trait Host {
     fn runtime(&self) -> &dyn Runtime;
+
+    /// Opens a request's script, if OPcache does not hold it. The command line has no request.
+    fn open_script(&self, _path: &CStr) -> Result<OwnedFd, Errno> {
+        Err(Errno::ENOENT)
+    }
 
     /// Fills `into`, except at the end of the body.
     fn read_body(&self, offset: u64, into: &mut [u8]) -> usize;

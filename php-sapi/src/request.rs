@@ -19,7 +19,7 @@ pub struct RequestInfo<'a> {
     pub script_name: &'a [u8],
     /// Its directory decides which `.user.ini` files apply.
     pub script_filename: &'a [u8],
-    /// The file that runs. It is refused if any part of this path is a symbolic link.
+    /// The file that runs, which [`crate::Host::open_script`] opens.
     pub script_real_path: &'a [u8],
     pub document_root: &'a [u8],
     pub server_name: &'a [u8],

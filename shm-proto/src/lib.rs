@@ -18,6 +18,7 @@ pub mod queue;
 pub mod request;
 pub mod restores;
 mod ring;
+pub mod routed;
 #[cfg(not(loom))]
 pub mod script;
 #[cfg(not(loom))]

@@ -1,6 +1,4 @@
-//! What both sides must read alike in a response: its status, its type, and why it has none.
-
-use nix::errno::Errno;
+//! What both sides must read alike in a response: its status and its type.
 
 /// Splits `404 Not Found`. The code is 0 if there is none.
 pub fn split_status(text: &[u8]) -> (u16, &[u8]) {
@@ -20,13 +18,4 @@ pub fn is_type(content_type: &[u8], media_type: &str) -> bool {
             .trim_ascii()
             .eq_ignore_ascii_case(media_type.as_bytes())
     })
-}
-
-/// The status for a routed script or file that then cannot be opened.
-pub fn open_failure_status(error: Errno) -> u16 {
-    match error {
-        Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP => 404,
-        Errno::EACCES => 403,
-        _ => 500,
-    }
 }

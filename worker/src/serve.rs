@@ -3,9 +3,9 @@
 use anyhow::Result;
 use nix::errno::Errno;
 use php_sapi::{Engine, Outcome, opcache_lock};
-use shm_proto::meaning::open_failure_status;
 use shm_proto::notice::{Level, Notice, log_text};
 use shm_proto::request::Request;
+use shm_proto::routed;
 
 use crate::host::{self, Role, with_exchange};
 use crate::request::{Exchange, with_info};
@@ -60,7 +60,7 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
 fn refuse_script(path: &[u8], error: Errno) -> u16 {
     let script = log_text(path);
     host::log(Level::Warn, format!("Cannot open script {script}: {error}"));
-    open_failure_status(error)
+    routed::failure_status(error)
 }
 
 /// A woken worker would otherwise take the CPU from whoever is queueing requests, and serve them

@@ -1,7 +1,10 @@
 //! The engine's host in a server: the running request, and the supervisor's log.
 
 use std::cell::Cell;
+use std::ffi::CStr;
+use std::os::fd::OwnedFd;
 
+use nix::errno::Errno;
 use php_sapi::{Failure, Flow, Head, Host, LogEntry, Runtime, Severity, Variables};
 use shm_proto::notice::{Level, LogLine, PhpError, log_text};
 
@@ -47,6 +50,10 @@ fn send_when_granted(
 impl Host for Server {
     fn runtime(&self) -> &dyn Runtime {
         &Features
+    }
+
+    fn open_script(&self, path: &CStr) -> Result<OwnedFd, Errno> {
+        shm_proto::routed::open(path)
     }
 
     fn read_body(&self, offset: u64, into: &mut [u8]) -> usize {

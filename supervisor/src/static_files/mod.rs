@@ -15,7 +15,7 @@ use http::header::{ALLOW, CACHE_CONTROL};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use shm_proto::routed;
 use tokio::sync::Semaphore;
 
 use crate::compression::{self, Compression, FOR_ONE_USE, FOR_STORING};
@@ -171,14 +171,9 @@ fn is_settled(file: &Metadata) -> bool {
     changed.elapsed().is_ok_and(|age| age >= margin)
 }
 
-/// The path was free of links when it was routed. Refusing them now defeats a later swap.
 fn open(found: &Found) -> Result<(Arc<File>, Metadata), StatusCode> {
-    let how = OpenHow::new()
-        .flags(OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    let file = File::from(
-        openat2(AT_FDCWD, found.real_path(), how).map_err(|error| failure(found, error.into()))?,
-    );
+    let file =
+        File::from(routed::open(found.real_path()).map_err(|error| failure(found, error.into()))?);
     let metadata = file.metadata().map_err(|error| failure(found, error))?;
     match metadata.is_file() {
         true => Ok((Arc::new(file), metadata)),
@@ -188,7 +183,6 @@ fn open(found: &Found) -> Result<(Arc<File>, Metadata), StatusCode> {
 
 fn failure(found: &Found, error: io::Error) -> StatusCode {
     tracing::warn!(file = %found.path.display(), %error, "Cannot read a static file");
-    let status =
-        shm_proto::meaning::open_failure_status(Errno::from_raw(error.raw_os_error().unwrap_or(0)));
+    let status = routed::failure_status(Errno::from_raw(error.raw_os_error().unwrap_or(0)));
     StatusCode::from_u16(status).expect("a valid status")
 }
