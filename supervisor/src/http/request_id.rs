@@ -35,9 +35,8 @@ impl RequestIds {
         let count = self.counter.fetch_add(1, Relaxed);
         let number =
             u128::from(seconds) << 48 | u128::from(self.instance) << 32 | u128::from(count);
-        let digits: [u8; 20] = std::array::from_fn(|index| {
-            b"0123456789abcdef"[(number >> (76 - 4 * index)) as usize & 15]
-        });
+        let mut digits = [0; 20];
+        hex::encode_to_slice(&number.to_be_bytes()[6..], &mut digits).expect("ten bytes fit");
         HeaderValue::from_bytes(&digits).expect("hex digits are a valid header value")
     }
 }
