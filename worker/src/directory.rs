@@ -8,9 +8,9 @@ use shm_proto::queue::Ticket;
 
 use crate::process_changes::{Changes, Kind};
 
-pub(crate) fn enter(script: &[u8]) {
-    // If this fails the directory is gone, and opening the script will fail as well.
-    let _ = std::env::set_current_dir(OsStr::from_bytes(directory_of(script)));
+/// Returns false if the directory is gone. The script then runs only if OPcache holds it.
+pub(crate) fn enter(script: &[u8]) -> bool {
+    std::env::set_current_dir(OsStr::from_bytes(directory_of(script))).is_ok()
 }
 
 /// Spares a classic worker the `chdir` into the directory that it has just entered.
@@ -32,10 +32,9 @@ impl Visit {
             || self.path != path
             || Changes::noted().include(Kind::Directory)
         {
-            enter(script);
+            self.horizon = enter(script).then_some(upcoming);
             Changes::forget();
             path.clone_into(&mut self.path);
-            self.horizon = Some(upcoming);
         }
     }
 }

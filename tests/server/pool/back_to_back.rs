@@ -39,6 +39,20 @@ fn a_request_sees_a_directory_that_was_replaced_before_it_arrived() {
 }
 
 #[test]
+fn a_directory_that_was_missing_is_entered_once_it_is_back() {
+    let restore = "<?php echo basename(getcwd()); is_dir(__DIR__) || rename('away', __DIR__);";
+    let server = (pool(1).file("app/x.php", restore))
+        .file("remove.php", "<?php rename('app', 'away');")
+        // So that the script runs without its file.
+        .ini("opcache.validate_timestamps = 0\nopcache.file_update_protection = 0")
+        .start();
+    server.get("/app/x.php").assert_status(200);
+    let [_, missing, back] = answers(&server, ["/remove.php", "/app/x.php", "/app/x.php"]);
+    assert_ne!(missing, "app");
+    assert_eq!(back, "app");
+}
+
+#[test]
 fn opcache_is_locked_during_each_cached_request_and_not_while_the_worker_sleeps() {
     let script = r"<?php
         $own = '/POSIX +ADVISORY +READ +' . getmypid() . ' \S+ 1 1$/m';
