@@ -43,7 +43,7 @@ soak: test-deps release
 fuzz: build-deps
 	tests/fuzz/run
 
-# The same in a Debian 13 tree, which PHP84_TREE can name. Needs root.
+# `make test` in a Debian 13 tree, which PHP84_TREE can name. Needs root.
 test-php84:
 	@.ci/install-packages ca-certificates debootstrap rsync
 	@.ci/install-rust

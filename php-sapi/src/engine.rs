@@ -109,7 +109,8 @@ impl Engine {
             php_ini_ignore_cwd: 1,
             ..sapi
         }));
-        // SAFETY: this is the only start-up, on the only thread, and everything that the engine keeps is leaked.
+        // SAFETY: this is the only start-up, on the only thread, and everything that the engine
+        // keeps is leaked.
         unsafe {
             huge_pages::use_for_large_values();
             if !opcache_lock::find_file_during(|| ffi::ox_startup(sapi, extension.cast(), hooks)) {

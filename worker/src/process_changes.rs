@@ -59,7 +59,7 @@ fn note(kind: Kind, changed: bool) {
     KINDS.fetch_or(u64::from(changed) << kind as u8, Relaxed);
 }
 
-/// For what PHP changes through `fcntl`, whose variable arguments a stand-in could not pass on.
+/// For what PHP changes through `fcntl`, whose stand-in in the shim looks only at locks.
 pub(crate) fn watch(functions: &Wrapping) {
     for name in ["stream_set_blocking", "socket_set_blocking"] {
         functions.wrap(name, &|call| {

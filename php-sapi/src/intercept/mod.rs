@@ -43,7 +43,7 @@ pub struct Watch {
 }
 
 thread_local! {
-static WATCH: Cell<Option<Watch>> = const { Cell::new(None) };
+    static WATCH: Cell<Option<Watch>> = const { Cell::new(None) };
     static INTERCEPTOR: OnceCell<Interceptor> = const { OnceCell::new() };
     /// Kept here, since the shim reads it just before it bails out.
     static ERROR: RefCell<CString> = RefCell::default();
