@@ -13,6 +13,10 @@ use crate::pool::flights::{Flights, Running};
 /// How long a script may take to react to an interrupt before the server goes on without it.
 pub const UNWIND_TIME: Duration = Duration::from_secs(2);
 
+/// Interrupts pause for this long before a stuck worker is diagnosed. One that has been woken, and
+/// waits for a CPU, would look busy.
+const QUIET_TIME: Duration = Duration::from_millis(500);
+
 /// A worker that is asleep at the engine's locks after this time has met a dead worker's.
 const LOCK_CHECK_TIME: Duration = Duration::from_millis(500);
 
@@ -86,7 +90,7 @@ impl Workers {
         }
         if late >= UNWIND_TIME + turn.rules.drain_time {
             self.condemn(seat);
-        } else {
+        } else if !(UNWIND_TIME - QUIET_TIME..UNWIND_TIME).contains(&late) {
             self.command(Command::Interrupt { worker: seat });
         }
     }
