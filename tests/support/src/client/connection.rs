@@ -74,7 +74,8 @@ impl Connection {
         if matches!(head.status, 100..200 | 204 | 304) {
             Vec::new()
         } else if head.header("transfer-encoding") == Some("chunked") {
-            std::iter::from_fn(|| self.read_chunk()).flatten().collect()
+            // Not `flatten`, which in a debug build is slow enough to pass for a stalled client.
+            Vec::from_iter(std::iter::from_fn(|| self.read_chunk())).concat()
         } else if let Some(length) = head.header("content-length") {
             self.read_exactly(length.parse().unwrap())
         } else {
