@@ -1,10 +1,10 @@
 //! The shape of the log, the access log, and what filters do to both.
 
-use std::net::TcpListener;
 use std::process::{Output, Stdio};
 
 use test_support::{
-    Connection, Endpoint, LogLine, Process, Server, ServerBuilder, Signal, Value, json, wait_until,
+    Connection, Endpoint, LogLine, Process, Server, ServerBuilder, Signal, Value, free_addr, json,
+    wait_until,
 };
 
 use crate::scenes::{pool, running};
@@ -132,12 +132,9 @@ fn access_log_setting_chooses_the_statuses() {
 }
 
 /// Serves one request and returns all output. The fixture needs INFO lines to find the port, so
-/// this picks one itself, on a loopback address that other tests do not use.
+/// this picks one itself.
 fn output_of_one_request(builder: ServerBuilder) -> (String, String) {
-    let addr = TcpListener::bind("127.0.0.73:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let addr = free_addr();
     let builder = builder
         .env("ACCESS_LOG", "all")
         .env("LISTEN_ADDR", addr.to_string());

@@ -31,6 +31,7 @@ pub use nix::sys::signal::Signal;
 pub use peers::{Collector, Mishap, Otlp, Span, Trace};
 pub use peers::{
     Dns, Hold, MariaDb, Memcached, Peer, PeerOptions, Postgres, Prometheus, Redis, Relay, SlowHttp,
+    free_addr,
 };
 pub use process::{Process, allow_many_connections};
 pub use serde_json::{Value, json};

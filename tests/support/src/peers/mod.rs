@@ -16,7 +16,8 @@ mod service;
 mod slow_http;
 mod unit;
 
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -111,9 +112,17 @@ fn php_environment(site: &Site) -> [(&'static str, String); 2] {
     [("PHPRC", embed), ("PHP_INI_SCAN_DIR", scanned)]
 }
 
-/// A loopback port that is free now, for programs that cannot pick one themselves.
-fn free_addr() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0")
-        .and_then(|listener| listener.local_addr())
-        .unwrap()
+/// A loopback port for a program that cannot pick one itself, and that sets `SO_REUSEADDR`.
+///
+/// It is left in `TIME_WAIT`, so for a minute the kernel gives it to no one who asks for port 0.
+pub fn free_addr() -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let addr = listener.local_addr().unwrap();
+    let client = TcpStream::connect(addr).unwrap();
+    let (accepted, _) = listener.accept().unwrap();
+    // Closing is not enough while another test's child, not yet past its exec, has copies.
+    for socket in [OwnedFd::from(listener).into(), accepted, client] {
+        socket.shutdown(Shutdown::Both).unwrap();
+    }
+    addr
 }
