@@ -52,8 +52,9 @@ fn an_unfinished_head_ends_the_connection_with_a_warning() {
 #[test]
 fn the_header_timeout_spares_idle_connections_slow_bodies_and_slow_scripts() {
     let server = impatient().start();
-    let (mut idle, mut uploading) = (server.connect(), server.connect());
+    let mut idle = server.connect();
     idle.get("/respond.php").assert_status(200);
+    let mut uploading = server.connect();
     uploading
         .send_head("POST /respond.php", &["Content-Length: 2"])
         .send("a");

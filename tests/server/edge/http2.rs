@@ -97,7 +97,7 @@ fn a_flood_of_resets_ends_the_connection_but_a_few_do_not() {
             "after {resets} resets"
         );
     }
-    assert!(server.supervisor().peak_rss() - before < 32 * MIB as u64);
+    assert!(server.supervisor().peak_rss() < before + 32 * MIB as u64);
     server.get("/respond.php").assert_status(200);
 }
 

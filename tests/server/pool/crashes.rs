@@ -21,7 +21,9 @@ fn killing_workers_under_load_fails_only_their_requests_and_none_runs_twice() {
         }
     };
     let answers = Load::run(8, client, |load| {
-        for _ in 0..20 {
+        // Any number of victims may be idle, and the test is about those that are not.
+        while killed.len() < 20 || server.metric("oxphp_dropped_requests_total") == 0 {
+            assert!(killed.len() < 1000, "no kill has cost a request");
             load.advance(40);
             // The number of turns so far is as good as random.
             let victim = server.wait_for_workers(WORKERS)[load.turns() % WORKERS];

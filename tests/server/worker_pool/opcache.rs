@@ -43,6 +43,7 @@ fn a_worker_serves_until_its_successor_has_booted_and_its_stream_is_never_cut() 
     });
     assert_eq!(pid(&server).to_string(), old);
     server.site().open_gate("boot");
+    server.wait_for_metric(&recycles("scheduled"), 1);
 
     assert_eq!(server.wait_for_log("holders").fields["holders"], 1);
     assert_eq!(server.get("/cached").text(), "false");
