@@ -4,13 +4,12 @@ use test_support::{
     Endpoint, PendingResponse, Process, Request, Response, Server, ServerBuilder, Site, Value,
 };
 
-/// The scripts in `fixtures/pool`, and a queue that waits however slow the machine is.
+/// The scripts in `fixtures/pool`, and the internal server.
 pub fn pool(workers: usize) -> ServerBuilder {
     Server::builder()
         .fixture("pool")
         .workers(workers)
         .with_internal()
-        .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
 }
 
 /// A script that runs `code` with the helpers loaded.

@@ -122,6 +122,7 @@ impl Contender {
         let ours = |executor| {
             let mut builder = Server::builder()
                 .executable(oxphp)
+                .env("QUEUE_WAIT_TIMEOUT_MS", "")
                 .protocol(options.protocol)
                 .workers(workers.php)
                 .env("TOKIO_WORKERS", workers.http.to_string())

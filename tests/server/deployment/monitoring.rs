@@ -23,7 +23,6 @@ fn monitored() -> ServerBuilder {
     Server::builder()
         .worker_for_scripts("")
         .with_internal()
-        .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
         .file("hi.php", USES_SHARED_STATE)
         .file("style.css", "body {}")
         .file(
@@ -170,7 +169,7 @@ fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
 fn faults_raise_their_alerts() {
     let server = monitored()
         .workers(1)
-        .env("QUEUE_WAIT_TIMEOUT_MS", "200")
+        .env("QUEUE_WAIT_TIMEOUT_MS", "1000")
         .expect_crashes()
         .expect_error("worker.php")
         .start();
@@ -200,6 +199,8 @@ fn faults_raise_their_alerts() {
 
     server.workers()[0].signal(Signal::SIGKILL);
     slow.read_response().assert_status(500);
+    // The replacement must not be half-way through its boot when the file goes.
+    server.wait_for_metric("oxphp_workers_current", 1);
     fs::remove_file(server.site().root().join("worker.php")).unwrap();
     server.signal(Signal::SIGHUP);
     for name in ["WorkersCrashing", "ReloadFailed"] {

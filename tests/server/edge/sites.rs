@@ -35,11 +35,9 @@ pub fn assert_outcomes(server: &Server, rows: &[(&str, &str)]) {
     assert_table(rows.iter().copied(), |target| outcome(server, target));
 }
 
-/// The scripts of `fixtures/edge`, and a queue that waits however slow the machine is.
+/// The scripts of `fixtures/edge`.
 pub fn scripted() -> ServerBuilder {
-    Server::builder()
-        .fixture("edge")
-        .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
+    Server::builder().fixture("edge")
 }
 
 /// A request that makes `respond.php` set these headers.

@@ -6,12 +6,8 @@ use std::time::Duration;
 
 use test_support::{Endpoint, Server, ServerBuilder, Signal, Value};
 
-/// One worker, and a queue that waits for it however slow the machine is.
 fn single_worker() -> ServerBuilder {
-    Server::builder()
-        .fixture("lifetime")
-        .workers(1)
-        .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
+    Server::builder().fixture("lifetime").workers(1)
 }
 
 #[test]

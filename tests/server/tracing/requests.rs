@@ -70,6 +70,7 @@ fn files_and_refusals_have_a_span_too() {
         .exporting_to(&collector))
     .file("style.css", "body {}")
     .file("own.php", "<?php http_response_code(529);")
+    .env("QUEUE_WAIT_TIMEOUT_MS", "1000")
     .workers(1)
     .start();
     let summary = |target| {

@@ -10,7 +10,8 @@ use super::{Log, Running, Server, activation};
 use crate::command::SYSTEM_PATH;
 use crate::{Protocol, Site, SiteBuilder};
 
-/// By default: traditional routing, two workers, a free port, an empty site and HTTP/1.1 clients.
+/// By default: traditional routing, two workers, a free port, an empty site, HTTP/1.1 clients, and
+/// a queue that waits however slow the machine is.
 #[derive(Clone)]
 pub struct ServerBuilder {
     site: SiteBuilder,
@@ -34,7 +35,7 @@ impl ServerBuilder {
             protocol: Protocol::Http1,
             expected_errors: Vec::new(),
         };
-        builder.workers(2)
+        builder.workers(2).patient()
     }
 
     /// See [`SiteBuilder::fixture`].

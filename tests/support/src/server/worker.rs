@@ -14,8 +14,6 @@ impl ServerBuilder {
     pub fn snapshot(self) -> Self {
         self.env("WORKER_SNAPSHOT", "true")
             .env("WORKER_SNAPSHOT_VERIFY", "true")
-            // On a loaded machine, comparing takes longer than the next request would wait.
-            .patient()
     }
 
     /// Serves `site` with a framework's preset.
@@ -28,7 +26,7 @@ impl ServerBuilder {
     /// outlast the time for which the server holds its port back.
     #[track_caller]
     pub fn start_ready(self, site: &Site) -> Server {
-        let server = self.with_internal().patient().start_on(site);
+        let server = self.with_internal().start_on(site);
         wait_until("the application to boot", || {
             server.internal().get("/readyz").status == 200
         });
