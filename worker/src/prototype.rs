@@ -145,7 +145,10 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
                     Ok(ForkResult::Parent { child }) => _ = workers.insert(worker, child),
                     Ok(ForkResult::Child) => {
                         set_pdeathsig(Signal::SIGKILL)?;
-                        anyhow::ensure!(getppid() == prototype, "the prototype has gone");
+                        if getppid() != prototype {
+                            // It has died since the fork, which the supervisor will report.
+                            host::exit_at_once(0);
+                        }
                         SigSet::empty().thread_set_mask()?;
                         return Ok(Some(NewWorker {
                             id: worker,
