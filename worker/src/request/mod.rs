@@ -194,7 +194,10 @@ impl Exchange {
     }
 
     fn publish_running(&self) {
-        (self.link.sender).set_running(self.ticket(), self.deadline());
+        // The supervisor signals a cancelled task for as long as it sees that one running.
+        let running =
+            (self.running.as_ref()).filter(|it| !(self.runs_tasks && it.cancellation_raised));
+        (self.link.sender).set_running(running.map(|it| it.ticket), self.deadline());
     }
 
     /// Ends the running request. A `refusal` is the status that replaces the script's response.

@@ -38,6 +38,7 @@ impl Exchange {
 
     pub(crate) fn ignore_cancellation(&mut self) {
         (self.running.iter_mut()).for_each(|task| task.cancellation_raised = true);
+        self.publish_running();
     }
 
     /// Whether the running task can no longer be awaited.

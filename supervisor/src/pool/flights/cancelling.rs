@@ -43,6 +43,15 @@ impl Flights {
         Some((worker, ticket))
     }
 
+    pub(in crate::pool) fn is_cancelled(&self, seat: Seat, ticket: Ticket) -> bool {
+        let held = self
+            .keys_held_by(seat)
+            .iter()
+            .map(|&key| &self.flights[key]);
+        (held.filter(|flight| flight.feedback.cancelled))
+            .any(|flight| matches!(flight.stage, Stage::Running { ticket: it, .. } if it == ticket))
+    }
+
     /// Counts the worker's newly stranded tasks. Returns for how long the first has ignored its
     /// cancellation, and whether the worker holds nothing but stranded tasks.
     pub(in crate::pool) fn stranded(&mut self, seat: Seat, now: Duration) -> (Duration, bool) {

@@ -26,6 +26,16 @@ impl Workers {
         }
     }
 
+    /// A signal is lost if it comes just before a blocking call, or if PHP repeats the call.
+    pub(super) fn repeat_cancellations(&mut self, turn: &Turn) {
+        for index in self.seats_where(Worker::is_live) {
+            let running = (self.seats[index].as_ref()).and_then(|it| it.channel.running());
+            if running.is_some_and(|it| turn.flights.lock().is_cancelled(self.seat(index), it)) {
+                self.command(Command::Interrupt { worker: index });
+            }
+        }
+    }
+
     pub(super) fn evict_stranded(&mut self, turn: &Turn) {
         for index in self.seats_where(Worker::is_live) {
             let (ignored, alone) = turn.flights.lock().stranded(self.seat(index), turn.now);

@@ -56,6 +56,7 @@ impl Workers {
         }
         self.retire_idle(turn);
         if turn.rules.is_for_tasks() {
+            self.repeat_cancellations(turn);
             self.evict_stranded(turn);
         }
         if turn.rules.resident && serving {
