@@ -106,6 +106,6 @@ impl Pusher {
 
 fn note_failure(run_id: &str, status: Option<StatusCode>, cause: &str) {
     let status = status.map(|status| status.as_u16());
-    tracing::warn!(run_id, status, cause, "Profile push failed");
     METRICS.profiler_http_push_failures_total.inc();
+    tracing::warn!(run_id, status, cause, "Profile push failed");
 }

@@ -41,6 +41,11 @@ struct Cached {
     record: Arc<Record>,
 }
 
+fn remember(cache: &mut LruCache<String, Cached>, run: &Run, entry: Value) {
+    let record = run.record.clone();
+    cache.put(run.id.clone(), Cached { entry, record });
+}
+
 pub(super) struct Store {
     directory: Directory,
     formats: Vec<Format>,
@@ -79,14 +84,10 @@ impl Store {
             ))
             .ok()
         });
-        METRICS
-            .profiler_disk_drops_total
-            .inc_by(written.is_none().into());
-        let cached = Cached {
-            entry: written.unwrap_or_else(|| run.entry(&[])),
-            record: run.record.clone(),
-        };
-        self.change_cache(|cache| cache.put(run.id.clone(), cached));
+        if written.is_none() {
+            METRICS.profiler_disk_drops_total.inc();
+            self.change_cache(|cache| remember(cache, run, run.entry(&[])));
+        }
     }
 
     fn change_cache<T>(&self, change: impl FnOnce(&mut LruCache<String, Cached>) -> T) -> T {
@@ -97,7 +98,7 @@ impl Store {
     }
 
     /// The next sweep removes the files of a run that fails halfway.
-    fn write(&self, run: &Run) -> io::Result<Value> {
+    fn write(&self, run: &Run) -> io::Result<()> {
         let files: Vec<_> = (self.formats.iter())
             .map(|&it| (it, run.profile.encode(it)))
             .collect();
@@ -108,7 +109,8 @@ impl Store {
                 .inc_by(contents.len() as u64);
         }
         let entry = run.entry(&self.formats);
-        directory.append(&entry).map(|()| entry)
+        // In one step, since whoever finds the line may ask for a format that only memory has.
+        self.change_cache(|cache| (directory.append(&entry)).map(|()| remember(cache, run, entry)))
     }
 
     pub(super) fn sweep(&self) {

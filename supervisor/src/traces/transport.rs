@@ -149,13 +149,14 @@ impl SpanExporter for Transport {
         let spans = batch.len();
         self.gauges.room.add_permits(spans);
         let result = self.runtime.block_on(self.send(batch));
-        self.gauges.failing.store(result.is_err(), Relaxed);
-        result.map_err(|cause| {
-            tracing::warn!(spans, cause, "OTLP span export failed");
+        // Counted first, so that whoever learns of a failure finds it in the metrics.
+        if let Err(cause) = &result {
             METRICS.otel_export_failures_total.inc();
             METRICS.otel_export_failed_spans_total.inc_by(spans as u64);
-            OTelSdkError::InternalFailure(cause)
-        })
+            tracing::warn!(spans, cause, "OTLP span export failed");
+        }
+        self.gauges.failing.store(result.is_err(), Relaxed);
+        result.map_err(OTelSdkError::InternalFailure)
     }
 
     fn set_resource(&mut self, resource: &Resource) {
