@@ -9,7 +9,10 @@ mod settings;
 use test_support::{Server, ServerBuilder};
 
 fn builder() -> ServerBuilder {
-    Server::builder().fixture("shared").with_internal()
+    Server::builder()
+        .fixture("shared")
+        .with_internal()
+        .patient()
 }
 
 /// A script in the namespace of the classes, with the helpers of both kinds.

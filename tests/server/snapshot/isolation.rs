@@ -166,7 +166,8 @@ fn a_file_that_a_request_includes_is_cached_and_revalidated_as_usual() {
     let handler = "reply([require 'page.php', opcache_is_script_cached(realpath('page.php'))]);";
     let builder = one_worker()
         .ini("opcache.revalidate_freq = 1")
-        .ini("opcache.file_update_protection = 1");
+        // A file's time lags the clock a little, so with 1 both versions could get the same second.
+        .ini("opcache.file_update_protection = 2");
     let server = builder.worker(handler).start();
     for version in [1, 2] {
         server

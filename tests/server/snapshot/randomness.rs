@@ -70,6 +70,7 @@ fn no_generator_replays_over_10000_requests_and_four_processes() {
         .ini("ffi.enable = 1")
         .worker_after(DRAW, "reply(draw() + ['pid' => getmypid()]);")
         .env("WORKER_SNAPSHOT", "true")
+        .patient()
         .start();
     let results = collect(&server, "/", 10_000, |response| response.json());
     let mut repeats = repeats(&results);
@@ -84,6 +85,8 @@ fn no_csrf_token_session_id_or_iv_repeats_under_a_preset() {
         let server = Server::builder()
             .workers(4)
             .start_preset(name, &Site::builder().app(name).build());
+        // Laravel compiles a view in place, where a second worker could find it empty.
+        server.get("/guestbook").assert_status(200);
         let results = collect(&server, "/guestbook", count, |page| {
             let cookie = page.header_values("set-cookie").pop().unwrap();
             // Laravel's is encrypted, and begins with the IV. Symfony's is PHP's session id.
