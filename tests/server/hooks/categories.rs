@@ -78,9 +78,8 @@ fn outside_worker_mode_only_coroutines_are_hooked() {
 #[test]
 fn calls_block_where_a_switch_is_unsafe() {
     let server = builder("all").start();
-    assert_all(["sleep", "time_nanosleep", "callback"], "true", |scene| {
-        parks(&server, scene)
-    });
+    let safe = ["sleep", "time_nanosleep", "shortest-sleep", "callback"];
+    assert_all(safe, "true", |scene| parks(&server, scene));
     let unsafe_places = [
         "tick",
         "signal",

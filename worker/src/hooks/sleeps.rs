@@ -6,7 +6,7 @@ use libc::timespec;
 use php_sapi::extension::VALUE_ERROR;
 use php_sapi::wrap::{Call, Wrapping};
 
-use super::waiting::{moment_in, to_c, wait};
+use super::waiting::{sleep_for, to_c};
 use super::{Category, is_active, is_called_by, number, parks};
 use crate::interpose::original;
 
@@ -35,8 +35,8 @@ fn park_for(seconds: i64, nanos: i64) -> Option<c_int> {
             true => Category::Sleep,
             false => Category::Streams,
         });
-    let until = is_hooked.then(|| moment_in(seconds, nanos))??;
-    Some(to_c(wait(&[], Some(until), || false).map(|_| 0)))
+    let slept = is_hooked.then(|| sleep_for(seconds, nanos))??;
+    Some(to_c(slept.map(|()| 0)))
 }
 
 #[unsafe(no_mangle)]

@@ -53,6 +53,16 @@ pub(super) fn wait(
     wait_guarding(descriptors, wait, is_over)
 }
 
+/// `None` if it is not a valid length of time.
+pub(super) fn sleep_for(seconds: i64, nanos: i64) -> Option<nix::Result<()>> {
+    let wait = Wait {
+        until: Some(moment_in(seconds, nanos)?),
+        yields: seconds > 0 || nanos > 0,
+        ..Wait::default()
+    };
+    Some(wait_guarding(&[], wait, || false).map(drop))
+}
+
 fn wait_guarding(
     used: &[(RawFd, i16)],
     wait: Wait,

@@ -23,6 +23,8 @@ pub(crate) struct Wait<'a> {
     pub(crate) grant: Option<Starved>,
     /// The script knows that it waits, so its worker may take a further request meanwhile.
     pub(crate) admits: bool,
+    /// The other tasks get a turn even if `until` has passed before the wait begins.
+    pub(crate) yields: bool,
 }
 
 impl Wait<'_> {
@@ -71,7 +73,11 @@ pub(crate) fn can_park() -> bool {
 /// A sleep of our own API.
 pub(crate) fn sleep(seconds: f64) {
     if seconds > 0.0 {
-        wait_until(Wait::admitting(Some(after(seconds))), || false);
+        let wait = Wait {
+            yields: true,
+            ..Wait::admitting(Some(after(seconds)))
+        };
+        wait_until(wait, || false);
     }
 }
 
@@ -96,13 +102,15 @@ pub(crate) fn outlast(have_ended: impl FnMut() -> bool) -> Outcome {
 
 fn wait_with(wait: &Wait, prospect: Prospect, mut is_over: impl FnMut() -> bool) -> Outcome {
     let heeds_doom = prospect.heeds_doom();
+    let mut must_yield = wait.yields;
     while !is_over() {
         let reprieve = grace::reprieve();
         // While output waits for the client, no other task of the request runs.
         if reprieve.is_none() && family::begin_to_end(heeds_doom, wait.grant.is_none()) {
             return Outcome::Interrupted;
         }
-        if (wait.until).is_some_and(|until| until <= monotonic_nanos() || grace::is_hurried()) {
+        let is_up = |until| until <= monotonic_nanos() || grace::is_hurried();
+        if !std::mem::take(&mut must_yield) && wait.until.is_some_and(is_up) {
             return Outcome::TimedOut;
         }
         let deadline = reprieve.or_else(|| with_exchange(|exchange| exchange.deadline()).flatten());
