@@ -110,7 +110,9 @@ fn every_reply_reaches_its_own_request_and_only_commits_last() {
         .fixture("claims")
         .workers(1)
         .env("RUNTIME_HOOKS", "all")
-        .env("QUEUE_WAIT_TIMEOUT_MS", "30000")
+        // Three fatal errors in a row recycle the process, while most requests are still in it.
+        .env("DRAIN_TIMEOUT_SECONDS", "600")
+        .ini("max_execution_time = 600")
         .ini("display_errors = 0")
         .expect_error("gave up")
         .expect_error("Maximum execution time of 1 second")

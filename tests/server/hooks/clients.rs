@@ -1,5 +1,8 @@
 //! Stock clients of HTTP services, databases, caches and name servers.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use test_support::{
     Certificate, Dns, Endpoint, MariaDb, Memcached, Postgres, Redis, Relay, Server, SlowHttp,
     assert_all, assert_table,
@@ -166,7 +169,6 @@ fn name_look_ups_park() {
         let rows = [
             (("wrapper", "a.test"), "/hi"),
             (("curl_exec", "a.test"), "/hi"),
-            (("curl-timeout", "a.test"), "[false,28]"),
             (("socket_connect", "a.test"), "true"),
             (("fsockopen", "missing.test"), unknown),
             (("gethostbyname", "a.test"), "127.0.0.1"),
@@ -180,6 +182,18 @@ fn name_look_ups_park() {
             let target = format!("{}&host={host}", target(scene, http.addr().port()));
             while_held(&server, &dns.hold, &target)
         });
+
+        // cURL waits for its look-up after a time-out, but begins none if the time is already up.
+        let millis = 500;
+        let late = target("curl-timeout", http.addr().port());
+        let late = format!("{late}&host=a.test&millis={millis}");
+        dns.hold.engage();
+        let waiting = server.request(&late).spawn();
+        dns.hold.wait_for(1);
+        sleep(Duration::from_millis(millis + 50));
+        assert_eq!(server.get("/ping.php").text(), "pong");
+        dns.hold.release();
+        assert_eq!(waiting.finish().text(), "[false,28]");
 
         // PHP keeps each answer in the same global buffer.
         dns.hold.engage();

@@ -142,7 +142,6 @@ fn the_stacks_of_a_burst_are_given_back() {
     let server = (builder("sleep").file("sleeper.php", sleeper))
         .env("WORKER_MAX_CONCURRENCY", "500")
         .env("QUEUE_CAPACITY", "500")
-        .env("QUEUE_WAIT_TIMEOUT_MS", "30000")
         .file(
             "guards.php",
             "<?php echo substr_count(file_get_contents('/proc/self/maps'), '---p');",

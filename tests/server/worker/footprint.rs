@@ -83,13 +83,15 @@ fn w08_uploads_and_large_bodies_leave_nothing_behind() {
 
 #[test]
 fn overlapping_requests_that_change_every_kind_of_state_leave_nothing_behind() {
-    let server = resident("").start();
+    let server = resident("$arrived = 0;").start();
     let target = script(
         &server,
         "foreach (array_diff(array_keys(STATE), ['directory']) as $kind) change_state($kind, $_GET['number']);
         // Enough for the collector to have run by the end of the warm-up.
         for ($i = 0; $i < 50; $i++) { $cycle = new stdClass(); $cycle->self = $cycle; }
-        oxphp_usleep(100); if ($_GET['number'] % 2) exit;",
+        // All four overlap in every turn, so no later one needs a further fiber.
+        $all = (intdiv($GLOBALS['arrived']++, 4) + 1) * 4;
+        do oxphp_usleep(100); while ($GLOBALS['arrived'] < $all); if ($_GET['number'] % 2) exit;",
     );
     let mut connections = [0, 1, 2, 3].map(|_| server.connect());
     assert_flat(&server, 600, || {
@@ -129,9 +131,11 @@ fn assert_shrinks_after(burden: impl FnOnce(&Server)) {
         .start();
     let before = footprint(&server).rss;
     burden(&server);
+    // The process may be on its way out.
+    let is_small = |worker: Process| worker.try_rss().is_some_and(|rss| rss < before + 10 * MIB);
     wait_until(
         "the memory to be given back",
-        || matches!(server.workers()[..], [worker] if worker.rss() < before + 10 * MIB),
+        || matches!(server.workers()[..], [worker] if is_small(worker)),
     );
 }
 

@@ -30,6 +30,10 @@ fn no_marker_ever_shows_in_another_request() {
     let server = failing(&boot)
         .env("QUEUE_CAPACITY", REQUESTS.to_string())
         .env("MAX_CONNECTIONS", (REQUESTS * 2).to_string())
+        // The last request waits for most of the test.
+        .env("QUEUE_WAIT_TIMEOUT_MS", "600000")
+        // A recycled process holds an endless stream until the loop below gets to it.
+        .env("DRAIN_TIMEOUT_SECONDS", "600")
         .ini("url_rewriter.tags = 'a=href'")
         .ini("max_execution_time = 600")
         .start();

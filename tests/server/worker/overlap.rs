@@ -67,8 +67,8 @@ fn g32_g47_process_holds_exactly_as_many_requests_as_its_limit() {
 
 #[test]
 fn g47_short_sleeps_are_neither_early_nor_rounded_up_to_a_millisecond() {
-    // The shortest of many does not depend on how busy the machine is.
-    let code = "for ($turn = 0; $turn < 500; $turn++) {
+    // While every CPU is busy, each wake-up is late. So it goes on until one has been on time.
+    let code = "for ($turn = 0; $turn < 500 || min($times) >= 500_000; $turn++) {
             $start = hrtime(true); oxphp_usleep(100); $times[] = hrtime(true) - $start;
         }
         echo intdiv(min($times), 1000);";

@@ -16,6 +16,11 @@ fn reporting() -> ServerBuilder {
 /// Checks that the process `old` ends for `reason`, and that a new one serves.
 #[track_caller]
 fn assert_recycled(server: &Server, old: i32, reason: &str) {
+    assert_recycled_times(server, old, reason, 1);
+}
+
+#[track_caller]
+fn assert_recycled_times(server: &Server, old: i32, reason: &str, times: u64) {
     let given = server.site().wait_for_mark(&format!("reason-{old}"));
     assert_eq!(given, json!(reason).to_string());
     let next = run(
@@ -26,8 +31,8 @@ fn assert_recycled(server: &Server, old: i32, reason: &str) {
     assert_ne!(next[0], old);
     assert_eq!(next[1], 1);
     let series = format!("oxphp_worker_recycles_by_reason_total{{reason=\"{reason}\"}}");
-    server.wait_for_metric(&series, 1);
-    assert_eq!(server.metric("oxphp_worker_recycles_total"), 1);
+    server.wait_for_metric(&series, times);
+    assert_eq!(server.metric("oxphp_worker_recycles_total"), times);
 }
 
 /// Waits for a warning that does not come from a script and is not the count of failures.
@@ -92,7 +97,8 @@ fn opcache_restart_recycles() {
     let server = reporting().start();
     let old = pid(&server);
     output(&server, "opcache_reset();");
-    assert_recycled(&server, old, "scheduled");
+    // The first successor boots while the old process holds the cache, and so must go as well.
+    assert_recycled_times(&server, old, "scheduled", 2);
 }
 
 #[test]

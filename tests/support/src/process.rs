@@ -86,7 +86,13 @@ impl Process {
     /// The memory it has resident now, in bytes.
     #[track_caller]
     pub fn rss(self) -> u64 {
-        self.status().vmrss.expect("VmRSS") * 1024
+        self.try_rss().expect("the process runs")
+    }
+
+    /// As [`Self::rss`], or `None` once it has begun to exit.
+    pub fn try_rss(self) -> Option<u64> {
+        let entry = procfs::process::Process::new(self.pid).ok()?;
+        Some(entry.status().ok()?.vmrss? * 1024)
     }
 
     /// The part of that which is no file's and not shared: its heaps and stacks.
