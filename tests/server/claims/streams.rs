@@ -85,7 +85,7 @@ fn requests_take_turns_on_a_socket_object() {
          $plain = connect(); $exported = connect(); $stream = socket_export_stream($exported);",
         redis.addr.port()
     );
-    let stage = Stage::new(builder(&boot).ini("default_socket_timeout = 2"));
+    let stage = Stage::new(builder(&boot));
     let exchange = |socket: &str, word: &str, between: &str| {
         format!(
             "socket_write({socket}, \"ECHO {word}\\r\\n\"); {between}
@@ -101,6 +101,7 @@ fn requests_take_turns_on_a_socket_object() {
         assert_eq!(stage.in_turns(&first, &second), ["a", "b"], "{socket}");
     }
 
+    let stage = Stage::new(builder(&boot).ini("default_socket_timeout = 2"));
     let holder = stage.paused(&exchange("$plain", "a", "pause();"));
     let refused = "return [socket_write($plain, \"SET x 1\\r\\n\"), socket_last_error($plain) === SOCKET_ETIMEDOUT];";
     assert_eq!(stage.run(refused), "[false,true]");
