@@ -8,10 +8,12 @@
 mod directory;
 mod environment;
 mod error_handlers;
+mod extension;
 mod fields;
 mod ini;
 mod last_errors;
 mod mb_search;
+mod raw;
 mod session;
 mod settings;
 mod streams;
@@ -19,18 +21,19 @@ mod superglobals;
 mod xml_errors;
 
 use std::cell::Cell;
-use std::ffi::CStr;
 
 use crate::engine::{global, host};
+use crate::fiber;
 use crate::guard::{Ending, guard};
 use crate::request::{VARIABLES, Variables};
 use crate::wrap::Wrapping;
-use crate::{ffi, fiber, table};
 pub(crate) use ini::{enforce_memory_limit, take_opcache_disabled};
+use raw::{call, call_with_texts, kind, share};
 pub(crate) use session::globals as session_globals;
 pub(crate) use {
     error_handlers::ErrorHandlers, session::Session, streams::Streams, superglobals::Superglobals,
 };
+pub(crate) use {extension::Extension, raw::release};
 
 /// # Safety
 /// Every method must run on the engine's thread, under a guard.
@@ -247,88 +250,4 @@ pub(crate) unsafe fn reset() {
 
 pub(crate) fn baseline_error_reporting() -> i32 {
     BASELINE_ERROR_REPORTING.get()
-}
-
-/// A loaded extension, whether it is built in or shared.
-#[derive(Clone, Copy)]
-pub(crate) struct Extension(&'static ffi::zend_module_entry);
-
-impl Extension {
-    pub(crate) fn find(name: &str) -> Option<Self> {
-        host();
-        // SAFETY: `host` checked the thread. Extensions are never unloaded.
-        unsafe { table::find(&raw const ffi::module_registry, name).map(|entry| Self(&*entry)) }
-    }
-
-    /// `None` unless the extension's globals have the size of `T`.
-    fn globals<T>(self) -> Option<*mut T> {
-        (self.0.globals_size == size_of::<T>()).then_some(self.0.globals_ptr.cast())
-    }
-
-    /// For a `T` that has only the first of their fields.
-    fn first_globals<T>(self) -> Option<*mut T> {
-        (self.0.globals_size >= size_of::<T>()).then_some(self.0.globals_ptr.cast())
-    }
-
-    /// # Safety
-    /// Call it under a guard, and in turn with `end_request`.
-    pub(crate) unsafe fn begin_request(self) {
-        // SAFETY: as the caller guarantees.
-        (self.0.request_startup_func).map(|hook| unsafe { hook(1, self.0.module_number) });
-    }
-
-    /// # Safety
-    /// As for `begin_request`.
-    pub(crate) unsafe fn end_request(self) {
-        // SAFETY: as the caller guarantees.
-        (self.0.request_shutdown_func).map(|hook| unsafe { hook(1, self.0.module_number) });
-    }
-}
-
-/// Calls a built-in function. The result is null if there is none of this name.
-///
-/// # Safety
-/// The arguments must be valid, and this the engine's thread. It may bail out.
-unsafe fn call(function: &CStr, arguments: &[ffi::zval]) -> ffi::zval {
-    let (mut result, count) = (ffi::zval::default(), arguments.len() as u32);
-    // SAFETY: as the caller guarantees.
-    unsafe { ffi::ox_call_builtin(function.as_ptr(), arguments.as_ptr(), count, &mut result) };
-    result
-}
-
-/// As `call`, with up to two strings, and no result.
-unsafe fn call_with_texts(function: &CStr, texts: &[impl AsRef<[u8]>]) {
-    let mut arguments = [ffi::zval::default(); 2];
-    // SAFETY: as the caller guarantees.
-    unsafe {
-        for (argument, text) in arguments.iter_mut().zip(texts.iter().map(AsRef::as_ref)) {
-            ffi::ox_string(argument, text.as_ptr().cast(), text.len());
-        }
-        release(&mut call(function, &arguments[..texts.len()]));
-        arguments.iter_mut().for_each(|argument| release(argument));
-    }
-}
-
-/// Another reference to the same value.
-///
-/// # Safety
-/// `value` must be valid, and this the engine's thread.
-unsafe fn share(mut value: ffi::zval) -> ffi::zval {
-    // SAFETY: as the caller guarantees.
-    unsafe { ffi::ox_add_ref(&mut value) };
-    value
-}
-
-/// Leaves `slot` undefined before any destructor runs.
-///
-/// # Safety
-/// `slot` must be valid, and this the engine's thread. It may bail out.
-pub(crate) unsafe fn release(slot: *mut ffi::zval) {
-    // SAFETY: as the caller guarantees.
-    unsafe { ffi::zval_ptr_dtor(&mut slot.replace(Default::default())) }
-}
-
-fn kind(value: &ffi::zval) -> u32 {
-    // SAFETY: every view of this union is plain bytes.
-    unsafe { value.u1.v.type_.into() }
 }

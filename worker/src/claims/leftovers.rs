@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use php_sapi::connection::Stream;
 use rustc_hash::FxHashMap;
 
-use super::turn::request;
+use super::waiting::request;
 use crate::scheduler::TaskId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

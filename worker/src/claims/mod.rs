@@ -12,6 +12,7 @@ mod link;
 mod refusal;
 mod settle;
 mod turn;
+mod waiting;
 
 use php_sapi::Bailout;
 use php_sapi::extension::{Result, Value, contain};
@@ -25,7 +26,7 @@ use link::Link;
 use settle::Departure;
 
 pub(crate) fn install(functions: &Wrapping) {
-    turn::note_bound();
+    waiting::note_bound();
     lifetime::install(functions);
     clients::install(functions);
 }

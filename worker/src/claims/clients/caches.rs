@@ -11,7 +11,8 @@ use rustc_hash::FxHashSet;
 use super::{in_turn, plain, short_name};
 use crate::claims::ledger::{self, Trace};
 use crate::claims::link::{Client, Link, class_of, number_for, with_aliases};
-use crate::claims::turn::{Want, forget, holds, take_turn};
+use crate::claims::turn::{forget, holds};
+use crate::claims::waiting::{Want, take_turn};
 use crate::claims::{contained, guard, is_needed, settle};
 
 /// `Trace::open` is these flags, plus a step for each `multi()` or `pipeline()`.

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::subject;
 use crate::claims::link::{Client, Link};
-use crate::claims::turn::{Turn, Want, is_denied, take_turn};
+use crate::claims::turn::Turn;
+use crate::claims::waiting::{Want, is_denied, take_turn};
 use crate::claims::{guard, ledger, settle};
 use crate::scheduler::{self, TaskId, current};
 

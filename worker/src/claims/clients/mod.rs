@@ -13,7 +13,8 @@ use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{Call, Proceed, Wrapping};
 
 use super::link::{Client, Link, class_of, with_aliases};
-use super::turn::{Turn, Want, forget, take_turn};
+use super::turn::{Turn, forget};
+use super::waiting::{Want, take_turn};
 use super::{refusal, settle};
 
 pub(super) fn install(functions: &Wrapping) {

@@ -7,7 +7,7 @@ use super::{plain, relink, short_name, subject};
 use crate::claims::guard;
 use crate::claims::link::{Link, MYSQLI};
 use crate::claims::refusal::{self, ERROR_NUMBER, SQLSTATE};
-use crate::claims::turn::{Want, take_turn};
+use crate::claims::waiting::{Want, take_turn};
 
 /// These tell of the connection's last statement.
 const PROPERTIES: [&str; 9] = [

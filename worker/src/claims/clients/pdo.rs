@@ -9,7 +9,7 @@ use super::{in_turn, plain, short_name};
 use crate::claims::ledger::{self, Loan, Memo};
 use crate::claims::link::{Link, PDO, class_of};
 use crate::claims::refusal::{self, Cause, Refusal, SQLSTATE};
-use crate::claims::turn::{Want, is_denied};
+use crate::claims::waiting::{Want, is_denied};
 use crate::claims::{contained, guard};
 use crate::scheduler::current;
 

@@ -9,7 +9,8 @@ use php_sapi::wrap::{Call, Wrapping};
 
 use crate::claims::link::{Link, PDO, number_for};
 use crate::claims::refusal::{self, Refusal, log_rarely};
-use crate::claims::turn::{Want, forget, holds, take_turn};
+use crate::claims::turn::{forget, holds};
+use crate::claims::waiting::{Want, take_turn};
 use crate::claims::{guard, ledger};
 
 const OPTIONS: usize = 3;

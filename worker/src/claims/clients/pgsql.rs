@@ -8,7 +8,8 @@ use php_sapi::wrap::{Call, Wrapping};
 
 use super::{in_turn, plain, short_name, subject};
 use crate::claims::link::{Link, PGSQL, class_of, number_for};
-use crate::claims::turn::{Want, forget, is_denied, take_turn};
+use crate::claims::turn::forget;
+use crate::claims::waiting::{Want, is_denied, take_turn};
 use crate::claims::{contained, guard, is_needed, refusal};
 use crate::scheduler::{self, TaskId};
 

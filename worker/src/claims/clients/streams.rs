@@ -6,7 +6,8 @@ use php_sapi::wrap::{Call, Proceed, Watcher, Wrapping};
 
 use crate::claims::link::{Link, SOCKET_TAG, stream_of};
 use crate::claims::refusal::{self, Refusal};
-use crate::claims::turn::{Tenure, Turn, Want, forget, take_turn};
+use crate::claims::turn::{Turn, forget};
+use crate::claims::waiting::{Tenure, Want, take_turn};
 use crate::claims::{guard, leftovers, settle};
 use crate::scheduler;
 
