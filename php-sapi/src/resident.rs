@@ -7,7 +7,7 @@ use crate::engine::{global, host};
 use crate::extension::Value;
 use crate::guard::{Ending, guard};
 use crate::request::{CURRENT, Current, announce};
-use crate::state::{self, ErrorHandlers, Extension, Part, Session, Streams, Superglobals};
+use crate::state::{self, ErrorHandlers, Extension, Part, Pgsql, Session, Streams, Superglobals};
 use crate::{RequestInfo, ffi, fiber};
 
 /// Those that keep state for one request, all of which is among the state's fields.
@@ -61,6 +61,7 @@ impl Request {
                     ffi::php_clear_stat_cache(false, std::ptr::null(), 0);
                     Session::install_save_handler();
                     Streams::install();
+                    Pgsql::install();
                     ffi::php_handle_auth_data(authorization);
                     ffi::sapi_activate();
                     crate::opcache::advance_clock();
@@ -185,8 +186,10 @@ impl Request {
         // SAFETY: `self` cannot leave the engine's thread. The steps follow
         // php_request_shutdown(), and own nothing.
         unsafe {
-            // One that was cut short may have left a temporary handler behind.
-            if self.ending != Ending::BailedOut {
+            self.step(|| Pgsql::collect());
+            // One that was cut short may have left a temporary handler behind, or garbage.
+            let has_finished = self.ending != Ending::BailedOut;
+            if has_finished {
                 self.step(|| ErrorHandlers::commit());
             }
             let release_values = || {
@@ -197,6 +200,7 @@ impl Request {
                 Streams::reset();
                 ffi::ox_close_request_body();
                 ffi::php_output_deactivate();
+                Pgsql::release(has_finished);
             };
             // Each attempt gets past the destructor that failed in the last.
             for _ in 0..MAX_FAILED_DESTRUCTORS {

@@ -25,7 +25,6 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
         resident::run_bootstrap(engine, boot, settings);
         return Ok(());
     }
-    php_sapi::state::stop_watching();
     with_exchange(Exchange::report_ready);
 
     let mut opcache = opcache::Watch::default();

@@ -70,15 +70,6 @@ impl ObjectId {
         unsafe { Value::borrow(&crate::wrap::object_zval(self.0)) }.clone()
     }
 
-    /// Whether it has more than one holder.
-    ///
-    /// # Safety
-    /// As for `value`.
-    pub unsafe fn is_shared(self) -> bool {
-        // SAFETY: as the caller guarantees.
-        unsafe { Value::borrow(&crate::wrap::object_zval(self.0)) }.is_shared()
-    }
-
     /// Where a phpredis object keeps its stream, which is first in what its first field points to.
     ///
     /// # Safety
@@ -88,6 +79,13 @@ impl ObjectId {
         let socket = unsafe { ffi::ox_first_field(self.0) };
         (!socket.is_null()).then_some(socket.cast())
     }
+}
+
+/// The connection that `pg_*` functions use when given none.
+pub fn default_pgsql() -> Option<Value> {
+    let link = crate::state::default_pgsql_link()?.get();
+    // SAFETY: PHP holds a reference to it.
+    (!link.is_null()).then(|| unsafe { ObjectId(link).value() })
 }
 
 /// Whether the process keeps the connection at this address for later scripts.

@@ -3,15 +3,18 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
+use std::ptr::null_mut;
 
-use super::{call, is_watching, kind};
-use crate::engine::{catch_bailout, global};
+use super::{call, is_watching, kind, share};
+use crate::engine::catch_bailout;
 use crate::wrap::{Call, Wrapping};
 use crate::{Bailout, ffi};
 
 thread_local! {
-    /// The number of its resource, or 0. Numbers are never reused.
-    pub(super) static LAST_OPENED: Cell<ffi::zend_ulong> = const { Cell::new(0) };
+    /// The running request's, with a reference, or null. It moves with the request's streams.
+    pub(super) static DEFAULT: Cell<*mut ffi::zend_resource> = const { Cell::new(null_mut()) };
+    /// The last that any request has opened. PHP holds that one, unless it is closed.
+    static NEWEST: Cell<*mut ffi::zend_resource> = const { Cell::new(null_mut()) };
 }
 
 pub(super) fn watch(functions: &Wrapping) {
@@ -34,27 +37,46 @@ fn open(call: &Call) -> Result<(), Bailout> {
                 .add(1),
             None => &*call.result,
         };
-        if kind(handle) == ffi::IS_RESOURCE {
-            LAST_OPENED.set((*handle.value.res).handle as _);
+        if kind(handle) != ffi::IS_RESOURCE {
+            return Ok(());
+        }
+        NEWEST.set(handle.value.res);
+        catch_bailout(|| replace_default(share(*handle).value.res))
+    }
+}
+
+/// Takes over a reference to `new`, which may be null.
+///
+/// # Safety
+/// This must be the engine's thread. It may run a stream wrapper's code, and bail out.
+pub(super) unsafe fn replace_default(new: *mut ffi::zend_resource) {
+    let old = DEFAULT.replace(new);
+    // SAFETY: as the caller guarantees. Our reference has kept it alive.
+    unsafe {
+        if !old.is_null() {
+            // PHP would close it at the next `opendir()`, in whichever request.
+            if old == NEWEST.get() && (*old).gc.refcount == 2 {
+                ffi::zend_list_close(old);
+            }
+            ffi::zend_list_delete(old);
         }
     }
-    Ok(())
 }
 
 fn use_default(outer: &Call, name: &CStr) -> Result<(), Bailout> {
     if outer.argument(0).is_some_and(|handle| !handle.is_null()) {
         return outer.proceed();
     }
-    // SAFETY: the engine calls this on its thread, that list holds resources, and the closure owns
-    // nothing.
+    // SAFETY: the engine calls this on its thread, and the closure owns nothing.
     unsafe {
-        catch_bailout(|| {
-            let resources = &raw const global!(executor_globals.regular_list);
-            match ffi::zend_hash_index_find(resources, LAST_OPENED.get()).as_ref() {
-                Some(&handle) if !(*handle.value.res).ptr.is_null() => {
-                    *outer.result = call(name, &[handle]);
-                }
-                _ => ffi::zend_type_error(c"No resource supplied".as_ptr()),
+        catch_bailout(|| match DEFAULT.get() {
+            resource if resource.is_null() || (*resource).ptr.is_null() => {
+                ffi::zend_type_error(c"No resource supplied".as_ptr());
+            }
+            resource => {
+                let mut handle = ffi::zval::default();
+                (handle.value.res, handle.u1.type_info) = (resource, ffi::IS_RESOURCE_EX);
+                *outer.result = call(name, &[handle]);
             }
         })
     }

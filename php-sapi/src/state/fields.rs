@@ -5,10 +5,9 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::offset_of;
 
 use super::last_errors::{self, ErrnoGlobals, IntlGlobals, OpensslGlobals, PcntlGlobals};
-use super::{Extension, Part, directory};
+use super::{Extension, Part};
 use crate::engine::global;
 use crate::request::CURRENT;
-use crate::wrap::Wrapping;
 use crate::{ffi, table};
 
 /// The extension installs no header.
@@ -41,7 +40,6 @@ fn list() -> Vec<Region> {
     let mut regions = vec![
         region(&raw mut ffi::output_globals),
         region(CURRENT.with(std::cell::Cell::as_ptr)),
-        region(directory::LAST_OPENED.with(std::cell::Cell::as_ptr)),
     ];
     macro_rules! add {
         ($globals:expr => $($field:ident)+) => {
@@ -72,6 +70,10 @@ fn list() -> Vec<Region> {
     add!(first_globals::<ffi::zend_mbstring_globals>("mbstring") =>
         http_input_identify http_input_identify_get http_input_identify_post
         http_input_identify_cookie http_input_identify_string illegalchars);
+    #[cfg(not(php83))]
+    add!(first_globals::<ffi::zend_mbstring_globals>("mbstring") => outconv);
+    #[cfg(php83)]
+    add!(first_globals::<ffi::zend_mbstring_globals>("mbstring") => outconv_enabled outconv_state);
     add!(first_globals::<OpensslGlobals>("openssl") => errors);
     #[cfg(php83)]
     add!(first_globals::<OpensslGlobals>("openssl") => errors_mark);
@@ -150,10 +152,9 @@ impl Fields {
 }
 
 impl Part for Fields {
-    fn watch(functions: &Wrapping) {
-        directory::watch(functions);
+    #[cfg(php84)]
+    fn watch(functions: &crate::wrap::Wrapping) {
         // It overwrites two of the fields, and leaves the old values to the heap's end.
-        #[cfg(php84)]
         // SAFETY: the engine calls this on its thread, and the closure owns nothing.
         functions.wrap("request_parse_body", &|call| unsafe {
             let body = global!(sapi_globals.request_info).request_body;

@@ -1,5 +1,5 @@
 //! What extensions remember of their last failure, which may quote a user's input. It is among the
-//! fields, and this finds it and frees it.
+//! fields, and this finds it and frees it, as it does mbstring's output converter.
 
 use std::cell::OnceCell;
 use std::ffi::{c_int, c_uint, c_void};
@@ -68,6 +68,8 @@ fn owners() -> Vec<Owner> {
     }
     add!("date", Extension::globals::<ffi::zend_date_globals> => last_errors, parse_good_date);
     add!("intl", Extension::globals::<IntlGlobals> => error_message, end_request);
+    #[cfg(not(php83))]
+    add!("mbstring", Extension::first_globals::<ffi::zend_mbstring_globals> => outconv, end_output);
     add!("mysqli", Extension::globals::<ffi::zend_mysqli_globals> => error_msg, end_request);
     add!("openssl", Extension::first_globals::<OpensslGlobals> => errors, free);
     #[cfg(php83)]
@@ -79,6 +81,13 @@ fn owners() -> Vec<Owner> {
 unsafe fn parse_good_date(_: Extension, _: *mut c_void) {
     // SAFETY: `release` keeps the rule of `Part`.
     unsafe { call_with_texts(c"date_create", &["@0"]) }
+}
+
+#[cfg(not(php83))]
+unsafe fn end_output(_: Extension, _: *mut c_void) {
+    const PHP_OUTPUT_HANDLER_END: &str = "8";
+    // SAFETY: as above.
+    unsafe { call_with_texts(c"mb_output_handler", &["", PHP_OUTPUT_HANDLER_END]) }
 }
 
 unsafe fn end_request(extension: Extension, _: *mut c_void) {

@@ -13,6 +13,8 @@ mod fields;
 mod ini;
 mod last_errors;
 mod mb_search;
+mod mysqli_report;
+mod pgsql;
 mod raw;
 mod session;
 mod settings;
@@ -28,6 +30,7 @@ use crate::guard::{Ending, guard};
 use crate::request::{VARIABLES, Variables};
 use crate::wrap::Wrapping;
 pub(crate) use ini::{enforce_memory_limit, take_opcache_disabled};
+pub(crate) use pgsql::{Pgsql, default_link as default_pgsql_link};
 use raw::{call, call_with_texts, kind, share};
 pub(crate) use session::globals as session_globals;
 pub(crate) use {
@@ -78,6 +81,7 @@ macro_rules! parts {
 }
 
 parts! {
+    pgsql: Pgsql,
     streams: Streams,
     superglobals: Superglobals,
     session: Session,
@@ -85,6 +89,7 @@ parts! {
     // SAPI, headers, output, last errors, shutdown functions, filter input and more.
     fields: fields::Fields,
     mb_search: mb_search::MbSearch,
+    mysqli_report: mysqli_report::MysqliReport,
     // Working directory, umask, locale, time zone and more. Setting an ini value may reset these.
     settings: settings::Settings,
     ini: ini::Ini,
@@ -103,7 +108,7 @@ struct Steps {
 
 thread_local! {
     static SWITCHING: Cell<bool> = const { Cell::new(false) };
-    static WATCHING: Cell<bool> = const { Cell::new(true) };
+    static WATCHING: Cell<bool> = const { Cell::new(false) };
     static DAMAGED: Cell<bool> = const { Cell::new(false) };
     /// A request has moved the baseline since the bootstrap last ran.
     static BOOTSTRAP_IS_BEHIND: Cell<bool> = const { Cell::new(false) };
@@ -142,9 +147,10 @@ pub fn watch(functions: &Wrapping) {
     (Parts::STEPS.iter()).for_each(|steps| (steps.watch)(functions));
 }
 
-/// For a process that was forked after [`watch`], but starts afresh for each request.
-pub fn stop_watching() {
-    WATCHING.set(false);
+/// Call it before the bootstrap. Until then the engine may end a request, as after preloading, and
+/// free whatever a part has kept.
+pub fn start_watching() {
+    WATCHING.set(true);
 }
 
 fn is_watching() -> bool {

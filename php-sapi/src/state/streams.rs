@@ -3,9 +3,10 @@
 use std::cell::{Cell, OnceCell};
 use std::ptr::null_mut;
 
-use super::{Extension, Part, call, kind, release, share};
+use super::{Extension, Part, call, directory, kind, release, share};
 use crate::engine::global;
 use crate::ffi;
+use crate::wrap::Wrapping;
 
 thread_local! {
     /// The parameters of the bootstrap's default context, if it has any, and libxml's context.
@@ -25,6 +26,7 @@ pub(crate) struct Streams {
     xml_context: ffi::zval,
     /// Why an opening has failed. They wait for the next warning about the same wrapper.
     errors: *mut ffi::HashTable,
+    directory: *mut ffi::zend_resource,
 }
 
 impl Default for Streams {
@@ -33,6 +35,7 @@ impl Default for Streams {
             default_context: null_mut(),
             xml_context: ffi::zval::default(),
             errors: null_mut(),
+            directory: null_mut(),
         }
     }
 }
@@ -58,6 +61,7 @@ impl Streams {
     }
 
     unsafe fn swap(&mut self) {
+        self.directory = directory::DEFAULT.replace(self.directory);
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
             (&raw mut global!(file_globals.default_context)).swap(&mut self.default_context);
@@ -70,6 +74,10 @@ impl Streams {
 }
 
 impl Part for Streams {
+    fn watch(functions: &Wrapping) {
+        directory::watch(functions);
+    }
+
     unsafe fn commit() {
         // SAFETY: the caller keeps the rule of `Part`. A context's options are an array.
         unsafe {
@@ -103,6 +111,10 @@ impl Part for Streams {
         let mut last = Self::default();
         // SAFETY: the caller keeps the rule of `Part`. The table is on the heap, with one owner.
         unsafe {
+            // A stream wrapper may open another as it closes one.
+            while !directory::DEFAULT.get().is_null() {
+                directory::replace_default(null_mut());
+            }
             last.swap();
             if !last.errors.is_null() {
                 ffi::ox_free_table(last.errors);

@@ -74,33 +74,6 @@ fn unread_replies_never_reach_the_next_request() {
 }
 
 #[test]
-fn a_postgresql_connection_that_its_requests_have_dropped_is_closed() {
-    let postgres = postgres();
-    let boot = format!("$conninfo = \"{}\"; $kept = null;", postgres.conninfo());
-    let stage = Stage::new(builder(&boot));
-    let soil = "$own = pg_connect($conninfo); pg_query($own, 'SET application_name = secret');
-                @pg_query($own, 'secret');";
-    let look = "$own = pg_connect($conninfo);
-                return pg_last_error($own) . pg_parameter_status($own, 'application_name');";
-    stage.run(soil);
-    assert_eq!(stage.run(look), "");
-    stage.run(&format!(
-        "{soil} $cycle = (object) [$own]; $cycle->self = $cycle;"
-    ));
-    assert_eq!(stage.run(look), "");
-
-    // It stays for a request that is still in flight, and for the application.
-    let select = "return pg_fetch_result(@pg_query('SELECT 1'), 0, 0);";
-    let parked = stage.paused(&format!("pg_connect($conninfo); pause(); {select}"));
-    stage.run(soil);
-    assert_eq!(parked.resume(), "1");
-    assert_eq!(stage.run(look), "");
-    stage.run("$kept = pg_connect($conninfo);");
-    stage.run("pg_connect($conninfo); $kept = null;");
-    assert_eq!(stage.run(select), "1");
-}
-
-#[test]
 fn a_deadline_in_the_middle_of_a_reply_costs_the_connection_but_no_later_request() {
     let mysql = Mysql::start();
     let stage = Stage::new(builder(&mysql.boot()).expect_error("Maximum execution time"));

@@ -8,6 +8,7 @@ mod endings;
 mod frameworks;
 mod leftovers;
 mod persistent;
+mod pg_connect;
 #[cfg(php84)]
 mod php84;
 mod pools;

@@ -49,6 +49,7 @@ fn g34_every_kind_of_state_is_private_during_and_after_its_request() {
     assert_eq!(clean["session"], json!([1, "", null, ""]));
     assert_eq!(clean["last error"], Value::Null);
     assert_eq!(clean["strtok"], false);
+    assert_eq!(clean["mysqli_report"], 3);
 }
 
 #[test]
@@ -57,13 +58,14 @@ fn requests_start_from_and_return_to_what_the_bootstrap_left() {
         "ini_set('precision', '12'); set_time_limit(500); error_reporting(E_ALL); umask(0o27);
         chdir(SIGNALS); putenv('TMPDIR=boot'); $_ENV['own'] = 'boot';
         setlocale(LC_NUMERIC, 'C.UTF-8'); mb_internal_encoding('ASCII');
+        mysqli_report(MYSQLI_REPORT_STRICT);
         set_error_handler(fn ($first) => $first === 'who' ? 'boot' : false);
         set_exception_handler(fn () => 'boot');",
     );
     let expected = json!({
         "precision": ["12", "3.14159265359"], "set_time_limit": "500", "umask": 0o27,
         "changed variable": "boot", "$_ENV": "boot", "mb_internal_encoding": ["ASCII", 2],
-        "error handler": "boot", "exception handler": "boot",
+        "error handler": "boot", "exception handler": "boot", "mysqli_report": 2,
     });
     for (kind, value) in expected.as_object().unwrap() {
         assert_eq!(&clean[kind], value, "{kind}");

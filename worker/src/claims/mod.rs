@@ -52,8 +52,7 @@ fn contained(body: impl FnOnce() -> Result<()>) -> std::result::Result<(), Bailo
 /// Gives up the running task's claims, and undoes what it has left open. It may run again for
 /// the same task. `ending` is the task's so far, and the result that of the clean-up.
 pub(crate) fn end_task(ending: Ending) -> Ending {
-    let leaves_default = clients::pgsql::leave_default();
-    if !ledger::is_in_use() && !leaves_default {
+    if !ledger::is_in_use() {
         return Ending::Returned;
     }
     let departure = match ending {
@@ -63,14 +62,7 @@ pub(crate) fn end_task(ending: Ending) -> Ending {
         Ending::Threw => Departure::Threw,
         Ending::Returned | Ending::Exited => Departure::Orderly,
     };
-    let end = || {
-        let settled = settle::end_task(departure);
-        if !leaves_default {
-            return settled;
-        }
-        let closed = php_sapi::guard::run(|| _ = clients::pgsql::close_default_if_dropped());
-        settled.max(closed).max(settle::end_task(departure))
-    };
+    let end = || settle::end_task(departure);
     match ending {
         Ending::BailedOut => fiber::without_switching(end),
         _ => end(),

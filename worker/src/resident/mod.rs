@@ -65,6 +65,7 @@ pub(crate) fn note_fatal_error(error: &FatalError) {
 
 /// Runs the entry file, which serves requests until this process must end.
 pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident) {
+    php_sapi::state::start_watching();
     let info = RequestInfo {
         method: b"GET",
         script_name: settings.script_name.as_bytes(),

@@ -5,7 +5,7 @@ mod curl;
 pub(super) mod mysqli;
 pub(super) mod pdo;
 mod persistent_pdo;
-pub(super) mod pgsql;
+mod pgsql;
 pub(super) mod streams;
 
 use php_sapi::connection::ObjectId;
@@ -28,14 +28,12 @@ pub(super) fn install(functions: &Wrapping) {
 }
 
 pub(super) fn note_freed(object: ObjectId) {
-    pgsql::note_freed(object);
     caches::note_freed(object);
     curl::note_freed(object);
 }
 
 pub(super) fn forget_all() {
     with_aliases(|aliases| aliases.clear());
-    pgsql::forget_all();
     caches::forget_all();
     curl::forget_all();
 }

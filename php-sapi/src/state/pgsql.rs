@@ -1,0 +1,198 @@
+//! The connections that `pg_connect()` returns again, and the one that `pg_*` functions use when
+//! given none. A request starts with the baseline's default, and finds only what it has opened.
+
+use std::cell::{Cell, OnceCell};
+use std::ffi::{CStr, c_int};
+use std::ptr::null_mut;
+
+use super::{Extension, Part, call, is_watching, release, share};
+use crate::engine::catch_bailout;
+use crate::wrap::{Call, Wrapping, object_zval};
+use crate::{Bailout, ffi};
+
+type Link = *mut ffi::zend_object;
+
+/// The extension installs no header.
+#[repr(C)]
+struct PgsqlGlobals {
+    counts_and_limits: [ffi::zend_long; 4],
+    allow_persistent: bool,
+    ignore_notices: c_int,
+    auto_reset_persistent: ffi::zend_long,
+    log_notices: c_int,
+    default_link: Link,
+    #[cfg(php84)]
+    regexes: [*mut ffi::zend_string; 11],
+    tables: [ffi::HashTable; 3],
+}
+
+#[derive(Default, Clone, Copy)]
+struct Connects {
+    /// Tells this request's from all others. 0 until it needs one.
+    tag: i64,
+    count: u32,
+}
+
+thread_local! {
+    /// With a reference, or null.
+    static BASELINE: Cell<Link> = const { Cell::new(null_mut()) };
+    static CONNECTS: Cell<Connects> = const { Cell::new(Connects { tag: 0, count: 0 }) };
+    static LAST_TAG: Cell<i64> = const { Cell::new(0) };
+}
+
+fn globals() -> Option<*mut PgsqlGlobals> {
+    thread_local! {
+        static GLOBALS: OnceCell<Option<*mut PgsqlGlobals>> = const { OnceCell::new() };
+    }
+    GLOBALS.with(|found| *found.get_or_init(|| Extension::find("pgsql")?.globals()))
+}
+
+/// It holds a reference, or null.
+pub(crate) fn default_link() -> Option<&'static Cell<Link>> {
+    // SAFETY: the globals live for ever, and finding them has checked the thread.
+    globals().map(|globals| unsafe { &*(&raw mut (*globals).default_link).cast() })
+}
+
+/// PHP looks an open connection up by its string and its flags, and ignores flags that it does not
+/// know. So the call is made again, with the request's tag among those.
+fn connect(outer: &Call, name: &CStr) -> Result<(), Bailout> {
+    const TAG_SHIFT: u32 = 8;
+    let mut own = CONNECTS.get();
+    if own.tag == 0 {
+        own.tag = LAST_TAG.get() + 1;
+        LAST_TAG.set(own.tag);
+    }
+    let flags = outer.argument(1).and_then(|flags| flags.as_int());
+    if flags.is_some_and(|flags| flags >> TAG_SHIFT == own.tag) {
+        return outer.proceed();
+    }
+    own.count = own.count.saturating_add(1);
+    CONNECTS.set(own);
+    // SAFETY: the engine calls this on its thread, in the frame whose arguments are parsed. That
+    // converts the first to a string in place. The closure owns nothing.
+    unsafe {
+        catch_bailout(|| {
+            let (count, mut text) = (outer.argument_count(), null_mut::<ffi::zend_string>());
+            let mut flags: ffi::zend_long = 0;
+            let parsed =
+                ffi::zend_parse_parameters(count, c"S|l".as_ptr(), &raw mut text, &raw mut flags);
+            if let (0, Some(text)) = (parsed, outer.argument(0)) {
+                let mut tagged = ffi::zval::default();
+                tagged.value.lval = own.tag << TAG_SHIFT | flags & ((1 << TAG_SHIFT) - 1);
+                tagged.u1.type_info = ffi::IS_LONG;
+                *outer.result = call(name, &[*text.as_ptr(), tagged]);
+            }
+        })
+    }
+}
+
+fn pconnect(call: &Call) -> Result<(), Bailout> {
+    // SAFETY: as in `default_link`.
+    if globals().is_some_and(|globals| unsafe { !(*globals).allow_persistent }) {
+        return connect(call, c"pg_pconnect");
+    }
+    CONNECTS.set(Connects {
+        count: CONNECTS.get().count.max(1),
+        ..CONNECTS.get()
+    });
+    call.proceed()
+}
+
+/// Gives `slot` a reference to `link`, or null if that is closed: PHP never checks its default.
+unsafe fn assign(slot: &Cell<Link>, link: Link) {
+    // SAFETY: the callers keep the rule of `Part`, and each link is alive or null.
+    unsafe {
+        let is_open = !link.is_null() && !ffi::ox_first_field(link).is_null();
+        let old = slot.replace(match is_open {
+            true => share(object_zval(link)).value.obj,
+            false => null_mut(),
+        });
+        if !old.is_null() {
+            release(&mut object_zval(old));
+        }
+    }
+}
+
+/// Whether the running request has chosen its default, and something else holds that too.
+unsafe fn is_default_held() -> bool {
+    // SAFETY: the callers keep the rule of `Part`.
+    let link = || unsafe { default_link()?.get().as_ref() };
+    CONNECTS.get().count > 0 && link().is_some_and(|link| link.gc.refcount > 1)
+}
+
+#[derive(Default)]
+pub(crate) struct Pgsql(Option<Link>, Connects);
+
+impl Pgsql {
+    /// # Safety
+    /// As for [`Part`], while this part is blank.
+    pub(crate) unsafe fn install() {
+        // SAFETY: as the caller guarantees.
+        default_link().inspect(|slot| unsafe { assign(slot, BASELINE.get()) });
+    }
+
+    /// Closes the connections that only garbage holds. No later request would find them.
+    ///
+    /// # Safety
+    /// As for [`Part`]. It may run destructors.
+    pub(crate) unsafe fn collect() {
+        // SAFETY: as the caller guarantees.
+        unsafe {
+            if CONNECTS.get().count > 1 || is_default_held() {
+                call(c"gc_collect_cycles", &[]);
+            }
+        }
+    }
+
+    /// With `may_stay`, a default that the application has kept becomes the baseline.
+    ///
+    /// # Safety
+    /// As for [`Part`]. It may close a connection.
+    pub(crate) unsafe fn release(may_stay: bool) {
+        // SAFETY: as the caller guarantees.
+        unsafe {
+            if may_stay && is_default_held() {
+                Self::commit();
+            }
+            Self::reset();
+        }
+    }
+}
+
+impl Part for Pgsql {
+    fn watch(functions: &Wrapping) {
+        functions.wrap_when("pg_connect", is_watching, &|call| {
+            connect(call, c"pg_connect")
+        });
+        functions.wrap_when("pg_pconnect", is_watching, &pconnect);
+    }
+
+    unsafe fn commit() {
+        let own = CONNECTS.get();
+        CONNECTS.set(Connects { count: 0, ..own });
+        if let Some(slot) = default_link().filter(|_| own.count > 0) {
+            // SAFETY: the caller keeps the rule of `Part`.
+            BASELINE.with(|baseline| unsafe { assign(baseline, slot.get()) });
+        }
+    }
+
+    unsafe fn take(&mut self) {
+        let link = default_link().map(|slot| slot.replace(null_mut()));
+        *self = Self(link, CONNECTS.take());
+    }
+
+    unsafe fn put(&mut self) {
+        CONNECTS.set(self.1);
+        if let (Some(link), Some(slot)) = (self.0, default_link()) {
+            slot.set(link);
+            // SAFETY: the caller keeps the rule of `Part`. Another request may have closed it.
+            unsafe { assign(slot, link) };
+        }
+    }
+
+    unsafe fn reset() {
+        CONNECTS.take();
+        // SAFETY: the caller keeps the rule of `Part`.
+        default_link().inspect(|slot| unsafe { assign(slot, null_mut()) });
+    }
+}
