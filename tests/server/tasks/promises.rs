@@ -147,3 +147,22 @@ fn a_result_that_arrives_during_a_stall_survives_the_next_hooked_wait() {
     server.site().open_gate("stall");
     assert_eq!(response.finish().text(), (8 << 20).to_string());
 }
+
+#[test]
+fn a_result_that_arrives_during_its_own_awaiters_stall_ends_the_await() {
+    // A stall is looked into only beside another coroutine.
+    let handler = "$end = new OxPHP\\Coroutine\\Channel(1);
+        OxPHP\\go(fn () => $end->pop());
+        $id = oxphp_async(function () { wait_at_gate('go'); return 'result'; });
+        usleep(1_100_000);
+        wait_at_gate('stall');
+        echo oxphp_async_await($id);
+        $end->push(true);";
+    let server = (pool().ini("max_execution_time=0").worker(handler)).start();
+    let response = server.request("/").spawn();
+    server.site().wait_for_arrival("stall");
+    server.site().open_gate("go");
+    server.wait_for_metric("oxphp_async_tasks_completed_total", 1);
+    server.site().open_gate("stall");
+    assert_eq!(response.finish().text(), "result");
+}

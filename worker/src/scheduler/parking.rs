@@ -36,8 +36,10 @@ pub(super) struct Parking<'a> {
 impl Parking<'_> {
     /// Returns false if nothing can end the wait.
     pub(super) fn park(&self) -> bool {
+        let must_park = with(|scheduler| self.begin(scheduler));
+        // Only now, since it may poll, and a task that is not yet asleep would miss its wake-up.
         stalls::end_turn();
-        if with(|scheduler| self.begin(scheduler)) {
+        if must_park {
             step_aside();
         }
         with(|scheduler| self.end(scheduler))

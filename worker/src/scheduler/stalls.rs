@@ -36,7 +36,7 @@ pub(crate) fn end_turn() {
         with(|scheduler| {
             // This is the task's stack, perhaps inside a function whose calls park.
             hooks::unhooked(|| scheduler.poll(None));
-            !scheduler.tasks.ready.is_empty()
+            scheduler.tasks.ready.iter().any(|&id| id != current())
         })
     };
     if turn > STALL && now >= QUIET_UNTIL.get() && others_were_ready() {
