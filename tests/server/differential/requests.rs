@@ -35,6 +35,7 @@ const NOT_COMPARED: &[&str] = &[
     "PATH",
     "PHP_INI_SCAN_DIR",
     "PHP_WORKERS",
+    "QUEUE_WAIT_TIMEOUT_MS",
     "TMPDIR",
 ];
 

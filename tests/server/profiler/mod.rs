@@ -32,7 +32,6 @@ fn profiling(scripts: &[(&str, &str)]) -> (TempDir, ServerBuilder) {
     let mut builder = (Server::builder()
         .fixture("profiler")
         .with_internal()
-        .patient()
         .workers(1))
     .env("PROFILER_ENABLED", "true")
     .env("PROFILER_AUTH_TOKEN", TOKEN)

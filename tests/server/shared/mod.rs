@@ -9,10 +9,7 @@ mod settings;
 use test_support::{Server, ServerBuilder};
 
 fn builder() -> ServerBuilder {
-    Server::builder()
-        .fixture("shared")
-        .with_internal()
-        .patient()
+    Server::builder().fixture("shared").with_internal()
 }
 
 /// A script in the namespace of the classes, with the helpers of both kinds.

@@ -70,7 +70,6 @@ fn no_generator_replays_over_10000_requests_and_four_processes() {
         .ini("ffi.enable = 1")
         .worker_after(DRAW, "reply(draw() + ['pid' => getmypid()]);")
         .env("WORKER_SNAPSHOT", "true")
-        .patient()
         .start();
     let results = collect(&server, "/", 10_000, |response| response.json());
     let mut repeats = repeats(&results);

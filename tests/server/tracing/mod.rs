@@ -23,5 +23,5 @@ fn traceparent(flags: &str) -> String {
 fn with_apm() -> (Collector, ServerBuilder) {
     let collector = Collector::start(Otlp::Grpc);
     let builder = Server::builder().fixture("tracing").with_apm(&collector);
-    (collector, builder.patient())
+    (collector, builder)
 }
