@@ -5,7 +5,6 @@ use test_support::{Endpoint, Server, ServerBuilder};
 fn one_worker(script: &str) -> ServerBuilder {
     Server::builder()
         .workers(1)
-        .env("QUEUE_WAIT_TIMEOUT_MS", "20000")
         .file(
             "script.php",
             format!("<?php require_once 'helpers.php'; {script}"),

@@ -38,7 +38,6 @@ fn g29_transactions_stay_apart_when_requests_never_overlap() {
             .worker_after(&boot, &handler)
             .env("RUNTIME_HOOKS", "all")
             .env("WORKER_MAX_CONCURRENCY", "1")
-            .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
             .start();
         // A fresh worker would keep its first request alone anyway.
         server.get("/?v=x&ending=rollBack").assert_status(200);

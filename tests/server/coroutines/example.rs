@@ -8,7 +8,6 @@ const SCHEMA: &str = include_str!("../../../docs/examples/pooled-database/schema
 fn assert_bank_works(dsn: &str) {
     let server = (Server::builder().bootstrap(WORKER))
         .env("RUNTIME_HOOKS", "all")
-        .env("QUEUE_WAIT_TIMEOUT_MS", "60000")
         .env("DATABASE_DSN", dsn)
         .start();
     // The credit comes first, so each refusal has something to roll back.

@@ -41,7 +41,7 @@ impl Serving {
 
 /// One worker, so that each request meets what the last has left.
 fn builder() -> ServerBuilder {
-    (Server::builder().workers(1).fixture("coroutines")).env("QUEUE_WAIT_TIMEOUT_MS", "60000")
+    Server::builder().workers(1).fixture("coroutines")
 }
 
 fn script(code: &str) -> String {

@@ -25,7 +25,8 @@ const WAITS: [&str; 17] = [
 ];
 
 fn start() -> Server {
-    (builder("all").patient().ini("memory_limit = 512M"))
+    builder("all")
+        .ini("memory_limit = 512M")
         .expect_error("Maximum execution time")
         .file("pid.php", "<?php echo getmypid();")
         .start()

@@ -38,8 +38,8 @@ fn has_no_holds(server: &Server) -> bool {
 
 #[test]
 fn a_thousand_kills_leave_no_lock_no_torn_value_and_no_leak() {
-    let builder = (builder().workers(WORKERS).expect_crashes()).ini("max_execution_time=0");
-    let server = builder.env("QUEUE_WAIT_TIMEOUT_MS", "60000").start();
+    let builder = builder().workers(WORKERS).expect_crashes();
+    let server = builder.ini("max_execution_time=0").start();
     server.get("/churn.php?settle").assert_status(200);
     wait_until("the request to let go", || has_no_holds(&server));
     let at_rest = totals(&server);

@@ -15,9 +15,7 @@ const UNAWAITED: &str = "Async task failed, and nobody awaited it";
 
 /// With one async process.
 fn pool() -> ServerBuilder {
-    (Server::builder().fixture("tasks").with_internal())
-        .env("ASYNC_WORKERS", "1")
-        .env("QUEUE_WAIT_TIMEOUT_MS", "30000")
+    (Server::builder().fixture("tasks").with_internal()).env("ASYNC_WORKERS", "1")
 }
 
 fn script(code: &str) -> String {

@@ -35,7 +35,7 @@ impl ServerBuilder {
             protocol: Protocol::Http1,
             expected_errors: Vec::new(),
         };
-        builder.workers(2).patient()
+        builder.workers(2).env("QUEUE_WAIT_TIMEOUT_MS", "60000")
     }
 
     /// See [`SiteBuilder::fixture`].
@@ -65,12 +65,6 @@ impl ServerBuilder {
     /// Sets a variable, also over a default of the fixture. An empty value counts as unset.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.env.insert(name.to_owned(), value.as_ref().to_owned());
-        self
-    }
-
-    /// Lets requests wait for a minute, unless the test has set how long.
-    pub fn patient(mut self) -> Self {
-        (self.env.entry("QUEUE_WAIT_TIMEOUT_MS".into())).or_insert("60000".into());
         self
     }
 
