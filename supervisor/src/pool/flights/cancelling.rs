@@ -43,13 +43,16 @@ impl Flights {
         Some((worker, ticket))
     }
 
-    pub(in crate::pool) fn is_cancelled(&self, seat: Seat, ticket: Ticket) -> bool {
-        let held = self
+    /// When an await gave up on this task of the worker's.
+    pub(in crate::pool) fn given_up(&self, seat: Seat, ticket: Ticket) -> Option<Duration> {
+        let mut held = self
             .keys_held_by(seat)
             .iter()
             .map(|&key| &self.flights[key]);
-        (held.filter(|flight| flight.feedback.cancelled))
-            .any(|flight| matches!(flight.stage, Stage::Running { ticket: it, .. } if it == ticket))
+        held.find(
+            |flight| matches!(flight.stage, Stage::Running { ticket: it, .. } if it == ticket),
+        )?
+        .given_up
     }
 
     /// Counts the worker's newly stranded tasks. Returns for how long the first has ignored its

@@ -13,6 +13,9 @@ use crate::pool::dispatcher::Turn;
 /// How long a task may ignore its cancellation before its process is replaced.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// A signal may be on its way for this long. A needless second one could hit the next task.
+const SIGNAL_TIME: Duration = Duration::from_millis(200);
+
 impl Workers {
     /// Signals only for the running task, since a signal cuts a blocking call short. The process
     /// looks for itself whenever it turns to another.
@@ -30,7 +33,9 @@ impl Workers {
     pub(super) fn repeat_cancellations(&mut self, turn: &Turn) {
         for index in self.seats_where(Worker::is_live) {
             let running = (self.seats[index].as_ref()).and_then(|it| it.channel.running());
-            if running.is_some_and(|it| turn.flights.lock().is_cancelled(self.seat(index), it)) {
+            let given_up =
+                running.and_then(|it| turn.flights.lock().given_up(self.seat(index), it));
+            if given_up.is_some_and(|at| turn.now >= at + SIGNAL_TIME) {
                 self.command(Command::Interrupt { worker: index });
             }
         }
