@@ -139,7 +139,10 @@ pub struct EngineInfo {
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Occupation {
-    Waiting,
+    /// In a system call that a signal would end, such as a wait for a lock.
+    Asleep,
+    /// Waiting for the disk, or stopped.
+    HeldUp,
     NativeCall,
     PhpCode,
 }

@@ -3,6 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+pub use procfs::process::ProcState;
 use procfs::process::Process;
 
 /// Reaps one child of this process, waiting for it if `block`. nix's `waitpid` would lose a child
@@ -20,7 +21,7 @@ pub fn resident_bytes(pid: u32) -> Option<u64> {
     Some(sizes.resident * procfs::page_size())
 }
 
-/// Whether it uses a CPU or waits for one. `None` once it has gone.
-pub fn is_running(pid: i32) -> Option<bool> {
-    Some(Process::new(pid).ok()?.stat().ok()?.state == 'R')
+/// `None` once it has gone.
+pub fn state(pid: i32) -> Option<ProcState> {
+    Process::new(pid).ok()?.stat().ok()?.state().ok()
 }

@@ -16,7 +16,7 @@ use php_sapi::Engine;
 use shm_proto::channel::Sender;
 use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation};
 use shm_proto::notice::Level;
-use shm_proto::process::{is_running, reap_child};
+use shm_proto::process::{self, ProcState, reap_child};
 use shm_proto::queue::Claimer;
 use shm_proto::socket::Socket;
 use shm_proto::tasks::FIRST_SEAT;
@@ -175,12 +175,13 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
 }
 
 fn occupation(engine: &Engine, worker: Pid) -> Option<Occupation> {
-    Some(match is_running(worker.as_raw())? {
-        false => Occupation::Waiting,
-        true if engine.is_in_native_call(worker.as_raw()).unwrap_or(false) => {
+    Some(match process::state(worker.as_raw())? {
+        ProcState::Running if engine.is_in_native_call(worker.as_raw()).unwrap_or(false) => {
             Occupation::NativeCall
         }
-        true => Occupation::PhpCode,
+        ProcState::Running => Occupation::PhpCode,
+        ProcState::Sleeping => Occupation::Asleep,
+        _ => Occupation::HeldUp,
     })
 }
 

@@ -103,13 +103,13 @@ impl Workers {
         let Some(Some(worker)) = self.seats.get(seat) else {
             return;
         };
-        let is_asleep = matches!(with, Occupation::Waiting);
+        let is_asleep = matches!(with, Occupation::Asleep);
         self.is_locked_out |= is_asleep && worker.state == CHECKING_LOCKS;
         if turn.flights.lock().held_by(self.seat(seat)) == 0 || turn.rules.is_for_tasks() {
             return;
         }
         let kind = match with {
-            Occupation::Waiting => "io",
+            Occupation::Asleep | Occupation::HeldUp => "io",
             Occupation::NativeCall => "c_call",
             Occupation::PhpCode => "cpu",
         };
