@@ -55,8 +55,8 @@ fn a_directory_that_was_missing_is_entered_once_it_is_back() {
 #[test]
 fn opcache_is_locked_during_each_cached_request_and_not_while_the_worker_sleeps() {
     let script = r"<?php
-        $own = '/POSIX +ADVISORY +READ +' . getmypid() . ' \S+ 1 1$/m';
-        echo preg_match($own, file_get_contents('/proc/locks')) ? getmypid() : 'unlocked';";
+        $files = implode(array_map(fn ($path) => @file_get_contents($path), glob('/proc/self/fdinfo/*')));
+        echo preg_match('/POSIX +ADVISORY +READ +\d+ \S+ 1 1$/m', $files) ? getmypid() : 'unlocked';";
     let server = (pool(1).file("x.php", script).file("off/x.php", script))
         .file("off/.user.ini", "opcache.enable = 0")
         .start();
@@ -65,8 +65,9 @@ fn opcache_is_locked_during_each_cached_request_and_not_while_the_worker_sleeps(
     assert!(pid.parse::<u32>().is_ok(), "{pid}");
     assert_eq!([&second, &third], [&pid; 2]);
     wait_until("the lock to be released", || {
-        let locks = fs::read_to_string("/proc/locks").unwrap();
-        !locks.contains(&format!(" READ {pid} "))
+        let files = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap();
+        (files.flat_map(|file| fs::read_to_string(file?.path())))
+            .all(|about| !about.contains(&format!(" READ {pid} ")))
     });
 }
 
