@@ -187,9 +187,8 @@ impl Request {
         // php_request_shutdown(), and own nothing.
         unsafe {
             self.step(|| Pgsql::collect());
-            // One that was cut short may have left a temporary handler behind, or garbage.
-            let has_finished = self.ending != Ending::BailedOut;
-            if has_finished {
+            // One that was cut short may have left a temporary handler behind.
+            if self.ending != Ending::BailedOut {
                 self.step(|| ErrorHandlers::commit());
             }
             let release_values = || {
@@ -200,7 +199,7 @@ impl Request {
                 Streams::reset();
                 ffi::ox_close_request_body();
                 ffi::php_output_deactivate();
-                Pgsql::release(has_finished);
+                Pgsql::reset();
             };
             // Each attempt gets past the destructor that failed in the last.
             for _ in 0..MAX_FAILED_DESTRUCTORS {

@@ -1,11 +1,12 @@
 //! The connections that `pg_connect()` returns again, and the one that `pg_*` functions use when
-//! given none. A request starts with the baseline's default, and finds only what it has opened.
+//! given none. A request starts with the bootstrap's default, and finds only what it has opened.
 
-use std::cell::{Cell, OnceCell};
-use std::ffi::{CStr, c_int};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 
-use super::{Extension, Part, call, is_watching, release, share};
+use super::{Extension, Part, call, is_watching, kind, release, share};
 use crate::engine::catch_bailout;
 use crate::wrap::{Call, Wrapping, object_zval};
 use crate::{Bailout, ffi};
@@ -26,18 +27,31 @@ struct PgsqlGlobals {
     tables: [ffi::HashTable; 3],
 }
 
+#[derive(Clone, Copy)]
+enum Chooser {
+    Script,
+    /// A destructor of garbage, which may be any request's.
+    Collector,
+}
+
 #[derive(Default, Clone, Copy)]
 struct Connects {
     /// Tells this request's from all others. 0 until it needs one.
     tag: i64,
+    /// From the first that is not persistent on.
     count: u32,
+    /// Who made the last, and so chose the default.
+    chooser: Option<Chooser>,
 }
 
 thread_local! {
     /// With a reference, or null.
     static BASELINE: Cell<Link> = const { Cell::new(null_mut()) };
-    static CONNECTS: Cell<Connects> = const { Cell::new(Connects { tag: 0, count: 0 }) };
+    static CONNECTS: Cell<Connects> = Cell::default();
     static LAST_TAG: Cell<i64> = const { Cell::new(0) };
+    /// The newest object of each persistent connection, with a reference. libpq passes notices to
+    /// that one, even if it has been freed.
+    static NOTICE_TAKERS: RefCell<BTreeMap<*mut c_void, Link>> = RefCell::default();
 }
 
 fn globals() -> Option<*mut PgsqlGlobals> {
@@ -53,6 +67,16 @@ pub(crate) fn default_link() -> Option<&'static Cell<Link>> {
     globals().map(|globals| unsafe { &*(&raw mut (*globals).default_link).cast() })
 }
 
+fn note_connect(mut own: Connects, persistent: bool) {
+    own.count = (own.count).saturating_add(u32::from(!persistent || own.count > 0));
+    // SAFETY: only the engine's thread uses it, and that makes these calls.
+    own.chooser = Some(match unsafe { ffi::ox_collections } {
+        0 => Chooser::Script,
+        _ => Chooser::Collector,
+    });
+    CONNECTS.set(own);
+}
+
 /// PHP looks an open connection up by its string and its flags, and ignores flags that it does not
 /// know. So the call is made again, with the request's tag among those.
 fn connect(outer: &Call, name: &CStr) -> Result<(), Bailout> {
@@ -66,8 +90,7 @@ fn connect(outer: &Call, name: &CStr) -> Result<(), Bailout> {
     if flags.is_some_and(|flags| flags >> TAG_SHIFT == own.tag) {
         return outer.proceed();
     }
-    own.count = own.count.saturating_add(1);
-    CONNECTS.set(own);
+    note_connect(own, false);
     // SAFETY: the engine calls this on its thread, in the frame whose arguments are parsed. That
     // converts the first to a string in place. The closure owns nothing.
     unsafe {
@@ -91,11 +114,21 @@ fn pconnect(call: &Call) -> Result<(), Bailout> {
     if globals().is_some_and(|globals| unsafe { !(*globals).allow_persistent }) {
         return connect(call, c"pg_pconnect");
     }
-    CONNECTS.set(Connects {
-        count: CONNECTS.get().count.max(1),
-        ..CONNECTS.get()
-    });
-    call.proceed()
+    note_connect(CONNECTS.get(), true);
+    call.proceed()?;
+    // SAFETY: the engine calls this on its thread, an object that this function returns has its
+    // connection as its first field, and the closure owns nothing.
+    unsafe {
+        if kind(&*call.result) != ffi::IS_OBJECT {
+            return Ok(());
+        }
+        let new = share(*call.result).value.obj;
+        let connection = ffi::ox_first_field(new);
+        match NOTICE_TAKERS.with_borrow_mut(|takers| takers.insert(connection, new)) {
+            Some(old) => catch_bailout(|| release(&mut object_zval(old))),
+            None => Ok(()),
+        }
+    }
 }
 
 /// Gives `slot` a reference to `link`, or null if that is closed: PHP never checks its default.
@@ -111,13 +144,6 @@ unsafe fn assign(slot: &Cell<Link>, link: Link) {
             release(&mut object_zval(old));
         }
     }
-}
-
-/// Whether the running request has chosen its default, and something else holds that too.
-unsafe fn is_default_held() -> bool {
-    // SAFETY: the callers keep the rule of `Part`.
-    let link = || unsafe { default_link()?.get().as_ref() };
-    CONNECTS.get().count > 0 && link().is_some_and(|link| link.gc.refcount > 1)
 }
 
 #[derive(Default)]
@@ -138,23 +164,15 @@ impl Pgsql {
     pub(crate) unsafe fn collect() {
         // SAFETY: as the caller guarantees.
         unsafe {
-            if CONNECTS.get().count > 1 || is_default_held() {
+            let default = || default_link()?.get().as_ref();
+            let may_be_held = match CONNECTS.get().count {
+                0 => false,
+                1 => default().is_some_and(|link| link.gc.refcount > 1),
+                _ => true,
+            };
+            if may_be_held {
                 call(c"gc_collect_cycles", &[]);
             }
-        }
-    }
-
-    /// With `may_stay`, a default that the application has kept becomes the baseline.
-    ///
-    /// # Safety
-    /// As for [`Part`]. It may close a connection.
-    pub(crate) unsafe fn release(may_stay: bool) {
-        // SAFETY: as the caller guarantees.
-        unsafe {
-            if may_stay && is_default_held() {
-                Self::commit();
-            }
-            Self::reset();
         }
     }
 }
@@ -168,12 +186,21 @@ impl Part for Pgsql {
     }
 
     unsafe fn commit() {
-        let own = CONNECTS.get();
-        CONNECTS.set(Connects { count: 0, ..own });
-        if let Some(slot) = default_link().filter(|_| own.count > 0) {
-            // SAFETY: the caller keeps the rule of `Part`.
-            BASELINE.with(|baseline| unsafe { assign(baseline, slot.get()) });
-        }
+        let Connects { tag, chooser, .. } = CONNECTS.get();
+        CONNECTS.set(Connects {
+            tag,
+            ..Connects::default()
+        });
+        let (Some(chooser), Some(slot)) = (chooser, default_link()) else {
+            return;
+        };
+        // SAFETY: the caller keeps the rule of `Part`.
+        BASELINE.with(|baseline| unsafe {
+            match chooser {
+                Chooser::Script => assign(baseline, slot.get()),
+                Chooser::Collector => assign(slot, baseline.get()),
+            }
+        });
     }
 
     unsafe fn take(&mut self) {

@@ -68,6 +68,7 @@ fn a_postgresql_connection_that_its_requests_have_dropped_is_closed() {
         "",
         "$cycle = (object) [$own]; $cycle->self = $cycle;",
         "$cycle = (object) [$own]; $cycle->self = $cycle; pg_connect(\"$conninfo \");",
+        "$cycle = (object) [$own]; $cycle->self = $cycle; pg_pconnect($conninfo);",
     ] {
         stage.run(&format!("{soil} {weak} {rest}"));
         assert_eq!(stage.run("return $weak->get();"), "null", "{rest}");
@@ -80,6 +81,50 @@ fn a_postgresql_connection_that_its_requests_have_dropped_is_closed() {
     assert_eq!(parked.resume(), "1");
     assert_eq!(stage.run(look), "");
     stage.run("$kept = pg_connect($conninfo);");
-    stage.run("pg_connect($conninfo); $kept = null;");
-    assert_eq!(stage.run(select), "1");
+    assert_eq!(stage.run("return pg_ping($kept);"), "true");
+}
+
+#[test]
+fn no_connection_of_a_request_becomes_the_default_of_the_next() {
+    let postgres = postgres();
+    let boot = format!(
+        "{BACKEND} $conninfo = \"{}\"; pg_connect($conninfo); $kept = null;
+        class Audit {{
+            public $self;
+            function __construct() {{ $this->self = $this; }}
+            function __destruct() {{ pg_connect(\"$GLOBALS[conninfo] \"); }}
+        }}",
+        postgres.conninfo()
+    );
+    let stage = Stage::new(builder(&boot));
+    let boots = stage.run("return backend();");
+    let cycle = "$cycle = (object) [pg_connect($conninfo)]; $cycle->self = $cycle;";
+    for code in [
+        "$kept = pg_connect($conninfo);",
+        "pg_pconnect($conninfo);",
+        &format!("{cycle} $_SERVER['app'] = $cycle;"),
+        "new Audit();",
+        // This runs the destructor with the bootstrap's state.
+        "gc_collect_cycles();",
+    ] {
+        stage.run(code);
+        assert_eq!(stage.run("return backend();"), boots, "{code}");
+    }
+}
+
+#[test]
+fn a_notice_finds_the_newest_handle_of_a_persistent_connection_alive() {
+    let postgres = postgres();
+    let conninfo = postgres.conninfo();
+    let boot = format!("$conninfo = \"{conninfo}\"; $pg = pg_pconnect($conninfo);");
+    let stage = Stage::new(builder(&boot));
+    let notice = "$filler = array_map(fn ($n) => str_repeat('x', 64 + $n % 32), range(1, 9000));
+                  return (bool) pg_query($pg, 'DROP TABLE IF EXISTS missing');";
+    for code in [
+        "pg_pconnect($conninfo);",
+        "pg_close(pg_pconnect($conninfo));",
+    ] {
+        stage.run(code);
+        assert_eq!(stage.run(notice), "true", "{code}");
+    }
 }
