@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 
-use super::{Part, call, call_with_texts, is_switching, release};
+use super::{Part, call, call_with_texts, integer, is_switching, release};
+use crate::builtin;
 use crate::engine::catch_bailout;
 use crate::wrap::{Call, Wrapping};
-use crate::{builtin, ffi};
 
 /// A pattern cannot be unset. This one is valid in every encoding.
 const NO_PATTERN: &[u8] = &[0; 4];
@@ -32,9 +32,7 @@ unsafe fn position() -> i64 {
 
 impl Search {
     unsafe fn move_to(&self, position: i64) {
-        let mut argument = ffi::zval::default();
-        argument.value.lval = position.min(self.subject.len() as i64);
-        argument.u1.type_info = ffi::IS_LONG;
+        let argument = integer(position.min(self.subject.len() as i64));
         // SAFETY: the callers keep the rule of `Part`.
         unsafe { release(&mut call(c"mb_ereg_search_setpos", &[argument])) }
     }

@@ -31,7 +31,7 @@ use crate::request::{VARIABLES, Variables};
 use crate::wrap::Wrapping;
 pub(crate) use ini::{enforce_memory_limit, take_opcache_disabled};
 pub(crate) use pgsql::{Pgsql, default_link as default_pgsql_link};
-use raw::{call, call_with_texts, kind, share};
+use raw::{call, call_with_texts, integer, kind, share};
 pub(crate) use session::globals as session_globals;
 pub(crate) use {
     error_handlers::ErrorHandlers, session::Session, streams::Streams, superglobals::Superglobals,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 
-use super::{Extension, Part, call, is_watching, kind, release, share};
+use super::{Extension, Part, call, integer, is_watching, kind, release, share};
 use crate::engine::catch_bailout;
 use crate::wrap::{Call, Wrapping, object_zval};
 use crate::{Bailout, ffi};
@@ -100,9 +100,7 @@ fn connect(outer: &Call, name: &CStr) -> Result<(), Bailout> {
             let parsed =
                 ffi::zend_parse_parameters(count, c"S|l".as_ptr(), &raw mut text, &raw mut flags);
             if let (0, Some(text)) = (parsed, outer.argument(0)) {
-                let mut tagged = ffi::zval::default();
-                tagged.value.lval = own.tag << TAG_SHIFT | flags & ((1 << TAG_SHIFT) - 1);
-                tagged.u1.type_info = ffi::IS_LONG;
+                let tagged = integer(own.tag << TAG_SHIFT | flags & ((1 << TAG_SHIFT) - 1));
                 *outer.result = call(name, &[*text.as_ptr(), tagged]);
             }
         })

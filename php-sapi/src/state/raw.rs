@@ -28,6 +28,12 @@ pub(super) unsafe fn call_with_texts(function: &CStr, texts: &[impl AsRef<[u8]>]
     }
 }
 
+pub(super) fn integer(number: i64) -> ffi::zval {
+    let mut value = ffi::zval::default();
+    (value.value.lval, value.u1.type_info) = (number, ffi::IS_LONG);
+    value
+}
+
 /// Another reference to the same value.
 ///
 /// # Safety

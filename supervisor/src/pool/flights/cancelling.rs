@@ -44,15 +44,9 @@ impl Flights {
     }
 
     /// When an await gave up on this task of the worker's.
-    pub(in crate::pool) fn given_up(&self, seat: Seat, ticket: Ticket) -> Option<Duration> {
-        let mut held = self
-            .keys_held_by(seat)
-            .iter()
-            .map(|&key| &self.flights[key]);
-        held.find(
-            |flight| matches!(flight.stage, Stage::Running { ticket: it, .. } if it == ticket),
-        )?
-        .given_up
+    pub(in crate::pool) fn given_up(&mut self, seat: Seat, ticket: Ticket) -> Option<Duration> {
+        let key = self.owned_by(seat, ticket).ok()?;
+        self.flights[key].given_up
     }
 
     /// Counts the worker's newly stranded tasks. Returns for how long the first has ignored its

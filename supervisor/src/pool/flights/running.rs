@@ -28,7 +28,7 @@ impl Flight {
 
 impl Flights {
     /// The key of the flight that a worker speaks of, provided that it took that request.
-    fn owned_by(&mut self, seat: Seat, ticket: Ticket) -> Result<usize, Violation> {
+    pub(super) fn owned_by(&mut self, seat: Seat, ticket: Ticket) -> Result<usize, Violation> {
         const FOREIGN: Violation =
             Violation::Sequence("a frame names a request that is not the worker's");
         let key = *lane(&mut self.lanes, seat.generation)
