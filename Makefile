@@ -8,6 +8,7 @@ TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nght
 TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle php-memcached php-pgsql php-redis \
 	postgresql redis-server
 TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-mime php-symfony-runtime php-symfony-security-bundle
+TEST_PACKAGES += composer php-monolog php-symfony-messenger php-symfony-redis-messenger
 TEST_PACKAGES += chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
 BENCH_PACKAGES := apache2-bin wrk
 
@@ -22,7 +23,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.
 CARGO := env cargo
 
-.PHONY: run test test-php84 soak fuzz bench deb check-install check-dockerfile release build-deps test-deps bench-deps
+.PHONY: run test test-php84 test-current soak fuzz bench bench-current deb check-install check-dockerfile release build-deps test-deps bench-deps tree-deps
 # Two runs of apt-get would fight over its lock.
 .NOTPARALLEL:
 
@@ -43,15 +44,21 @@ soak: test-deps release
 fuzz: build-deps
 	tests/fuzz/run
 
-# `make test` in a Debian 13 tree, which PHP84_TREE can name. Needs root.
-test-php84:
-	@.ci/install-packages ca-certificates debootstrap rsync
-	@.ci/install-rust
-	tests/on-php84 make test
+# `make test` in a Debian 13 tree. Needs root; tests/on-debian lists the variables.
+test-php84: tree-deps
+	tests/on-debian trixie make test
+
+# The same in Debian unstable, which has the current Laravel, Symfony and WordPress.
+test-current: tree-deps
+	tests/on-debian sid make test
 
 # make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4] [CHART=docs/performance.svg]
 bench: bench-deps release
 	$(CARGO) run -p bench -- target/release/oxphp
+
+# `make bench` in Debian unstable. Needs root.
+bench-current: tree-deps
+	tests/on-debian sid make bench ONLY=$(ONLY) ROUNDS=$(ROUNDS) DURATION=$(DURATION)
 
 # Needs root, and no Docker engine.
 check-dockerfile:
@@ -81,3 +88,7 @@ test-deps: build-deps
 
 bench-deps: test-deps
 	@.ci/install-packages $(BENCH_PACKAGES)
+
+tree-deps:
+	@.ci/install-packages ca-certificates debootstrap rsync
+	@.ci/install-rust

@@ -1,8 +1,6 @@
-# Makes a Debian 13 tree with debootstrap, and runs commands in it. For bash scripts that run as root.
+# Makes a Debian tree with debootstrap, and runs commands in it. For bash scripts that run as root.
 #
 # DEBIAN_MIRROR, SECURITY_MIRROR  default to this machine's apt sources
-
-readonly SUITE=trixie
 
 # What `contained` uses, besides $root.
 user=0:0 workdir=/
@@ -19,16 +17,19 @@ mirror_of() {
         fail "no apt source is labelled $1; set DEBIAN_MIRROR and SECURITY_MIRROR"
 }
 
-# The tree appears at $1 only when it is complete.
+# The tree of suite $1 appears at $2 only when it is complete.
 make_tree() {
-    local main security draft=$1.draft
+    local suite=$1 draft=$2.draft main security
     main=${DEBIAN_MIRROR:-$(mirror_of Debian)}
-    security=${SECURITY_MIRROR:-$(mirror_of Debian-Security)}
     rm -rf --one-file-system "$draft"
-    unshare --mount debootstrap --variant=minbase $SUITE "$draft" "$main"
-    printf 'deb %s %s main\n' "$main" $SUITE "$main" $SUITE-updates "$security" $SUITE-security \
-        > "$draft/etc/apt/sources.list"
-    mv "$draft" "$1"
+    unshare --mount debootstrap --variant=minbase "$suite" "$draft" "$main"
+    # Unstable takes its updates directly.
+    if [[ $suite != sid && $suite != unstable ]]; then
+        security=${SECURITY_MIRROR:-$(mirror_of Debian-Security)}
+        printf 'deb %s %s main\n' "$main" "$suite-updates" "$security" "$suite-security" \
+            >> "$draft/etc/apt/sources.list"
+    fi
+    mv "$draft" "$2"
 }
 
 # Prints the shell command that shows this machine's directory $1 at $2 in the tree.
@@ -47,7 +48,9 @@ contained() {
 
 # As `contained`, for a command whose downloads trust what this machine trusts.
 contained_with_downloads() {
-    cp "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "$root/run/ca.crt"
-    contained "$1" HOME=/root {CARGO_HTTP_CAINFO,NODE_EXTRA_CA_CERTS}=/run/ca.crt "${@:2}"
-    rm -f "$root/run/ca.crt"
+    local trusted=/run/ca-$$.crt status=0
+    cp "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "$root$trusted"
+    contained "$1" HOME=/root {CARGO_HTTP_CAINFO,NODE_EXTRA_CA_CERTS}=$trusted "${@:2}" || status=$?
+    rm -f "$root$trusted"
+    return $status
 }
