@@ -1,6 +1,9 @@
 //! The same guest book, written on Laravel and on Symfony.
 
-use test_support::{CookieJar, Endpoint, Protocol, Server, Site, json};
+use std::fs;
+use std::process::Command;
+
+use test_support::{CookieJar, Endpoint, Protocol, Redis, Server, Site, json, program, run};
 
 #[test]
 fn laravel_application_answers() {
@@ -10,6 +13,49 @@ fn laravel_application_answers() {
 #[test]
 fn symfony_application_answers() {
     check_application("symfony");
+}
+
+#[test]
+fn a_laravel_job_waits_for_the_queue_worker() {
+    check_queue("laravel", "artisan queue:work --once");
+}
+
+#[test]
+fn a_symfony_message_waits_for_its_consumer() {
+    // The time limit only keeps a lost message from hanging the test.
+    let consume = "bin/console messenger:consume queue --limit=1 --time-limit=60";
+    check_queue("symfony", consume);
+}
+
+/// `consume` is the command that runs one job.
+fn check_queue(name: &str, consume: &str) {
+    for is_preset in [false, true] {
+        let (site, redis) = (Site::builder().app(name).build(), Redis::start());
+        let port = redis.addr.port().to_string();
+        let builder = Server::builder().workers(1).env("REDIS_PORT", &port);
+        let server = if is_preset {
+            builder.snapshot().start_preset(name, &site)
+        } else {
+            builder.env("ENTRY_FILE", "index.php").start_on(&site)
+        };
+        let guests = ["Ann", "Bob", "Cy"];
+        for guest in guests {
+            let request = server.request(&format!("/api/thanks/{guest}"));
+            request.method("POST").send().assert_status(202);
+        }
+
+        let log = site.dir().join("thanks.log");
+        assert!(!log.exists(), "a job ran inside its request");
+        let mut expected = String::new();
+        for guest in guests {
+            run(Command::new(program("php"))
+                .args(consume.split(' '))
+                .env("REDIS_PORT", &port)
+                .current_dir(site.dir()));
+            expected += &format!("Thank you, {guest}\n");
+            assert_eq!(fs::read_to_string(&log).unwrap(), expected);
+        }
+    }
 }
 
 fn check_application(name: &str) {

@@ -8,6 +8,7 @@
 //!
 //! Everything here panics on failure, a missing program included, so no test can skip silently.
 
+mod app;
 mod certificate;
 mod client;
 mod command;

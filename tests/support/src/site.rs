@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use crate::{program, run, wait_for};
+use crate::{app, program, run, wait_for};
 
 /// The account that servers started by root switch to.
 pub(crate) const SERVER_USER: &str = "www-data";
@@ -24,8 +24,9 @@ pub(crate) const SERVER_USER: &str = "www-data";
 /// What a site holds. Building it twice gives two independent sites.
 #[derive(Clone, Default)]
 pub struct SiteBuilder {
-    /// Source folders, each with its destination in the site.
-    copies: Vec<(PathBuf, &'static str)>,
+    app: Option<String>,
+    /// Folders whose contents go to the document root.
+    copies: Vec<PathBuf>,
     files: Vec<(String, Vec<u8>)>,
     links: Vec<(String, PathBuf)>,
     ini: Vec<String>,
@@ -38,12 +39,10 @@ impl SiteBuilder {
         self.copy_to_root(tests_dir().join("fixtures").join(name))
     }
 
-    /// Copies `tests/apps/<name>`, whose `public` folder becomes the document root, and gives it a
-    /// database.
+    /// Installs `tests/apps/<name>` in the layout that fits this machine's framework. Its `public`
+    /// folder becomes the document root.
     pub fn app(mut self, name: &str) -> Self {
-        let script = tests_dir().join("support/php/create-database.php");
-        self = self.prepare(&[script.to_str().unwrap()]);
-        self.copies.push((tests_dir().join("apps").join(name), "."));
+        self.app = Some(name.to_owned());
         self
     }
 
@@ -56,7 +55,7 @@ impl SiteBuilder {
 
     /// Copies the contents of any folder into the document root, following links.
     pub fn copy_to_root(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.copies.push((folder.into(), "public"));
+        self.copies.push(folder.into());
         self
     }
 
@@ -85,11 +84,11 @@ impl SiteBuilder {
         for folder in ["public", "signals", "sessions", "tmp"] {
             fs::create_dir(site.dir().join(folder)).unwrap();
         }
-        for (source, destination) in &self.copies {
-            run(Command::new("cp")
-                .args(["--recursive", "--dereference", "--preserve=timestamps"])
-                .arg(source.join("."))
-                .arg(site.dir().join(destination)));
+        if let Some(name) = &self.app {
+            app::install(name, site.dir());
+        }
+        for source in &self.copies {
+            copy_contents(source, &site.root());
         }
         site.write("../lib/helpers.php", include_str!("../php/helpers.php"));
         site.write("../ini/site.ini", self.ini_file(site.dir()));
@@ -185,6 +184,13 @@ impl Site {
 
 pub(crate) fn tests_dir() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub(crate) fn copy_contents(source: &Path, destination: &Path) {
+    run(Command::new("cp")
+        .args(["--recursive", "--dereference", "--preserve=timestamps"])
+        .arg(source.join("."))
+        .arg(destination));
 }
 
 pub(crate) fn temp_dir() -> TempDir {

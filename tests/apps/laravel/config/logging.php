@@ -1,9 +1,0 @@
-<?php
-
-return [
-    'default' => 'php',
-    'channels' => [
-        'php' => ['driver' => 'errorlog'],
-        'audit' => ['driver' => 'custom', 'via' => App\AuditLog::class],
-    ],
-];

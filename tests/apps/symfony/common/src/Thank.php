@@ -1,0 +1,10 @@
+<?php
+
+namespace App;
+
+final class Thank
+{
+    public function __construct(public string $name)
+    {
+    }
+}

@@ -1,0 +1,3 @@
+controllers:
+    resource: { path: ../src/, namespace: App }
+    type: attribute
