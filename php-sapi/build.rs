@@ -34,15 +34,15 @@ fn main() {
         .allowlist_type(
             "php_netstream_data_t|php_ps_globals|zend_(filter_globals|auto_global|ini_entry)",
         )
-        .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION|ZEND_INI)_.*|PHP_VERSION(_ID)?")
+        .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION)_.*|PHP_VERSION(_ID)?")
         .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")
         .allowlist_var("PHP_DISPLAY_ERRORS_STDERR")
-        .allowlist_var("ZEND_INTERNAL_FUNCTION")
+        .allowlist_var("ZEND_[A-Z0-9_]+|CONST_DEPRECATED|GC_IMMUTABLE|HASH_FLAG_PACKED")
+        .allowlist_var("PHP_STREAM_(AS_FD_FOR_SELECT|CAST_INTERNAL|FLAG_NO_SEEK)")
+        .allowlist_item("do_bind_class|execute_(ex|internal)|realpath_cache_clean")
         .allowlist_var(
-            "ZEND_INTERNAL_CLASS|PHP_STREAM_(AS_FD_FOR_SELECT|CAST_INTERNAL|FLAG_NO_SEEK)",
+            "zend_(autoload|compile_(file|string)|error_cb|execute_internal|resolve_path)",
         )
-        .allowlist_item("do_bind_class|zend_(compile_file|autoload|resolve_path)")
-        .allowlist_var("ZEND_(ACC_.*|USER_(CLASS|FUNCTION)|DECLARE_CLASS.*)")
         .allowlist_type("zend_(date|mbstring|mysqli)_globals")
         .allowlist_var("OX_.*|zend_ce_(closure|throwable)")
         .allowlist_type("ox_.*")

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 
 #include "resident.h"
+#include "sensing.h"
 #include "snapshot.h"
 #include "throwable.h"
 

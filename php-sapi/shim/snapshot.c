@@ -9,7 +9,7 @@
 static struct {
     uint32_t objects, persistent;
     zend_long resources;
-} boot;
+} boot = {.objects = 1};
 
 #define OBJECTS EG(objects_store)
 
@@ -42,7 +42,7 @@ void ox_unpin_boot(void)
             GC_DELREF(OBJECTS.object_buckets[i]);
         }
     }
-    boot.objects = 0;
+    boot.objects = 1;
 }
 
 static int release_sole_object(zval *global)
@@ -106,15 +106,16 @@ void ox_close_request(void)
     EG(active) = true;
 }
 
-zend_class_entry *ox_new_object_class(uint32_t *cursor)
+void ox_evaluate(zval *out, const char *code, size_t len)
 {
-    for (*cursor = MAX(*cursor, boot.objects); *cursor < OBJECTS.top;) {
-        zend_object *object = OBJECTS.object_buckets[(*cursor)++];
-        if (IS_OBJ_VALID(object)) {
-            return object->ce;
-        }
+    zend_string *source = zend_string_init(code, len, false);
+    zend_op_array *script = zend_compile_string(source, "preset", ZEND_COMPILE_POSITION_AFTER_OPEN_TAG);
+    zend_string_release(source);
+    if (script) {
+        zend_execute(script, out);
+        destroy_op_array(script);
+        efree(script);
     }
-    return NULL;
 }
 
 /* A block that fills a chunk shrinks in place, and its first page keeps the chunk from being freed. */

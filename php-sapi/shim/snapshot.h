@@ -8,8 +8,8 @@ void ox_unpin_boot(void);
 void ox_destruct_request(bool run_destructors);
 void ox_close_request(void);
 
-/* The class of each object made since ox_pin_boot(), by index. NULL past the last. */
-zend_class_entry *ox_new_object_class(uint32_t *cursor);
+/* Runs code as eval() does. May bail out. */
+void ox_evaluate(zval *out, const char *code, size_t len);
 
 /* Leaves this many empty chunks in the heap. May bail out. */
 void ox_reserve_heap(int chunks);

@@ -31,3 +31,14 @@ void ox_watch_top_level(void)
         zend_execute_ex = execute_top_level;
     }
 }
+
+void ox_set_executor(void (*execute)(zend_execute_data *))
+{
+    *(zend_execute_ex == execute_top_level ? &next_execute : &zend_execute_ex) = execute;
+}
+
+bool ox_has_own_executor(void)
+{
+    return (zend_execute_ex == execute_top_level ? next_execute : zend_execute_ex) == execute_ex &&
+           !zend_execute_internal;
+}

@@ -27,13 +27,14 @@ pub mod opcache_lock;
 pub mod output;
 mod request;
 pub mod resident;
+pub mod sensing;
 pub mod snapshot;
 pub mod state;
 pub mod statics;
 pub mod stream;
 mod table;
 pub mod throwable;
-mod user_ini;
+pub mod user_ini;
 pub mod version;
 pub mod wrap;
 

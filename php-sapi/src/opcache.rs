@@ -1,10 +1,11 @@
 //! What OPcache says about its restarts, and its idea of the time.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use crate::engine::{global, host};
 use crate::extension::{IntoValue, Value, contain};
-use crate::{ffi, table};
+use crate::{Bailout, ffi, table};
 
 pub struct Status {
     /// For this request. One that starts while a restart is pending runs uncached.
@@ -82,4 +83,79 @@ pub(crate) fn advance_clock() {
         // SAFETY: the cell is set on the engine's thread only, to a global that lives for ever.
         unsafe { *clock = crate::request_time() as libc::time_t };
     }
+}
+
+/// The setting's own variable, which OPcache reads in place of the ini entry.
+fn variable<T>(name: &str) -> Option<*mut T> {
+    host();
+    // SAFETY: `host` checked the thread. The engine's handlers find a variable in this way.
+    unsafe {
+        let entry =
+            table::find::<ffi::zend_ini_entry>(global!(executor_globals.ini_directives), name)?;
+        Some((*entry).mh_arg2.byte_add((*entry).mh_arg1.addr()).cast())
+    }
+}
+
+thread_local! {
+    /// `opcache.revalidate_freq`, while it is set aside.
+    static CHECK_INTERVAL: Cell<Option<(*mut ffi::zend_long, ffi::zend_long)>> = const { Cell::new(None) };
+}
+
+/// While on, OPcache checks a script each time that it is included, if it checks scripts at all.
+pub(crate) fn check_always(on: bool) {
+    // SAFETY: `variable` has checked the thread, and found a number that lasts for ever.
+    unsafe {
+        if let Some((interval, seconds)) = CHECK_INTERVAL.take() {
+            *interval = seconds;
+        }
+        if on && let Some(interval) = variable::<ffi::zend_long>("opcache.revalidate_freq") {
+            CHECK_INTERVAL.set(Some((interval, interval.replace(0))));
+        }
+    }
+}
+
+/// How soon a request sees that a script has changed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Freshness {
+    /// `None` if it never does.
+    pub check_interval: Option<Duration>,
+    /// A script that is younger is not cached.
+    pub minimum_age: Duration,
+}
+
+/// Ask inside a request, before a script is sensed.
+pub fn freshness() -> Freshness {
+    // SAFETY: `variable` checks the thread, and these settings have these types.
+    unsafe {
+        let is_on = |name| variable::<bool>(name).is_some_and(|flag| *flag);
+        let seconds = |name| {
+            let seconds = variable::<ffi::zend_long>(name).filter(|_| is_on("opcache.enable"));
+            Duration::from_secs(seconds.map_or(0, |seconds| (*seconds).max(0) as u64))
+        };
+        let checks = !is_on("opcache.enable") || is_on("opcache.validate_timestamps");
+        Freshness {
+            check_interval: checks.then(|| seconds("opcache.revalidate_freq")),
+            // It compares whole seconds.
+            minimum_age: match seconds("opcache.file_update_protection") {
+                Duration::ZERO => Duration::ZERO,
+                age => age + Duration::from_secs(1),
+            },
+        }
+    }
+}
+
+/// The real path of the file that `include` would find under this name.
+pub fn resolve_include(name: &[u8]) -> Result<Option<Vec<u8>>, Bailout> {
+    contain(|| {
+        let name = Value::string(name).ok()?;
+        // SAFETY: `name` is a string, and the engine returns one of our own, or null.
+        unsafe {
+            let name = (*name.as_ptr()).value.str_;
+            let resolve = ffi::zend_resolve_path?;
+            let path = crate::extension::guarded(|| resolve(name)).ok()?;
+            let found = (!path.is_null()).then(|| table::bytes(path).to_vec());
+            ffi::ox_release_string(path);
+            found
+        }
+    })
 }

@@ -1,7 +1,7 @@
 //! One request with fresh engine state, from start-up to shutdown.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::ptr::{NonNull, null_mut};
 
 use nix::errno::Errno;
@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use crate::engine::{catch_bailout, global, host};
 use crate::extension::Value;
 use crate::guard::Ending;
+use crate::sensing::{self, Sensor, Subject};
 use crate::{Engine, ffi};
 
 /// What the engine needs to know before it asks the host for anything.
@@ -228,15 +229,89 @@ pub fn repeat_script_end() -> crate::extension::Result<()> {
 impl Engine {
     /// Runs one request. `before_script` is called inside it, once its input has been parsed.
     pub fn run(&mut self, request: &RequestInfo, before_script: impl FnOnce()) -> Outcome {
-        self.run_code(request, before_script, &[])
+        self.run_code(request, before_script, None)
     }
 
-    /// As `run`. If there is any `code`, its pieces run in place of the script.
+    /// As `run`. If there is `code`, it runs in place of the script.
     pub fn run_code(
         &mut self,
         request: &RequestInfo,
         before_script: impl FnOnce(),
-        code: &[std::ffi::CString],
+        code: Option<&CStr>,
+    ) -> Outcome {
+        // SAFETY: `run_with` calls it inside a request, with a C string.
+        self.run_with(request, before_script, |path| unsafe {
+            code.map_or_else(
+                || ffi::ox_execute(path),
+                |code| {
+                    ffi::zend_eval_string_ex(code.as_ptr(), null_mut(), c"bootstrap".as_ptr(), true)
+                        == 0
+                },
+            )
+        })
+    }
+
+    /// Those that earlier requests have left open for later ones.
+    pub fn close_persistent_connections(&mut self) {
+        // SAFETY: `&mut self` proves that this is the engine's thread and that no request runs. The
+        // engine's own shutdown closes them in this state too.
+        let _ = unsafe {
+            catch_bailout(|| {
+                ffi::zend_hash_clean(&raw mut global!(executor_globals.persistent_list))
+            })
+        };
+    }
+
+    /// Runs the script ahead of its request, as [`crate::sensing`] describes. `script` has no
+    /// input. It returns only if the script has been abandoned, or `before_script` has said no.
+    ///
+    /// The caller's stack begins at `stack.end`.
+    pub fn run_ahead(
+        &mut self,
+        script: &RequestInfo,
+        sensor: &'static dyn Sensor,
+        stack: std::ops::Range<usize>,
+        before_script: impl FnOnce() -> bool,
+    ) -> Outcome {
+        crate::user_ini::forget();
+        let is_sensed = &Cell::new(false);
+        let start = || {
+            let note_scripts = || {
+                // SAFETY: this is the engine's thread, and nothing changes a setting meanwhile.
+                let [first, last] = ["auto_prepend_file", "auto_append_file"]
+                    .map(|name| unsafe { crate::table::setting(name) });
+                let files = [first, script.script_real_path, last].into_iter();
+                (files.filter(|file| !file.is_empty())).try_for_each(sensing::read_code)
+            };
+            is_sensed.set(
+                before_script() && sensing::start(sensor).and_then(|()| note_scripts()).is_ok(),
+            );
+        };
+        // SAFETY: `&mut self` proves that this is the engine's thread. The closure is called inside
+        // a request, with a C string, and owns nothing meanwhile.
+        let outcome = unsafe {
+            let own_stack = ffi::ox_swap_stack(ffi::ox_stack_of(stack.end as *mut _, stack.len()));
+            let outcome = self.run_with(script, start, |path| {
+                let returned = is_sensed.get() && ffi::ox_execute(path);
+                let ending = match CURRENT.get().open_error {
+                    Some(_) => Subject::Failure,
+                    None => Subject::Nothing,
+                };
+                sensing::observe(ending, "the end of the script").is_ok() && returned
+            });
+            ffi::ox_swap_stack(own_stack);
+            outcome
+        };
+        sensing::forget();
+        outcome
+    }
+
+    /// `execute` is given the script's path, and returns whether it ran to its end. It may bail out.
+    fn run_with(
+        &mut self,
+        request: &RequestInfo,
+        before_script: impl FnOnce(),
+        execute: impl FnOnce(*const c_char) -> bool + Copy,
     ) -> Outcome {
         // SAFETY: `&mut self` proves that this is the engine's thread and that no request runs.
         // `self.strings` stays untouched until the engine has been made to forget them below.
@@ -251,13 +326,7 @@ impl Engine {
                 crate::opcache_lock::release();
             }
             before_script();
-            run_script(|| match code {
-                [] => ffi::ox_execute(texts.script_real_path),
-                _ => code.iter().all(|piece| {
-                    ffi::zend_eval_string_ex(piece.as_ptr(), null_mut(), c"preset".as_ptr(), true)
-                        == 0
-                }),
-            });
+            run_script(|| execute(texts.script_real_path));
             let _ = catch_bailout(|| ffi::php_request_shutdown(null_mut()));
 
             global!(sapi_globals.server_context) = null_mut();

@@ -19,6 +19,19 @@ thread_local! {
     static CACHE: RefCell<BTreeMap<Vec<u8>, Cached>> = const { RefCell::new(BTreeMap::new()) };
 }
 
+/// The path of a directory's `.user.ini`, unless such files are turned off.
+pub fn file_in(directory: &[u8]) -> Option<Vec<u8>> {
+    crate::engine::host();
+    // SAFETY: `host` has checked the thread, and the setting is copied at once.
+    let name = unsafe { crate::table::setting("user_ini.filename") };
+    (!name.is_empty()).then(|| [directory, b"/", name].concat())
+}
+
+/// Has the next request read the files again.
+pub(crate) fn forget() {
+    CACHE.with_borrow_mut(|cache| cache.values_mut().for_each(|cached| cached.expires = 0.0));
+}
+
 pub(crate) fn apply() -> Result<(), Bailout> {
     let current = CURRENT.get();
     // A resident worker's requests keep the settings of its bootstrap.

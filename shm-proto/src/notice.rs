@@ -27,6 +27,27 @@ pub enum Notice {
     },
     /// A worker cannot return to its snapshot. It has ended its request, and exits.
     Fallback(Fallback),
+    /// A preset has booted.
+    Standing(Standing),
+}
+
+/// Where a preset's snapshot stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    pub holds: Holds,
+    /// The first observation, or whatever has made a snapshot impossible.
+    pub stopped_by: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Holds {
+    WholeBoot,
+    PartOfBoot,
+    /// There is no snapshot, and requests run as in classic mode.
+    Nothing,
 }
 
 /// What a request did that a restore cannot undo. The values index [`Fallback::NAMES`].

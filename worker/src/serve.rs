@@ -3,13 +3,14 @@
 use anyhow::Result;
 use nix::errno::Errno;
 use php_sapi::{Engine, Outcome, opcache_lock};
+use shm_proto::control::Boot;
 use shm_proto::notice::{Level, Notice, log_text};
 use shm_proto::request::Request;
 use shm_proto::routed;
 
 use crate::host::{self, Role, with_exchange};
 use crate::request::{Exchange, with_info};
-use crate::{directory, opcache, resident};
+use crate::{directory, opcache, resident, snapshot};
 
 pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> Result<()> {
     let boot = exchange.boot;
@@ -25,18 +26,38 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
         resident::run_bootstrap(engine, boot, settings);
         return Ok(());
     }
+    if let Some(settings) = snapshot::preset() {
+        return snapshot::serve_preset(engine, boot, settings);
+    }
     with_exchange(Exchange::report_ready);
 
-    let mut opcache = opcache::Watch::default();
-    let mut visit = directory::Visit::default();
+    let mut classic = Classic::default();
     opcache_lock::keep_between_requests();
-    while let Some(encoded) = with_exchange(|it| it.begin_next(opcache_lock::release)).flatten() {
+    while with_exchange(|it| it.begin_next(opcache_lock::release)) == Some(true) {
+        classic.run(&mut engine, boot)?;
+    }
+    Ok(())
+}
+
+/// What a worker remembers from one classic request to the next.
+#[derive(Default)]
+pub(crate) struct Classic {
+    opcache: opcache::Watch,
+    visit: directory::Visit,
+}
+
+impl Classic {
+    /// Runs the running request with fresh engine state, and ends it.
+    pub(crate) fn run(&mut self, engine: &mut Engine, boot: &Boot) -> Result<()> {
+        let encoded = with_exchange(|it| it.encoded())
+            .flatten()
+            .unwrap_or_default();
         let request = Request::decode(&encoded)?;
         if let Some((ticket, upcoming)) = with_exchange(|it| it.place_in_queue()).flatten() {
-            visit.enter(request.head.script_filename, ticket, upcoming);
+            (self.visit).enter(request.head.script_filename, ticket, upcoming);
         }
         let before_script = || {
-            opcache.sample();
+            self.opcache.sample();
             crate::profiler::begin_request();
         };
         let outcome = with_info(&request, boot, |info| engine.run(info, before_script));
@@ -52,8 +73,8 @@ pub(crate) fn run(mut engine: Engine, exchange: Exchange, check_locks: bool) -> 
         if outcome == Outcome::StartupFailed {
             host::exit_at_once(0);
         }
+        Ok(())
     }
-    Ok(())
 }
 
 fn refuse_script(path: &[u8], error: Errno) -> u16 {

@@ -2,10 +2,8 @@
 
 pub mod warmth;
 
-use std::cell::Cell;
-use std::ptr::null_mut;
-
 use crate::engine::{global, host};
+use crate::extension::Value;
 use crate::guard::guard;
 use crate::state::{self, Extension};
 use crate::wrap::Call;
@@ -51,26 +49,12 @@ pub fn reserve_heap(bytes: usize) {
     }
 }
 
-thread_local! {
-    static SHUTDOWN_FUNCTIONS: Cell<*mut ffi::HashTable> = const { Cell::new(null_mut()) };
-}
-
-/// Takes the bootstrap's shutdown functions, for `inherit_shutdown_functions`.
-pub fn bequeath_shutdown_functions() {
-    host();
-    // SAFETY: `host` checked the thread, and the engine takes null for no functions.
-    let functions = unsafe { &mut global!(basic_globals.user_shutdown_function_names) };
-    SHUTDOWN_FUNCTIONS.set(std::mem::take(functions));
-}
-
-/// Gives them to the request that has just begun. The restore brings them back for the next.
-pub fn inherit_shutdown_functions() {
-    host();
-    let functions = SHUTDOWN_FUNCTIONS.take();
-    if !functions.is_null() {
-        // SAFETY: `host` checked the thread, and the table has no other owner.
-        unsafe { global!(basic_globals.user_shutdown_function_names) = functions };
-    }
+/// The value that the code of a PHP file returns.
+pub fn evaluate(source: &str) -> crate::extension::Result<Value> {
+    let code = source.trim_start_matches("<?php");
+    // SAFETY: it reads the slice, and fills in the result.
+    unsafe { Value::made_by(|out| ffi::ox_evaluate(out, code.as_ptr().cast(), code.len())) }
+        .and_then(crate::extension::unless_thrown)
 }
 
 /// Has GMP, and the draw that decides when old sessions are removed, seed themselves again on their

@@ -1,7 +1,7 @@
 //! Sees which classes and patterns a request needs, and loads them outside any request.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CString, c_int};
+use std::ffi::c_int;
 
 use crate::engine::{global, host};
 use crate::guard::{Ending, guard};
@@ -155,31 +155,4 @@ pub fn load_class(name: &[u8]) -> bool {
 pub fn compile_pattern(pattern: &[u8]) -> bool {
     // SAFETY: the closure owns nothing, and the pattern has this length.
     unsafe { attempt_quietly(|| ffi::ox_compile_pattern(pattern.as_ptr().cast(), pattern.len())) }
-}
-
-/// Whether a PHP expression is `true`. `None` if it fails.
-pub fn evaluate(expression: &str) -> Option<bool> {
-    let code = CString::new(expression).ok()?;
-    let mut result = ffi::zval::default();
-    let (code, target) = (code.as_ptr(), &raw mut result);
-    // SAFETY: the closure owns nothing, and both pointers outlive it.
-    unsafe {
-        attempt(|| ffi::zend_eval_string(code, target, c"preset".as_ptr()) == 0)
-            .then(|| u32::from(result.u1.v.type_) == ffi::IS_TRUE)
-    }
-}
-
-/// Whether each object made since `pin_boot` is of a built-in class, or of a named one that
-/// `is_trusted` accepts.
-pub fn new_objects_are(is_trusted: impl Fn(&[u8]) -> bool) -> bool {
-    host();
-    let mut cursor = 0;
-    // SAFETY: `host` checked the thread, and a live object's class is valid.
-    unsafe {
-        std::iter::from_fn(|| ffi::ox_new_object_class(&mut cursor).as_ref()).all(|class| {
-            class.type_ as u32 == ffi::ZEND_INTERNAL_CLASS
-                || (class.ce_flags & ffi::ZEND_ACC_ANON_CLASS == 0
-                    && is_trusted(table::bytes(class.name)))
-        })
-    }
 }

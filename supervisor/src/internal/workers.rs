@@ -24,6 +24,7 @@ fn describe(worker: WorkerStatus) -> Value {
         "pid": worker.pid,
         "generation": worker.generation,
         "memory_bytes": resident_bytes(worker.pid),
+        "snapshot": worker.standing,
         "requests_in_flight": worker.held,
         "requests": requests.collect::<Value>(),
     })

@@ -15,7 +15,8 @@ fn server_info(_: &Call) -> Result<Array> {
         hooks.push(name)?;
     }
     info.set("runtime_hooks", hooks)?;
-    info.set("snapshot", crate::snapshot::is_enabled())?;
+    let has_snapshot = crate::snapshot::is_enabled() || crate::snapshot::preset().is_some();
+    info.set("snapshot", has_snapshot)?;
     Ok(info)
 }
 

@@ -25,7 +25,7 @@ use body::Body;
 pub(crate) use head::{is_event_stream, title_case};
 use response::Response;
 pub(crate) use response::Starved;
-pub(crate) use variables::{visible_headers, visible_value, with_info};
+pub(crate) use variables::{is_request_variable, visible_headers, visible_value, with_info};
 
 /// Encoding this many delays a response by less than a second wake-up of the supervisor costs.
 const FEW_SPANS: usize = 32;
@@ -127,14 +127,14 @@ impl Exchange {
         });
     }
 
-    /// Waits for the next request and makes it the running one. `None` once retired.
-    pub(crate) fn begin_next(&mut self, before_waiting: impl FnOnce()) -> Option<Rc<Vec<u8>>> {
+    /// Waits for the next request and makes it the running one. Returns false once retired.
+    pub(crate) fn begin_next(&mut self, before_waiting: impl FnOnce()) -> bool {
         let offered = (!self.link.sender.is_retired()).then(|| self.take_offered());
         self.running = offered.flatten().or_else(|| {
             before_waiting();
             self.take_by(Sender::next_request)
         });
-        self.encoded()
+        self.running.is_some()
     }
 
     /// The running request's ticket, and one that follows all that have been given out.

@@ -8,6 +8,7 @@ use shm_proto::control::{Boot, Resident};
 use shm_proto::request::Request;
 
 const SERVER_SOFTWARE: &str = concat!("OxPHP/", env!("CARGO_PKG_VERSION"));
+const GATEWAY_INTERFACE: &[u8] = b"CGI/1.1";
 const RESERVED_COOKIE_PREFIX: &[u8] = b"__oxp_";
 
 /// The `Cookie` header without the server's own cookies.
@@ -67,19 +68,51 @@ pub(crate) fn visible_value<'a>(name: &[u8], value: &'a [u8]) -> Option<Cow<'a, 
     }
 }
 
-/// What a bootstrap sees. Worker scripts made for FrankenPHP look for the last one.
+/// Whether a request can set this key of `$_SERVER`, where only the entry file runs.
+pub(crate) fn is_request_variable(key: &[u8]) -> bool {
+    const PREFIXES: [&[u8]; 3] = [b"HTTP_", b"OXPHP_", b"PHP_AUTH_"];
+    // `list` leaves that one out.
+    key != b"HTTP_PROXY" && PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+        || matches!(
+            key,
+            b"AUTH_TYPE"
+                | b"CONTENT_LENGTH"
+                | b"CONTENT_TYPE"
+                | b"HTTPS"
+                | b"PATH_INFO"
+                | b"PHP_SELF"
+                | b"QUERY_STRING"
+                | b"REMOTE_ADDR"
+                | b"REMOTE_PORT"
+                | b"REQUEST_METHOD"
+                | b"REQUEST_SCHEME"
+                | b"REQUEST_TIME"
+                | b"REQUEST_TIME_FLOAT"
+                | b"REQUEST_URI"
+                | b"SERVER_ADDR"
+                | b"SERVER_NAME"
+                | b"SERVER_PORT"
+                | b"SERVER_PROTOCOL"
+        )
+}
+
+/// What a script sees before there is a request.
 pub(super) fn list_for_bootstrap(boot: &Boot, resident: &Resident, variables: &mut Variables) {
     let name = resident.script_name.as_bytes();
-    for (key, value) in [
-        ("SCRIPT_FILENAME", resident.script_filename.as_bytes()),
-        ("SCRIPT_NAME", name),
-        ("PHP_SELF", name),
-        ("REQUEST_URI", b"/"),
-        ("DOCUMENT_ROOT", boot.document_root.as_bytes()),
-        ("SERVER_SOFTWARE", SERVER_SOFTWARE.as_bytes()),
-        ("FRANKENPHP_WORKER", b"1"),
-    ] {
-        variables.add(key.bytes(), value);
+    let mut add = |key: &str, value: &[u8]| variables.add(key.bytes(), value);
+    add("SCRIPT_FILENAME", resident.script_filename.as_bytes());
+    add("SCRIPT_NAME", name);
+    add("DOCUMENT_ROOT", boot.document_root.as_bytes());
+    add("SERVER_SOFTWARE", SERVER_SOFTWARE.as_bytes());
+    if crate::snapshot::preset().is_some() {
+        // With these, it has each key that is the same for all its requests.
+        add("DOCUMENT_URI", name);
+        add("GATEWAY_INTERFACE", GATEWAY_INTERFACE);
+    } else {
+        add("PHP_SELF", name);
+        add("REQUEST_URI", b"/");
+        // Worker scripts made for FrankenPHP look for it.
+        add("FRANKENPHP_WORKER", b"1");
     }
 }
 
@@ -95,7 +128,7 @@ pub(super) fn list(request: &Request, boot: &Boot, variables: &mut Variables) {
     add("DOCUMENT_ROOT", boot.document_root.as_bytes());
     add("SERVER_PROTOCOL", head.protocol);
     add("REQUEST_SCHEME", head.scheme);
-    add("GATEWAY_INTERFACE", b"CGI/1.1");
+    add("GATEWAY_INTERFACE", GATEWAY_INTERFACE);
     add("SERVER_SOFTWARE", SERVER_SOFTWARE.as_bytes());
     add("REMOTE_ADDR", head.remote_addr);
     add("REMOTE_PORT", head.remote_port.to_string().as_bytes());

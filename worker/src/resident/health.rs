@@ -43,7 +43,7 @@ pub(crate) fn exit_reason() -> Option<RecycleReason> {
 
 /// Does nothing outside worker mode.
 pub(crate) fn schedule_exit() {
-    if settings().is_some() {
+    if settings().is_some() || super::is_worker_mode() {
         request_exit(RecycleReason::Scheduled);
     }
 }
@@ -60,7 +60,7 @@ fn exit_because(problem: &str) {
 }
 
 /// Tells the supervisor of a pending exit, once. Returns whether there is one.
-pub(super) fn announce_exit() -> bool {
+pub(crate) fn announce_exit() -> bool {
     if let Some(reason) = EXIT.get().filter(|_| !ANNOUNCED.replace(true)) {
         let memory_bytes = memory::usage() as u64;
         with_exchange(|exchange| {

@@ -13,17 +13,19 @@ use shm_proto::control::{Boot, Resident};
 use shm_proto::notice::{Level, RecycleReason, log_text};
 
 use crate::host::{self, with_exchange};
-use crate::tasks;
-pub(crate) use health::{account_for, exit_reason, schedule_exit};
+use crate::{snapshot, tasks};
+pub(crate) use health::{account_for, announce_exit, exit_reason, schedule_exit};
 pub(crate) use serving::{Progress, sample_opcache, serve, serve_one, serve_tasks};
 
 thread_local! {
     static BOOTSTRAP_ERROR: std::cell::Cell<Option<String>> = const { std::cell::Cell::new(None) };
 }
 
-/// `None` unless this process is a resident worker or an async process.
+/// `None` unless this process is a resident worker or an async process. A preset's requests are
+/// classic ones.
 pub(crate) fn settings() -> Option<&'static Resident> {
-    tasks::process_settings().or(host::boot()?.resident.as_ref())
+    let worker = host::boot()?.resident.as_ref();
+    tasks::process_settings().or(worker.filter(|_| snapshot::preset().is_none()))
 }
 
 /// The server's mode, whatever this process does.
@@ -36,8 +38,11 @@ pub(crate) fn is_enabled() -> bool {
 }
 
 pub(crate) fn install(functions: &Wrapping) {
-    if is_enabled() || host::boot().is_some_and(|boot| boot.tasks.is_some()) {
+    let has_tasks = host::boot().is_some_and(|boot| boot.tasks.is_some());
+    if is_enabled() || has_tasks {
         php_sapi::state::watch(functions);
+    }
+    if is_worker_mode() || has_tasks {
         serving::watch_opcache_reset(functions);
     }
     // In snapshot mode, all garbage is the running request's own.
@@ -63,23 +68,31 @@ pub(crate) fn note_fatal_error(error: &FatalError) {
     }
 }
 
-/// Runs the entry file, which serves requests until this process must end.
-pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident) {
-    php_sapi::state::start_watching();
-    let info = RequestInfo {
+/// The bootstrap as a request that has no input.
+pub(crate) fn script_info<'a>(boot: &'a Boot, settings: &'a Resident) -> RequestInfo<'a> {
+    RequestInfo {
         method: b"GET",
         script_name: settings.script_name.as_bytes(),
         script_filename: settings.script_filename.as_bytes(),
         script_real_path: settings.script_real_path.as_bytes(),
         document_root: boot.document_root.as_bytes(),
         ..RequestInfo::default()
-    };
+    }
+}
+
+/// Runs the entry file, which serves requests until this process must end.
+pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident) {
+    php_sapi::state::start_watching();
+    let info = script_info(boot, settings);
     let (code, file) = match tasks::is_async_process() {
-        true => (tasks::bootstrap_code(settings), info.script_real_path),
-        false => (crate::snapshot::before_bootstrap(), info.script_filename),
+        true => (Some(tasks::bootstrap_code(settings)), info.script_real_path),
+        false => (None, info.script_filename),
     };
+    if snapshot::is_enabled() {
+        snapshot::before_bootstrap();
+    }
     crate::directory::enter(info.script_filename);
-    let outcome = engine.run_code(&info, php_sapi::opcache::find_clock, &code);
+    let outcome = engine.run_code(&info, php_sapi::opcache::find_clock, code.as_deref());
     host::exit_if_forked_by_script();
     if serving::has_begun() {
         // A script that loops by itself leaves the loop to be replaced.

@@ -55,7 +55,7 @@ pub(crate) fn sample_opcache() {
 pub(super) fn watch_opcache_reset(functions: &Wrapping) {
     functions.wrap("opcache_reset", &|call| {
         call.proceed()?;
-        if has_begun() {
+        if has_begun() || snapshot::preset().is_some() {
             with_opcache_watch(opcache::Watch::look);
         }
         Ok(())

@@ -10,6 +10,7 @@
 //! - A thread must have ended when its request has.
 
 mod checkpoint;
+mod cycle;
 mod kept;
 mod libraries;
 mod memory;
@@ -18,9 +19,7 @@ mod process;
 mod randomness;
 mod serving;
 mod vitals;
-mod warmth;
 
-use std::ffi::CString;
 use std::os::fd::RawFd;
 use std::sync::OnceLock;
 
@@ -28,7 +27,8 @@ use php_sapi::wrap::Wrapping;
 use shm_proto::control::Snapshot;
 use shm_proto::notice::Fallback;
 
-use crate::{resident, scheduler};
+use crate::{host, resident, scheduler, tasks};
+pub(crate) use presets::serve as serve_preset;
 pub(crate) use serving::serve;
 
 /// A way in which the process differs from its snapshot after a restore. It is always a bug.
@@ -43,6 +43,7 @@ enum Flaw {
 /// Those that were open before the bootstrap.
 static SERVER_DESCRIPTORS: OnceLock<Vec<RawFd>> = OnceLock::new();
 
+/// `None` unless a user's own bootstrap runs in snapshot mode.
 fn settings() -> Option<Snapshot> {
     resident::settings()?.snapshot
 }
@@ -51,28 +52,33 @@ pub(crate) fn is_enabled() -> bool {
     settings().is_some()
 }
 
+/// `None` unless this process serves an application through a preset.
+pub(crate) fn preset() -> Option<Snapshot> {
+    let snapshot = host::boot()?.resident.as_ref()?.snapshot?;
+    (snapshot.preset.is_some() && !tasks::is_async_process()).then_some(snapshot)
+}
+
 /// Call it in the prototype.
 pub(crate) fn install(functions: &Wrapping) {
-    if is_enabled() {
+    const NO_MEMORY: &str = "a little shared memory is available";
+    if is_enabled() || preset().is_some() {
         (libraries::share_list().and_then(|()| randomness::keep_uniqid_unique(functions)))
-            .expect("a little shared memory is available");
+            .expect(NO_MEMORY);
         crate::process_changes::watch(functions);
+    }
+    if preset().is_some() {
+        presets::install(functions).expect(NO_MEMORY);
     }
 }
 
-/// Returns the code that runs in place of the entry file, if there is any.
-pub(crate) fn before_bootstrap() -> Vec<CString> {
-    let Some(settings) = settings() else {
-        return Vec::new();
-    };
+/// Call it before any code of the application's.
+pub(crate) fn before_bootstrap() {
     scheduler::prepare_for_snapshot();
     // If they cannot be listed, taking the snapshot will say so.
     SERVER_DESCRIPTORS.get_or_init(|| process::descriptors::list().unwrap_or_default());
-    settings.preset.map_or(Vec::new(), presets::code)
 }
 
 /// Call it before the handler.
 pub(crate) fn begin_request() {
     randomness::seed_php();
-    php_sapi::snapshot::inherit_shutdown_functions();
 }

@@ -52,7 +52,7 @@ pub(crate) fn connect(socket: OwnedFd, is_async_process: bool) {
 }
 
 /// What an async process runs in place of an entry file. Its loop follows when that has ended.
-pub(crate) fn bootstrap_code(settings: &Resident) -> Vec<CString> {
+pub(crate) fn bootstrap_code(settings: &Resident) -> CString {
     // In hexadecimal, so that no byte of the path means anything to PHP.
     let path: String = (settings.script_real_path.as_bytes().iter())
         .map(|byte| format!("\\x{byte:02x}"))
@@ -61,7 +61,7 @@ pub(crate) fn bootstrap_code(settings: &Resident) -> Vec<CString> {
         true => ";".into(),
         false => format!("require \"{path}\";"),
     };
-    vec![CString::new(code).expect("it is all printable")]
+    CString::new(code).expect("it is all printable")
 }
 
 pub(crate) fn declare(api: &Declarations) {

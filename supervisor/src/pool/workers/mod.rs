@@ -19,6 +19,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use shm_proto::channel::{Receiver, wake_idle};
 use shm_proto::control::Command;
+use shm_proto::notice::Standing;
 
 use super::Desk;
 use super::backoff::Backoff;
@@ -52,6 +53,8 @@ struct Worker {
     pid: Option<u32>,
     cache: CacheUse,
     spans: Inbox,
+    /// Only with a preset.
+    standing: Option<Standing>,
     /// It has been killed with nothing in it that anybody waits for.
     is_written_off: bool,
 }
@@ -101,6 +104,8 @@ pub(super) struct Workers {
     /// Whether that crew keeps OPcache from restarting.
     pub(super) cache_held_elsewhere: bool,
     turnover: Turnover,
+    /// The last that was logged.
+    standing: Option<Standing>,
 }
 
 impl Workers {
@@ -125,6 +130,7 @@ impl Workers {
             opcache,
             cache_held_elsewhere: false,
             turnover: Turnover::default(),
+            standing: None,
         }
     }
 

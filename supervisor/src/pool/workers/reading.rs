@@ -102,6 +102,7 @@ impl Workers {
                 memory_bytes,
             } => self.on_recycling(turn, seat, reason, memory_bytes),
             Notice::Fallback(reason) => self.on_fallback(turn, seat, reason),
+            Notice::Standing(standing) => self.on_standing(seat, standing),
         }
     }
 }

@@ -1,6 +1,6 @@
-//! What workers in snapshot mode report about their restores.
+//! What workers in snapshot mode report about their snapshots and restores.
 
-use shm_proto::notice::Fallback;
+use shm_proto::notice::{Fallback, Holds, Standing};
 
 use super::leaving::Departure;
 use super::{Worker, Workers};
@@ -24,6 +24,37 @@ impl Workers {
             .iter_mut()
             .flatten()
             .for_each(Worker::observe_restores);
+    }
+
+    /// Workers boot alike, so only news is logged.
+    pub(super) fn on_standing(&mut self, seat: usize, standing: Standing) {
+        if self.standing.as_ref() != Some(&standing) {
+            let Standing {
+                stopped_by,
+                file,
+                line,
+                ..
+            } = &standing;
+            match standing.holds {
+                Holds::WholeBoot => tracing::info!("The snapshot holds the whole boot"),
+                Holds::PartOfBoot => tracing::info!(
+                    stopped_by,
+                    file,
+                    line,
+                    "The snapshot holds a part of the boot; the rest runs in each request"
+                ),
+                Holds::Nothing => tracing::warn!(
+                    stopped_by,
+                    file,
+                    line,
+                    "There is no snapshot; the whole boot runs in each request"
+                ),
+            }
+            self.standing = Some(standing.clone());
+        }
+        if let Some(worker) = &mut self.seats[seat] {
+            worker.standing = Some(standing);
+        }
     }
 
     pub(super) fn on_fallback(&mut self, turn: &Turn, seat: usize, reason: Fallback) {

@@ -147,6 +147,7 @@ impl Workers {
             pid: None,
             spans: Default::default(),
             cache: CacheUse::None,
+            standing: None,
             is_written_off: false,
         });
         self.vacated.remove(&slot);

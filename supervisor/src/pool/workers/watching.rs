@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use shm_proto::control::{Command, Occupation};
+use shm_proto::notice::Standing;
 
 use super::turnover::CacheUse;
 use super::{State, Worker, Workers};
@@ -40,6 +41,7 @@ pub struct WorkerStatus {
     pub oldest: Duration,
     /// The oldest first, as many as were asked for.
     pub requests: Vec<Running>,
+    pub standing: Option<Standing>,
 }
 
 impl Workers {
@@ -172,6 +174,7 @@ impl Workers {
                     bytes => bytes,
                 },
                 requests: flights.describe_held(seat, max_requests),
+                standing: worker.standing.clone(),
                 finished: flights.finished_by(seat),
                 held: flights.held_by(seat),
                 oldest: flights.oldest_held(seat, now),

@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 
 use php_sapi::snapshot::warmth as engine;
 
-use super::kept::Kept;
-use super::presets;
-use super::process::descriptors::{self, Descriptors};
+use crate::snapshot::kept::Kept;
 
 const MAX_LESSON_BYTES: usize = 1 << 20;
 const MAX_LESSONS: usize = 1 << 14;
@@ -22,7 +20,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Hash)]
 enum Kind {
-    Step,
     Class,
     Pattern,
 }
@@ -73,37 +70,17 @@ impl Warmth {
         self.lessons.push((kind, start, self.texts.len()))
     }
 
-    /// Does the preset's steps and the lessons, with the bootstrap's state in the engine. Returns
-    /// false at one that must be taken back: restore, and call it again.
+    /// Returns false at a lesson that must be taken back: restore, and call it again.
     pub(super) fn apply(&mut self) -> io::Result<bool> {
-        let open = descriptors::list()?;
-        let no_connection = || {
-            descriptors::list().is_ok_and(|now| now == open || Descriptors::record(&open).is_ok())
-        };
-        let rejected = &mut self.rejected;
-        let mut attempt = |key, work: &mut dyn FnMut() -> bool| -> io::Result<bool> {
-            let fine = rejected.contains(&key) || work();
-            if !fine {
-                rejected.push(key)?;
-            }
-            Ok(fine)
-        };
-        let (mut step, mut more) = (0usize, true);
-        while more {
-            let mut work =
-                || presets::warm_up(step).map(|exists| more = exists).is_some() && no_connection();
-            if !attempt(key(Kind::Step, &step.to_ne_bytes()), &mut work)? {
-                return Ok(false);
-            }
-            step += 1;
-        }
         for &(kind, start, end) in self.lessons.iter() {
             let text = &self.texts[start..end];
-            let mut work = || match kind {
-                Kind::Class => engine::load_class(text) && no_connection(),
-                _ => engine::compile_pattern(text),
-            };
-            if !attempt(key(kind, text), &mut work)? {
+            let fine = self.rejected.contains(&key(kind, text))
+                || match kind {
+                    Kind::Class => engine::load_class(text),
+                    Kind::Pattern => engine::compile_pattern(text),
+                };
+            if !fine {
+                self.rejected.push(key(kind, text))?;
                 return Ok(false);
             }
         }

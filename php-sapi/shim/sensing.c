@@ -1,0 +1,172 @@
+#include "shim.h"
+
+#include <ext/spl/spl_directory.h>
+#include <zend_exceptions.h>
+#include <zend_interfaces.h>
+
+zval *ox_operand(zend_execute_data *frame, const zend_op *opline, bool second)
+{
+    return second ? zend_get_zval_ptr(opline, opline->op2_type, &opline->op2, frame)
+                  : zend_get_zval_ptr(opline, opline->op1_type, &opline->op1, frame);
+}
+
+zval *ox_element_at(HashTable *array, uint32_t position)
+{
+    return ZEND_HASH_ELEMENT(array, position);
+}
+
+#if PHP_VERSION_ID >= 80400
+const zend_function *ox_frameless_function(const zend_op *opline)
+{
+    return ZEND_FLF_FUNC(opline);
+}
+#endif
+
+bool ox_sends_result_as(const zend_op *call, uint32_t number)
+{
+    const zend_op *send = call + 1, *outer = call + 2;
+    bool sends = send->opcode == ZEND_SEND_VAR || send->opcode == ZEND_SEND_VAR_NO_REF_EX ||
+                 send->opcode == ZEND_SEND_VAL || send->opcode == ZEND_SEND_VAL_EX;
+    return sends && call->result_type != IS_UNUSED && send->op1_type == call->result_type &&
+           send->op1.var == call->result.var && send->op2_type == IS_UNUSED && send->op2.num == number &&
+           (outer->opcode == ZEND_DO_ICALL || outer->opcode == ZEND_DO_FCALL ||
+            outer->opcode == ZEND_DO_FCALL_BY_NAME);
+}
+
+void ox_skip_call(zend_execute_data *execute_data, zval *result)
+{
+    zend_execute_data *call = EX(call);
+    EX(call) = call->prev_execute_data;
+    zend_vm_stack_free_args(call);
+    zend_vm_stack_free_call_frame(call);
+    if (EX(opline)->result_type == IS_UNUSED) {
+        zval_ptr_dtor(result);
+    } else {
+        ZVAL_COPY_VALUE(EX_VAR(EX(opline)->result.var), result);
+    }
+    EX(opline)++;
+}
+
+void ox_fetch_constant_again(const zend_constant *constant)
+{
+    zend_execute_data *execute_data = EG(current_execute_data);
+    if (execute_data && ZEND_USER_CODE(EX(func)->type) && EX(opline)->opcode == ZEND_FETCH_CONSTANT) {
+        ZVAL_COPY(EX_VAR(EX(opline)->result.var), &constant->value);
+    }
+}
+
+void ox_path_of_file_info(zval *out, zval *object)
+{
+    zend_call_method_with_0_params(Z_OBJ_P(object), spl_ce_SplFileInfo, NULL, "getpathname", out);
+}
+
+void ox_fill_object(zend_object *object, zval *fill)
+{
+    zval argument, made, *value;
+    zend_string *name;
+    ZVAL_OBJ(&argument, object);
+    call_user_function(NULL, NULL, fill, &made, 1, &argument);
+    if (EG(exception)) {
+        zend_exception_error(EG(exception), E_ERROR);
+        zend_bailout();
+    }
+    if (Z_TYPE(made) == IS_OBJECT && Z_OBJCE(made) == object->ce) {
+        zend_object *source = Z_OBJ(made);
+        for (int i = 0; i < object->ce->default_properties_count; i++) {
+            zval own = object->properties_table[i];
+            object->properties_table[i] = source->properties_table[i];
+            source->properties_table[i] = own;
+        }
+        if (source->properties) {
+            ZEND_HASH_FOREACH_STR_KEY_VAL(source->properties, name, value) {
+                if (name && Z_TYPE_P(value) != IS_INDIRECT) {
+                    Z_TRY_ADDREF_P(value);
+                    zend_hash_update(zend_std_get_properties(object), name, value);
+                }
+            } ZEND_HASH_FOREACH_END();
+        }
+        GC_ADD_FLAGS(source, IS_OBJ_DESTRUCTOR_CALLED);
+    }
+    zval_ptr_dtor(&made);
+    OBJ_RELEASE(object);
+}
+
+void ox_call_when_closed(rsrc_dtor_func_t closed)
+{
+    static int type;
+    if (!type) {
+        type = zend_register_list_destructors_ex(closed, NULL, "oxphp", ox_module->module_number);
+    }
+    zend_register_resource(NULL, type);
+}
+
+static void build(const char *name)
+{
+    zend_auto_global *variable = zend_hash_str_find_ptr(CG(auto_globals), name, strlen(name));
+    variable->auto_global_callback(variable->name);
+}
+
+static void import_nothing(zval *array)
+{
+}
+
+HashTable *ox_read_input(const char *authorization)
+{
+    zval *input = PG(http_globals), *server = &input[TRACK_VARS_SERVER];
+    zval *variable = zend_hash_find(&EG(symbol_table), ZSTR_KNOWN(ZEND_STR_AUTOGLOBAL_SERVER));
+    zval own_server = *server, own_variable;
+    zend_llist headers = SG(sapi_headers).headers;
+    void (*import_environment)(zval *) = php_import_environment_variables;
+
+    for (int i = 0; i <= TRACK_VARS_FILES; i++) {
+        if (i != TRACK_VARS_ENV) {
+            ZVAL_UNDEF(&input[i]);
+        }
+    }
+    PG(during_request_startup) = true;
+    php_handle_auth_data(authorization);
+    sapi_activate();
+    SG(sapi_headers).headers = headers;
+    build("_GET");
+    build("_POST");
+    build("_COOKIE");
+    build("_FILES");
+    build("_REQUEST");
+
+    ZVAL_COPY_VALUE(&own_variable, variable);
+    ZVAL_NULL(variable);
+    php_import_environment_variables = import_nothing;
+    build("_SERVER");
+    php_import_environment_variables = import_environment;
+    HashTable *variables = Z_ARRVAL_P(server);
+    ZVAL_COPY_VALUE(variable, &own_variable);
+    *server = own_server;
+    PG(during_request_startup) = false;
+    return variables;
+}
+
+#ifdef ZEND_CHECK_STACK_LIMIT
+ox_stack ox_stack_of(void *base, size_t size)
+{
+    size = EG(max_allowed_stack_size) > 0 ? MIN(size, (size_t) EG(max_allowed_stack_size)) : size;
+    return (ox_stack){base, EG(stack_limit) ? zend_call_stack_limit(base, size, EG(reserved_stack_size)) : NULL};
+}
+
+ox_stack ox_swap_stack(ox_stack stack)
+{
+    ox_stack previous = {EG(stack_base), EG(stack_limit)};
+    EG(stack_base) = stack.base;
+    EG(stack_limit) = stack.limit;
+    return previous;
+}
+#else
+ox_stack ox_stack_of(void *base, size_t size)
+{
+    return (ox_stack){0};
+}
+
+ox_stack ox_swap_stack(ox_stack stack)
+{
+    return stack;
+}
+#endif
