@@ -58,7 +58,7 @@ bench: bench-deps release
 
 # `make bench` in Debian unstable. Needs root.
 bench-current: tree-deps
-	tests/on-debian sid make bench ONLY=$(ONLY) ROUNDS=$(ROUNDS) DURATION=$(DURATION)
+	tests/on-debian sid make bench ONLY='$(ONLY)' ROUNDS=$(ROUNDS) DURATION=$(DURATION)
 
 # Needs root, and no Docker engine.
 check-dockerfile:

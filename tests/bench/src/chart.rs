@@ -7,8 +7,8 @@ pub struct Bar {
     pub goal: f64,
 }
 
-const LEFT: f64 = 150.0;
-const PLOT_WIDTH: f64 = 520.0;
+const LEFT: f64 = 180.0;
+const PLOT_WIDTH: f64 = 490.0;
 const TOP: usize = 50;
 const ROW: usize = 22;
 

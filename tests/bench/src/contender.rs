@@ -3,18 +3,23 @@
 use std::fmt;
 use std::path::Path;
 
-use test_support::{Endpoint, Peer, PeerOptions, Process, Server};
+use test_support::{Endpoint, Peer, PeerOptions, Process, Server, ServerBuilder};
 
-use crate::setting;
 use crate::stage::Stage;
 use crate::workloads::{Content, Workload};
+use crate::{application, setting};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contender {
     Oxphp,
     /// Our HTTP layer with no PHP behind it: the ceiling.
     Stub,
+    /// An application through its front controller, in place of its preset.
+    Classic,
+    /// An application in a worker that resets nothing: the ceiling of a preset.
+    Resident,
     NginxFpm,
+    NginxFpmPreload,
     Apache,
     Unit,
     /// With a hop between processes, like ours.
@@ -58,7 +63,10 @@ impl Contender {
         match self {
             Self::Oxphp => "oxphp",
             Self::Stub => "oxphp, EXECUTOR=stub",
+            Self::Classic => "oxphp, classic mode",
+            Self::Resident => "oxphp, nothing reset",
             Self::NginxFpm => "nginx + PHP-FPM",
+            Self::NginxFpmPreload => "nginx + PHP-FPM, preload",
             Self::Apache => "Apache + mod_php",
             Self::Unit => "NGINX Unit",
             Self::SwooleProcess => "Swoole, process mode",
@@ -73,7 +81,7 @@ impl Contender {
             Self::Unit => Some("UNITD"),
             Self::SwooleProcess | Self::SwooleBase => Some("SWOOLE_EXTENSION"),
             Self::Workerman => Some("WORKERMAN_AUTOLOAD"),
-            Self::Oxphp | Self::Stub | Self::NginxFpm | Self::Apache => None,
+            _ => None,
         }
     }
 
@@ -110,6 +118,21 @@ impl Contender {
             .collect()
     }
 
+    fn in_its_mode(self, builder: ServerBuilder, workload: &Workload) -> ServerBuilder {
+        let worker = |builder: ServerBuilder, entry| {
+            (builder.env("WORKER_MODE_ENABLED", "true")).env("ENTRY_FILE", entry)
+        };
+        match (self, workload.content, workload.bootstrap) {
+            (Self::Oxphp, Content::Application { .. }, _) => {
+                builder.env("APP_PRESET", workload.name)
+            }
+            (Self::Oxphp, _, Some(bootstrap)) => worker(builder, bootstrap),
+            (Self::Classic, ..) => builder.env("ENTRY_FILE", "index.php"),
+            (Self::Resident, ..) => worker(builder, application::RESIDENT),
+            _ => builder,
+        }
+    }
+
     pub fn start(self, oxphp: &Path, stage: &Stage, workers: Workers) -> Entrant {
         let options = PeerOptions {
             php_workers: workers.php,
@@ -117,6 +140,10 @@ impl Contender {
             protocol: stage.workload.protocol,
             tls: stage.certificate.clone(),
             gzip_level: stage.workload.gzip_level,
+            php_settings: match self {
+                Self::NginxFpmPreload => application::preload_settings(&stage.site),
+                _ => Vec::new(),
+            },
         };
         let peer = |peer: Peer| (peer.masters(), Box::new(peer) as Box<dyn Endpoint>);
         let ours = |executor| {
@@ -130,14 +157,7 @@ impl Contender {
             if let Some(tls) = &options.tls {
                 builder = builder.env("TLS_CERT", &tls.chain).env("TLS_KEY", &tls.key);
             }
-            if let (Self::Oxphp, Some(bootstrap)) = (self, stage.workload.bootstrap) {
-                builder = builder
-                    .env("WORKER_MODE_ENABLED", "true")
-                    .env("ENTRY_FILE", bootstrap);
-            }
-            if let (Self::Oxphp, Content::Application(_)) = (self, stage.workload.content) {
-                builder = builder.env("APP_PRESET", stage.workload.name);
-            }
+            let builder = self.in_its_mode(builder, stage.workload);
             let server = builder.start_on(&stage.site);
             (
                 vec![server.supervisor()],
@@ -151,9 +171,9 @@ impl Contender {
             peer(Peer::php_server(&stage.site, &arguments, workers.php))
         };
         let (masters, server) = match self {
-            Self::Oxphp => ours("sapi"),
+            Self::Oxphp | Self::Classic | Self::Resident => ours("sapi"),
             Self::Stub => ours("stub"),
-            Self::NginxFpm => peer(Peer::nginx_fpm(&stage.site, &options)),
+            Self::NginxFpm | Self::NginxFpmPreload => peer(Peer::nginx_fpm(&stage.site, &options)),
             Self::Apache => peer(Peer::apache(&stage.site, &options)),
             Self::Unit => peer(Peer::unit(copy.as_ref(), &stage.site, &options)),
             Self::SwooleProcess => php_server("extension", "greet-swoole.php", "SWOOLE_PROCESS"),

@@ -1,9 +1,10 @@
 //! Compares `oxphp` with other PHP servers on this machine and prints one table.
 //!
-//! `bench PATH_TO_OXPHP` reads `ONLY` (workload names, comma-separated), `ROUNDS`, `DURATION`
-//! (seconds a run) and `CHART` (an SVG file to write) from the environment. A missed target is
-//! reported, but is not an error.
+//! `bench PATH_TO_OXPHP` reads `ONLY` (names such as `laravel` or titles such as `laravel page`,
+//! comma-separated), `ROUNDS`, `DURATION` (seconds a run) and `CHART` (an SVG file to write) from
+//! the environment. A missed target is reported, but is not an error.
 
+mod application;
 mod chart;
 mod contender;
 mod contest;
@@ -22,7 +23,7 @@ use solo::SOLOS;
 use table::Table;
 use workloads::WORKLOADS;
 
-const MIN_ROUNDS: u32 = 3;
+const DEFAULT_ROUNDS: u32 = 3;
 const DEFAULT_SECONDS: u32 = 4;
 
 fn main() -> ExitCode {
@@ -39,8 +40,8 @@ fn run() -> Result<(), String> {
     let oxphp = env::args().nth(1).ok_or("usage: bench PATH_TO_OXPHP")?;
     let settings = Settings {
         oxphp: std::fs::canonicalize(&oxphp).map_err(|error| format!("{oxphp}: {error}"))?,
-        rounds: number("ROUNDS", MIN_ROUNDS, MIN_ROUNDS)? as usize,
-        seconds: number("DURATION", 1, DEFAULT_SECONDS)?,
+        rounds: number("ROUNDS", DEFAULT_ROUNDS)? as usize,
+        seconds: number("DURATION", DEFAULT_SECONDS)?,
     };
 
     let wanted = selected_names()?;
@@ -54,12 +55,16 @@ fn run() -> Result<(), String> {
             failed.push(title);
         }
     };
-    for workload in WORKLOADS.iter().filter(|each| wanted.contains(&each.name)) {
+    let is_wanted = |name: &str| wanted.iter().any(|each| each == name);
+    for workload in WORKLOADS
+        .iter()
+        .filter(|each| is_wanted(each.name) || is_wanted(&each.title()))
+    {
         attempt(workload.title(), &|table| {
             table.add(workload, &contest::hold(workload, &settings));
         });
     }
-    for solo in SOLOS.iter().filter(|each| wanted.contains(&each.name)) {
+    for solo in SOLOS.iter().filter(|each| is_wanted(each.name)) {
         attempt(solo.name.to_owned(), &|table| {
             table.add_findings(solo.name, solo.measure(&settings));
         });
@@ -84,26 +89,29 @@ fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn number(name: &str, least: u32, default: u32) -> Result<u32, String> {
+fn number(name: &str, default: u32) -> Result<u32, String> {
     let Some(text) = setting(name) else {
         return Ok(default);
     };
-    let value = text.parse().ok().filter(|value| *value >= least);
-    value.ok_or_else(|| format!("{name} must be a number of at least {least}, not `{text}`"))
+    let value = text.parse().ok().filter(|value| *value > 0);
+    value.ok_or_else(|| format!("{name} must be a positive number, not `{text}`"))
 }
 
-fn selected_names() -> Result<Vec<&'static str>, String> {
+fn selected_names() -> Result<Vec<String>, String> {
     let mut known: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
     known.dedup();
     known.extend(SOLOS.iter().map(|solo| solo.name));
     let only = setting("ONLY").unwrap_or_else(|| known.join(","));
     let wanted: Vec<&str> = only.split(',').map(str::trim).collect();
-    if let Some(unknown) = wanted.iter().find(|name| !known.contains(name)) {
+    let is_title = |name: &str| WORKLOADS.iter().any(|each| each.title() == name);
+    if let Some(unknown) = wanted
+        .iter()
+        .find(|name| !known.contains(name) && !is_title(name))
+    {
         return Err(format!(
             "no workload `{unknown}`; choose from {}",
             known.join(", ")
         ));
     }
-    known.retain(|name| wanted.contains(name));
-    Ok(known)
+    Ok(wanted.into_iter().map(str::to_owned).collect())
 }

@@ -6,6 +6,7 @@ use test_support::{
     Certificate, Endpoint, MariaDb, Peer, PeerOptions, Request, Site, SiteBuilder, WordPress,
 };
 
+use crate::application;
 use crate::workloads::{Content, Workload};
 
 pub struct Stage {
@@ -31,13 +32,8 @@ impl Stage {
                 upload = Some(site.write("../upload.bin", filler(size)));
                 (site, "/upload.php")
             }
-            Content::Application(target) => {
-                let site = Site::builder().app(workload.name);
-                // As Laravel advises for production. Symfony builds its caches in the first request.
-                match workload.name {
-                    "laravel" => (site.prepare(&["artisan", "optimize"]).build(), target),
-                    _ => (site.build(), target),
-                }
+            Content::Application { target, observes } => {
+                (application::deploy(workload.name, target, observes), target)
             }
             Content::WordPress => {
                 let wordpress = WordPress::unpack();

@@ -40,7 +40,7 @@ impl Table {
     pub fn add(&mut self, workload: &Workload, standings: &[Standing]) {
         let rows = standings
             .iter()
-            .map(|standing| row(workload, standing, &standings[0]));
+            .map(|standing| row(workload, standing, standings));
         self.rows.extend(rows);
         let ours = standings.iter().find(|it| it.contender == Contender::Oxphp);
         let ratio_of = |figure| ratio(ours.expect("we take part"), &standings[0], figure);
@@ -92,7 +92,10 @@ impl Table {
     }
 }
 
-fn row(workload: &Workload, standing: &Standing, baseline: &Standing) -> Row {
+fn row(workload: &Workload, standing: &Standing, all: &[Standing]) -> Row {
+    let baseline = &all[0];
+    let is_behind_classic = (all.iter().filter(|it| it.contender == Contender::Classic))
+        .any(|classic| ratio(standing, classic, |sample| sample.per_second) < 1.0);
     let typical = |figure: fn(&Sample) -> f64| median(standing.samples.iter().map(figure));
     let ratio_of = |figure| ratio(standing, baseline, figure);
     let (ratio, target, is_met) = match workload.target {
@@ -119,6 +122,8 @@ fn row(workload: &Workload, standing: &Standing, baseline: &Standing) -> Row {
             target,
             format!("missed: {own_bytes} bytes against {base_bytes}"),
         )
+    } else if is_behind_classic {
+        (target, "missed: slower than classic mode".to_owned())
     } else {
         (target, verdict(is_met).to_owned())
     };

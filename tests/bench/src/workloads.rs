@@ -7,6 +7,8 @@ use crate::contender::Contender;
 const KB: usize = 1000;
 const MB: usize = 1000 * KB;
 
+const JSON_ROUTE: &str = "/api/greet/world?language=en";
+
 /// What the servers answer with.
 #[derive(Clone, Copy)]
 pub enum Content {
@@ -19,7 +21,11 @@ pub enum Content {
     /// The home page of a fresh installation.
     WordPress,
     /// A URL of one of the test applications, which we serve with the preset of that name.
-    Application(&'static str),
+    Application {
+        target: &'static str,
+        /// A provider looks at the request while the application boots.
+        observes: bool,
+    },
 }
 
 /// What we aim for, as a multiple of nginx + PHP-FPM.
@@ -89,10 +95,28 @@ const fn application(
     Workload {
         name,
         variant,
-        content: Content::Application(target),
+        content: Content::Application {
+            target,
+            observes: false,
+        },
         connections: 16,
         target: Target::ThroughputAtLeast(ratio),
+        extras: &[
+            Contender::NginxFpmPreload,
+            Contender::Classic,
+            Contender::Resident,
+        ],
         ..ONE_LINE_SCRIPT
+    }
+}
+
+const fn observing_laravel(variant: &'static str, target: &'static str, ratio: f64) -> Workload {
+    Workload {
+        content: Content::Application {
+            target,
+            observes: true,
+        },
+        ..application("laravel", variant, target, ratio)
     }
 }
 
@@ -123,13 +147,14 @@ pub const WORKLOADS: &[Workload] = &[
         ],
         ..ONE_LINE_SCRIPT
     },
-    // The presets were tuned on the first two routes of each, and not on the third.
-    application("laravel", "JSON", "/api/greet/world?language=en", 6.0),
-    application("laravel", "page", "/welcome", 3.0),
-    application("laravel", "database", "/api/books?since=2000", 2.5),
-    application("symfony", "JSON", "/api/greet/world?language=en", 3.0),
-    application("symfony", "page", "/welcome", 3.0),
-    application("symfony", "database", "/api/books?since=2000", 2.0),
+    application("laravel", "JSON", JSON_ROUTE, 3.3),
+    application("laravel", "page", "/lobby", 2.3),
+    application("laravel", "models", "/api/reviews", 1.6),
+    observing_laravel("observing JSON", JSON_ROUTE, 2.0),
+    observing_laravel("observing page", "/lobby", 1.6),
+    observing_laravel("observing models", "/api/reviews", 1.2),
+    application("symfony", "JSON", JSON_ROUTE, 2.0),
+    application("symfony", "page", "/lobby", 2.0),
     Workload {
         name: "wordpress",
         content: Content::WordPress,

@@ -6,7 +6,7 @@ use super::Finding;
 use super::pairs::Comparison;
 use crate::contest::Settings;
 use crate::stage::Stage;
-use crate::workloads::{WORKLOADS, Workload};
+use crate::workloads::{Content, WORKLOADS, Workload};
 
 const MAX_LOSS: f64 = 0.05;
 
@@ -38,7 +38,16 @@ fn compare(builder: &ServerBuilder, workload: &'static Workload, settings: &Sett
 pub fn run(builder: ServerBuilder, settings: &Settings) -> Vec<Finding> {
     let laravel = WORKLOADS
         .iter()
-        .filter(|workload| workload.name == "laravel");
+        .filter(|workload| workload.name == "laravel")
+        .filter(|workload| {
+            matches!(
+                workload.content,
+                Content::Application {
+                    observes: false,
+                    ..
+                }
+            )
+        });
     laravel
         .map(|workload| compare(&builder, workload, settings))
         .collect()

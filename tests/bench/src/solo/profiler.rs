@@ -9,8 +9,7 @@ use crate::stage::Stage;
 use crate::workloads::WORKLOADS;
 
 pub fn run(builder: ServerBuilder, settings: &Settings) -> Vec<Finding> {
-    let is_page = |title: String| title.starts_with("laravel") && title.contains("page");
-    let workload = WORKLOADS.iter().find(|it| is_page(it.title()));
+    let workload = WORKLOADS.iter().find(|it| it.title() == "laravel page");
     let stage = Stage::set_up(workload.expect("Laravel has a page"));
     let plain = (builder.env("APP_PRESET", "laravel")).env("TOKIO_WORKERS", "1");
     let compare = |subject, is_profiled: bool| {

@@ -48,6 +48,8 @@ pub struct PeerOptions {
     pub protocol: Protocol,
     pub tls: Option<Certificate>,
     pub gzip_level: Option<u8>,
+    /// Each a `name=value` that PHP-FPM takes over the site's php.ini.
+    pub php_settings: Vec<String>,
 }
 
 impl Default for PeerOptions {
@@ -58,6 +60,7 @@ impl Default for PeerOptions {
             protocol: Protocol::Http1,
             tls: None,
             gzip_level: None,
+            php_settings: Vec::new(),
         }
     }
 }

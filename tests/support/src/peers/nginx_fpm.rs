@@ -40,6 +40,7 @@ impl Peer {
         let mut fpm = services.command(&format!("php-fpm{}", *PHP_VERSION));
         fpm.arg("--fpm-config")
             .arg(config)
+            .args(options.php_settings.iter().flat_map(|it| ["-d", it]))
             .envs(php_environment(site));
         services.start(&mut fpm, || UnixStream::connect(&socket).is_ok());
 
