@@ -34,7 +34,9 @@ fn overlapping_requests_get_their_trees_and_a_killed_one_its_root() {
         for (id, pending) in pending {
             let response = pending.finish().assert_status(200);
             let trace = collector.trace_of(&response).without_files();
-            assert_eq!(trace.outline(), TREE);
+            // Current Laravel connects the newer way where PHP has it.
+            let outline = trace.outline().replace("PDO::connect", "PDO::__construct");
+            assert_eq!(outline, TREE);
             assert_eq!(trace.root.name, format!("GET /api/orders/{id}"));
             assert_eq!(trace.span("order").attributes["order.id"], id.to_string());
             let query = trace
