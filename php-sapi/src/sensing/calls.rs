@@ -14,6 +14,15 @@ use crate::{Bailout, builtin, ffi};
 /// Their handlers look at the request, or at settings that sensing changes for a while.
 const OBSERVING_SETTINGS: [&[u8]; 2] = [b"zlib.", b"opcache."];
 
+/// Opening these reads and changes nothing. Writing to one is an observation.
+const UNREAD_STREAMS: [&[u8]; 5] = [
+    b"php://output",
+    b"php://memory",
+    b"php://temp",
+    b"php://stdout",
+    b"php://stderr",
+];
+
 /// A call with its arguments in place.
 pub(super) struct Call<'a> {
     pub(super) function: *const ffi::zend_function,
@@ -108,6 +117,7 @@ pub(super) unsafe fn check(call: &Call) -> Result<(), Bailout> {
                 read_if(path_of(call.this)?.as_deref(), reading)
             }
             Use::Reads(reading) => read_if(first.filter(|_| !may_search(call)), reading),
+            Use::Open if first.is_some_and(|url| UNREAD_STREAMS.contains(&url)) => Ok(()),
             Use::Open => {
                 let only_reads = matches!(text(argument(1)), Some(b"r" | b"rb" | b"rt"));
                 read_if(
