@@ -38,6 +38,9 @@ void ox_skip_call(zend_execute_data *execute_data, zval *result)
     zend_execute_data *call = EX(call);
     EX(call) = call->prev_execute_data;
     zend_vm_stack_free_args(call);
+    if (ZEND_CALL_INFO(call) & ZEND_CALL_RELEASE_THIS) {
+        OBJ_RELEASE(Z_OBJ(call->This));
+    }
     zend_vm_stack_free_call_frame(call);
     if (EX(opline)->result_type == IS_UNUSED) {
         zval_ptr_dtor(result);

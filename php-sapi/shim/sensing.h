@@ -1,6 +1,5 @@
 /* For a script that runs ahead of its request. Include it through shim.h. */
 
-#include <ext/date/php_date.h>
 #include <zend_observer.h>
 #include <zend_vm.h>
 
@@ -14,7 +13,7 @@ const zend_function *ox_frameless_function(const zend_op *opline);
 /* Whether the result of this call is sent as that argument of another, which then runs. */
 bool ox_sends_result_as(const zend_op *call, uint32_t number);
 
-/* Moves the frame past the call that it is about to make, and takes over `result`. */
+/* Moves the frame past the call that it is about to make, and takes over `result`. May bail out. */
 void ox_skip_call(zend_execute_data *frame, zval *result);
 
 /* If the running instruction fetches a constant, gives it this one's present value. */

@@ -46,7 +46,7 @@ pub(super) enum Use {
     Glob,
 }
 
-fn section(name: &str) -> Use {
+pub(super) fn section(name: &str) -> Use {
     match name {
         "nothing" => Use::Nothing,
         "request" => Use::Observes(Subject::Request),

@@ -9,16 +9,18 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 
+use super::builtins::{self, Use};
 use super::instructions::Next;
 use super::values::{function_name, object};
 use super::{Subject, observe, sensor};
 use crate::engine::{bail_out, catch_bailout};
-use crate::extension::{Value, contain};
-use crate::{Bailout, ffi, table};
+use crate::extension::{Key, Value, contain};
+use crate::{Bailout, builtin, ffi, table};
 
 /// Its values go with PHP's heap.
 struct Deferred {
     object: *mut ffi::zend_object,
+    subject: Subject,
     own_handlers: *const ffi::zend_object_handlers,
     /// The object points to these until it is filled in.
     _traps: Box<ffi::zend_object_handlers>,
@@ -32,11 +34,12 @@ thread_local! {
     static DEFERRED: RefCell<Vec<Deferred>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Names the static methods to defer, until the engine's request ends.
+/// Names the static methods and constructors to defer, until the engine's request ends.
 ///
-/// `methods` is an array whose keys are `Class::method`. When such a method is called without
-/// arguments, its value is called with the name of the called class. It returns null to let the
-/// call happen, or a closure. At delivery that is given the empty object, and either sets it up, or
+/// `methods` is an array whose keys are `Class::method`. Each value is a pair: the section of
+/// `builtins.txt` that names what the method observes, and a closure. In place of the method, that
+/// is called with the name of the class and the arguments. It returns null to let the call happen,
+/// or another closure. At delivery that one is given the empty object, and either sets it up, or
 /// returns an object of the same class whose properties it is to take.
 pub fn defer_calls(methods: Value) {
     METHODS.set(Some(ManuallyDrop::new(methods)));
@@ -47,42 +50,53 @@ pub(super) fn forget() {
     DEFERRED.take();
 }
 
+fn find(method: &str) -> Option<(Subject, Value)> {
+    let methods = METHODS.take()?;
+    let pair = (methods.as_array()).and_then(|all| all.get(method)?.as_array().cloned());
+    METHODS.set(Some(methods));
+    let pair = pair?;
+    match builtins::section(str::from_utf8(pair.get(Key::Index(0))?.as_bytes()?).ok()?) {
+        Use::Observes(subject) => Some((subject, pair.get(Key::Index(1))?.clone())),
+        _ => None,
+    }
+}
+
 /// Skips the call of a script's function that `frame` is about to make, if it is to be deferred.
 pub(super) unsafe fn defer(frame: *mut ffi::zend_execute_data) -> Result<Next, Bailout> {
     // SAFETY: the frame has prepared a call, and a static one holds its class in place of `$this`.
     unsafe {
         let call = (*frame).call;
         let flags = (*(*call).func).common.fn_flags;
-        let is_plain_static =
-            flags & (ffi::ZEND_ACC_STATIC | ffi::ZEND_ACC_CLOSURE) == ffi::ZEND_ACC_STATIC;
-        if !is_plain_static || (*call).This.u2.num_args > 0 {
-            return Ok(Next::Run);
-        }
-        let class = (*call).This.value.ce;
+        let this = object(&raw mut (*call).This);
+        let class = match this {
+            _ if flags & ffi::ZEND_ACC_CLOSURE != 0 => return Ok(Next::Run),
+            Some(this) if flags & ffi::ZEND_ACC_CTOR != 0 => (*this).ce,
+            None if flags & ffi::ZEND_ACC_STATIC != 0 => (*call).This.value.ce,
+            _ => return Ok(Next::Run),
+        };
         let ask = || {
-            let methods = METHODS.take()?;
-            let method = (methods.as_array())
-                .and_then(|all| all.get(&*function_name((*call).func)).cloned());
-            METHODS.set(Some(methods));
-            let name = method
-                .as_ref()
-                .and_then(|_| Value::string(table::bytes((*class).name)).ok())?;
-            method?.call(&[name]).ok().filter(|fill| !fill.is_null())
+            let (subject, stand_in) = find(&function_name((*call).func))?;
+            let mut arguments = vec![Value::string(table::bytes((*class).name)).ok()?];
+            let passed = (0..).map_while(|index| builtin::argument(call, index));
+            arguments.extend(passed.map(|value| Value::borrow(value).clone()));
+            let fill = stand_in.call(&arguments).ok()?;
+            (!fill.is_null()).then_some((subject, fill))
         };
         // The request may have been delivered meanwhile.
-        let Some(fill) = contain(ask)?.filter(|_| sensor().is_some()) else {
+        let Some((subject, fill)) = contain(ask)?.filter(|_| sensor().is_some()) else {
             return Ok(Next::Run);
         };
         let mut result = ffi::zval::default();
         let target = &raw mut result;
-        catch_bailout(|| ffi::ox_instantiate(target, class))?;
-        let Some(object) = object(target) else {
+        if this.is_none() {
+            catch_bailout(|| ffi::ox_instantiate(target, class))?;
+        }
+        let Some(object) = this.or(object(target)) else {
             return Ok(Next::Run);
         };
         (*object).gc.refcount += 1;
-        DEFERRED.with_borrow_mut(|deferred| deferred.push(Deferred::new(object, fill)));
-        ffi::ox_skip_call(frame, target);
-        Ok(Next::Skipped)
+        DEFERRED.with_borrow_mut(|all| all.push(Deferred::new(object, subject, fill)));
+        catch_bailout(|| ffi::ox_skip_call(frame, target)).map(|()| Next::Skipped)
     }
 }
 
@@ -95,12 +109,13 @@ unsafe fn properties<'a>(object: *mut ffi::zend_object) -> &'a mut [ffi::zval] {
 }
 
 impl Deferred {
-    unsafe fn new(object: *mut ffi::zend_object, fill: Value) -> Self {
+    unsafe fn new(object: *mut ffi::zend_object, subject: Subject, fill: Value) -> Self {
         // SAFETY: the object is new. The engine asks the handlers about each undefined property.
         unsafe {
             let traps = Box::new(with_traps(*(*object).handlers));
             Self {
                 object,
+                subject,
                 own_handlers: std::mem::replace(&mut (*object).handlers, &*traps),
                 _traps: traps,
                 defaults: properties(object).iter_mut().map(std::mem::take).collect(),
@@ -158,22 +173,14 @@ unsafe extern "C" fn holds_nothing(
     std::ptr::null_mut()
 }
 
+/// Does nothing for an object that has not been deferred.
 unsafe fn observe_use(object: *mut ffi::zend_object) -> Result<(), Bailout> {
-    // SAFETY: a live object's class is valid.
-    let (class, is_date) = unsafe {
-        let class = (*object).ce;
-        let is_date = ffi::instanceof_function_slow(class, ffi::php_date_get_interface_ce());
-        (
-            String::from_utf8_lossy(table::shown((*class).name)),
-            is_date,
-        )
-    };
-    let subject = if is_date {
-        Subject::Clock
-    } else {
-        Subject::Request
-    };
-    observe(subject, format_args!("its {class} object"))
+    let find = |all: &Vec<Deferred>| Some(all.iter().find(|it| it.object == object)?.subject);
+    DEFERRED.with_borrow(find).map_or(Ok(()), |subject| {
+        // SAFETY: a live object's class is valid.
+        let class = String::from_utf8_lossy(unsafe { table::shown((*(*object).ce).name) });
+        observe(subject, format_args!("its {class} object"))
+    })
 }
 
 /// For what goes past the handlers: a comparison, or a built-in function that is given an object
@@ -181,9 +188,7 @@ unsafe fn observe_use(object: *mut ffi::zend_object) -> Result<(), Bailout> {
 pub(super) unsafe fn check_native_use(value: Zval, compares: bool) -> Result<(), Bailout> {
     // SAFETY: as for the module.
     unsafe {
-        let is_deferred =
-            |&object: &_| DEFERRED.with_borrow(|all| all.iter().any(|it| it.object == object));
-        match object(value).filter(is_deferred) {
+        match object(value) {
             Some(object) if compares || (*(*object).handlers).offset != 0 => observe_use(object),
             _ => Ok(()),
         }
