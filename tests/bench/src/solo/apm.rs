@@ -13,10 +13,7 @@ const MAX_LOSS: f64 = 0.05;
 fn compare(builder: &ServerBuilder, workload: &'static Workload, settings: &Settings) -> Finding {
     let stage = Stage::set_up(workload);
     let collector = Collector::start_discarding();
-    let plain = (builder.clone().env("APP_PRESET", workload.name))
-        .env("TOKIO_WORKERS", "1")
-        // A first, slow second must not void a run.
-        .env("QUEUE_WAIT_TIMEOUT_MS", "30000");
+    let plain = (builder.clone().env("APP_PRESET", workload.name)).env("TOKIO_WORKERS", "1");
     let traced = (plain.clone().with_apm(&collector)).env("OTEL_BSP_SCHEDULE_DELAY", "");
     let mut is_complete = true;
     let comparison = Comparison::run(&stage, [&plain, &traced], settings, |internal| {

@@ -23,7 +23,11 @@ impl Comparison {
         mut inspect: impl FnMut(&dyn Endpoint),
     ) -> Self {
         let round = |_| {
-            let servers = off_and_on.map(|it| it.clone().with_internal().start_on(&stage.site));
+            let servers = off_and_on.map(|it| {
+                // A first, slow second must not void a run.
+                let builder = it.clone().env("QUEUE_WAIT_TIMEOUT_MS", "30000");
+                builder.start_ready(&stage.site)
+            });
             let internal = servers[1].internal();
             let entrants = servers.map(|server| Entrant {
                 contender: Contender::Oxphp,
