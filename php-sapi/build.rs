@@ -45,7 +45,7 @@ fn main() {
         )
         .allowlist_type("zend_(date|mbstring|mysqli)_globals")
         .allowlist_var("OX_.*|zend_ce_(closure|throwable)")
-        .allowlist_type("ox_.*")
+        .allowlist_type("ox_.*|zend_jmp_fl_result")
         .derive_default(true)
         .derive_debug(false)
         .layout_tests(false)

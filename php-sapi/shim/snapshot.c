@@ -150,41 +150,25 @@ void ox_seed_lcg(uint32_t first, uint32_t second)
     RANDOM_G(combined_lcg_seeded) = true;
 }
 
-/* Declaring, testing conditions, and calling with constant arguments. */
-bool ox_is_declarative(const zend_op *opline)
+void ox_mark_plain_objects(void)
 {
-    switch (opline->opcode) {
-    case ZEND_NOP: case ZEND_RETURN: case ZEND_FREE: case ZEND_EXT_STMT:
-    case ZEND_DECLARE_CLASS: case ZEND_DECLARE_CLASS_DELAYED:
-    case ZEND_JMP: case ZEND_JMPZ: case ZEND_JMPNZ: case ZEND_JMPZ_EX: case ZEND_JMPNZ_EX:
-    case ZEND_BOOL: case ZEND_BOOL_NOT: case ZEND_IS_SMALLER: case ZEND_IS_SMALLER_OR_EQUAL:
-    case ZEND_SEND_VAL: case ZEND_SEND_VAL_EX:
-#if PHP_VERSION_ID >= 80400
-    case ZEND_JMP_FRAMELESS:
-#endif
-    case ZEND_DO_ICALL: case ZEND_DO_FCALL: case ZEND_DO_FCALL_BY_NAME:
-        return !((opline->op1_type | opline->op2_type) & IS_CV);
-    default:
-        return false;
+    for (uint32_t i = 1; i < OBJECTS.top; i++) {
+        zend_object *object = OBJECTS.object_buckets[i];
+        if (IS_OBJ_VALID(object) && object->handlers->dtor_obj == zend_objects_destroy_object &&
+            !object->ce->destructor) {
+            GC_ADD_FLAGS(object, IS_OBJ_DESTRUCTOR_CALLED);
+        }
     }
 }
 
-zend_string *ox_called_function(const zend_op *opline)
+void *ox_run_time_cache(zend_op_array *code)
 {
-    switch (opline->opcode) {
-    case ZEND_INIT_FCALL:
-        return Z_STR_P(RT_CONSTANT(opline, opline->op2));
-    case ZEND_INIT_FCALL_BY_NAME:
-        return Z_STR_P(RT_CONSTANT(opline, opline->op2) + 1);
-    case ZEND_INIT_NS_FCALL_BY_NAME:
-        return Z_STR_P(RT_CONSTANT(opline, opline->op2) + 2);
-#if PHP_VERSION_ID >= 80400
-    case ZEND_FRAMELESS_ICALL_1: case ZEND_FRAMELESS_ICALL_2:
-        return (opline->op1_type | opline->op2_type) & IS_CV ? NULL : ZEND_FLF_FUNC(opline)->common.function_name;
-#endif
-    default:
-        return NULL;
-    }
+    return RUN_TIME_CACHE(code);
+}
+
+bool ox_is_plain_property(uintptr_t offset)
+{
+    return IS_VALID_PROPERTY_OFFSET(offset);
 }
 
 bool ox_compile_pattern(const char *pattern, size_t len)

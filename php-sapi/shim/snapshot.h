@@ -19,11 +19,14 @@ uint32_t *ox_renew_mt_rand(size_t *size);
 
 void ox_seed_lcg(uint32_t first, uint32_t second);
 
-/* Whether this opcode has no effect but a declaration, or a call that another one prepared. */
-bool ox_is_declarative(const zend_op *opline);
+/* Marks the objects that have no destructor as destructed, as the end of each request would. */
+void ox_mark_plain_objects(void);
 
-/* The name of the function that this opcode prepares to call, in lower case. NULL if it has none. */
-zend_string *ox_called_function(const zend_op *opline);
+/* Null until the function is first called. */
+void *ox_run_time_cache(zend_op_array *code);
+
+/* Whether a cached offset is that of a declared property without hooks. */
+bool ox_is_plain_property(uintptr_t offset);
 
 /* Returns whether it worked. May bail out. */
 bool ox_compile_pattern(const char *pattern, size_t len);

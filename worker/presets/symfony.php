@@ -2,9 +2,12 @@
 
 declare(strict_types=1);
 
-/* Symfony makes the request object before it boots. */
 return static fn (Closure $deferRequest): array => [
-    'Symfony\Component\HttpFoundation\Request::createFromGlobals' => ['request',
-        static fn (string $class): ?Closure => $deferRequest($class, 'createFromGlobals'),
+    // Symfony makes the request object before it boots.
+    'deferred' => [
+        'Symfony\Component\HttpFoundation\Request::createFromGlobals' => ['request',
+            static fn (string $class): ?Closure => $deferRequest($class, 'createFromGlobals'),
+        ],
     ],
+    'warm' => [],
 ];

@@ -76,6 +76,10 @@ fn sensor() -> Option<&'static dyn Sensor> {
     }
 }
 
+pub(crate) fn is_sensing() -> bool {
+    sensor().is_some()
+}
+
 fn is_abandoned() -> bool {
     matches!(STAGE.get(), Stage::Abandoned)
 }

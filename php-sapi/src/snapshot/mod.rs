@@ -1,5 +1,6 @@
 //! The engine's side of a snapshot: what is the bootstrap's, and what each request must find fresh.
 
+mod call_sites;
 pub mod warmth;
 
 use crate::engine::{global, host};

@@ -1,158 +1,117 @@
-//! Sees which classes and patterns a request needs, and loads them outside any request.
+//! Sees what a request has set up inside the engine, and sets that up outside any request.
 
-use std::cell::{Cell, RefCell};
-use std::ffi::c_int;
+use std::cell::Cell;
 
+pub use super::call_sites::{Site, call_sites};
 use crate::engine::{global, host};
-use crate::guard::{Ending, guard};
+use crate::extension::{Value, contain, guarded};
 use crate::{ffi, table};
 
-/// Functions that a class's file may call at its top level, and still count as a mere declaration.
-const HARMLESS_CALLS: [&[u8]; 5] = [
-    b"class_exists",
-    b"interface_exists",
-    b"trait_exists",
-    b"class_alias",
-    b"trigger_deprecation",
-];
-
-type Autoload = unsafe extern "C" fn(
-    *mut ffi::zend_string,
-    *mut ffi::zend_string,
-) -> *mut ffi::zend_class_entry;
-type Compile = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> *mut ffi::zend_op_array;
+/// PHP drops patterns once it has 4,096, and a request must have room for its own.
+const MAX_PATTERNS: usize = 3072;
 
 thread_local! {
-    static NEXT: Cell<Option<(Autoload, Compile)>> = const { Cell::new(None) };
-    /// Counts the included files that do more than declare.
-    static ACTIVE_FILES: Cell<u64> = const { Cell::new(0) };
-    static AUTOLOADING: Cell<bool> = const { Cell::new(false) };
-    static CLASSES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
     static KNOWN_PATTERNS: Cell<usize> = const { Cell::new(0) };
 }
 
-unsafe extern "C" fn autoload(
-    name: *mut ffi::zend_string,
-    key: *mut ffi::zend_string,
-) -> *mut ffi::zend_class_entry {
-    let (next, _) = NEXT.get().expect("`watch` has set it");
-    let (active_files, nested) = (ACTIVE_FILES.get(), AUTOLOADING.replace(true));
-    // SAFETY: these are the engine's arguments. This frame owns nothing while it may bail out.
-    unsafe {
-        let class = next(name, key);
-        AUTOLOADING.set(nested);
-        if !class.is_null() && ACTIVE_FILES.get() == active_files {
-            CLASSES.with_borrow_mut(|classes| classes.push(table::bytes(name).to_vec()));
-        }
-        class
-    }
+/// Call it before the engine's request ends.
+pub fn forget() {
+    super::call_sites::forget();
 }
 
-unsafe extern "C" fn compile(
-    file: *mut ffi::zend_file_handle,
-    kind: c_int,
-) -> *mut ffi::zend_op_array {
-    let (_, next) = NEXT.get().expect("`watch` has set it");
-    // SAFETY: these are the engine's arguments, and its result lists `last` opcodes. This frame
-    // owns nothing.
-    unsafe {
-        let script = next(file, kind);
-        if let Some(script) = script.as_ref().filter(|_| AUTOLOADING.get()) {
-            let opcodes = std::slice::from_raw_parts(script.opcodes, script.last as usize);
-            let declares_only =
-                opcodes
-                    .iter()
-                    .all(|opcode| match ffi::ox_called_function(opcode) {
-                        name if name.is_null() => ffi::ox_is_declarative(opcode),
-                        name => HARMLESS_CALLS.contains(&table::bytes(name)),
-                    });
-            ACTIVE_FILES.set(ACTIVE_FILES.get() + u64::from(!declares_only));
-        }
-        script
-    }
-}
-
-/// From now on, `classes` and `patterns` list what is new.
-pub fn watch() {
+/// Call it before each snapshot.
+pub fn settle() {
     host();
-    // SAFETY: `host` checked the thread. The engine has set both hooks at its start.
+    // SAFETY: `host` checked the thread. The call only sets flags.
     unsafe {
-        if NEXT.get().is_none() {
-            let next_autoload = (&raw mut ffi::zend_autoload).replace(Some(autoload));
-            let next_compile = (&raw mut ffi::zend_compile_file).replace(Some(compile));
-            NEXT.set(next_autoload.zip(next_compile));
-        }
         KNOWN_PATTERNS.set(global!(pcre_globals.pcre_cache).nNumOfElements as usize);
+        ffi::ox_mark_plain_objects();
     }
-    CLASSES.take();
 }
 
-/// The classes that were autoloaded from files that do nothing but declare.
-pub fn classes(mut found: impl FnMut(&[u8])) {
-    CLASSES.with_borrow(|classes| classes.iter().for_each(|name| found(name)));
-}
-
-/// The compiled regular expressions that stand literally in cached code. Others may have been built
-/// from a visitor's data.
-pub fn patterns(mut found: impl FnMut(&[u8])) {
+/// Lists the regular expressions that have been compiled since the snapshot, and whether each stands
+/// literally in cached code.
+pub fn patterns(mut found: impl FnMut(&[u8], bool)) {
     host();
     // SAFETY: `host` checked the thread, and every entry of this table has a key.
     unsafe {
         let cache = &raw const global!(pcre_globals.pcre_cache);
-        if (*cache).nNumOfElements as usize > KNOWN_PATTERNS.get() {
-            let new = table::buckets(cache).skip(KNOWN_PATTERNS.get());
-            new.filter(|entry| ffi::ox_is_literal(entry.key))
-                .for_each(|entry| found(table::bytes(entry.key)));
+        let count = MAX_PATTERNS.min((*cache).nNumOfElements as usize);
+        if count > KNOWN_PATTERNS.get() {
+            let new = table::buckets(cache).take(count).skip(KNOWN_PATTERNS.get());
+            new.for_each(|entry| found(table::bytes(entry.key), ffi::ox_is_literal(entry.key)));
         }
     }
 }
 
-/// Whether `body` returned true and threw nothing. After false, only a restore makes the engine fit
-/// for use.
-///
-/// # Safety
-/// As for `guard`.
-unsafe fn attempt(body: impl FnOnce() -> bool + Copy) -> bool {
+/// Returns whether `body` has worked, with no error of any kind. After false, only a restore makes
+/// the engine fit for use.
+fn attempt(body: impl FnOnce() -> bool) -> bool {
     host();
-    let worked = &Cell::new(false);
-    // SAFETY: as the caller guarantees.
-    let ending = unsafe {
-        guard(|| {
-            worked
-                .set(body() && std::mem::take(&mut global!(executor_globals.exception)).is_null());
-            global!(executor_globals.exception) = std::ptr::null_mut();
-        })
-    };
-    worked.get() && ending == Ending::Returned
-}
-
-/// As `attempt`. Deprecations are not reported: the request that was seen has done that.
-unsafe fn attempt_quietly(body: impl FnOnce() -> bool + Copy) -> bool {
-    host();
-    // SAFETY: plain accesses on the engine's thread, and the caller vouches for `body`.
+    // SAFETY: plain accesses on the engine's thread. With no handler, each error is an observation.
     unsafe {
-        let level = std::mem::take(&mut global!(executor_globals.error_reporting));
-        let mask = std::mem::take(&mut global!(
-            executor_globals.user_error_handler_error_reporting
-        ));
-        let worked = attempt(body);
+        let level = std::mem::replace(
+            &mut global!(executor_globals.error_reporting),
+            ffi::E_ALL as i32,
+        );
+        let handler = std::mem::take(&mut global!(executor_globals.user_error_handler));
+        let worked = !crate::builtin::is_throwing() && contain(body) == Ok(true);
         global!(executor_globals.error_reporting) = level;
-        global!(executor_globals.user_error_handler_error_reporting) = mask;
-        worked
+        global!(executor_globals.user_error_handler) = handler;
+        worked && crate::sensing::is_sensing()
     }
 }
 
-/// False also if a file did more than declare.
-pub fn load_class(name: &[u8]) -> bool {
-    let before = ACTIVE_FILES.get();
-    // SAFETY: the closure owns nothing, and the name has this length.
-    let loaded = unsafe {
-        attempt_quietly(|| !ffi::ox_load_class(name.as_ptr().cast(), name.len()).is_null())
-    };
-    loaded && ACTIVE_FILES.get() == before
-}
-
+/// As `attempt`.
 pub fn compile_pattern(pattern: &[u8]) -> bool {
     // SAFETY: the closure owns nothing, and the pattern has this length.
-    unsafe { attempt_quietly(|| ffi::ox_compile_pattern(pattern.as_ptr().cast(), pattern.len())) }
+    attempt(|| unsafe { guarded(|| ffi::ox_compile_pattern(pattern.as_ptr().cast(), pattern.len())) } == Ok(true))
+}
+
+/// As `attempt`.
+pub fn call(step: &Value) -> bool {
+    attempt(|| step.call(&[]).is_ok())
+}
+
+pub fn is_declared(class: &[u8]) -> bool {
+    table::find_class(&class.to_ascii_lowercase()).is_some()
+}
+
+/// How far the engine's tables have grown.
+#[derive(Clone, Copy, Default)]
+pub struct Room {
+    /// For what OPcache's classes and functions keep in each process.
+    pointers: usize,
+    classes: u32,
+    files: u32,
+}
+
+impl Room {
+    pub fn in_use() -> Self {
+        host();
+        // SAFETY: plain reads on the engine's thread.
+        unsafe {
+            Self {
+                pointers: global!(compiler_globals.map_ptr_last),
+                classes: (*global!(executor_globals.class_table)).nNumUsed,
+                files: global!(executor_globals.included_files).nNumUsed,
+            }
+        }
+    }
+
+    /// Grows the tables to this size. As `attempt`.
+    pub fn reserve(self) -> bool {
+        // SAFETY: the closure owns nothing. A script that includes a file grows them just so.
+        let grow = || unsafe {
+            ffi::zend_map_ptr_extend(self.pointers);
+            ffi::zend_hash_extend(global!(executor_globals.class_table), self.classes, false);
+            ffi::zend_hash_extend(
+                &raw mut global!(executor_globals.included_files),
+                self.files,
+                false,
+            );
+        };
+        // SAFETY: as above.
+        attempt(|| unsafe { guarded(grow) }.is_ok())
+    }
 }

@@ -103,6 +103,7 @@ fn boot_and_serve(
         standing::report(standing);
         Lapse::Impossible
     });
+    php_sapi::snapshot::warmth::forget();
     Ok((script.abandon(), lapse))
 }
 
@@ -115,7 +116,7 @@ fn serve_from_snapshot(
     prepare_process()?;
     let mut warmth = Warmth::new()?;
     let mut checks = files::Checks::new();
-    let take = || Snapshot::take(settings, php_sapi::snapshot::warmth::watch);
+    let take = || Snapshot::take(settings, php_sapi::snapshot::warmth::settle);
     let mut snapshot = take()?;
     standing::report(standing.clone());
     loop {

@@ -79,7 +79,9 @@ impl Script {
             engine.run_ahead(&script, &Ahead, addresses, || {
                 php_sapi::opcache::find_clock();
                 resident::sample_opcache();
-                obstacle = sensing::obstacle().or_else(|| frameworks::load(preset).err());
+                let is_loaded = frameworks::load(preset).is_some();
+                obstacle =
+                    sensing::obstacle().or((!is_loaded).then(|| "the preset has failed".into()));
                 files::begin(boot.document_root.as_bytes());
                 obstacle.is_none()
             });
@@ -128,10 +130,11 @@ impl Script {
 struct Ahead;
 
 fn pause(why: Pause) -> Order {
-    // SAFETY: the yielder is set while the script's own code runs, which is on its stack.
-    (YIELDER.get()).map_or(Order::Abandon, |yielder| {
-        unsafe { yielder.as_ref() }.suspend(why)
-    })
+    match YIELDER.get() {
+        // SAFETY: it is set while the script's own code runs, which is on the script's stack.
+        Some(yielder) => unsafe { yielder.as_ref() }.suspend(why),
+        None => Order::Abandon,
+    }
 }
 
 impl Sensor for Ahead {

@@ -1,37 +1,54 @@
-//! Moves work that belongs to no visitor from the requests into the snapshot.
+//! Moves work that no script can tell from the requests into the snapshot.
 //!
-//! Only names cross from a request to the next snapshot: those of classes, and patterns that stand
-//! in the code. The work itself is done after the restore, where nothing of the request is left.
+//! Now and then a request is examined for *lessons*: the patterns that it has compiled, what its
+//! instructions have looked up, and the preset's steps that would have spared it work. They are
+//! applied after the restore, where nothing else of the request is left.
 
 use std::hash::BuildHasher;
 use std::io;
 use std::time::{Duration, Instant};
 
-use php_sapi::snapshot::warmth as engine;
+use php_sapi::snapshot::warmth::{self as engine, Room, Site};
 
+use super::frameworks;
 use crate::snapshot::kept::Kept;
 
-const MAX_LESSON_BYTES: usize = 1 << 20;
+const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_LESSONS: usize = 1 << 14;
+const MAX_SITES: usize = 1 << 17;
 
-/// A new snapshot takes some milliseconds. The pause after each doubles, up to the longest.
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Fewer sites than this do not pay for a new snapshot.
+const MIN_SITES: usize = 64;
+
+/// A new snapshot takes some milliseconds. After this many, there is a pause before each further one.
+const PROMPT_SNAPSHOTS: u32 = 16;
+const SNAPSHOT_PAUSE: Duration = Duration::from_secs(2);
+
+/// The pause after a request that had nothing to teach is a multiple of the time that examining it
+/// took. The multiple doubles with each such request, up to this.
+const MAX_PATIENCE: u32 = 512;
 
 #[derive(Clone, Copy, Hash)]
 enum Kind {
-    Class,
+    /// The preset's step for the class of this name.
+    Step,
     Pattern,
 }
 
+/// Keep it on the main stack.
 pub(super) struct Warmth {
     /// With the range of each in `texts`.
     lessons: Kept<(Kind, usize, usize)>,
     texts: Kept<u8>,
-    /// Hashes of what has had to be taken back.
-    rejected: Kept<u64>,
-    pause: Duration,
-    next_lesson: Instant,
+    sites: Kept<Site>,
+    room: Room,
+    /// Hashes of the steps that have been done, and of all that has had to be taken back.
+    settled: Kept<u64>,
+    /// Hashes of the patterns that a script has put together in an earlier request.
+    seen: Kept<u64>,
+    snapshots: u32,
+    patience: u32,
+    next_examination: Instant,
 }
 
 fn key(kind: Kind, text: &[u8]) -> u64 {
@@ -42,27 +59,64 @@ impl Warmth {
     pub(super) fn new() -> io::Result<Self> {
         Ok(Self {
             lessons: Kept::with_capacity(MAX_LESSONS)?,
-            texts: Kept::with_capacity(MAX_LESSON_BYTES)?,
-            rejected: Kept::with_capacity(MAX_LESSONS)?,
-            pause: FIRST_PAUSE,
-            next_lesson: Instant::now(),
+            texts: Kept::with_capacity(MAX_TEXT_BYTES)?,
+            sites: Kept::with_capacity(MAX_SITES)?,
+            room: Room::default(),
+            settled: Kept::with_capacity(MAX_LESSONS)?,
+            seen: Kept::with_capacity(MAX_LESSONS)?,
+            snapshots: 0,
+            patience: 0,
+            next_examination: Instant::now(),
         })
     }
 
     /// Call it after a request, before the restore. Returns whether there is anything to apply.
     /// What it leaves out will be seen again.
     pub(super) fn learn(&mut self) -> bool {
+        let start = Instant::now();
+        if start < self.next_examination {
+            return false;
+        }
         self.lessons.clear();
         self.texts.clear();
-        if Instant::now() >= self.next_lesson {
-            engine::classes(|name| _ = self.note(Kind::Class, name));
-            engine::patterns(|pattern| _ = self.note(Kind::Pattern, pattern));
+        self.sites.clear();
+        for (class, _) in frameworks::steps() {
+            if engine::is_declared(&class) {
+                _ = self.note(Kind::Step, &class);
+            }
         }
-        !self.lessons.is_empty()
+        engine::patterns(|pattern, is_literal| {
+            if is_literal || self.has_seen(pattern) {
+                _ = self.note(Kind::Pattern, pattern);
+            }
+        });
+        engine::call_sites(|site| _ = self.sites.push(site));
+        self.room = Room::in_use();
+
+        let is_worthwhile = !self.lessons.is_empty() || self.sites.len() >= MIN_SITES;
+        let pause = if is_worthwhile {
+            (self.snapshots, self.patience) = (self.snapshots.saturating_add(1), 0);
+            SNAPSHOT_PAUSE * u32::from(self.snapshots > PROMPT_SNAPSHOTS)
+        } else {
+            self.patience = (self.patience * 2).clamp(1, MAX_PATIENCE);
+            start.elapsed() * self.patience
+        };
+        self.next_examination = Instant::now() + pause;
+        is_worthwhile
+    }
+
+    /// A pattern that only one request has used is not worth keeping.
+    fn has_seen(&mut self, pattern: &[u8]) -> bool {
+        let key = key(Kind::Pattern, pattern);
+        let is_known = self.seen.contains(&key);
+        if !is_known && self.seen.push(key).is_err() {
+            self.seen.clear();
+        }
+        is_known
     }
 
     fn note(&mut self, kind: Kind, text: &[u8]) -> io::Result<()> {
-        if self.rejected.contains(&key(kind, text)) {
+        if self.settled.contains(&key(kind, text)) {
             return Ok(());
         }
         let start = self.texts.len();
@@ -72,20 +126,28 @@ impl Warmth {
 
     /// Returns false at a lesson that must be taken back: restore, and call it again.
     pub(super) fn apply(&mut self) -> io::Result<bool> {
-        for &(kind, start, end) in self.lessons.iter() {
-            let text = &self.texts[start..end];
-            let fine = self.rejected.contains(&key(kind, text))
+        // SAFETY: `learn` has found the sites, and the script has stayed where it paused.
+        let fill = |site: &Site| unsafe { site.fill() };
+        if !self.sites.is_empty() && !(self.room.reserve() && self.sites.iter().all(fill)) {
+            self.sites.clear();
+            return Ok(false);
+        }
+        let lessons =
+            || (self.lessons.iter()).map(|&(kind, start, end)| (kind, &self.texts[start..end]));
+        for (kind, text) in lessons() {
+            let is_fine = self.settled.contains(&key(kind, text))
                 || match kind {
-                    Kind::Class => engine::load_class(text),
+                    Kind::Step => (frameworks::steps().iter())
+                        .all(|(class, step)| class != text || engine::call(step)),
                     Kind::Pattern => engine::compile_pattern(text),
                 };
-            if !fine {
-                self.rejected.push(key(kind, text))?;
-                return Ok(false);
+            if !is_fine {
+                return self.settled.push(key(kind, text)).map(|()| false);
             }
         }
-        self.next_lesson = Instant::now() + self.pause;
-        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        for (kind, text) in lessons().filter(|(kind, _)| matches!(kind, Kind::Step)) {
+            self.settled.push(key(kind, text))?;
+        }
         Ok(true)
     }
 }

@@ -1,0 +1,246 @@
+//! What the engine looks up when an instruction first runs: a method, a function or a property.
+//!
+//! It keeps each answer in the function's run-time cache, which a restore empties. So the answers
+//! that a request has found are copied into the next snapshot, as far as no script can tell. Each
+//! points only to code that is built in or in OPcache's memory, which stays while the snapshot does.
+//! The engine uses it only for the class that it was found for, so it neither declares nor loads
+//! anything.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+
+use crate::engine::{global, host};
+use crate::extension::{contain, guarded};
+use crate::{ffi, table};
+
+type Class = *mut ffi::zend_class_entry;
+type Code = *mut ffi::zend_op_array;
+
+/// An instruction, and what it has cached.
+#[derive(Clone, Copy)]
+pub struct Site {
+    code: Code,
+    position: u32,
+    words: [usize; 3],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cached {
+    /// A function that is called by name.
+    Function,
+    /// That the namespace has no function in place of a built-in one.
+    #[cfg(php84)]
+    NoOverride,
+    /// A class, and its method.
+    Method,
+    /// A class, the offset of its property, and that property's type.
+    Property,
+}
+
+thread_local! {
+    /// The sites that the snapshot has been offered.
+    static TRIED: RefCell<HashSet<(Code, u32)>> = RefCell::default();
+    /// The words which say that a namespace has no function of some name.
+    static GLOBAL_CALLS: RefCell<Vec<*mut usize>> = const { RefCell::new(Vec::new()) };
+}
+
+/// With the offset in bytes of its first word.
+unsafe fn cached_by(op: *const ffi::zend_op) -> Option<(Cached, u32)> {
+    // SAFETY: the callers pass an instruction, and an operation on a property is followed by another.
+    unsafe {
+        let has_name = u32::from((*op).op2_type) == ffi::IS_CONST;
+        let (cached, offset) = match u32::from((*op).opcode) {
+            ffi::ZEND_INIT_FCALL
+            | ffi::ZEND_INIT_FCALL_BY_NAME
+            | ffi::ZEND_INIT_NS_FCALL_BY_NAME => (Cached::Function, (*op).result.num),
+            #[cfg(php84)]
+            ffi::ZEND_JMP_FRAMELESS => (Cached::NoOverride, (*op).extended_value),
+            ffi::ZEND_INIT_METHOD_CALL | ffi::ZEND_INIT_STATIC_METHOD_CALL if has_name => {
+                (Cached::Method, (*op).result.num)
+            }
+            ffi::ZEND_FETCH_OBJ_R
+            | ffi::ZEND_FETCH_OBJ_W
+            | ffi::ZEND_FETCH_OBJ_RW
+            | ffi::ZEND_FETCH_OBJ_IS
+            | ffi::ZEND_FETCH_OBJ_FUNC_ARG
+            | ffi::ZEND_ISSET_ISEMPTY_PROP_OBJ
+            | ffi::ZEND_ASSIGN_OBJ
+                if has_name =>
+            {
+                (Cached::Property, (*op).extended_value)
+            }
+            _ => return None,
+        };
+        // The lowest bits are flags.
+        Some((cached, offset & !(size_of::<usize>() as u32 - 1)))
+    }
+}
+
+impl Cached {
+    fn words(self) -> usize {
+        match self {
+            Self::Method => 2,
+            Self::Property => 3,
+            _ => 1,
+        }
+    }
+}
+
+unsafe fn is_lasting(function: *const ffi::zend_function) -> bool {
+    // SAFETY: the callers pass a function.
+    unsafe {
+        u32::from((*function).type_) == ffi::ZEND_INTERNAL_FUNCTION
+            || (*function).common.fn_flags & ffi::ZEND_ACC_IMMUTABLE != 0
+    }
+}
+
+/// Lists the sites that are new. Call it after a request, before the restore.
+pub fn call_sites(mut found: impl FnMut(Site)) {
+    host();
+    // SAFETY: `host` checked the thread. The request has ended without freeing any class or
+    // function, and a word is followed as a pointer only once it has been found in these tables.
+    unsafe {
+        let is_cached = |&class: &Class| (*class).ce_flags & ffi::ZEND_ACC_IMMUTABLE != 0;
+        let is_builtin = |&class: &Class| (*class).type_ as u32 == ffi::ZEND_INTERNAL_CLASS;
+        let classes: HashSet<Class> = table::pointers(global!(executor_globals.class_table))
+            .filter(|class| is_cached(class) || is_builtin(class))
+            .collect();
+        let tables = (classes
+            .iter()
+            .map(|&class| &raw const (*class).function_table))
+        .chain([global!(executor_globals.function_table).cast_const()]);
+        let functions: HashSet<*mut ffi::zend_function> = (tables
+            .flat_map(|it| table::pointers(it)))
+        .filter(|&function| is_lasting(function))
+        .collect();
+        let is_class = |word: usize| classes.contains(&(word as Class));
+        let is_function = |word: usize| functions.contains(&(word as *mut _));
+
+        let scripts = functions
+            .iter()
+            .filter(|&&it| u32::from((*it).type_) == ffi::ZEND_USER_FUNCTION);
+        for code in scripts.map(|function| function.cast::<ffi::zend_op_array>()) {
+            let cache = ffi::ox_run_time_cache(code);
+            for position in (0..(*code).last).take_while(|_| !cache.is_null()) {
+                let Some((cached, offset)) = cached_by((*code).opcodes.add(position as usize))
+                else {
+                    continue;
+                };
+                let mut words = [0; 3];
+                let source = cache.byte_add(offset as usize).cast::<usize>();
+                words
+                    .as_mut_ptr()
+                    .copy_from_nonoverlapping(source, cached.words());
+                let lasts = match cached {
+                    Cached::Function => is_function(words[0]),
+                    #[cfg(php84)]
+                    Cached::NoOverride => words[0] == ffi::ZEND_JMP_FL_HIT as usize,
+                    Cached::Method => is_class(words[0]) && is_function(words[1]),
+                    Cached::Property => is_class(words[0]) && ffi::ox_is_plain_property(words[1]),
+                };
+                if lasts && !TRIED.with_borrow(|tried| tried.contains(&(code, position))) {
+                    found(Site {
+                        code,
+                        position,
+                        words,
+                    });
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn forget() {
+    TRIED.take();
+    GLOBAL_CALLS.take();
+}
+
+/// A namespace's function takes the place of the global one of the same name.
+unsafe extern "C" fn note_function(_: Code, name: *mut ffi::zend_string) {
+    // SAFETY: the engine calls this on its thread, with the name in lower case. Each listed word
+    // lies in a cache of the running request's.
+    unsafe {
+        let name = table::bytes(name);
+        let short = name
+            .rsplit(|&byte| byte == b'\\')
+            .next()
+            .filter(|short| *short != name);
+        let functions = global!(executor_globals.function_table);
+        if short.is_some_and(|short| table::find::<()>(functions, short).is_some()) {
+            GLOBAL_CALLS.take().into_iter().for_each(|word| *word = 0);
+        }
+    }
+}
+
+impl Site {
+    /// Gives the instruction its answer, if the same look-up would find that now. Returns false
+    /// after a fatal error.
+    ///
+    /// # Safety
+    /// This process must have found the site, and have kept its engine's request open since.
+    pub unsafe fn fill(self) -> bool {
+        thread_local! {
+            static IS_TOLD: Cell<bool> = const { Cell::new(false) };
+        }
+        host();
+        TRIED.with_borrow_mut(|tried| tried.insert((self.code, self.position)));
+        // SAFETY: `host` checked the thread. While a request is open, OPcache's memory stays.
+        let fill = || unsafe {
+            let op = (*self.code).opcodes.add(self.position as usize);
+            let (cached, offset) = cached_by(op)?;
+            // The name of a class or function is followed by the keys that are tried for it.
+            let key = |second, index| {
+                let name = ffi::ox_operand(std::ptr::null_mut(), op, second);
+                table::bytes((*name.add(index)).value.str_)
+            };
+            let function = |key| table::find::<()>(global!(executor_globals.function_table), key);
+            let is_first =
+                |found: Option<*mut ()>| found.is_some_and(|it| it.addr() == self.words[0]);
+            let (is_right, may_be_overridden) = match u32::from((*op).opcode) {
+                ffi::ZEND_INIT_FCALL => (is_first(function(key(true, 0))), false),
+                ffi::ZEND_INIT_FCALL_BY_NAME => (is_first(function(key(true, 1))), false),
+                ffi::ZEND_INIT_NS_FCALL_BY_NAME => (
+                    is_first(function(key(true, 1)).or(function(key(true, 2)))),
+                    true,
+                ),
+                #[cfg(php84)]
+                ffi::ZEND_JMP_FRAMELESS => (function(key(false, 0)).is_none(), true),
+                // With a class that is named, the engine would not check that it is declared.
+                ffi::ZEND_INIT_STATIC_METHOD_CALL if u32::from((*op).op1_type) == ffi::IS_CONST => {
+                    (
+                        is_first(table::find_class(key(false, 1)).map(Class::cast)),
+                        false,
+                    )
+                }
+                _ => (true, false),
+            };
+            let callee = match cached {
+                Cached::Function => self.words[0],
+                Cached::Method => self.words[1],
+                _ => 0,
+            } as *mut ffi::zend_function;
+            // The engine expects a function that it finds in a cache to have a cache of its own.
+            let prepare = || {
+                if !callee.is_null() && u32::from((*callee).type_) == ffi::ZEND_USER_FUNCTION {
+                    ffi::zend_init_func_run_time_cache(callee.cast());
+                }
+                ffi::zend_init_func_run_time_cache(self.code);
+            };
+            guarded(prepare).ok()?;
+            let target = ffi::ox_run_time_cache(self.code)
+                .byte_add(offset as usize)
+                .cast::<usize>();
+            if is_right && *target == 0 {
+                target.copy_from_nonoverlapping(self.words.as_ptr(), cached.words());
+                if may_be_overridden {
+                    GLOBAL_CALLS.with_borrow_mut(|words| words.push(target));
+                    if !IS_TOLD.replace(true) {
+                        ffi::zend_observer_function_declared_register(Some(note_function));
+                    }
+                }
+            }
+            Some(())
+        };
+        contain(fill).is_ok()
+    }
+}
