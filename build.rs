@@ -11,9 +11,10 @@ const STAND_INS: &[&str] = &[
     "pthread_join read recv recvfrom recvmsg res_nsearch select send sendmsg sendto sleep usleep",
     "getgrnam getpwnam getpwuid getpwuid_r write",
     // Snapshots.
-    "alarm chdir chroot fchdir initgroups mprotect nice prlimit prlimit64 sched_setaffinity setegid",
+    "alarm chdir chroot fchdir initgroups nice prlimit prlimit64 sched_setaffinity setegid",
     "seteuid setgid setns setpgid setpriority setrlimit setrlimit64 setsid setuid sigaction signal",
     "semop timer_create umask unshare",
+    "madvise mmap mmap64 mprotect mremap munmap shmat",
 ];
 
 fn main() {

@@ -15,7 +15,10 @@ pub(crate) enum Kind {
     Umask,
     Limits,
     Alarm,
-    Protection,
+    /// Memory was mapped, unmapped, protected or given advice.
+    Mappings,
+    /// And that at addresses which the snapshot uses.
+    SnapshotMappings,
     /// `O_NONBLOCK`, of any descriptor.
     Blocking,
     /// The kernel may refuse the way back, or there is none.
@@ -55,7 +58,7 @@ impl Changes {
     }
 }
 
-fn note(kind: Kind, changed: bool) {
+pub(crate) fn note(kind: Kind, changed: bool) {
     KINDS.fetch_or(u64::from(changed) << kind as u8, Relaxed);
 }
 
@@ -104,7 +107,6 @@ noting! {
     setrlimit64(which: c_uint, new: In) -> c_int, |_| note(Kind::Limits, true);
     prlimit(pid: pid_t, which: c_uint, new: In, old: Out) -> c_int, |_| note(Kind::Limits, true);
     prlimit64(pid: pid_t, which: c_uint, new: In, old: Out) -> c_int, |_| note(Kind::Limits, true);
-    mprotect(start: Out, len: usize, new: c_int) -> c_int, |_| note(Kind::Protection, true);
     nice(step: c_int) -> c_int, |_| note(Kind::Lasting, step != 0);
     setpriority(kind: c_uint, who: c_uint, new: c_int) -> c_int, |r| note(Kind::Lasting, r == 0);
     sched_setaffinity(pid: pid_t, len: usize, new: In) -> c_int, |r| note(Kind::Lasting, r == 0);

@@ -4,6 +4,7 @@ mod ending;
 mod fallbacks;
 mod isolation;
 mod layouts;
+mod mappings;
 mod ordinary_work;
 mod presets;
 mod randomness;

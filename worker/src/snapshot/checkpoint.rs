@@ -24,7 +24,7 @@ use super::process::descriptors::Descriptors;
 use super::process::semaphores;
 use super::vitals::{Gauge, Vitals};
 use super::{Fallback, Flaw};
-use crate::process_changes::{Changes, Kind};
+use crate::process_changes::Changes;
 
 /// The kernel counts a thread for a moment after it has been joined.
 const THREAD_PATIENCE: Duration = Duration::from_millis(250);
@@ -76,7 +76,6 @@ impl Checkpoint {
         let attributes = Attributes::record()?;
         let memory = Memory::prepare().context("cannot read this process's files in /proc")?;
         descriptors.seal()?;
-        Changes::forget();
         semaphores::forget();
 
         block_signals();
@@ -147,9 +146,7 @@ impl Checkpoint {
     unsafe fn put_back(&mut self, mask: &SigSet) -> Result<usize, Fallback> {
         let vitals = vitals_once_alone(&self.gauge)?;
         let changes = Changes::noted();
-        let plan = self
-            .memory
-            .plan(vitals, changes.include(Kind::Protection))?;
+        let plan = self.memory.plan(vitals, changes)?;
         self.attributes.restore(changes, mask)?;
         semaphores::restore()?;
         // SAFETY: the owners of the descriptors are about to vanish, or never to run again.
@@ -157,7 +154,7 @@ impl Checkpoint {
 
         compiler_fence(Ordering::SeqCst);
         // SAFETY: signals are blocked, this is the only thread, and the caller vouches for the rest.
-        let pages = unsafe { self.memory.restore(plan, || self.gauge.read()) };
+        let pages = unsafe { self.memory.restore(plan) };
         compiler_fence(Ordering::SeqCst);
         // Memory is half restored, so not even a message can be trusted.
         Ok(pages.unwrap_or_else(|_| std::process::abort()))

@@ -10,7 +10,7 @@ pub(super) struct Vitals {
     /// With those of ended threads, of the kernel writing for us, and of children, which share our
     /// memory between `vfork` and `exec`.
     faults: u64,
-    mapped_bytes: u64,
+    pub(super) mapped_bytes: usize,
 }
 
 pub(super) struct Gauge(File);
@@ -39,6 +39,6 @@ fn parse(line: &[u8]) -> Option<Vitals> {
     Some(Vitals {
         faults: field(10)? + field(11)? + field(12)? + field(13)?,
         threads: field(20)?,
-        mapped_bytes: field(23)?,
+        mapped_bytes: field(23)? as usize,
     })
 }

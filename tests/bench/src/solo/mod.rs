@@ -10,6 +10,7 @@ mod io;
 mod overload;
 mod pairs;
 mod profiler;
+mod restore;
 mod shared;
 mod tasks;
 mod unobserved;
@@ -51,6 +52,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "shared",
         run: shared::run,
+    },
+    Solo {
+        name: "restore",
+        run: restore::run,
     },
     Solo {
         name: "overload",

@@ -84,7 +84,7 @@ impl Image {
     }
 }
 
-/// Maps privately, in the place of whatever is there.
+/// Maps privately, in the place of whatever is there. The call is not noted.
 ///
 /// # Safety
 /// Nothing may rely on what is there now.
@@ -98,10 +98,20 @@ pub(super) unsafe fn map_over(place: &Mapping, flags: i32, fd: i32) -> io::Resul
     .filter(|(letter, _)| place.allows(*letter))
     .fold(libc::PROT_NONE, |all, (_, bit)| all | bit);
     let flags = flags | libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;
-    let (address, offset) = (place.start as *mut _, place.offset as i64);
+    let [protection, flags, fd] = [protection, flags, fd].map(libc::c_long::from);
     // SAFETY: the caller vouches for the place.
-    match unsafe { libc::mmap(address, place.size(), protection, flags, fd, offset) } {
-        libc::MAP_FAILED => Err(io::Error::last_os_error()),
+    match unsafe {
+        libc::syscall(
+            libc::SYS_mmap,
+            place.start,
+            place.size(),
+            protection,
+            flags,
+            fd,
+            place.offset,
+        )
+    } {
+        -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }
 }

@@ -3,18 +3,19 @@
 use std::fs::File;
 use std::io;
 
+use super::MAX_MAPPINGS;
 use super::image::{Image, map_over};
-use super::maps::{self, Difference, Mapping};
+use super::maps::Difference::{self, Missing, Surplus};
+use super::maps::{self, Mapping};
+use super::survey::Survey;
 use crate::snapshot::Fallback;
 use crate::snapshot::kept::Kept;
-
-/// Twice the kernel's usual limit.
-pub(super) const MAX_MAPPINGS: usize = 1 << 17;
 
 pub(super) struct Layout {
     maps: File,
     pub(super) text: Kept<u8>,
     expected: Kept<u8>,
+    survey: Survey,
     /// Device and inode of the image.
     image_file: (usize, usize),
     program_break: usize,
@@ -28,11 +29,12 @@ fn set_program_break(address: usize) -> usize {
 }
 
 impl Layout {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(page_size: usize) -> io::Result<Self> {
         Ok(Self {
             maps: File::open("/proc/self/maps")?,
             text: Kept::with_capacity(MAX_MAPPINGS * 128)?,
             expected: Kept::with_capacity(MAX_MAPPINGS * 128)?,
+            survey: Survey::new(page_size)?,
             image_file: (0, 0),
             program_break: 0,
             repairs: Kept::with_capacity(MAX_MAPPINGS)?,
@@ -43,12 +45,24 @@ impl Layout {
     pub(super) fn record(&mut self, image: &Image) -> io::Result<()> {
         self.program_break = set_program_break(0);
         self.expected.read(&self.maps)?;
+        self.survey.record(&self.expected)?;
         let view = image.contents(0, 0).as_ptr() as usize;
         let mut mappings = maps::lines(&self.expected).filter_map(Mapping::parse);
         let (view, _) =
             (mappings.find(|(mapping, _)| mapping.start == view)).ok_or(io::ErrorKind::NotFound)?;
         self.image_file = view.file;
         Ok(())
+    }
+
+    /// As `plan`, if no noted call has reached the snapshot's addresses. Returns false where it takes
+    /// `plan` to tell.
+    pub(super) fn plan_from_survey(&mut self, mapped_bytes: usize) -> bool {
+        self.repairs.clear();
+        let report = |difference| self.repairs.push(difference);
+        self.survey
+            .compare(&self.maps, mapped_bytes, report)
+            .is_ok()
+            && self.refusal().is_ok()
     }
 
     /// Works out the repairs, and changes nothing.
@@ -58,12 +72,16 @@ impl Layout {
         maps::compare(&self.expected, &self.text, |difference| {
             self.repairs.push(difference).map_err(|_| Fallback::Mapping)
         })?;
-        if self.new_libraries().next().is_some() {
+        self.refusal()
+    }
+
+    fn refusal(&self) -> Result<(), Fallback> {
+        if self.new_code().next().is_some() {
             return Err(Fallback::Library);
         }
         let possible = |repair: &Difference| match repair {
-            Difference::Surplus(_) => true,
-            Difference::Missing(lost) => {
+            Surplus(_) => true,
+            Missing(lost) => {
                 let reserved = lost.is_anonymous() && lost.permissions == *b"---p";
                 reserved || (lost.is_private() && lost.file == self.image_file)
             }
@@ -71,21 +89,41 @@ impl Layout {
         (self.repairs.iter().all(possible).then_some(())).ok_or(Fallback::Mapping)
     }
 
-    /// The files whose code `plan` found newly mapped.
-    pub(super) fn new_libraries(&self) -> impl Iterator<Item = &[u8]> {
+    fn new_code(&self) -> impl Iterator<Item = &Mapping> {
         self.repairs.iter().filter_map(|repair| match repair {
-            Difference::Surplus(code)
+            Surplus(code)
                 if code.permissions == *b"r-xp"
                     && !code.is_anonymous()
                     && code.file != self.image_file =>
             {
-                let mut mappings = maps::lines(&self.text).filter_map(Mapping::parse);
-                mappings
-                    .find(|(mapping, _)| mapping.file == code.file)
-                    .map(|(_, name)| name)
+                Some(code)
             }
             _ => None,
         })
+    }
+
+    /// The files whose code `plan` found newly mapped.
+    pub(super) fn new_libraries(&self) -> impl Iterator<Item = &[u8]> {
+        self.new_code().filter_map(|code| {
+            let mut mappings = maps::lines(&self.text).filter_map(Mapping::parse);
+            let (_, name) = mappings.find(|(mapping, _)| mapping.file == code.file)?;
+            Some(name)
+        })
+    }
+
+    /// Whether any of the snapshot's mappings has gone or changed.
+    pub(super) fn has_losses(&self) -> bool {
+        (self.repairs.iter()).any(|repair| matches!(repair, Missing(_)))
+    }
+
+    /// What the size of all mappings will be after the repairs.
+    pub(super) fn repaired_size(&self, mapped_bytes: usize) -> usize {
+        self.repairs
+            .iter()
+            .fold(mapped_bytes, |bytes, repair| match repair {
+                Surplus(new) => bytes - new.size(),
+                Missing(lost) => bytes + lost.size(),
+            })
     }
 
     pub(super) fn is_intact(&self) -> bool {
@@ -101,20 +139,32 @@ impl Layout {
         if set_program_break(self.program_break) != self.program_break {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        for repair in self.repairs.iter() {
+        let neighbours = |first: &Difference, second: &Difference| matches!((first, second), (Surplus(first), Surplus(second)) if first.end == second.start);
+        let mut may_have_stretched = false;
+        for run in self.repairs.chunk_by(neighbours) {
             // SAFETY: the caller vouches for it.
             unsafe {
-                match repair {
-                    Difference::Surplus(new) => {
-                        nix::errno::Errno::result(libc::munmap(new.start as *mut _, new.size()))?;
+                match run {
+                    [Missing(lost)] if lost.is_anonymous() => {
+                        map_over(lost, libc::MAP_ANONYMOUS, -1)?
                     }
-                    Difference::Missing(lost) if lost.is_anonymous() => {
-                        map_over(lost, libc::MAP_ANONYMOUS, -1)?;
+                    [Missing(lost)] => image.map(lost)?,
+                    _ => {
+                        let (start, end) = (run[0].place().start, run[run.len() - 1].place().end);
+                        nix::errno::Errno::result(libc::syscall(
+                            libc::SYS_munmap,
+                            start,
+                            end - start,
+                        ))?;
                     }
-                    Difference::Missing(lost) => image.map(lost)?,
                 }
             }
+            may_have_stretched |= run.iter().any(|it| it.place().file == self.image_file);
         }
-        image.trim()
+        if may_have_stretched {
+            image.trim()
+        } else {
+            Ok(())
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Reads and compares lists of mappings, as `/proc/self/maps` gives them. Nothing here allocates.
 
 use std::io::BufRead;
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mapping {
@@ -19,6 +20,13 @@ pub enum Difference {
     Surplus(Mapping),
     /// This should be mapped, and is not.
     Missing(Mapping),
+}
+
+impl Difference {
+    pub fn place(&self) -> &Mapping {
+        let (Self::Surplus(place) | Self::Missing(place)) = self;
+        place
+    }
 }
 
 /// Cuts the next number, and the one byte that ends it, off the front of `text`.
@@ -70,7 +78,7 @@ impl Mapping {
         self.file.1 == 0
     }
 
-    fn part(&self, start: usize, end: usize) -> Self {
+    pub fn part(&self, start: usize, end: usize) -> Self {
         let offset = match self.is_anonymous() {
             true => 0,
             false => self.offset + (start - self.start),
@@ -95,6 +103,25 @@ pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || cut_line(&mut text))
 }
 
+/// Each mapping in the text of `/proc/self/smaps`, with its name and its flags.
+pub fn with_flags(text: &[u8]) -> impl Iterator<Item = (Mapping, &[u8], &[u8])> {
+    let mut lines = lines(text);
+    std::iter::from_fn(move || {
+        let (mapping, name) = lines.find_map(Mapping::parse)?;
+        let flags = lines.find_map(|line| line.strip_prefix(b"VmFlags:"))?;
+        Some((mapping, name, flags))
+    })
+}
+
+/// The unmapped ranges below the main stack, but for the one into which it grows.
+pub fn gaps(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    (lines(text).filter_map(Mapping::parse))
+        .take_while(|(_, name)| *name != b"[stack]")
+        .map(move |(mapping, _)| std::mem::replace(&mut end, mapping.end)..mapping.start)
+        .filter(|gap| !gap.is_empty())
+}
+
 /// The mappings of `text` whose line is not also in `other`, which spares parsing most lines. The
 /// main stack is left out, since it grows by itself.
 fn unshared(text: &[u8], mut other: &[u8]) -> impl Iterator<Item = Mapping> {
@@ -112,15 +139,27 @@ fn unshared(text: &[u8], mut other: &[u8]) -> impl Iterator<Item = Mapping> {
     })
 }
 
-/// Reports, in order of address, how the listing `actual` differs from `expected`. Where one thing
-/// has taken the place of another, the surplus comes first. How the kernel splits or joins a range
-/// is no difference.
+/// The `differences` between two listings.
 pub fn compare<E>(
     expected: &[u8],
     actual: &[u8],
+    report: impl FnMut(Difference) -> Result<(), E>,
+) -> Result<(), E> {
+    differences(
+        unshared(expected, actual),
+        unshared(actual, expected),
+        report,
+    )
+}
+
+/// Reports, in order of address, how `actual` differs from `expected`. Where one thing has taken the
+/// place of another, the surplus comes first. How the kernel splits or joins a range is no
+/// difference.
+pub fn differences<E>(
+    mut expected: impl Iterator<Item = Mapping>,
+    mut actual: impl Iterator<Item = Mapping>,
     mut report: impl FnMut(Difference) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (mut expected, mut actual) = (unshared(expected, actual), unshared(actual, expected));
     let mut heads = [expected.next(), actual.next()];
     while let Some(start) = heads.iter().flatten().map(|head| head.start).min() {
         let next_edge = |head: &Mapping| {

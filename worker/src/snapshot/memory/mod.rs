@@ -1,50 +1,63 @@
 //! Saves and restores the process's private memory.
 //!
 //! Each private mapping becomes a private view of an [`Image`]. The first write to a page then
-//! faults, and leaves a copy that `/proc/self/pagemap` tells from the file's page. Such pages stay
-//! on a list, and each restore copies the image over them. While the process's count of faults
-//! stands still, no other page can have been written, so the list is complete without a new scan.
+//! faults, and leaves an own page: a copy that `/proc/self/pagemap` tells from the file's. Such
+//! pages stay on a list, and each restore copies the image over them.
+//!
+//! Reading all mappings and all of `pagemap` would take many times as long as the copy. Three things
+//! spare a restore most of it:
+//!
+//! 1. While the [`Vitals`] stand still and no call has been noted, nothing can have been mapped, and
+//!    no other page written.
+//! 2. Unless a call has reached the snapshot's addresses, only a few of its mappings can differ.
+//!    `survey` asks about those, and finds the new ones.
+//! 3. Once the layout is repaired, the [`Census`] says how many written pages the list lacks. The
+//!    search ends when it has found that many, which is mostly before it begins.
 
+mod calls;
+mod census;
 mod image;
 mod layout;
 mod maps;
 mod pagemap;
 mod surroundings;
+mod survey;
+mod written;
 
-use std::ffi::c_char;
 use std::fs::File;
 use std::io;
 
 use super::kept::Kept;
 use super::vitals::Vitals;
 use super::{Fallback, Flaw};
-use image::Image;
-use layout::{Layout, MAX_MAPPINGS};
+use crate::process_changes::{Changes, Kind};
+use census::Census;
+use image::{Image, map_over};
+use layout::Layout;
 use maps::Mapping;
 use pagemap::Pagemap;
+use written::Written;
+
+/// Twice the kernel's usual limit.
+const MAX_MAPPINGS: usize = 1 << 17;
 
 /// After this much copying the list starts afresh, so that one unusual request does not slow all
 /// later ones. Faulting the usual pages in again costs a few percent of that.
 const FORGET_AFTER_BYTES: usize = 2 << 30;
 
-unsafe extern "C" {
-    /// Does nothing on processors whose instruction cache follows writes.
-    fn __clear_cache(start: *mut c_char, end: *mut c_char);
-}
-
 pub(super) struct Memory {
     image: Image,
     pagemap: Pagemap,
+    census: Census,
     layout: Layout,
     /// What was saved. Each offset is into the image.
     regions: Kept<Mapping>,
     /// What its owner has asked to have zeroed in a fork: the state of random number generators,
     /// such as that of `getrandom` from glibc 2.41 on.
     wiped: Kept<Mapping>,
-    /// The parts of `regions` that have been written.
-    written: Kept<Mapping>,
-    /// As they were before the last scan began.
-    scanned_at: Option<Vitals>,
+    written: Written,
+    /// As they were before the last search began, but with the layout repaired.
+    searched_at: Option<Vitals>,
     copied_bytes: usize,
     /// Stays open, as the set of descriptors was fixed before the capture.
     _smaps: File,
@@ -52,32 +65,36 @@ pub(super) struct Memory {
 
 /// How to restore, for the state that the process is in.
 pub(super) struct Plan {
-    scan_at: Option<Vitals>,
+    search_at: Option<Vitals>,
 }
 
 impl Memory {
     /// Does all that needs the allocator or a new descriptor. It does not yet save anything.
     pub(super) fn prepare() -> io::Result<Prepared> {
         surroundings::prepare();
+        let pagemap = Pagemap::open()?;
         Ok(Prepared {
             smaps: File::open("/proc/self/smaps")?,
-            pagemap: Pagemap::open()?,
-            layout: Layout::new()?,
+            census: Census::open()?,
+            layout: Layout::new(pagemap.page_size)?,
+            pagemap,
             file: Image::create_file()?,
         })
     }
 
-    /// Changes nothing. `protections_changed` stands for changes that cause no fault.
-    pub(super) fn plan(
-        &mut self,
-        now: Vitals,
-        protections_changed: bool,
-    ) -> Result<Plan, Fallback> {
-        let scan_at = (protections_changed || self.scanned_at != Some(now)).then_some(now);
-        if scan_at.is_some() {
+    /// Changes nothing of the process.
+    pub(super) fn plan(&mut self, now: Vitals, changes: Changes) -> Result<Plan, Fallback> {
+        let reached = changes.include(Kind::SnapshotMappings);
+        let search = reached || changes.include(Kind::Mappings) || self.searched_at != Some(now);
+        if search && (reached || !self.layout.plan_from_survey(now.mapped_bytes)) {
             self.layout.plan()?;
         }
-        Ok(Plan { scan_at })
+        if reached || (search && self.layout.has_losses()) {
+            self.written.recount();
+        }
+        Ok(Plan {
+            search_at: search.then_some(now),
+        })
     }
 
     pub(super) fn new_libraries(&self) -> impl Iterator<Item = &[u8]> {
@@ -88,72 +105,34 @@ impl Memory {
     ///
     /// # Safety
     /// As for `Checkpoint::restore`. Signals must be blocked, and no other thread may run.
-    pub(super) unsafe fn restore(
-        &mut self,
-        plan: Plan,
-        vitals: impl Fn() -> io::Result<Vitals>,
-    ) -> io::Result<usize> {
-        if let Some(mut now) = plan.scan_at {
+    pub(super) unsafe fn restore(&mut self, plan: Plan) -> io::Result<usize> {
+        if let Some(mut now) = plan.search_at {
+            now.mapped_bytes = self.layout.repaired_size(now.mapped_bytes);
+            self.searched_at = Some(now);
             if !self.layout.is_intact() {
                 // SAFETY: all that points to the memory in question is restored below.
                 unsafe { self.layout.repair(&self.image) }?;
-                now = vitals()?;
             }
-            self.scan()?;
-            self.scanned_at = Some(now);
         }
-        let mut bytes = 0;
-        for run in self.written.iter() {
-            let (saved, place) = (
-                self.image.contents(run.offset, run.size()),
-                run.start as *mut u8,
-            );
-            // SAFETY: the run lies in a writable region, and the caller vouches for the effect.
-            unsafe {
-                place.copy_from_nonoverlapping(saved.as_ptr(), saved.len());
-                if run.allows(b'x') {
-                    __clear_cache(place.cast(), run.end as *mut _);
-                }
-            }
-            bytes += run.size();
-        }
+        // SAFETY: the layout is the snapshot's, and the caller vouches for the rest.
+        unsafe { self.written.restore(&self.image) };
         for region in self.wiped.iter() {
             // SAFETY: the region is writable, and its owner expects this of a fork.
             unsafe { (region.start as *mut u8).write_bytes(0, region.size()) };
         }
-        self.copied_bytes += bytes;
+        if plan.search_at.is_some() {
+            let own_pages = self.census.count();
+            // SAFETY: as above.
+            unsafe { (self.written).restore_unlisted(&self.image, &self.pagemap, own_pages) }?;
+        }
+        let pages = self.written.pages();
+        self.copied_bytes += pages * self.pagemap.page_size;
         if self.copied_bytes > FORGET_AFTER_BYTES {
-            self.copied_bytes = 0;
-            // A page that stays, being locked, is found again by the next scan.
-            self.written
-                .iter()
-                .for_each(|run| _ = discard(run.start, run.size()));
+            (self.copied_bytes, self.searched_at) = (0, None);
+            // SAFETY: as above.
+            unsafe { self.written.forget() };
         }
-        Ok(bytes / self.pagemap.page_size)
-    }
-
-    fn scan(&mut self) -> io::Result<()> {
-        let (written, page_size) = (&mut self.written, self.pagemap.page_size);
-        written.clear();
-        for region in self.regions.iter() {
-            self.pagemap
-                .each_own_page(region.start..region.end, |start| {
-                    let end = start + page_size;
-                    match written.last_mut() {
-                        // It was made writable for a moment.
-                        _ if !region.allows(b'w') => discard(start, page_size)?,
-                        Some(run) if run.end == start && start != region.start => run.end = end,
-                        _ => written.push(Mapping {
-                            start,
-                            end,
-                            offset: region.offset + (start - region.start),
-                            ..*region
-                        })?,
-                    }
-                    Ok(())
-                })?;
-        }
-        Ok(())
+        Ok(pages)
     }
 
     /// The first place at which memory or its layout differs from the snapshot. It reads all
@@ -173,22 +152,16 @@ impl Memory {
     }
 }
 
-/// Drops a view's own copies of pages, so that the image shows again.
-fn discard(start: usize, size: usize) -> io::Result<()> {
-    // SAFETY: callers pass parts of views of the image, during a restore.
-    let result = unsafe { libc::madvise(start as *mut _, size, libc::MADV_DONTNEED) };
-    Ok(nix::errno::Errno::result(result).map(drop)?)
-}
-
 pub(super) struct Prepared {
     smaps: File,
     pagemap: Pagemap,
+    census: Census,
     layout: Layout,
     file: File,
 }
 
 impl Prepared {
-    /// Saves memory as it is now. It does not call the allocator.
+    /// Saves memory as it is now, with no changes noted. It does not call the allocator.
     ///
     /// # Safety
     /// Signals must be blocked, and no other thread may run.
@@ -196,33 +169,33 @@ impl Prepared {
         let Self {
             smaps,
             pagemap,
+            mut census,
             mut layout,
             file,
         } = self;
         let mut regions = Kept::with_capacity(MAX_MAPPINGS)?;
         let mut wiped = Kept::with_capacity(MAX_MAPPINGS)?;
         layout.text.read(&smaps)?;
-        let (mut size, mut last) = (0, None);
-        for line in maps::lines(&layout.text) {
-            if let Some(flags) = line.strip_prefix(b"VmFlags:") {
-                let Some(mapping) = last.take() else { continue };
-                if flags.split(|&byte| byte == b' ').any(|flag| flag == b"wf") {
-                    if Mapping::allows(&mapping, b'w') {
-                        wiped.push(mapping)?;
-                    }
-                } else {
-                    regions.push(Mapping {
-                        offset: size,
-                        ..mapping
-                    })?;
-                    size += mapping.size();
-                }
-            } else if let Some((mapping, name)) = Mapping::parse(line) {
-                last = is_restorable(&mapping, name).then_some(mapping);
+        let (mut size, mut may_merge) = (0, false);
+        for (mapping, name, flags) in maps::with_flags(&layout.text) {
+            let has_flag = |wanted| flags.split(|&byte| byte == b' ').any(|flag| flag == wanted);
+            may_merge |= has_flag(b"mg");
+            if name == b"[stack]" {
+                census::avoid_huge_pages(&mapping);
+            } else if is_restorable(&mapping, name) && !has_flag(b"wf") {
+                regions.push(Mapping {
+                    offset: size,
+                    ..mapping
+                })?;
+                size += mapping.size();
+            } else if is_restorable(&mapping, name) && mapping.allows(b'w') {
+                wiped.push(mapping)?;
             }
         }
-        let written = Kept::with_capacity(size / pagemap.page_size)?;
+        let written = Written::new(&regions, pagemap.page_size)?;
         let image = Image::new(file, size)?;
+        calls::set_gaps(maps::gaps(&layout.text));
+        Changes::forget();
         for region in regions.iter() {
             // SAFETY: the region was just listed, and nothing writes to it between the two steps.
             unsafe {
@@ -230,15 +203,28 @@ impl Prepared {
                 image.map(region)?;
             }
         }
+        for region in wiped.iter() {
+            // glibc lets the kernel drop these pages at will, which would upset the census.
+            // SAFETY: the owner expects zeros there after any fork.
+            unsafe {
+                map_over(region, libc::MAP_ANONYMOUS, -1)?;
+                calls::advise(region.start..region.end, libc::MADV_WIPEONFORK)?;
+            }
+        }
         layout.record(&image)?;
+        // So would the merging of equal pages, for which a service can ask.
+        if !may_merge {
+            census.calibrate();
+        }
         Ok(Memory {
             image,
             pagemap,
+            census,
             layout,
             regions,
             wiped,
             written,
-            scanned_at: None,
+            searched_at: None,
             copied_bytes: 0,
             _smaps: smaps,
         })
