@@ -1,5 +1,6 @@
 //! Notes the calls that change an attribute of the process, so that a worker need not ask the
-//! kernel about each of some ninety attributes after a request.
+//! kernel about each of some ninety attributes after a request. Calls on mappings are noted from
+//! `snapshot/memory/calls.rs`.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -19,7 +19,7 @@ oxphp_worker(function () use ($libc) {
     $page = str_repeat('x', 300_000);
     switch ($_SERVER['QUERY_STRING']) {
         case 'regular-expression':
-            // More code than fits in what PCRE has mapped.
+            // More code than fits in the 64 KiB that PCRE maps at a time.
             preg_match('/' . str_repeat('(a|b+)c', 250) . '/', 'ac');
             break;
         case 'fibers':

@@ -11,16 +11,16 @@ const SERVERS_A_ROUND: usize = 3;
 const WARM_UP: usize = 5;
 const REQUESTS: usize = 50;
 
-/// The script does to memory what each name says.
+/// The script does to memory what each name says. The last two lengthen the list of pages.
 const SUBJECTS: [&str; 9] = [
     "plain",
-    "regular expression",
     "fibers",
     "heap chunk",
     "huge block",
     "large malloc",
     "mapped file",
     "thread",
+    "regular expression",
     "new pages",
 ];
 

@@ -60,7 +60,7 @@ impl Census {
     }
 }
 
-pub(super) fn has_no_swap() -> bool {
+fn has_no_swap() -> bool {
     nix::sys::sysinfo::sysinfo().is_ok_and(|system| system.swap_total() == 0)
 }
 

@@ -46,11 +46,7 @@ impl Layout {
         self.program_break = set_program_break(0);
         self.expected.read(&self.maps)?;
         self.survey.record(&self.expected)?;
-        let view = image.contents(0, 0).as_ptr() as usize;
-        let mut mappings = maps::lines(&self.expected).filter_map(Mapping::parse);
-        let (view, _) =
-            (mappings.find(|(mapping, _)| mapping.start == view)).ok_or(io::ErrorKind::NotFound)?;
-        self.image_file = view.file;
+        self.image_file = image.identity;
         Ok(())
     }
 

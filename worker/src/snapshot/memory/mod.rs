@@ -20,6 +20,7 @@ mod image;
 mod layout;
 mod maps;
 mod pagemap;
+mod pcre;
 mod surroundings;
 mod survey;
 mod written;
@@ -71,6 +72,7 @@ pub(super) struct Plan {
 impl Memory {
     /// Does all that needs the allocator or a new descriptor. It does not yet save anything.
     pub(super) fn prepare() -> io::Result<Prepared> {
+        pcre::reserve_room();
         surroundings::prepare();
         let pagemap = Pagemap::open()?;
         Ok(Prepared {
@@ -183,26 +185,23 @@ impl Prepared {
             if name == b"[stack]" {
                 census::avoid_huge_pages(&mapping);
             } else if is_restorable(&mapping, name) && !has_flag(b"wf") {
-                regions.push(Mapping {
-                    offset: size,
-                    ..mapping
-                })?;
+                regions.push(mapping)?;
                 size += mapping.size();
             } else if is_restorable(&mapping, name) && mapping.allows(b'w') {
                 wiped.push(mapping)?;
             }
         }
-        let written = Written::new(&regions, pagemap.page_size)?;
-        let image = Image::new(file, size)?;
+        let mut image = Image::new(file, size, pagemap.page_size)?;
         calls::set_gaps(maps::gaps(&layout.text));
         Changes::forget();
-        for region in regions.iter() {
+        for region in regions.iter_mut() {
             // SAFETY: the region was just listed, and nothing writes to it between the two steps.
             unsafe {
-                image.save(region, &pagemap)?;
+                region.offset = image.save(region, &pagemap)?;
                 image.map(region)?;
             }
         }
+        let written = Written::new(&regions, pagemap.page_size)?;
         for region in wiped.iter() {
             // glibc lets the kernel drop these pages at will, which would upset the census.
             // SAFETY: the owner expects zeros there after any fork.

@@ -24,12 +24,12 @@ impl Pagemap {
         })
     }
 
-    /// Calls `found` with the address of each page that is neither untouched nor a file's. In a
-    /// private view of a file, these are the pages that have been written.
-    pub(super) fn each_own_page(
+    /// Calls `visit` with the address of each page, and whether it is an own page: neither untouched
+    /// nor a file's. In a private view of a file, those are the pages that have been written.
+    pub(super) fn each_page(
         &self,
         addresses: Range<usize>,
-        mut found: impl FnMut(usize) -> io::Result<()>,
+        mut visit: impl FnMut(usize, bool) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut buffer = [[0; 8]; 512];
         let (mut page, end) = (
@@ -41,9 +41,8 @@ impl Pagemap {
             (self.file).read_exact_at(entries.as_flattened_mut(), page as u64 * 8)?;
             for entry in entries {
                 let entry = u64::from_ne_bytes(*entry);
-                if entry & (PRESENT | SWAPPED) != 0 && entry & (FILE_PAGE | GUARD) == 0 {
-                    found(page * self.page_size)?;
-                }
+                let is_own = entry & (PRESENT | SWAPPED) != 0 && entry & (FILE_PAGE | GUARD) == 0;
+                visit(page * self.page_size, is_own)?;
                 page += 1;
             }
         }

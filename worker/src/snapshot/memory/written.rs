@@ -26,7 +26,7 @@ struct Window {
 }
 
 pub(super) struct Written {
-    /// All views. The first `active` are those in which a page has ever been listed.
+    /// All views, with the latest finds first. Only the first `active` have ever had a page listed.
     windows: Kept<Window>,
     active: usize,
     page_size: usize,
@@ -130,8 +130,8 @@ impl Written {
             }
             let window = &mut self.windows[index];
             let (start, mut found) = (window.part.start, 0u128);
-            pagemap.each_own_page(start..window.part.end, |page| {
-                found |= 1 << ((page - start) / self.page_size);
+            pagemap.each_page(start..window.part.end, |page, is_own| {
+                found |= u128::from(is_own) << ((page - start) / self.page_size);
                 Ok(())
             })?;
             found &= !window.listed;
@@ -143,10 +143,8 @@ impl Written {
                 // SAFETY: the window is writable, and the caller vouches for the rest.
                 unsafe { window.copy(found, image, self.page_size) };
                 window.listed |= found;
-                if index >= self.active {
-                    self.windows.swap(index, self.active);
-                    self.active += 1;
-                }
+                self.windows[..=index].rotate_right(1);
+                self.active += usize::from(index >= self.active);
             }
         }
         self.elsewhere = unexplained;
