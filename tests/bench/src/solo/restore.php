@@ -1,6 +1,6 @@
 <?php
 // A heap of 12 MB, as a framework has. Each request writes to a few hundred of its pages.
-$heap = array_map(fn () => str_repeat('.', 4000), range(0, 2999));
+$heap = array_map(fn () => random_bytes(4000), range(0, 2999));
 $libc = FFI::cdef('
     char *malloc(size_t);
     void *_emalloc(size_t);
