@@ -46,7 +46,7 @@ thread_local! {
 
 /// With the offset in bytes of its first word.
 unsafe fn cached_by(op: *const ffi::zend_op) -> Option<(Cached, u32)> {
-    // SAFETY: the callers pass an instruction, and an operation on a property is followed by another.
+    // SAFETY: the callers pass an instruction.
     unsafe {
         let has_name = u32::from((*op).op2_type) == ffi::IS_CONST;
         let (cached, offset) = match u32::from((*op).opcode) {
@@ -94,51 +94,97 @@ unsafe fn is_lasting(function: *const ffi::zend_function) -> bool {
     }
 }
 
+/// A literal operand, which for a name is followed by the keys that the engine tries for it.
+unsafe fn literal<'a>(op: *const ffi::zend_op, second: bool, index: usize) -> &'a [u8] {
+    // SAFETY: the callers know that the operand has this many literals, all strings.
+    unsafe {
+        table::bytes(
+            (*ffi::ox_operand(std::ptr::null_mut(), op, second).add(index))
+                .value
+                .str_,
+        )
+    }
+}
+
+/// The function that this instruction would find now.
+unsafe fn named_function(op: *const ffi::zend_op) -> Option<*mut ffi::zend_function> {
+    // SAFETY: the callers pass an instruction that caches a function, on the engine's thread.
+    unsafe {
+        let find = |index| {
+            table::find(
+                global!(executor_globals.function_table),
+                literal(op, true, index),
+            )
+        };
+        match u32::from((*op).opcode) {
+            ffi::ZEND_INIT_FCALL => find(0),
+            ffi::ZEND_INIT_FCALL_BY_NAME => find(1),
+            _ => find(1).or_else(|| find(2)),
+        }
+    }
+}
+
 /// Lists the sites that are new. Call it after a request, before the restore.
 pub fn call_sites(mut found: impl FnMut(Site)) {
     host();
     // SAFETY: `host` checked the thread. The request has ended without freeing any class or
-    // function, and a word is followed as a pointer only once it has been found in these tables.
+    // function, and a word is followed as a pointer only once it has been found in a table.
     unsafe {
         let is_cached = |&class: &Class| (*class).ce_flags & ffi::ZEND_ACC_IMMUTABLE != 0;
         let is_builtin = |&class: &Class| (*class).type_ as u32 == ffi::ZEND_INTERNAL_CLASS;
-        let classes: HashSet<Class> = table::pointers(global!(executor_globals.class_table))
+        let mut classes: Vec<Class> = table::pointers(global!(executor_globals.class_table))
             .filter(|class| is_cached(class) || is_builtin(class))
             .collect();
-        let tables = (classes
-            .iter()
-            .map(|&class| &raw const (*class).function_table))
-        .chain([global!(executor_globals.function_table).cast_const()]);
-        let functions: HashSet<*mut ffi::zend_function> = (tables
-            .flat_map(|it| table::pointers(it)))
-        .filter(|&function| is_lasting(function))
-        .collect();
-        let is_class = |word: usize| classes.contains(&(word as Class));
-        let is_function = |word: usize| functions.contains(&(word as *mut _));
+        classes.sort_unstable();
+        classes.dedup();
+        let class = |word: usize| {
+            classes
+                .binary_search(&(word as Class))
+                .ok()
+                .map(|at| classes[at])
+        };
+        let is = |function: Option<*mut ffi::zend_function>, word| {
+            function.is_some_and(|function| function.addr() == word && is_lasting(function))
+        };
 
-        let scripts = functions
+        let methods = classes
             .iter()
-            .filter(|&&it| u32::from((*it).type_) == ffi::ZEND_USER_FUNCTION);
-        for code in scripts.map(|function| function.cast::<ffi::zend_op_array>()) {
+            .filter(|class| is_cached(class))
+            .flat_map(|&class| {
+                table::pointers(&raw const (*class).function_table)
+                    .filter(move |&code: &Code| (*code).scope == class)
+            });
+        let functions = table::pointers(global!(executor_globals.function_table))
+            .filter(|&code: &Code| u32::from((*code).type_) == ffi::ZEND_USER_FUNCTION);
+        for code in methods
+            .chain(functions)
+            .filter(|code| is_lasting(code.cast()))
+        {
             let cache = ffi::ox_run_time_cache(code);
             for position in (0..(*code).last).take_while(|_| !cache.is_null()) {
-                let Some((cached, offset)) = cached_by((*code).opcodes.add(position as usize))
-                else {
+                let op = (*code).opcodes.add(position as usize);
+                let Some((cached, offset)) = cached_by(op) else {
                     continue;
                 };
                 let mut words = [0; 3];
                 let source = cache.byte_add(offset as usize).cast::<usize>();
-                words
-                    .as_mut_ptr()
-                    .copy_from_nonoverlapping(source, cached.words());
+                (words.as_mut_ptr()).copy_from_nonoverlapping(source, cached.words());
+                if words[0] == 0 || TRIED.with_borrow(|tried| tried.contains(&(code, position))) {
+                    continue;
+                }
+                let method_of = |class: Class| {
+                    table::find(&raw const (*class).function_table, literal(op, true, 1))
+                };
                 let lasts = match cached {
-                    Cached::Function => is_function(words[0]),
+                    Cached::Function => is(named_function(op), words[0]),
                     #[cfg(php84)]
                     Cached::NoOverride => words[0] == ffi::ZEND_JMP_FL_HIT as usize,
-                    Cached::Method => is_class(words[0]) && is_function(words[1]),
-                    Cached::Property => is_class(words[0]) && ffi::ox_is_plain_property(words[1]),
+                    Cached::Method => is(class(words[0]).and_then(method_of), words[1]),
+                    Cached::Property => {
+                        class(words[0]).is_some() && ffi::ox_is_plain_property(words[1])
+                    }
                 };
-                if lasts && !TRIED.with_borrow(|tried| tried.contains(&(code, position))) {
+                if lasts {
                     found(Site {
                         code,
                         position,
@@ -188,27 +234,27 @@ impl Site {
         let fill = || unsafe {
             let op = (*self.code).opcodes.add(self.position as usize);
             let (cached, offset) = cached_by(op)?;
-            // The name of a class or function is followed by the keys that are tried for it.
-            let key = |second, index| {
-                let name = ffi::ox_operand(std::ptr::null_mut(), op, second);
-                table::bytes((*name.add(index)).value.str_)
-            };
-            let function = |key| table::find::<()>(global!(executor_globals.function_table), key);
-            let is_first =
-                |found: Option<*mut ()>| found.is_some_and(|it| it.addr() == self.words[0]);
-            let (is_right, may_be_overridden) = match u32::from((*op).opcode) {
-                ffi::ZEND_INIT_FCALL => (is_first(function(key(true, 0))), false),
-                ffi::ZEND_INIT_FCALL_BY_NAME => (is_first(function(key(true, 1))), false),
-                ffi::ZEND_INIT_NS_FCALL_BY_NAME => (
-                    is_first(function(key(true, 1)).or(function(key(true, 2)))),
-                    true,
+            let opcode = u32::from((*op).opcode);
+            let (is_right, may_be_overridden) = match cached {
+                Cached::Function => (
+                    named_function(op).is_some_and(|it| it.addr() == self.words[0]),
+                    opcode == ffi::ZEND_INIT_NS_FCALL_BY_NAME,
                 ),
                 #[cfg(php84)]
-                ffi::ZEND_JMP_FRAMELESS => (function(key(false, 0)).is_none(), true),
-                // With a class that is named, the engine would not check that it is declared.
-                ffi::ZEND_INIT_STATIC_METHOD_CALL if u32::from((*op).op1_type) == ffi::IS_CONST => {
+                Cached::NoOverride => {
+                    let functions = global!(executor_globals.function_table);
                     (
-                        is_first(table::find_class(key(false, 1)).map(Class::cast)),
+                        table::find::<()>(functions, literal(op, false, 0)).is_none(),
+                        true,
+                    )
+                }
+                // With a class that is named, the engine would not check that it is declared.
+                _ if opcode == ffi::ZEND_INIT_STATIC_METHOD_CALL
+                    && u32::from((*op).op1_type) == ffi::IS_CONST =>
+                {
+                    (
+                        table::find_class(literal(op, false, 1))
+                            .is_some_and(|it| it.addr() == self.words[0]),
                         false,
                     )
                 }
