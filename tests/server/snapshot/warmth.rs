@@ -1,42 +1,120 @@
-//! A preset's snapshot learns the classes that requests load, and nothing else of them.
+//! What a preset's snapshot learns from requests changes no answer.
 
 use test_support::{Endpoint, Site, json, wait_until};
 
-use super::one_worker;
+use super::{fallbacks, one_worker};
+
+const ROUTES: &str = r#"<?php Illuminate\Support\Facades\Route::get('/', function () {
+    $warm = class_exists(Illuminate\Support\Pluralizer::class, false);
+    $tenant = request('tenant');
+    spl_autoload_register(fn ($class) => $class === 'App\Theme' && require base_path("$tenant.php"), prepend: true);
+    if ($tenant === 'bob') {
+        require base_path('app/Report.php');
+        require base_path('functions.php');
+    }
+    config(['app.key' => str_repeat($tenant[0], 32)]);
+    return [
+        'warm' => $warm,
+        'report' => (new App\Report())->on(new App\Theme()),
+        'key' => app('encrypter')->getKey()[0],
+        'plural' => Illuminate\Support\Str::plural('child'),
+        'match' => preg_match("/^$tenant$/", 'ann'),
+    ];
+});"#;
+
+const REPORT: &str = r"<?php namespace App;
+    class Report {
+        static array $readers = [];
+        function on($theme) {
+            self::$readers[] = $theme->name;
+            return [self::$readers, $theme->color(), Theme::font(), strtoupper('a'), trim(' b '), helper()];
+        }
+    }";
+
+const ANNS_THEME: &str = r"<?php namespace App;
+    class Theme {
+        public $name = 'ann';
+        function color() { return 'red'; }
+        static function font() { return 'serif'; }
+    }
+    function helper() { return 'hers'; }";
+
+const BOBS_THEME: &str = r"<?php namespace App;
+    class Theme {
+        public $first = 'not the name', $name = 'bob';
+        function color() { return 'blue'; }
+        static function font() { return 'sans'; }
+    }
+    function helper() { return 'his'; }";
+
+const BOBS_FUNCTIONS: &str = r"<?php namespace App;
+    function strtoupper($text) { return 'upper'; }
+    function trim($text) { return 'trimmed'; }";
 
 #[test]
-fn classes_are_learned_unless_their_file_does_more_than_declare() {
-    let routes = r"<?php Illuminate\Support\Facades\Route::get('/', function () {
-        $classes = [App\Plain::class, App\Eager::class, App\Heir::class, App\Chosen::class];
-        $loaded = array_map(fn ($class) => class_exists($class, false), $classes);
-        spl_autoload_register(fn () => require base_path('chosen.php'));
-        array_map('class_exists', $classes);
-        App\Plain::$visitors[] = request('name');
-        return ['loaded' => $loaded, 'visitors' => App\Plain::$visitors, 'eager' => App\Heir::$visitor];
-    });";
+fn each_tenant_gets_its_own_classes_functions_and_services_from_a_warm_snapshot() {
+    for jit in ["off", "tracing", "function"] {
+        let site = Site::builder()
+            .app("laravel")
+            .ini("opcache.jit_buffer_size = 32M")
+            .ini(&format!("opcache.jit = {jit}"))
+            .file("../routes/web.php", ROUTES)
+            .file("../app/Report.php", REPORT)
+            .file("../ann.php", ANNS_THEME)
+            .file("../bob.php", BOBS_THEME)
+            .file("../functions.php", BOBS_FUNCTIONS)
+            .build();
+        let server = one_worker().start_preset("laravel", &site);
+        let visit = |tenant: &str| {
+            let response = server.get(&format!("/?tenant={tenant}"));
+            response.assert_status(200).json()
+        };
+        // The inflector is learned together with all else that this request does.
+        wait_until("the snapshot to be warm", || visit("ann")["warm"] == true);
+        for _ in 0..3 {
+            let report = json!([["bob"], "blue", "sans", "upper", "trimmed", "his"]);
+            assert_eq!(
+                visit("bob"),
+                json!({"warm": true, "report": report, "key": "b", "plural": "children", "match": 0})
+            );
+            let report = json!([["ann"], "red", "serif", "A", "b", "hers"]);
+            assert_eq!(
+                visit("ann"),
+                json!({"warm": true, "report": report, "key": "a", "plural": "children", "match": 1})
+            );
+        }
+        assert_eq!(fallbacks(&server), []);
+    }
+}
+
+#[test]
+fn a_warm_up_that_observes_is_taken_back() {
+    let provider = r"<?php namespace App\Providers;
+        class AppServiceProvider extends \Illuminate\Support\ServiceProvider {
+            static $nonce;
+            function boot() {
+                spl_autoload_register(function ($class) {
+                    if ($class === 'Doctrine\Inflector\InflectorFactory' || $class === 'Doctrine\Inflector\Inflector') {
+                        self::$nonce ??= bin2hex(random_bytes(8));
+                    }
+                }, prepend: true);
+            }
+        }";
+    let routes = r"<?php Illuminate\Support\Facades\Route::get('/', fn () =>
+        [Illuminate\Support\Str::plural('child'), App\Providers\AppServiceProvider::$nonce]);";
     let site = Site::builder()
         .app("laravel")
+        .file("../app/Providers/AppServiceProvider.php", provider)
         .file("../routes/web.php", routes)
-        .file("../app/Plain.php", "<?php namespace App; if (!class_exists(Plain::class, false)) { class Plain { static $visitors = []; } }")
-        .file("../app/Eager.php", "<?php namespace App; class Eager { static $visitor; } Eager::$visitor = request('name');")
-        .file("../app/Heir.php", "<?php namespace App; class Heir extends Eager {}")
-        .file("../chosen.php", "<?php namespace App; class Chosen {}")
         .build();
     let server = one_worker().start_preset("laravel", &site);
-    let visit = |name: &str| {
-        let seen = server
-            .get(&format!("/?name={name}"))
-            .assert_status(200)
-            .json();
-        assert_eq!(
-            (&seen["visitors"], &seen["eager"]),
-            (&json!([name]), &json!(name))
-        );
-        seen["loaded"].clone()
+    let nonce = |_| {
+        let answer = server.get("/").assert_status(200).json();
+        assert_eq!(answer[0], "children");
+        answer[1].as_str().unwrap().to_owned()
     };
-    assert_eq!(visit("first"), json!([false, false, false, false]));
-    wait_until("a class to be learned", || visit("next")[0] == true);
-    for name in ["ann", "bob", "cy"] {
-        assert_eq!(visit(name), json!([true, false, false, false]));
-    }
+    let nonces: std::collections::HashSet<_> = (0..8).map(nonce).collect();
+    assert_eq!(nonces.len(), 8);
+    let workers = server.internal().get("/__workers").json();
+    assert_eq!(workers[0]["snapshot"]["holds"], "whole_boot");
 }
