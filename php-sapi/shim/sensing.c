@@ -63,6 +63,18 @@ void ox_path_of_file_info(zval *out, zval *object)
     zend_call_method_with_0_params(Z_OBJ_P(object), spl_ce_SplFileInfo, NULL, "getpathname", out);
 }
 
+void ox_refresh_file_status(void)
+{
+    if (BG(CurrentStatFile) && VCWD_STAT(ZSTR_VAL(BG(CurrentStatFile)), &BG(ssb).sb) != 0) {
+        zend_string_release(BG(CurrentStatFile));
+        BG(CurrentStatFile) = NULL;
+    }
+    if (BG(CurrentLStatFile) && VCWD_LSTAT(ZSTR_VAL(BG(CurrentLStatFile)), &BG(lssb).sb) != 0) {
+        zend_string_release(BG(CurrentLStatFile));
+        BG(CurrentLStatFile) = NULL;
+    }
+}
+
 void ox_fill_object(zend_object *object, zval *fill)
 {
     zval argument, made, *value;

@@ -22,6 +22,9 @@ void ox_fetch_constant_again(const zend_constant *constant);
 /* What SplFileInfo::getPathname() returns, whatever a subclass overrides. May bail out. */
 void ox_path_of_file_info(zval *out, zval *object);
 
+/* Brings PHP's stat cache up to date. */
+void ox_refresh_file_status(void);
+
 /* Calls `fill` with the object. If that returns another, the object takes its properties. An
  * exception is fatal. May bail out. */
 void ox_fill_object(zend_object *object, zval *fill);

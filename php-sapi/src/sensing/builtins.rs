@@ -21,7 +21,7 @@ pub enum Subject {
 /// What a script learns about a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reading {
-    /// Whether it exists, its type, and who may use it.
+    /// Whether it exists or is a link, its type, and who may use it.
     Presence,
     /// That, and which file the path leads to.
     Identity,

@@ -11,8 +11,9 @@ use crate::engine::global;
 use crate::extension::Value;
 use crate::{Bailout, builtin, ffi};
 
-/// Their handlers look at the request, or at settings that sensing changes for a while.
-const OBSERVING_SETTINGS: [&[u8]; 2] = [b"zlib.", b"opcache."];
+/// The first looks at the request, sensing changes the second for a while, and the third would
+/// keep PHP from storing an upload.
+const OBSERVING_SETTINGS: [&[u8]; 3] = [b"zlib.", b"opcache.", b"open_basedir"];
 
 /// Opening these reads and changes nothing. Writing to one is an observation.
 const UNREAD_STREAMS: [&[u8]; 5] = [
@@ -105,7 +106,11 @@ pub(super) unsafe fn check(call: &Call) -> Result<(), Bailout> {
             Use::Observes(subject) => observe(subject, name()),
             Use::Variable => {
                 let is_requests = |key| sensor().is_some_and(|it| it.is_request_key(key));
-                observe_if(first.is_some_and(is_requests), Subject::Request)
+                let is_hidden = object(argument(0)).is_some();
+                observe_if(
+                    is_hidden || first.is_some_and(is_requests),
+                    Subject::Request,
+                )
             }
             Use::Setting => {
                 let observes =

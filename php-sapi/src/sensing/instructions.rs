@@ -85,7 +85,7 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
             opcode @ (ffi::ZEND_ASSIGN_DIM | ffi::ZEND_ASSIGN_DIM_OP | ffi::ZEND_UNSET_DIM) => {
                 server_array::check_key(first(), second())?;
                 if opcode == ffi::ZEND_ASSIGN_DIM_OP {
-                    server_array::check_update(first(), second())?;
+                    server_array::check_update(first(), second(), third())?;
                     server_array::check_within(third())?;
                 } else if opcode == ffi::ZEND_ASSIGN_DIM && !is_local() {
                     server_array::check_within(third())?;
@@ -131,7 +131,7 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
                 }
             }
 
-            // Inside an object, or behind a reference, `$_SERVER` could be read unseen.
+            // In a property, or behind a reference, `$_SERVER` could be used unseen.
             ffi::ZEND_CAST if (*op).extended_value == ffi::IS_OBJECT => {
                 server_array::check_within(first())?;
             }
@@ -140,6 +140,8 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
             ffi::ZEND_ASSIGN_OBJ
             | ffi::ZEND_ASSIGN_OBJ_OP
             | ffi::ZEND_ASSIGN_OBJ_REF
+            | ffi::ZEND_ASSIGN_STATIC_PROP
+            | ffi::ZEND_ASSIGN_STATIC_PROP_REF
             | ffi::ZEND_ASSIGN_STATIC_PROP_OP => server_array::check_within(third())?,
             _ => {}
         }

@@ -124,14 +124,24 @@ pub fn abandon() -> Bailout {
 /// Does nothing unless a script is being sensed.
 pub(crate) fn observe(subject: Subject, through: impl std::fmt::Display) -> Result<(), Bailout> {
     match STAGE.get() {
-        Stage::Sensing(sensor) => sensor.observed(Observation {
-            subject,
-            through: through.to_string(),
-            frames: frames(),
-        }),
+        Stage::Sensing(sensor) => {
+            sensor.observed(Observation {
+                subject,
+                through: through.to_string(),
+                frames: frames(),
+            })?;
+            refresh_file_status();
+            Ok(())
+        }
         Stage::Abandoned => Err(Bailout),
         Stage::Off | Stage::Delivered(_) => Ok(()),
     }
+}
+
+/// PHP keeps the whole status of the last file, though the sensor may watch only a part of it.
+fn refresh_file_status() {
+    // SAFETY: sensing runs on the engine's thread, inside a request.
+    unsafe { ffi::ox_refresh_file_status() };
 }
 
 fn is_request_key(sensor: &dyn Sensor, key: &[u8]) -> bool {
@@ -145,7 +155,10 @@ fn read(path: &[u8], reading: Reading, through: impl std::fmt::Display) -> Resul
     let path = path.strip_prefix(b"file://").unwrap_or(path);
     let is_url = path.starts_with(b"data:") || path.windows(3).any(|part| part == b"://");
     match !is_url && sensor().is_some_and(|sensor| sensor.reads(path, reading)) {
-        true => Ok(()),
+        true => {
+            refresh_file_status();
+            Ok(())
+        }
         false => observe(Subject::Outside, through),
     }
 }

@@ -124,15 +124,18 @@ pub(super) unsafe fn check_key(
 }
 
 /// For `container[key] op= value`. The warning about a missing key would have the engine drop the
-/// write, because the list takes a reference meanwhile.
+/// write, because the list takes a reference meanwhile. An element would be copied unseen.
 pub(super) unsafe fn check_update(
     container: *mut ffi::zval,
     key: *mut ffi::zval,
+    value: *mut ffi::zval,
 ) -> Result<(), Bailout> {
     // SAFETY: as for the module.
     unsafe {
         let has = |name: &[u8]| table::find::<()>(array(container)?, name);
-        match holds_partial(container) && text(key).and_then(has).is_none() {
+        let lacks_key = holds_partial(container) && text(key).and_then(has).is_none();
+        let has_partial = |array| elements(array).any(|element| holds_partial(element));
+        match lacks_key || (array(value).and(array(container))).is_some_and(has_partial) {
             true => observe_whole(),
             false => Ok(()),
         }

@@ -31,14 +31,26 @@ const TIME_GRAIN: Duration = Duration::from_millis(20);
 /// As much of a file's status as the reading has depended on. All zero for a missing file.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Stamp {
+    is_link: bool,
     access: [u32; 3],
     identity: [u64; 2],
     contents: [i64; 5],
 }
 
+/// Whether `path` is a link, and the status of the file that it leads to.
+fn look_at(path: &Path) -> (bool, Option<Metadata>) {
+    match path.symlink_metadata() {
+        Ok(own) if own.is_symlink() => (true, path.metadata().ok()),
+        own => (false, own.ok()),
+    }
+}
+
 impl Stamp {
-    fn of(status: Option<&Metadata>, reading: Reading) -> Self {
-        let mut stamp = Self::default();
+    fn of(is_link: bool, status: Option<&Metadata>, reading: Reading) -> Self {
+        let mut stamp = Self {
+            is_link,
+            ..Self::default()
+        };
         if let Some(it) = status {
             stamp.access = [it.mode(), it.uid(), it.gid()];
             if reading >= Reading::Identity {
@@ -58,7 +70,8 @@ impl Stamp {
     }
 
     fn now(path: &Path, reading: Reading) -> Self {
-        Self::of(path.metadata().ok().as_ref(), reading)
+        let (is_link, status) = look_at(path);
+        Self::of(is_link, status.as_ref(), reading)
     }
 }
 
@@ -69,6 +82,7 @@ struct Files {
     /// Each with its count of invalidations.
     code: BTreeMap<PathBuf, (u32, Stamp)>,
     freshness: Freshness,
+    resets: u32,
     /// When the last of the files that were too young to rely on has aged.
     expiry: Option<Instant>,
 }
@@ -80,6 +94,8 @@ thread_local! {
 /// Counts the calls of `opcache_invalidate()` in all workers, in total and by the path's hash.
 #[repr(C)]
 struct Invalidations {
+    /// The calls of `opcache_reset()`.
+    resets: AtomicU32,
     total: AtomicU32,
     by_path: [AtomicU32; 1 << 16],
 }
@@ -110,6 +126,11 @@ pub(in crate::snapshot) fn install(functions: &Wrapping) -> io::Result<()> {
         }
         Ok(())
     });
+    functions.wrap("opcache_reset", &|call| {
+        call.proceed()?;
+        invalidations().resets.fetch_add(1, SeqCst);
+        Ok(())
+    });
     Ok(())
 }
 
@@ -121,6 +142,7 @@ fn as_path(bytes: &[u8]) -> &Path {
 pub(super) fn begin(document_root: &[u8]) {
     FILES.set(Files {
         freshness: opcache::freshness(),
+        resets: invalidations().resets.load(SeqCst),
         ..Files::default()
     });
     // It is the working directory, and a deploy may put another in its place.
@@ -135,7 +157,7 @@ pub(super) fn note(path: &[u8], reading: Reading) -> bool {
     let path = as_path(path);
     // Before the status, so that no invalidation goes unnoticed.
     let invalidated = invalidations().of(path).load(SeqCst);
-    let status = path.metadata().ok();
+    let (is_link, status) = look_at(path);
     let is_plain = || {
         let real = path.canonicalize().unwrap_or_default();
         !KERNEL_DIRECTORIES.iter().any(|it| real.starts_with(it))
@@ -144,7 +166,7 @@ pub(super) fn note(path: &[u8], reading: Reading) -> bool {
     if path.starts_with("/proc") || (reading == Reading::Contents && !is_plain()) {
         return false;
     }
-    let stamp = Stamp::of(status.as_ref(), reading);
+    let stamp = Stamp::of(is_link, status.as_ref(), reading);
     FILES.with_borrow_mut(|files| {
         let settling_time = match reading {
             Reading::Presence | Reading::Identity => Duration::ZERO,
@@ -207,9 +229,12 @@ impl Checks {
             }
             let code_has_changed = |(path, &(invalidated, stamp)): (&PathBuf, &(u32, Stamp))| {
                 let was_invalidated = || invalidations().of(path).load(SeqCst) != invalidated;
-                (is_due || was_invalidated()) && Stamp::now(path, Reading::Code) != stamp
+                // Without timestamps, the boot may have run code that was older than the file.
+                (is_due || was_invalidated())
+                    && (interval.is_none() || Stamp::now(path, Reading::Code) != stamp)
             };
             files.expiry.is_some_and(|expiry| now >= expiry)
+                || invalidations().resets.load(SeqCst) != files.resets
                 || (files.data.iter())
                     .any(|(path, &(reading, stamp))| Stamp::now(path, reading) != stamp)
                 || ((is_due || any_invalidated) && files.code.iter().any(code_has_changed))

@@ -47,7 +47,9 @@ fn place<'a>(frames: &'a [Frame], public: &Path) -> Option<&'a Frame> {
     let base = public.parent().unwrap_or(public);
     let is_own = |frame: &&Frame| {
         let file = Path::new(OsStr::from_bytes(&frame.file));
-        (file.strip_prefix(base)).is_ok_and(|file| !file.starts_with("vendor"))
+        // Symfony generates the code in `var`.
+        let is_written = |file: &Path| !file.starts_with("vendor") && !file.starts_with("var");
+        file.strip_prefix(base).is_ok_and(is_written)
     };
     let is_booting = |frame: &&Frame| {
         frame.function.ends_with("::boot") || frame.function.ends_with("::register")
