@@ -22,6 +22,7 @@ mod shared;
 mod snapshot;
 mod tasks;
 mod tracing;
+mod twins;
 mod unruly_scripts;
 mod wordpress;
 mod worker;

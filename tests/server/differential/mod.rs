@@ -1,5 +1,6 @@
 //! The same requests to us and to nginx + PHP-FPM, on one site and one php.ini.
 
+mod presets;
 mod requests;
 mod responses;
 mod sessions;

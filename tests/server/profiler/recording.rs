@@ -258,7 +258,10 @@ fn calls_are_recorded_under_each_jit() {
 
 #[test]
 fn a_laravel_request_is_recorded_with_or_without_its_boot() {
-    let ((_directory, builder), site) = (profiling(&[]), Site::builder().app("laravel").build());
+    let site = Site::builder()
+        .app("laravel")
+        .prepare(&["artisan", "optimize"]);
+    let ((_directory, builder), site) = (profiling(&[]), site.build());
     let classic = builder.clone().env("ENTRY_FILE", "index.php");
     for (builder, boots) in [
         (classic, true),

@@ -1,6 +1,9 @@
 //! Snapshot mode: every request starts from the booted process.
 
+mod changed_files;
+mod deploys;
 mod ending;
+mod failed_boots;
 mod fallbacks;
 mod isolation;
 mod layouts;

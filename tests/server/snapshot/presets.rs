@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::fs;
 
 use test_support::{
-    CookieJar, Endpoint, Redis, Request, Response, Server, Site, SiteBuilder, json, wait_until,
+    CookieJar, Endpoint, Redis, Request, Response, Server, ServerBuilder, Site, SiteBuilder, json,
+    wait_until,
 };
 
 use super::{fallbacks, one_worker};
+use crate::twins::Stand;
 
 /// A response, less what differs from one run to the next.
 fn outline(server: &Server, response: &Response) -> String {
@@ -113,16 +115,20 @@ fn transcript(server: &Server) -> Vec<String> {
     outlines
 }
 
-fn assert_preset_equals_classic(name: &str, site: SiteBuilder) {
-    let builder = one_worker()
-        .env("BUSY_BOOT", "1")
-        .expect_error("Allowed memory size");
+fn assert_preset_equals_classic(
+    builder: ServerBuilder,
+    name: &str,
+    site: SiteBuilder,
+    stand: Stand,
+) {
+    let builder = builder.expect_error("Allowed memory size");
     let classic = builder
         .clone()
         .env("WORKER_SNAPSHOT", "")
         .env("ENTRY_FILE", "index.php");
     let expected = transcript(&classic.start_on(&site.build()));
     let server = builder.start_preset(name, &site.build());
+    stand.reach(&server, "/api/greet/you");
     let outlines = transcript(&server);
     assert_eq!(outlines.len(), expected.len());
     for (outline, expected) in outlines.iter().zip(&expected) {
@@ -133,7 +139,12 @@ fn assert_preset_equals_classic(name: &str, site: SiteBuilder) {
 
 #[test]
 fn two_laravel_users_get_what_classic_mode_gives_them() {
-    assert_preset_equals_classic("laravel", Site::builder().app("laravel"));
+    let (builder, site) = (
+        one_worker().env("BUSY_BOOT", "1"),
+        Site::builder().app("laravel"),
+    );
+    let stand = Stand::at("/BusyServiceProvider.php", "DB::table", "");
+    assert_preset_equals_classic(builder, "laravel", site, stand);
 }
 
 #[test]
@@ -141,12 +152,13 @@ fn the_same_with_laravels_configuration_and_routes_cached() {
     let site = Site::builder()
         .app("laravel")
         .prepare(&["artisan", "optimize"]);
-    assert_preset_equals_classic("laravel", site);
+    assert_preset_equals_classic(one_worker(), "laravel", site, Stand::WHOLE_BOOT);
 }
 
 #[test]
 fn two_symfony_users_get_what_classic_mode_gives_them() {
-    assert_preset_equals_classic("symfony", Site::builder().app("symfony"));
+    let site = Site::builder().app("symfony");
+    assert_preset_equals_classic(one_worker(), "symfony", site, Stand::WHOLE_BOOT);
 }
 
 #[test]
@@ -161,7 +173,7 @@ fn laravel_goes_into_maintenance_and_back_without_a_reload() {
                 .current_dir(site.dir()),
         )
     };
-    server.get("/welcome").assert_status(200);
+    Stand::WHOLE_BOOT.reach(&server, "/welcome");
     artisan(&["down", "--retry=7"]);
     server
         .get("/welcome")
@@ -175,6 +187,40 @@ fn laravel_goes_into_maintenance_and_back_without_a_reload() {
         .assert_contains("Service Unavailable");
     artisan(&["up"]);
     server.get("/welcome").assert_status(200);
+    Stand::WHOLE_BOOT.reach(&server, "/welcome");
+}
+
+#[test]
+fn symfony_goes_into_maintenance_and_back_with_a_flag_file() {
+    let kernel = r"<?php namespace App;
+        class Kernel extends \Symfony\Component\HttpKernel\Kernel {
+            use \Symfony\Bundle\FrameworkBundle\Kernel\MicroKernelTrait;
+            function boot(): void {
+                if (is_file($this->getProjectDir() . '/down')) {
+                    http_response_code(503);
+                    exit('Back soon');
+                }
+                parent::boot();
+            }
+        }";
+    let site = Site::builder()
+        .app("symfony")
+        .file("../src/Kernel.php", kernel)
+        .build();
+    let server = one_worker().start_preset("symfony", &site);
+    Stand::WHOLE_BOOT.reach(&server, "/lobby");
+    let flag = site.write("../down", "");
+    server.get("/lobby").assert_status(503);
+    Stand::at(
+        "/src/Kernel.php",
+        "503",
+        "the request, through http_response_code()",
+    )
+    .reach(&server, "/lobby");
+    server.get("/lobby").assert_status(503);
+    fs::remove_file(flag).unwrap();
+    server.get("/lobby").assert_status(200);
+    Stand::WHOLE_BOOT.reach(&server, "/lobby");
 }
 
 #[test]
@@ -190,17 +236,25 @@ fn a_laravel_that_uses_redis_and_the_session_while_it_boots_shares_neither() {
     let redis = Redis::start();
     let builder = one_worker().env("REDIS_PORT", redis.addr.port().to_string());
     let server = builder.start_preset("laravel", &site);
+    Stand::at("/routes/web.php", "Redis::set", "the outside").reach(&server, "/");
     let [first, second] = [0, 1].map(|_| server.get("/").assert_status(200).json());
-    assert_eq!([&first[0], &second[0]], [11, 12]);
+    assert_eq!([&first[0], &second[0]], [11, 11]);
     assert_ne!(first[1], second[1]);
 }
 
 #[test]
 fn a_symfony_service_of_the_application_is_made_in_each_request() {
     // Also with a front script that does not use the runtime component.
-    let plain = "<?php throw new Exception('the preset makes the kernel');";
+    let plain = r"<?php require dirname(__DIR__) . '/vendor/autoload.php';
+        (new Symfony\Component\Dotenv\Dotenv())->bootEnv(dirname(__DIR__) . '/.env');
+        $kernel = new App\Kernel($_SERVER['APP_ENV'], (bool) $_SERVER['APP_DEBUG']);
+        $request = Symfony\Component\HttpFoundation\Request::createFromGlobals();
+        $response = $kernel->handle($request);
+        $response->send();
+        $kernel->terminate($request, $response);";
     for site in [Site::builder(), Site::builder().file("index.php", plain)] {
         let server = one_worker().start_preset("symfony", &site.app("symfony").build());
+        Stand::WHOLE_BOOT.reach(&server, "/api/greet/you");
         let nonce = |_| {
             server
                 .get("/api/greet/you")
