@@ -96,8 +96,8 @@ fn the_http_cache_is_entered_once_in_each_request() {
         "symfony",
         &site("http_cache: {enabled: true, trace_level: short}"),
     );
-    let source = "/usr/share/php/Symfony/Component/HttpKernel/HttpCache/HttpCache.php";
-    // In newer versions, its constructor notes the process id.
+    let source = "/usr/share/php/Symfony/Component/HttpKernel/HttpCache/Store.php";
+    // In newer versions, the store notes the process id when it is made.
     let stand = match fs::read_to_string(source).unwrap().contains("getmypid") {
         true => Stand::at(source, "getmypid", "the process, through getmypid()"),
         false => Stand::WHOLE_BOOT,
