@@ -144,6 +144,13 @@ pub fn freshness() -> Freshness {
     }
 }
 
+pub(crate) fn may_use_jit() -> bool {
+    host();
+    // SAFETY: `host` checked the thread, and nothing changes a setting meanwhile.
+    let is_off = |name| matches!(unsafe { table::setting(name) }, b"" | b"0" | b"disable");
+    !is_off("opcache.jit") && !is_off("opcache.jit_buffer_size")
+}
+
 /// The real path of the file that `include` would find under this name.
 pub fn resolve_include(name: &[u8]) -> Result<Option<Vec<u8>>, Bailout> {
     contain(|| {

@@ -4,15 +4,16 @@ declare(strict_types=1);
 
 use Illuminate\Encryption\Encrypter;
 use Illuminate\Foundation\Http\Kernel;
+use Illuminate\Http\Request;
 use Illuminate\Support\Pluralizer;
 
 return static fn (Closure $deferRequest): array => [
     // What Laravel observes before it has booted, and does not look at until later.
     'deferred' => [
-        'Illuminate\Http\Request::capture' => ['request', static function (string $class) use ($deferRequest): ?Closure {
+        Request::class . '::capture' => ['request', static function (string $class) use ($deferRequest): ?Closure {
             // As the method does, whenever it runs.
             $class::enableHttpMethodParameterOverride();
-            return $deferRequest($class, 'capture');
+            return $deferRequest($class, Request::class, 'capture');
         }],
         // The time at which the kernel began to handle the request.
         'Carbon\Carbon::now' => ['clock', static function (string $class): ?Closure {

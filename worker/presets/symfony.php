@@ -2,11 +2,13 @@
 
 declare(strict_types=1);
 
+use Symfony\Component\HttpFoundation\Request;
+
 return static fn (Closure $deferRequest): array => [
     // Symfony makes the request object before it boots.
     'deferred' => [
-        'Symfony\Component\HttpFoundation\Request::createFromGlobals' => ['request',
-            static fn (string $class): ?Closure => $deferRequest($class, 'createFromGlobals'),
+        Request::class . '::createFromGlobals' => ['request',
+            static fn (string $class): ?Closure => $deferRequest($class, Request::class, 'createFromGlobals'),
         ],
     ],
     'warm' => [],

@@ -23,6 +23,7 @@ const MAX_FAILED_STREAMS: usize = 16;
 thread_local! {
     /// The settings with which PHP reads a request's input, as they were before the script.
     static REPORTING: Cell<(i32, u8)> = const { Cell::new((0, 0)) };
+    static MEMORY_LIMIT: Cell<usize> = const { Cell::new(0) };
 }
 
 /// What keeps a script from running ahead of its request, if anything does. Ask inside a request.
@@ -37,6 +38,10 @@ pub fn obstacle() -> Option<String> {
         if ffi::php_ini_has_per_host_config() != 0 {
             return Some("php.ini has a [HOST=] section".into());
         }
+        // Other builds would run a whole compiled function as one step.
+        if ffi::zend_vm_kind() as u32 != ffi::ZEND_VM_KIND_HYBRID && opcache::may_use_jit() {
+            return Some("the JIT is on, in a PHP that GCC has not built".into());
+        }
         (!ffi::ox_has_own_executor()).then(|| "an extension has replaced PHP's executor".into())
     }
 }
@@ -46,6 +51,7 @@ pub(super) unsafe fn prepare() -> Result<(), Bailout> {
     unsafe {
         let display = global!(core_globals.display_errors);
         REPORTING.set((global!(executor_globals.error_reporting), display));
+        MEMORY_LIMIT.set(global!(core_globals.memory_limit) as usize);
         // A path may lead elsewhere than it did in this process's last request.
         ffi::realpath_cache_clean();
         catch_bailout(|| ffi::ox_call_when_closed(Some(end)))
@@ -75,6 +81,8 @@ pub fn deliver(request: &RequestInfo) -> Result<(), Bailout> {
             };
             // What happens here has happened before the script's first line.
             swap_reporting();
+            let memory_limit = global!(core_globals.memory_limit) as usize;
+            ffi::zend_set_memory_limit(memory_limit.max(MEMORY_LIMIT.get()));
             let handler = std::mem::take(&mut global!(executor_globals.user_error_handler));
             let handling = std::mem::take(&mut global!(executor_globals.error_handling));
             let frame = std::mem::replace(
@@ -91,6 +99,7 @@ pub fn deliver(request: &RequestInfo) -> Result<(), Bailout> {
             deferred_calls::complete();
             global!(executor_globals.error_handling) = handling;
             global!(executor_globals.user_error_handler) = handler;
+            ffi::zend_set_memory_limit(memory_limit);
             swap_reporting();
         })
     }

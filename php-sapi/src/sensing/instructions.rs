@@ -131,6 +131,10 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
                 }
             }
 
+            // As from `jsonSerialize()`.
+            ffi::ZEND_RETURN | ffi::ZEND_RETURN_BY_REF if is_called_by_builtin(frame) => {
+                server_array::check_within(first())?;
+            }
             // In a property, or behind a reference, `$_SERVER` could be used unseen.
             ffi::ZEND_CAST if (*op).extended_value == ffi::IS_OBJECT => {
                 server_array::check_within(first())?;
@@ -147,6 +151,16 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
         }
     }
     Ok(Next::Run)
+}
+
+unsafe fn is_called_by_builtin(frame: *mut ffi::zend_execute_data) -> bool {
+    // SAFETY: a running frame's caller is valid, if it has one.
+    unsafe {
+        (*frame)
+            .prev_execute_data
+            .as_ref()
+            .is_some_and(|it| !it.func.is_null() && values::is_builtin(it.func))
+    }
 }
 
 unsafe fn is_sent_by_reference(frame: *mut ffi::zend_execute_data) -> bool {

@@ -64,7 +64,12 @@ enum Stage {
     Abandoned,
 }
 
+/// How many instructions and array elements may be looked at. That takes about a second, which is
+/// the only time limit of a script that has no request yet.
+const MAX_EFFORT: u32 = 10_000_000;
+
 thread_local! {
+    static EFFORT: Cell<u32> = const { Cell::new(0) };
     static STAGE: Cell<Stage> = const { Cell::new(Stage::Off) };
 }
 
@@ -88,6 +93,7 @@ fn is_abandoned() -> bool {
 pub(crate) fn start(sensor: &'static dyn Sensor) -> Result<(), Bailout> {
     host();
     STAGE.set(Stage::Sensing(sensor));
+    EFFORT.set(0);
     // SAFETY: `host` checked the thread, and the script has not begun.
     unsafe {
         stepping::install();
@@ -138,6 +144,16 @@ pub(crate) fn observe(subject: Subject, through: impl std::fmt::Display) -> Resu
     }
 }
 
+/// Returns false once sensing has taken too long.
+fn spend(effort: u32) -> bool {
+    EFFORT.set(EFFORT.get().saturating_add(effort));
+    EFFORT.get() < MAX_EFFORT
+}
+
+fn observe_long_run() -> Result<(), Bailout> {
+    observe(Subject::Nothing, "a long computation")
+}
+
 /// PHP keeps the whole status of the last file, though the sensor may watch only a part of it.
 fn refresh_file_status() {
     // SAFETY: sensing runs on the engine's thread, inside a request.
@@ -169,11 +185,20 @@ pub(crate) fn read_code(name: &[u8]) -> Result<(), Bailout> {
     if name.contains(&b':') {
         return read(name, Reading::Code, through);
     }
+    let is_absolute = name.starts_with(b"/");
     match crate::opcache::resolve_include(name)? {
-        Some(path) => read(&path, Reading::Code, through),
-        None if name.starts_with(b"/") => read(name, Reading::Presence, through),
-        None => observe(Subject::Outside, through),
+        Some(path) => read(&path, Reading::Code, through)?,
+        None if is_absolute => return read(name, Reading::Presence, through),
+        None => return observe(Subject::Outside, through),
     }
+    // The name may come to mean another file, through a link or in an earlier directory.
+    if is_absolute || name.starts_with(b"./") || name.starts_with(b"../") {
+        return read(name, Reading::Code, through);
+    }
+    // SAFETY: sensing runs on the engine's thread, and the setting is copied at once.
+    let directories = unsafe { table::setting("include_path") }.to_vec();
+    (directories.split(|&byte| byte == b':'))
+        .try_for_each(|directory| read(&[directory, b"/", name].concat(), Reading::Code, through))
 }
 
 fn frames() -> Vec<Frame> {

@@ -9,13 +9,12 @@
 use std::cell::{Cell, RefCell};
 
 use super::values::{array, elements, kind, resolved, text};
-use super::{Subject, observe, sensor};
+use super::{Subject, observe, observe_long_run, sensor, spend};
 use crate::engine::{catch_bailout, global};
 use crate::{Bailout, ffi, table};
 
-/// Past these, an array counts as holding a partial one, which keeps a search short.
+/// An array that is nested deeper may hold itself, and counts as holding a partial one.
 const MAX_DEPTH: usize = 64;
-const MAX_ELEMENTS: usize = 1 << 20;
 
 thread_local! {
     /// The list holds a reference to each.
@@ -123,8 +122,9 @@ pub(super) unsafe fn check_key(
     }
 }
 
-/// For `container[key] op= value`. The warning about a missing key would have the engine drop the
-/// write, because the list takes a reference meanwhile. An element would be copied unseen.
+/// For `container[key] op= value`, in two cases that cannot be followed. For a missing key the
+/// engine calls the error handler, and drops the write if the array has gained a reference meanwhile,
+/// as it does from the list. And adding to an element that is a partial array would copy that unseen.
 pub(super) unsafe fn check_update(
     container: *mut ffi::zval,
     key: *mut ffi::zval,
@@ -171,27 +171,22 @@ pub(super) unsafe fn check_whole(value: *mut ffi::zval) -> Result<(), Bailout> {
 
 /// For what may also use the arrays inside `value`.
 pub(super) unsafe fn check_within(value: *mut ffi::zval) -> Result<(), Bailout> {
-    unsafe fn search(value: *mut ffi::zval, depth: usize, budget: &mut usize) -> bool {
+    unsafe fn search(value: *mut ffi::zval, depth: usize) -> Option<fn() -> Result<(), Bailout>> {
         // SAFETY: as for the module. Nothing runs that could change an array.
         unsafe {
-            let Some(array) = array(value) else {
-                return false;
-            };
-            if (*array).gc.u.type_info & ffi::GC_IMMUTABLE != 0 {
-                return false;
+            let array = array(value).filter(|&it| (*it).gc.u.type_info & ffi::GC_IMMUTABLE == 0)?;
+            if is_partial(array) || depth == MAX_DEPTH {
+                Some(observe_whole)
+            } else if !spend((*array).nNumUsed) {
+                Some(observe_long_run)
+            } else {
+                elements(array).find_map(|element| search(element, depth + 1))
             }
-            *budget = budget.saturating_sub((*array).nNumUsed as usize);
-            is_partial(array)
-                || depth == MAX_DEPTH
-                || *budget == 0
-                || elements(array).any(|element| search(element, depth + 1, budget))
         }
     }
-    // SAFETY: as for the module.
-    match unsafe { search(value, 0, &mut { MAX_ELEMENTS }) } {
-        true => observe_whole(),
-        false => Ok(()),
-    }
+    // SAFETY: as for the module. After delivery there is nothing left to find.
+    let found = sensor().and_then(|_| unsafe { search(value, 0) });
+    found.map_or(Ok(()), |observe| observe())
 }
 
 /// Adds the request's keys to each partial array, in place. It may bail out.

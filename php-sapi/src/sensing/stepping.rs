@@ -9,11 +9,9 @@ use super::instructions::{self, Next};
 use super::{
     STAGE, Stage, Subject, calls, is_abandoned, observe, sensor, server_array, start_time,
 };
+use super::{observe_long_run, spend};
 use crate::engine::{bail_out, global};
 use crate::{Bailout, ffi, table};
-
-/// A script that observes nothing would otherwise have no time limit.
-const MAX_STEPS: u32 = 20_000_000;
 
 type Frame = *mut ffi::zend_execute_data;
 type Text = *mut ffi::zend_string;
@@ -29,7 +27,6 @@ thread_local! {
     /// While an error is being dropped: the engine's reporter, and the errors that the script's
     /// handler takes.
     static DROPPING: Cell<(Option<Report>, c_int)> = const { Cell::new((None, 0)) };
-    static STEPS: Cell<u32> = const { Cell::new(0) };
 }
 
 /// Puts the hooks in place that stay. They cost a request one test for each file that it includes.
@@ -49,7 +46,6 @@ pub(super) unsafe fn install() {
 }
 
 pub(super) unsafe fn hook() {
-    STEPS.set(0);
     // SAFETY: the caller runs on the engine's thread.
     unsafe {
         hook_execution(true);
@@ -103,9 +99,8 @@ unsafe extern "C" fn execute(mut frame: Frame) {
     // SAFETY: the engine passes the running frame, and each step leaves its position saved.
     unsafe {
         while bail_out_on(before_code()) {
-            STEPS.set(STEPS.get() + 1);
-            if STEPS.get() >= MAX_STEPS && !crate::builtin::is_throwing() {
-                bail_out_on(observe(Subject::Nothing, "a long computation"));
+            if !spend(1) && !crate::builtin::is_throwing() {
+                bail_out_on(observe_long_run());
             } else if bail_out_on(instructions::check(frame)) == Next::Run && sensor().is_some() {
                 match ffi::zend_vm_call_opcode_handler(frame) {
                     ..0 => return,

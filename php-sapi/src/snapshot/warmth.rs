@@ -1,6 +1,6 @@
 //! Sees what a request has set up inside the engine, and sets that up outside any request.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 pub use super::call_sites::{Site, call_sites};
 use crate::engine::{global, host};
@@ -12,6 +12,8 @@ const MAX_PATTERNS: usize = 3072;
 
 thread_local! {
     static KNOWN_PATTERNS: Cell<usize> = const { Cell::new(0) };
+    /// The snapshot's `LC_CTYPE`, unless that is "C". PHP files each pattern under this prefix.
+    static LOCALE: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Call it before the engine's request ends.
@@ -22,9 +24,15 @@ pub fn forget() {
 /// Call it before each snapshot.
 pub fn settle() {
     host();
-    // SAFETY: `host` checked the thread. The call only sets flags.
+    // SAFETY: `host` checked the thread. The locale is copied at once, and the call only sets flags.
     unsafe {
         KNOWN_PATTERNS.set(global!(pcre_globals.pcre_cache).nNumOfElements as usize);
+        let locale = global!(basic_globals.ctype_string);
+        LOCALE.set(
+            (!locale.is_null())
+                .then(|| table::bytes(locale).to_vec())
+                .unwrap_or_default(),
+        );
         ffi::ox_mark_plain_objects();
     }
 }
@@ -39,7 +47,16 @@ pub fn patterns(mut found: impl FnMut(&[u8], bool)) {
         let count = MAX_PATTERNS.min((*cache).nNumOfElements as usize);
         if count > KNOWN_PATTERNS.get() {
             let new = table::buckets(cache).take(count).skip(KNOWN_PATTERNS.get());
-            new.for_each(|entry| found(table::bytes(entry.key), ffi::ox_is_literal(entry.key)));
+            for entry in new {
+                let pattern =
+                    LOCALE.with_borrow(|locale| table::bytes(entry.key).strip_prefix(&**locale));
+                // No pattern begins with a letter, so this one was for a locale of the request's.
+                if let Some(pattern) =
+                    pattern.filter(|it| !it.first().is_some_and(u8::is_ascii_alphabetic))
+                {
+                    found(pattern, ffi::ox_is_literal(entry.key));
+                }
+            }
         }
     }
 }

@@ -79,6 +79,24 @@ fn a_listing_and_a_link_show_their_changes() {
 }
 
 #[test]
+fn an_include_shows_when_its_name_comes_to_mean_another_file() {
+    let boot = "set_include_path(__DIR__ . '/own:' . __DIR__ . '/stock');
+        $seen = [require __DIR__ . '/theme/name.php', require 'name.php'];";
+    let site = small_site(boot)
+        .file("../stock/name.php", "<?php return 'stock';")
+        .file("../other/name.php", "<?php return 'other';")
+        .link("../theme", "stock")
+        .ini("realpath_cache_size = 0")
+        .ini("opcache.revalidate_path = 1");
+    let twins = Twins::start("laravel", &site);
+    assert_shows(&twins, AFTER_BOOT, r#"["stock","stock"]"#);
+    twins.site().link("../theme", "other");
+    assert_shows(&twins, AFTER_BOOT, r#"["other","stock"]"#);
+    twins.site().write("../own/name.php", "<?php return 'own';");
+    assert_shows(&twins, AFTER_BOOT, r#"["other","own"]"#);
+}
+
+#[test]
 fn a_file_that_becomes_a_link_shows() {
     let site = small_site("$seen = is_link(__DIR__ . '/part');")
         .file("../part", "")

@@ -116,3 +116,15 @@ pub(super) fn pin_loaded() {
         }
     }
 }
+
+/// A function of a library that PHP may or may not have loaded.
+///
+/// # Safety
+/// `F` must be its type.
+pub(super) unsafe fn function<F>(name: &CStr) -> Option<F> {
+    // SAFETY: the name is a C string, and the caller vouches for the type.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
+}

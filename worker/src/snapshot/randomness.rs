@@ -2,29 +2,20 @@
 //!
 //! `random_bytes` and the like ask the kernel, and need nothing.
 
-use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 use std::io;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use php_sapi::wrap::{Call, Wrapping};
 
 use super::kept::shared_memory;
+use super::libraries::function;
 
 /// The reseeding functions of the libraries that this process has loaded.
 #[derive(Clone, Copy)]
 pub(super) struct Generators {
     openssl: Option<unsafe extern "C" fn(*const c_void, c_int)>,
     gnutls: Option<unsafe extern "C" fn()>,
-}
-
-/// # Safety
-/// `F` must be the type of the named function.
-unsafe fn function<F>(name: &CStr) -> Option<F> {
-    // SAFETY: the name is a C string, and the caller vouches for the type.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
-    }
 }
 
 unsafe extern "C" {

@@ -262,3 +262,19 @@ fn a_plain_application_keeps_its_whole_boot_when_optimised_and_with_development_
         );
     }
 }
+
+#[test]
+fn an_application_that_captures_its_request_in_its_own_way_does_so_once() {
+    let front = r"<?php require __DIR__ . '/../vendor/autoload.php';
+        class Counted extends Illuminate\Http\Request {
+            static $captures = 0;
+            static function capture() { self::$captures++; return parent::capture(); }
+        }
+        $request = Counted::capture();
+        echo $request->query('name'), Counted::$captures;";
+    let twins = Twins::start("laravel", &site().file("index.php", front));
+    assert_eq!(
+        twins.texts(&[get("/?name=ann"), get("/?name=bob")]),
+        ["ann1", "bob1"]
+    );
+}

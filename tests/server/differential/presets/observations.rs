@@ -5,7 +5,7 @@ use std::process::Command;
 use test_support::{Endpoint, Redis, Server, program, run};
 
 use super::{compare_boots, for_each_boot};
-use crate::twins::{Stand, Twins, get, small_site};
+use crate::twins::{Stand, Twins, get, post, small_site};
 
 fn twins() -> Twins {
     Twins::start("laravel", &small_site(""))
@@ -132,10 +132,28 @@ fn what_a_boot_sets_up_without_observing_is_there_for_each_request() {
         ("$file = fopen(__DIR__ . '/lines.txt', 'r'); fread($file, 10); $later = fn () => [strlen(fgets($file)), fgets($file), fclose($file)];", ""),
         ("$folder = opendir(__DIR__ . '/vendor'); $later = function () use ($folder) { for ($n = 0; readdir($folder) !== false; $n++); return $n; };", ""),
         ("$numbers = (function () { yield 1; yield 2; })(); $numbers->current(); $later = fn () => [$numbers->current(), $numbers->next()];", ""),
+        ("$file = fopen(__DIR__ . '/lines.txt', 'r');
+          $later = fn () => [flock($file, LOCK_SH), fclose($file), flock(fopen(__DIR__ . '/lines.txt', 'r'), LOCK_EX | LOCK_NB)];", ""),
         ("strtok('a b c', ' '); $later = fn () => strtok(' ');", ""),
         // PHP-FPM has stored the upload by then.
         ("ini_set('open_basedir', __DIR__ . '/public'); $later = fn () => array_column($_FILES, 'error');", "the request, through ini_set()"),
     ]);
+}
+
+#[test]
+fn a_boot_that_computes_for_long_goes_on_in_each_request() {
+    let boot =
+        "$queue = range(1, 20000); $seen = 0; while ($queue) { $seen += array_pop($queue); }";
+    compare_boots(&twins(), &[(boot, "a long computation")]);
+}
+
+#[test]
+fn input_is_read_before_the_boot_lowers_the_memory_limit() {
+    let boot = "@ini_set('memory_limit', '6M'); $later = fn () => strlen($_POST['text']);";
+    let twins = Twins::start("laravel", &small_site(boot));
+    let form = format!("text={}", "x".repeat(2_500_000));
+    let visit = post("/", "application/x-www-form-urlencoded", &form);
+    assert_eq!(twins.texts(&[visit]), ["2500000"]);
 }
 
 #[test]

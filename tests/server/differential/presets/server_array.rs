@@ -42,6 +42,7 @@ fn the_array_as_a_whole_is_read_in_each_request() {
         ("$bag = new stdClass(); $bag->all = $_SERVER; $seen = str_contains(serialize($bag), '\"red\"');", WHOLE),
         ("$box = [$_SERVER]; $box[0] += ['MODE' => 1]; $later = fn () => $box[0]['HTTP_X_TAG'] ?? null;", WHOLE),
         ("class Box { static $all; } Box::$all = $_SERVER; Box::$all += ['MODE' => 1]; $later = fn () => Box::$all['HTTP_X_TAG'] ?? null;", WHOLE),
+        ("class Box implements JsonSerializable { function jsonSerialize(): array {\nreturn $_SERVER; // here\n} } $seen = str_contains(json_encode(new Box()), '\"red\"');", WHOLE),
         ("$seen = ((object) $_SERVER)->HTTP_X_TAG ?? null;", WHOLE),
         ("$seen = (new ArrayObject($_SERVER))['HTTP_X_TAG'] ?? null;", WHOLE),
         ("$seen = (fn (...$all) => $all['HTTP_X_TAG'] ?? null)(...$_SERVER);", WHOLE),

@@ -24,8 +24,8 @@ impl Census {
         })
     }
 
-    /// Puts the count to use if it follows a single page, time after time. Most kernels before 6.16
-    /// update it in batches. Call it once memory consists of views.
+    /// Writes and drops one page a few times, and uses the count only if it shows that each time.
+    /// Most kernels before 6.16 update it in batches. Call it once memory consists of views.
     pub(super) fn calibrate(&mut self) {
         #[repr(align(65536))]
         struct OwnPage(AtomicBool);

@@ -211,7 +211,7 @@ impl Prepared {
             }
         }
         layout.record(&image)?;
-        // So would the merging of equal pages, for which a service can ask.
+        // A service can ask the kernel to merge equal pages, which would lower their count unseen.
         if !may_merge {
             census.calibrate();
         }

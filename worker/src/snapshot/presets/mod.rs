@@ -25,8 +25,8 @@ pub(super) use files::install;
 use script::{Script, Started};
 use warmth::Warmth;
 
-/// A snapshot that lasts less than this has hardly paid for its boot. After each such one, the
-/// worker waits twice as long before it boots again.
+/// A snapshot that lasts less than this, or than its boot took, has not paid for that boot. After
+/// each such one, the worker waits twice as long before it boots again.
 const SHORT_LIFE: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -37,8 +37,8 @@ enum Lapse {
     Closed,
     /// None could be taken, as the supervisor has been told.
     Impossible,
-    /// This request has found it out of date.
-    Outdated(InFlight),
+    /// The request has found that a snapshot of this age is out of date.
+    Outdated(InFlight, Duration),
 }
 
 /// Serves requests until this process must end.
@@ -51,14 +51,18 @@ pub(crate) fn serve(mut engine: Engine, boot: &'static Boot, settings: Settings)
         let lapse;
         (engine, lapse) = boot_and_serve(engine, boot, settings)?;
         pause = match lapse {
-            Lapse::Outdated(_) if began.elapsed() > SHORT_LIFE => Duration::ZERO,
+            Lapse::Outdated(_, age) if age > SHORT_LIFE.max(began.elapsed() - age) => {
+                Duration::ZERO
+            }
             _ => (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE),
         };
         let next_boot = Instant::now() + pause;
         let mut has_request = match lapse {
             Lapse::Closed => false,
             Lapse::Impossible => begin_next(),
-            Lapse::Outdated(request) => with_exchange(|it| it.switch_to(Some(request))).is_some(),
+            Lapse::Outdated(request, _) => {
+                with_exchange(|it| it.switch_to(Some(request))).is_some()
+            }
         };
         while has_request {
             classic.run(&mut engine, boot)?;
@@ -118,6 +122,7 @@ fn serve_from_snapshot(
     let mut checks = files::Checks::new();
     let take = || Snapshot::take(settings, php_sapi::snapshot::warmth::settle);
     let mut snapshot = take()?;
+    let taken = Instant::now();
     standing::report(standing.clone());
     loop {
         snapshot.generators.reseed();
@@ -126,13 +131,13 @@ fn serve_from_snapshot(
         }
         if checks.find_change() {
             let request = with_exchange(|exchange| exchange.switch_to(None)).flatten();
-            return Ok(request.map_or(Lapse::Closed, Lapse::Outdated));
+            return Ok(request.map_or(Lapse::Closed, |it| Lapse::Outdated(it, taken.elapsed())));
         }
         script.serve();
         let has_lessons = warmth.learn();
         snapshot.restore_after_request();
         if has_lessons {
-            while !script.aside(|| warmth.apply())? {
+            while !script.aside(|| warmth.apply()) {
                 snapshot.restore();
             }
             drop(snapshot);

@@ -116,7 +116,7 @@ impl Warmth {
     }
 
     fn note(&mut self, kind: Kind, text: &[u8]) -> io::Result<()> {
-        if self.settled.contains(&key(kind, text)) {
+        if self.settled.len() == MAX_LESSONS || self.settled.contains(&key(kind, text)) {
             return Ok(());
         }
         let start = self.texts.len();
@@ -125,16 +125,16 @@ impl Warmth {
     }
 
     /// Returns false at a lesson that must be taken back: restore, and call it again.
-    pub(super) fn apply(&mut self) -> io::Result<bool> {
+    pub(super) fn apply(&mut self) -> bool {
         // SAFETY: `learn` has found the sites, and the script has stayed where it paused.
         let fill = |site: &Site| unsafe { site.fill() };
         if !self.sites.is_empty() && !(self.room.reserve() && self.sites.iter().all(fill)) {
             self.sites.clear();
-            return Ok(false);
+            return false;
         }
-        let lessons =
-            || (self.lessons.iter()).map(|&(kind, start, end)| (kind, &self.texts[start..end]));
-        for (kind, text) in lessons() {
+        for index in 0..self.lessons.len() {
+            let (kind, start, end) = self.lessons[index];
+            let text = &self.texts[start..end];
             let is_fine = self.settled.contains(&key(kind, text))
                 || match kind {
                     Kind::Step => (frameworks::steps().iter())
@@ -142,12 +142,16 @@ impl Warmth {
                     Kind::Pattern => engine::compile_pattern(text),
                 };
             if !is_fine {
-                return self.settled.push(key(kind, text)).map(|()| false);
+                if self.settled.push(key(kind, text)).is_err() {
+                    // It could not be left out of the next attempt.
+                    self.lessons.clear();
+                }
+                return false;
             }
         }
-        for (kind, text) in lessons().filter(|(kind, _)| matches!(kind, Kind::Step)) {
-            self.settled.push(key(kind, text))?;
+        for &(kind, start, end) in self.lessons.iter().filter(|it| matches!(it.0, Kind::Step)) {
+            _ = self.settled.push(key(kind, &self.texts[start..end]));
         }
-        Ok(true)
+        true
     }
 }

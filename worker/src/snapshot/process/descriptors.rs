@@ -1,5 +1,6 @@
 //! Closes the descriptors that a request opened, and puts the bootstrap's back as they were.
 
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::ops::RangeInclusive;
@@ -7,7 +8,8 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use anyhow::{Result, bail};
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl, open};
+use nix::sys::stat::Mode;
 
 use super::connections;
 use crate::process_changes::{Changes, Kind};
@@ -31,8 +33,12 @@ fn details(fd: RawFd) -> io::Result<String> {
 /// A file that the bootstrap left open.
 struct BootFile {
     number: RawFd,
-    /// Outlives an `fclose` in a request. It shares the position and the lock.
+    /// Outlives an `fclose` in a request. It shares the position and the lock, unless the file is
+    /// opened anew for each request.
     spare: File,
+    /// The spare's path, for a file that is only read and has no lock. A lock that a request takes
+    /// on it then ends with that request's `fclose`.
+    reopen_from: Option<CString>,
     flags: OFlag,
     /// Position and length, if it can be read.
     reading: Option<(u64, u64)>,
@@ -64,10 +70,22 @@ impl BootFile {
             Some(_) => libc::LOCK_SH,
             None => libc::LOCK_UN,
         };
+        let reading =
+            (spare.stream_position().ok().filter(|_| readable)).map(|at| (at, metadata.len()));
+        let path_of = |file: &File| format!("/proc/self/fd/{}", file.as_raw_fd());
+        let only_reads =
+            own && flags & OFlag::O_ACCMODE == OFlag::O_RDONLY && lock == libc::LOCK_UN;
+        let separate = only_reads
+            .then(|| File::open(path_of(&spare)).ok())
+            .flatten();
+        let reopen_from = separate
+            .as_ref()
+            .and_then(|file| CString::new(path_of(file)).ok());
+        let spare = separate.unwrap_or(spare);
         Ok(Self {
             number,
-            reading: (spare.stream_position().ok().filter(|_| readable))
-                .map(|at| (at, metadata.len())),
+            reading,
+            reopen_from,
             lock: own.then_some(lock),
             spare,
             flags,
@@ -75,7 +93,20 @@ impl BootFile {
     }
 
     fn restore(&self, changes: Changes) -> io::Result<()> {
-        let mut spare = &self.spare;
+        let reopen = |path: &CString| {
+            open(
+                path.as_c_str(),
+                self.flags & OFlag::O_NONBLOCK | OFlag::O_CLOEXEC,
+                Mode::empty(),
+            )
+        };
+        let reopened = self
+            .reopen_from
+            .as_ref()
+            .map(reopen)
+            .transpose()?
+            .map(File::from);
+        let mut spare = reopened.as_ref().unwrap_or(&self.spare);
         if changes.include(Kind::Blocking) {
             fcntl(spare, FcntlArg::F_SETFL(self.flags))?;
         }
@@ -96,8 +127,17 @@ impl BootFile {
             if let Some(lock) = self.lock {
                 Errno::result(libc::flock(spare.as_raw_fd(), lock | libc::LOCK_NB))?;
             }
-            Errno::result(libc::dup3(spare.as_raw_fd(), self.number, close_on_exec))?;
+            if spare.as_raw_fd() != self.number {
+                Errno::result(libc::dup3(spare.as_raw_fd(), self.number, close_on_exec))?;
+                return Ok(());
+            }
         }
+        // The request had closed it, and the new one has taken its number.
+        fcntl(
+            spare,
+            FcntlArg::F_SETFD(FdFlag::from_bits_retain((close_on_exec != 0).into())),
+        )?;
+        std::mem::forget(reopened);
         Ok(())
     }
 }
