@@ -58,6 +58,28 @@ void ox_fetch_constant_again(const zend_constant *constant)
     }
 }
 
+zval *ox_own_property(zend_execute_data *frame, const zend_op *opline)
+{
+    if (opline->op1_type != IS_UNUSED || opline->op2_type != IS_CONST) {
+        return NULL;
+    }
+    zend_object *object = Z_OBJ(frame->This);
+    zend_property_info *info = zend_get_property_info(object->ce, Z_STR_P(RT_CONSTANT(opline, opline->op2)), true);
+    bool is_plain = object->handlers == &std_object_handlers && info && info != ZEND_WRONG_PROPERTY_INFO &&
+                    !(info->flags & ZEND_ACC_STATIC) && IS_VALID_PROPERTY_OFFSET((int32_t) info->offset);
+    return is_plain ? OBJ_PROP(object, info->offset) : NULL;
+}
+
+zval *ox_own_static(const zend_op *opline)
+{
+    bool is_own = opline->op1_type == IS_CONST && opline->op2_type == IS_UNUSED;
+    zend_class_entry *class_ = is_own ? zend_fetch_class(NULL, opline->op2.num) : NULL;
+    /* Setting up a class's statics could run code. */
+    return class_ && CE_STATIC_MEMBERS(class_)
+               ? zend_std_get_static_property(class_, Z_STR_P(RT_CONSTANT(opline, opline->op1)), BP_VAR_IS)
+               : NULL;
+}
+
 void ox_path_of_file_info(zval *out, zval *object)
 {
     zend_call_method_with_0_params(Z_OBJ_P(object), spl_ce_SplFileInfo, NULL, "getpathname", out);

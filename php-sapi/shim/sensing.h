@@ -44,3 +44,8 @@ typedef struct {
 
 ox_stack ox_stack_of(void *base, size_t size);
 ox_stack ox_swap_stack(ox_stack stack);
+
+/* The property that this instruction reads, if that is a plain one of $this or of the running
+ * class. Null otherwise. */
+zval *ox_own_property(zend_execute_data *frame, const zend_op *opline);
+zval *ox_own_static(const zend_op *opline);

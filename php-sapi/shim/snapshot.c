@@ -161,6 +161,21 @@ void ox_mark_plain_objects(void)
     }
 }
 
+void ox_declare_cached_class(zend_string *key, zend_class_entry *class_)
+{
+    if (zend_hash_add_ptr(EG(class_table), key, class_) && zend_observer_class_linked_observed &&
+        (class_->ce_flags & ZEND_ACC_LINKED)) {
+        _zend_observer_class_linked_notify(class_, key);
+    }
+}
+
+void **ox_process_pointers(size_t *count)
+{
+    *count = CG(map_ptr_last);
+    /* Offsets into the table begin at 1. */
+    return ZEND_MAP_PTR_OFFSET2PTR(1);
+}
+
 void *ox_run_time_cache(zend_op_array *code)
 {
     return RUN_TIME_CACHE(code);

@@ -22,6 +22,12 @@ void ox_seed_lcg(uint32_t first, uint32_t second);
 /* Marks the objects that have no destructor as destructed, as the end of each request would. */
 void ox_mark_plain_objects(void);
 
+/* Does nothing if the key is taken. May bail out. */
+void ox_declare_cached_class(zend_string *key, zend_class_entry *class_);
+
+/* What OPcache's classes, functions and names keep in this process. */
+void **ox_process_pointers(size_t *count);
+
 /* Null until the function is first called. */
 void *ox_run_time_cache(zend_op_array *code);
 

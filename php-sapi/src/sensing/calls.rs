@@ -86,6 +86,7 @@ pub(super) unsafe fn check(call: &Call) -> Result<(), Bailout> {
             true => observe(subject, name()),
             false => Ok(()),
         };
+        super::dependencies::check_call(call)?;
         let what = use_of(call.function);
         match what {
             Use::Type => return Ok(()),

@@ -20,6 +20,7 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
     // SAFETY: as the caller guarantees. Each arm reads only operands that its instruction takes as
     // values: those of other instructions may hold a class, or nothing yet.
     unsafe {
+        super::dependencies::check_instruction(frame)?;
         let op = (*frame).opline;
         let operand = |op: *const ffi::zend_op, second| ffi::ox_operand(frame, op, second);
         let (first, second) = (|| operand(op, false), || operand(op, true));
@@ -163,7 +164,7 @@ unsafe fn is_called_by_builtin(frame: *mut ffi::zend_execute_data) -> bool {
     }
 }
 
-unsafe fn is_sent_by_reference(frame: *mut ffi::zend_execute_data) -> bool {
+pub(super) unsafe fn is_sent_by_reference(frame: *mut ffi::zend_execute_data) -> bool {
     // SAFETY: the caller's instruction fetches an argument, so a call is being prepared.
     unsafe { (*(*frame).call).This.u1.type_info & ffi::ZEND_CALL_SEND_ARG_BY_REF != 0 }
 }

@@ -9,6 +9,7 @@ mod builtins;
 mod calls;
 mod deferred_calls;
 mod delivery;
+pub(crate) mod dependencies;
 mod instructions;
 mod server_array;
 mod start_time;
@@ -85,6 +86,10 @@ pub(crate) fn is_sensing() -> bool {
     sensor().is_some()
 }
 
+pub(crate) fn is_delivered() -> bool {
+    matches!(STAGE.get(), Stage::Delivered(_))
+}
+
 fn is_abandoned() -> bool {
     matches!(STAGE.get(), Stage::Abandoned)
 }
@@ -112,6 +117,7 @@ pub(crate) fn forget() {
     crate::opcache::check_always(false);
     server_array::forget();
     deferred_calls::forget();
+    dependencies::forget();
     start_time::forget();
 }
 

@@ -1,6 +1,7 @@
 //! The engine's side of a snapshot: what is the bootstrap's, and what each request must find fresh.
 
 mod call_sites;
+mod classes;
 pub mod warmth;
 
 use crate::engine::{global, host};

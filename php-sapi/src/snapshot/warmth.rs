@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 pub use super::call_sites::{Site, call_sites};
+pub use super::classes::{new_classes, watch_autoloaders};
 use crate::engine::{global, host};
 use crate::extension::{Value, contain, guarded};
 use crate::{ffi, table};
@@ -19,11 +20,13 @@ thread_local! {
 /// Call it before the engine's request ends.
 pub fn forget() {
     super::call_sites::forget();
+    super::classes::forget();
 }
 
 /// Call it before each snapshot.
 pub fn settle() {
     host();
+    super::classes::settle();
     // SAFETY: `host` checked the thread. The locale is copied at once, and the call only sets flags.
     unsafe {
         KNOWN_PATTERNS.set(global!(pcre_globals.pcre_cache).nNumOfElements as usize);
@@ -83,6 +86,11 @@ fn attempt(body: impl FnOnce() -> bool) -> bool {
 pub fn compile_pattern(pattern: &[u8]) -> bool {
     // SAFETY: the closure owns nothing, and the pattern has this length.
     attempt(|| unsafe { guarded(|| ffi::ox_compile_pattern(pattern.as_ptr().cast(), pattern.len())) } == Ok(true))
+}
+
+/// Keeps a class ready for the requests that autoload it. As `attempt`.
+pub fn set_class_aside(name: &[u8]) -> bool {
+    attempt(|| super::classes::set_aside(name))
 }
 
 /// As `attempt`.

@@ -68,6 +68,7 @@ pub(crate) fn install(functions: &Wrapping) {
     }
     if preset().is_some() {
         presets::install(functions).expect(NO_MEMORY);
+        php_sapi::snapshot::warmth::watch_autoloaders(functions);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Moves work that no script can tell from the requests into the snapshot.
 //!
-//! Now and then a request is examined for *lessons*: the patterns that it has compiled, what its
+//! Now and then a request is examined for *lessons*: the classes and patterns that it has loaded, what its
 //! instructions have looked up, and the preset's steps that would have spared it work. They are
 //! applied after the restore, where nothing else of the request is left.
 
@@ -32,6 +32,7 @@ const MAX_PATIENCE: u32 = 512;
 enum Kind {
     /// The preset's step for the class of this name.
     Step,
+    Class,
     Pattern,
 }
 
@@ -40,6 +41,8 @@ pub(super) struct Warmth {
     /// With the range of each in `texts`.
     lessons: Kept<(Kind, usize, usize)>,
     texts: Kept<u8>,
+    /// The first lesson after the last one that was taken back.
+    untried: usize,
     sites: Kept<Site>,
     room: Room,
     /// Hashes of the steps that have been done, and of all that has had to be taken back.
@@ -61,6 +64,7 @@ impl Warmth {
             lessons: Kept::with_capacity(MAX_LESSONS)?,
             texts: Kept::with_capacity(MAX_TEXT_BYTES)?,
             sites: Kept::with_capacity(MAX_SITES)?,
+            untried: 0,
             room: Room::default(),
             settled: Kept::with_capacity(MAX_LESSONS)?,
             seen: Kept::with_capacity(MAX_LESSONS)?,
@@ -84,6 +88,10 @@ impl Warmth {
             if engine::is_declared(&class) {
                 _ = self.note(Kind::Step, &class);
             }
+        }
+        // An async task needs the list of the files that its dispatcher has compiled.
+        if crate::host::boot().is_some_and(|boot| boot.tasks.is_none()) {
+            engine::new_classes(|name| _ = self.note(Kind::Class, name));
         }
         engine::patterns(|pattern, is_literal| {
             if is_literal || self.has_seen(pattern) {
@@ -124,21 +132,17 @@ impl Warmth {
         self.lessons.push((kind, start, self.texts.len()))
     }
 
-    /// Returns false at a lesson that must be taken back: restore, and call it again.
+    /// After false, restore and call it again.
     pub(super) fn apply(&mut self) -> bool {
-        // SAFETY: `learn` has found the sites, and the script has stayed where it paused.
-        let fill = |site: &Site| unsafe { site.fill() };
-        if !self.sites.is_empty() && !(self.room.reserve() && self.sites.iter().all(fill)) {
-            self.sites.clear();
-            return false;
-        }
-        for index in 0..self.lessons.len() {
+        let first = std::mem::take(&mut self.untried);
+        for index in first..self.lessons.len() {
             let (kind, start, end) = self.lessons[index];
             let text = &self.texts[start..end];
             let is_fine = self.settled.contains(&key(kind, text))
                 || match kind {
                     Kind::Step => (frameworks::steps().iter())
                         .all(|(class, step)| class != text || engine::call(step)),
+                    Kind::Class => engine::set_class_aside(text),
                     Kind::Pattern => engine::compile_pattern(text),
                 };
             if !is_fine {
@@ -146,8 +150,21 @@ impl Warmth {
                     // It could not be left out of the next attempt.
                     self.lessons.clear();
                 }
+                self.untried = index + 1;
                 return false;
             }
+        }
+        // The rest has been tried. Now all that have worked are applied, from the first.
+        if first > 0 {
+            return false;
+        }
+        // SAFETY: `learn` has found the sites, and the script has stayed where it paused.
+        let fill = |site: &Site| unsafe { site.fill() };
+        let is_filled =
+            self.sites.is_empty() || (self.room.reserve() && self.sites.iter().all(fill));
+        if !is_filled {
+            self.sites.clear();
+            return false;
         }
         for &(kind, start, end) in self.lessons.iter().filter(|it| matches!(it.0, Kind::Step)) {
             _ = self.settled.push(key(kind, &self.texts[start..end]));
