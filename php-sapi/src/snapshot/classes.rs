@@ -124,11 +124,10 @@ fn is_cached(class: Class) -> bool {
 /// Lists the classes that the request has autoloaded and that do not wait yet, each after those that
 /// it builds on. Call it before the restore.
 pub fn new_classes(mut found: impl FnMut(&[u8])) {
-    // SAFETY: the list is filled on the engine's thread, with classes that OPcache holds.
-    LOADED.with_borrow(|all| {
-        all.iter()
-            .for_each(|&class| found(unsafe { table::bytes((*class).name) }))
-    });
+    for class in LOADED.take() {
+        // SAFETY: the list is filled on the engine's thread, with classes that OPcache holds.
+        found(unsafe { table::bytes((*class).name) });
+    }
 }
 
 /// Loads a class, and takes it out again. After false, only a restore makes the engine fit for use.

@@ -31,11 +31,11 @@ pub fn settle() {
     unsafe {
         KNOWN_PATTERNS.set(global!(pcre_globals.pcre_cache).nNumOfElements as usize);
         let locale = global!(basic_globals.ctype_string);
-        LOCALE.set(
-            (!locale.is_null())
-                .then(|| table::bytes(locale).to_vec())
-                .unwrap_or_default(),
-        );
+        LOCALE.set(if locale.is_null() {
+            Vec::new()
+        } else {
+            table::bytes(locale).to_vec()
+        });
         ffi::ox_mark_plain_objects();
     }
 }

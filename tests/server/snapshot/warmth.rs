@@ -118,3 +118,55 @@ fn a_warm_up_that_observes_is_taken_back() {
     let workers = server.internal().get("/__workers").json();
     assert_eq!(workers[0]["snapshot"]["holds"], "whole_boot");
 }
+
+#[test]
+fn a_class_that_waits_in_the_snapshot_gives_way_to_any_other_of_its_name() {
+    let routes = r#"<?php use Illuminate\Support\{Fluent, ViewErrorBag};
+    Illuminate\Support\Facades\Route::get('/', function () {
+        $own = base_path('own.php');
+        $loaders = Composer\Autoload\ClassLoader::getRegisteredLoaders();
+        $stock = realpath(reset($loaders)->findFile(Fluent::class));
+        match (request('way')) {
+            'prepend' => spl_autoload_register(fn ($class) => $class === Fluent::class && require $own, prepend: true),
+            'map' => reset($loaders)->addClassMap([Fluent::class => $own]),
+            'alias' => Illuminate\Foundation\AliasLoader::getInstance()->alias(Fluent::class, ViewErrorBag::class),
+            'require' => require $own,
+            'stock' => require $stock,
+            null => null,
+        };
+        $hits = fn () => opcache_get_status()['scripts'][$stock]['hits'] ?? 0;
+        [$before, $early] = [$hits(), class_exists(Fluent::class, false)];
+        return [
+            'early' => $early,
+            'file' => basename((new ReflectionClass(Fluent::class))->getFileName()),
+            'included' => in_array($stock, get_included_files()),
+            'waited' => $before > 0 && $hits() === $before,
+        ];
+    });"#;
+    let site = Site::builder()
+        .app("laravel")
+        .file("../routes/web.php", routes)
+        .file(
+            "../own.php",
+            r"<?php namespace Illuminate\Support; class Fluent {}",
+        )
+        .build();
+    let server = one_worker().start_preset("laravel", &site);
+    let visit = |query: &str| server.get(&format!("/?{query}")).assert_status(200).json();
+    visit("way=stock");
+    visit("way=stock");
+    wait_until("the class to wait in the snapshot", || {
+        visit("")["waited"] == true
+    });
+    for (query, early, file, included) in [
+        ("", false, "Fluent.php", true),
+        ("way=prepend", false, "own.php", false),
+        ("way=map", false, "own.php", false),
+        ("way=alias", false, "ViewErrorBag.php", false),
+        ("way=require", true, "own.php", false),
+        ("way=stock", true, "Fluent.php", true),
+    ] {
+        let expected = json!({"early": early, "file": file, "included": included, "waited": true});
+        assert_eq!(visit(query), expected, "{query}");
+    }
+}
