@@ -193,6 +193,7 @@ fn name_look_ups_park() {
         sleep(Duration::from_millis(millis + 50));
         assert_eq!(server.get("/ping.php").text(), "pong");
         dns.hold.release();
+        server.site().open_gate("looked-up");
         assert_eq!(waiting.finish().text(), "[false,28]");
 
         // PHP keeps each answer in the same global buffer.
