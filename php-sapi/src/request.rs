@@ -9,7 +9,6 @@ use nix::errno::Errno;
 use crate::engine::{catch_bailout, global, host};
 use crate::extension::Value;
 use crate::guard::Ending;
-use crate::sensing::{self, Sensor, Subject};
 use crate::{Engine, ffi};
 
 /// What the engine needs to know before it asks the host for anything.
@@ -262,52 +261,8 @@ impl Engine {
         };
     }
 
-    /// Runs the script ahead of its request, as [`crate::sensing`] describes. `script` has no
-    /// input. It returns only if the script has been abandoned, or `before_script` has said no.
-    ///
-    /// The caller's stack begins at `stack.end`.
-    pub fn run_ahead(
-        &mut self,
-        script: &RequestInfo,
-        sensor: &'static dyn Sensor,
-        stack: std::ops::Range<usize>,
-        before_script: impl FnOnce() -> bool,
-    ) -> Outcome {
-        crate::user_ini::forget();
-        let is_sensed = &Cell::new(false);
-        let start = || {
-            let note_scripts = || {
-                // SAFETY: this is the engine's thread, and nothing changes a setting meanwhile.
-                let [first, last] = ["auto_prepend_file", "auto_append_file"]
-                    .map(|name| unsafe { crate::table::setting(name) });
-                let files = [first, script.script_real_path, last].into_iter();
-                (files.filter(|file| !file.is_empty())).try_for_each(sensing::read_code)
-            };
-            is_sensed.set(
-                before_script() && sensing::start(sensor).and_then(|()| note_scripts()).is_ok(),
-            );
-        };
-        // SAFETY: `&mut self` proves that this is the engine's thread. The closure is called inside
-        // a request, with a C string, and owns nothing meanwhile.
-        let outcome = unsafe {
-            let own_stack = ffi::ox_swap_stack(ffi::ox_stack_of(stack.end as *mut _, stack.len()));
-            let outcome = self.run_with(script, start, |path| {
-                let returned = is_sensed.get() && ffi::ox_execute(path);
-                let ending = match CURRENT.get().open_error {
-                    Some(_) => Subject::Failure,
-                    None => Subject::Nothing,
-                };
-                sensing::observe(ending, "the end of the script").is_ok() && returned
-            });
-            ffi::ox_swap_stack(own_stack);
-            outcome
-        };
-        sensing::forget();
-        outcome
-    }
-
     /// `execute` is given the script's path, and returns whether it ran to its end. It may bail out.
-    fn run_with(
+    pub(crate) fn run_with(
         &mut self,
         request: &RequestInfo,
         before_script: impl FnOnce(),

@@ -66,7 +66,7 @@ pub struct Resident {
 /// How a worker returns to its booted state after each request.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// A built-in bootstrap, which runs in place of the script.
+    /// The script is then this framework's front controller, and no bootstrap.
     pub preset: Option<Preset>,
     /// Compare all restorable memory with the snapshot after each restore.
     pub verify: bool,

@@ -5,6 +5,7 @@
 //! the request, a clock, randomness or the outside is reported to the [`Sensor`], which has the
 //! request [delivered](deliver). From then on no hook is left, and the script runs at full speed.
 
+mod ahead;
 mod builtins;
 mod calls;
 mod deferred_calls;
@@ -95,7 +96,7 @@ fn is_abandoned() -> bool {
 }
 
 /// Call it inside a request that has no input, before its script.
-pub(crate) fn start(sensor: &'static dyn Sensor) -> Result<(), Bailout> {
+fn start(sensor: &'static dyn Sensor) -> Result<(), Bailout> {
     host();
     STAGE.set(Stage::Sensing(sensor));
     EFFORT.set(0);
@@ -110,7 +111,7 @@ pub(crate) fn start(sensor: &'static dyn Sensor) -> Result<(), Bailout> {
 }
 
 /// Call it when the engine's request has ended, and taken all values with it.
-pub(crate) fn forget() {
+fn forget() {
     STAGE.set(Stage::Off);
     // SAFETY: only `start` hooks, and that has checked the thread.
     unsafe { stepping::unhook() };
@@ -134,7 +135,7 @@ pub fn abandon() -> Bailout {
 }
 
 /// Does nothing unless a script is being sensed.
-pub(crate) fn observe(subject: Subject, through: impl std::fmt::Display) -> Result<(), Bailout> {
+fn observe(subject: Subject, through: impl std::fmt::Display) -> Result<(), Bailout> {
     match STAGE.get() {
         Stage::Sensing(sensor) => {
             sensor.observed(Observation {
@@ -186,7 +187,7 @@ fn read(path: &[u8], reading: Reading, through: impl std::fmt::Display) -> Resul
 }
 
 /// As `read`, for a file that is about to be included.
-pub(crate) fn read_code(name: &[u8]) -> Result<(), Bailout> {
+fn read_code(name: &[u8]) -> Result<(), Bailout> {
     let through = format_args!("including {}", name.escape_ascii());
     if name.contains(&b':') {
         return read(name, Reading::Code, through);
