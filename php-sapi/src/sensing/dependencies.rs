@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::calls::Call;
-use super::values::{array, function_name, kind};
+use super::values::{array, function_name, kind, text};
 use super::{Subject, observe};
 use crate::{Bailout, ffi};
 
@@ -33,12 +33,16 @@ thread_local! {
     static READ: RefCell<Vec<(*mut ffi::zval, ffi::zval)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Call it while a script is sensed.
-pub(crate) fn prove<T>(body: impl FnOnce() -> T) -> T {
+/// Call it while a script is sensed. Returns nothing if the proof was given up.
+pub(crate) fn prove<T>(body: impl FnOnce() -> T) -> Option<T> {
     PROVING.set(true);
     let result = body();
+    PROVING.replace(false).then_some(result)
+}
+
+/// Fails the proof that is under way, if there is one.
+pub(crate) fn give_up() {
     PROVING.set(false);
-    result
 }
 
 /// Whether every property that a proof has read still has that value.
@@ -101,7 +105,11 @@ pub(super) unsafe fn check_instruction(frame: *mut ffi::zend_execute_data) -> Re
             ffi::ZEND_ASSIGN => {
                 u32::from((*op).op1_type) == ffi::IS_CV && kind(first()) != ffi::IS_REFERENCE
             }
-            ffi::ZEND_INCLUDE_OR_EVAL => (*op).extended_value != ffi::ZEND_EVAL,
+            // A request may change where a relative path or a URL leads.
+            ffi::ZEND_INCLUDE_OR_EVAL => {
+                (*op).extended_value != ffi::ZEND_EVAL
+                    && text(first()).is_some_and(|path| path.starts_with(b"/"))
+            }
             #[cfg(php84)]
             ffi::ZEND_JMP_FRAMELESS | ffi::ZEND_FRAMELESS_ICALL_1..=ffi::ZEND_FRAMELESS_ICALL_3 => {
                 true

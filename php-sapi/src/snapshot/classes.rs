@@ -96,8 +96,10 @@ unsafe extern "C" fn autoload(name: Name, key: Name) -> Class {
         let waiting = WAITING.with_borrow(|all| all.get(table::bytes(name)).copied());
         let Some(loading) = waiting.filter(is_as_then) else {
             let class = NEXT.get().expect("SPL has set it")(name, key);
-            if waiting.is_none()
-                && !class.is_null()
+            if class.is_null() {
+                // A request may declare the class, or add an autoloader that finds it.
+                dependencies::give_up();
+            } else if waiting.is_none()
                 && is_cached(class)
                 && table::bytes((*class).name) == table::bytes(name)
                 && crate::sensing::is_delivered()
@@ -145,11 +147,9 @@ pub(super) fn set_aside(name: &[u8]) -> bool {
         };
         let (before, others_before) = ([class_table(), included_files()].map(count), others());
         let load = || guarded(|| ffi::ox_load_class(name.as_ptr().cast(), name.len()));
-        let Some(class) = dependencies::prove(load)
-            .ok()
-            .filter(|class| !class.is_null())
-        else {
-            return false;
+        let class = match dependencies::prove(load) {
+            Some(Ok(class)) if !class.is_null() => class,
+            _ => return false,
         };
         let added = |table, before| table::buckets(table).skip(before).collect::<Vec<_>>();
         let [classes, files] = [

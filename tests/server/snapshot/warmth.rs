@@ -170,3 +170,52 @@ fn a_class_that_waits_in_the_snapshot_gives_way_to_any_other_of_its_name() {
         assert_eq!(visit(query), expected, "{query}");
     }
 }
+
+#[test]
+fn a_class_that_depends_on_a_missing_one_or_the_include_path_is_loaded_by_each_request() {
+    // Composer remembers the miss, so looking for the plug-in again touches no file.
+    let provider = r"<?php namespace App\Providers;
+        class AppServiceProvider extends \Illuminate\Support\ServiceProvider {
+            function boot() {
+                $loaders = \Composer\Autoload\ClassLoader::getRegisteredLoaders();
+                reset($loaders)->addClassMap(['Mailer' => base_path('mailer.php'), 'Skin' => 'skin.php']);
+                set_include_path(base_path('light') . ':' . get_include_path());
+                class_exists('Plugin');
+            }
+        }";
+    let mailer = "<?php if (class_exists('Plugin')) { class Mailer { const KIND = 'plug-in'; } }
+        else { class Mailer { const KIND = 'plain'; } }";
+    let routes = r"<?php Illuminate\Support\Facades\Route::get('/', function () {
+        $warm = class_exists(Illuminate\Support\Pluralizer::class, false);
+        if (request('plugin')) require base_path('plugin.php');
+        if (request('dark')) set_include_path(base_path('dark') . ':' . get_include_path());
+        Illuminate\Support\Str::plural('child');
+        return ['warm' => $warm, 'kind' => Mailer::KIND, 'skin' => Skin::NAME];
+    });";
+    let site = Site::builder()
+        .app("laravel")
+        .file("../app/Providers/AppServiceProvider.php", provider)
+        .file("../mailer.php", mailer)
+        .file(
+            "../light/skin.php",
+            "<?php class Skin { const NAME = 'light'; }",
+        )
+        .file(
+            "../dark/skin.php",
+            "<?php class Skin { const NAME = 'dark'; }",
+        )
+        .file("../plugin.php", "<?php class Plugin {}")
+        .file("../routes/web.php", routes)
+        .build();
+    let server = one_worker().start_preset("laravel", &site);
+    let visit = |target| server.get(target).assert_status(200).json();
+    wait_until("the snapshot to be warm", || visit("/")["warm"] == true);
+    for _ in 0..3 {
+        assert_eq!(visit("/?plugin=1")["kind"], "plug-in");
+        assert_eq!(visit("/?dark=1")["skin"], "dark");
+        assert_eq!(
+            visit("/"),
+            json!({"warm": true, "kind": "plain", "skin": "light"})
+        );
+    }
+}
