@@ -34,6 +34,9 @@ use crate::{php, tls};
 
 const MAX_HTTP1_HEAD: usize = 64 * 1024;
 
+/// Clients open up to 100 streams before they have read our settings.
+const MIN_DEFAULT_STREAMS: u32 = 128;
+
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 
 pub(super) struct Protocols {
@@ -50,7 +53,7 @@ impl Protocols {
             .title_case_headers(true);
         let mut http2 = http2::Builder::new(TokioExecutor::new());
         let streams = (variables.h2_max_concurrent_streams)
-            .unwrap_or((sizing.max_workers as u32 * 4).max(32));
+            .unwrap_or((sizing.max_workers as u32 * 4).max(MIN_DEFAULT_STREAMS));
         let ping_interval =
             Some(variables.h2_keepalive_interval_secs).filter(|interval| !interval.is_zero());
         (http2.timer(TokioTimer::new()))

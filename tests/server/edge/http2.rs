@@ -28,7 +28,7 @@ fn an_upgrade_request_is_answered_in_http1() {
 #[test]
 fn settings_announce_the_windows_and_limits() {
     const INITIAL_WINDOW: usize = 65_535;
-    for (pool, streams) in [("2", 32), ("1:10", 40)] {
+    for (pool, streams) in [("2", 128), ("1:40", 160)] {
         let server = site().env("PHP_WORKERS", pool).start();
         let frames = nghttp(&server, &["--verbose"], &["/respond.php"]);
         for expected in [
@@ -40,6 +40,14 @@ fn settings_announce_the_windows_and_limits() {
             assert!(frames.contains(&expected), "no {expected} in {frames}");
         }
     }
+}
+
+#[test]
+fn a_new_connection_may_ask_for_a_hundred_files_at_once() {
+    let server = site().file("a.txt", "a").start();
+    let frames = nghttp(&server, &["--verbose", "--multiply=100"], &["/a.txt"]);
+    assert!(!frames.contains("REFUSED_STREAM"), "{frames}");
+    assert_eq!(frames.matches(":status: 200").count(), 100);
 }
 
 #[test]
