@@ -92,19 +92,12 @@ impl Source {
                 .as_ref()
                 .map_or_else(|| fs::read(path), |reader| reader.read(path)))
             .map_err(|error| format!("{variable}={path:?} cannot be read: {error}"))?;
-            Ok::<_, String>(
-                pem.strip_prefix("\u{feff}".as_bytes())
-                    .unwrap_or(&pem)
-                    .to_vec(),
-            )
+            Ok::<_, String>(tidy(&pem))
         };
         let (certificate, key) = (&self.certificate, &self.key);
-        let chain = CertificateDer::pem_slice_iter(&read("TLS_CERT", certificate)?)
-            .collect::<Result<Vec<_>, _>>()
-            .ok()
-            .filter(|chain| !chain.is_empty())
-            .ok_or_else(|| format!("TLS_CERT={certificate:?} holds no valid PEM certificate"))?;
-        let private_key = PrivateKeyDer::from_pem_slice(&read("TLS_KEY", key)?)
+        let chain = parse_chain(&read("TLS_CERT", certificate)?)
+            .map_err(|fault| format!("TLS_CERT={certificate:?} {fault}"))?;
+        let private_key = PrivateKeyDer::from_pem_slice(read("TLS_KEY", key)?.as_bytes())
             .map_err(|_| format!("TLS_KEY={key:?} holds no valid, unencrypted PEM private key"))?;
         let versions: &[_] = match self.min_version {
             MinVersion::V12 => &[&version::TLS13, &version::TLS12],
@@ -123,6 +116,35 @@ impl Source {
         configure().map_err(|error: tokio_rustls::rustls::Error| {
             format!("TLS_KEY={key:?} cannot be used with TLS_CERT={certificate:?}: {error}")
         })
+    }
+}
+
+/// Puts each marker at the start of a line, where editors and `cat` may not have left it.
+fn tidy(pem: &[u8]) -> String {
+    let text = String::from_utf8_lossy(pem)
+        .replace(['\u{feff}', '\r'], "\n")
+        .replace("----------BEGIN ", "-----\n-----BEGIN ");
+    text.lines().flat_map(|line| [line.trim(), "\n"]).collect()
+}
+
+/// Reads each certificate alone, since the library passes over one whose first line is damaged.
+fn parse_chain(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let mut chain = Vec::new();
+    for section in pem.split_inclusive("\n-----END CERTIFICATE-----") {
+        if section.contains("\n-----END CERTIFICATE-")
+            || section.contains("\n-----BEGIN CERTIFICATE-")
+        {
+            let place = chain.len() + 1;
+            chain.push(
+                CertificateDer::from_pem_slice(section.as_bytes()).map_err(|_| {
+                    format!("holds no valid PEM certificate in place {place} of its chain")
+                })?,
+            );
+        }
+    }
+    match chain.is_empty() {
+        true => Err("holds no valid PEM certificate".into()),
+        false => Ok(chain),
     }
 }
 

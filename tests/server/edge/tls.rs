@@ -106,17 +106,21 @@ fn an_ed25519_key_works_and_the_whole_chain_is_sent() {
     let leaf = Certificate::with_key(&site, "leaf", &["ed25519"]);
     let chain =
         [&leaf, &Certificate::generate(&site)].map(|pair| fs::read_to_string(&pair.chain).unwrap());
-    // With the line ends of a file that has passed through Windows.
-    fs::write(&leaf.chain, chain.concat().replace('\n', "\r\n")).unwrap();
-    let server = with_certificate(inspector(), &leaf).start_on(&site);
-    let output = s_client(&server, &["-showcerts"]);
-    assert!(
-        chain
-            .map(|pem| output.find(&pem).expect("it is sent"))
-            .is_sorted(),
-        "{output}"
-    );
-    server.get("/inspect.php").assert_status(200);
+    let ways_to_save: [fn(&String) -> String; 3] = [
+        |pem| format!("\u{feff}{}", pem.replace('\n', "\r\n")),
+        |pem| pem.trim_end().to_owned(),
+        |pem| pem.lines().map(|line| format!("  {line} \n")).collect(),
+    ];
+    for save in ways_to_save {
+        fs::write(&leaf.chain, chain.each_ref().map(save).concat()).unwrap();
+        let server = with_certificate(inspector(), &leaf).start_on(&site);
+        let output = s_client(&server, &["-showcerts"]);
+        let places = chain
+            .each_ref()
+            .map(|pem| output.find(pem).expect("it is sent"));
+        assert!(places.is_sorted(), "{output}");
+        server.get("/inspect.php").assert_status(200);
+    }
 }
 
 #[test]
@@ -129,7 +133,10 @@ fn an_unusable_pair_stops_start_up() {
         &site.dir().join("missing.pem"),
         &site.write("junk.pem", "junk"),
     );
+    let pem = fs::read_to_string(chain).unwrap();
+    let damaged = &site.write("damaged.pem", format!("{pem}{}", &pem[1..]));
     let cases = [
+        (damaged, key, "place 2"),
         (chain, unset, "TLS_KEY"),
         (unset, key, "TLS_CERT"),
         (missing, key, "TLS_CERT"),
