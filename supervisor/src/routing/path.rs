@@ -75,24 +75,30 @@ pub fn is_php(name: impl AsRef<[u8]>) -> bool {
     (name.as_ref().last_chunk::<4>()).is_some_and(|end| end.eq_ignore_ascii_case(b".php"))
 }
 
-/// Whether a file's name marks it as PHP source, or as an editor's copy of some.
+/// Nobody gives these to a copy of a script, while names such as `mode.php.js` are common.
+const PUBLISHED_EXTENSIONS: [&str; 21] = [
+    "avif", "css", "docx", "gif", "ico", "jpeg", "jpg", "js", "map", "mjs", "mp3", "mp4", "pdf",
+    "png", "pptx", "svg", "webm", "webp", "woff", "woff2", "xlsx",
+];
+
+/// Whether a file's name marks it as PHP source, whatever has been added to that name.
 pub fn is_source(name: &[u8]) -> bool {
-    let any_of =
-        |words: &[&[u8]], part: &[u8]| words.iter().any(|word| word.eq_ignore_ascii_case(part));
-    let name = name.strip_suffix(b"~").unwrap_or(name);
-    let Some(first_dot) = name.iter().position(|&byte| byte == b'.') else {
-        return false;
+    let marks_source = |part: &[u8]| {
+        let Some((start, rest)) = part.split_first_chunk::<3>() else {
+            return false;
+        };
+        match &start.map(|byte| byte.to_ascii_lowercase()) {
+            b"php" | b"pht" => true,
+            // Many words begin like this.
+            b"inc" => !rest.first().is_some_and(u8::is_ascii_alphabetic),
+            _ => false,
+        }
     };
-    (name[first_dot + 1..].rsplit(|&byte| byte == b'.'))
-        .find(|part| !any_of(&[b"bak", b"old", b"orig", b"save", b"swp"], part))
-        .is_some_and(|extension| {
-            any_of(
-                &[
-                    b"php", b"phtml", b"pht", b"phps", b"php5", b"php7", b"php8", b"inc",
-                ],
-                extension,
-            )
-        })
+    let is_published = |part: &[u8]| {
+        (PUBLISHED_EXTENSIONS.iter()).any(|it| it.as_bytes().eq_ignore_ascii_case(part))
+    };
+    let extensions = || name.split(|&byte| byte == b'.').skip(1);
+    extensions().any(marks_source) && !extensions().last().is_some_and(is_published)
 }
 
 #[cfg(test)]

@@ -3,19 +3,45 @@
 use std::ops::{Bound, Range};
 use std::time::{Duration, SystemTime};
 
-use headers::{ETag, Header, HeaderMapExt, IfModifiedSince, IfNoneMatch};
-use http::HeaderMap;
-use http::header::{IF_NONE_MATCH, IF_RANGE, RANGE};
+use headers::{
+    ETag, Header, HeaderMapExt, IfMatch, IfModifiedSince, IfNoneMatch, IfUnmodifiedSince,
+};
+use http::header::{IF_MATCH, IF_NONE_MATCH, IF_RANGE, RANGE};
+use http::{HeaderMap, StatusCode};
 
 use super::description::Description;
 
-pub(super) fn is_not_modified(request: &HeaderMap, file: &Description) -> bool {
+/// The status that answers in place of the file, if a precondition fails. RFC 9110 sets the order.
+pub(super) fn unmet(
+    request: &HeaderMap,
+    file: &Description,
+    has_validators: bool,
+) -> Option<StatusCode> {
+    if has_changed(request, file) {
+        return Some(StatusCode::PRECONDITION_FAILED);
+    }
+    (has_validators && is_not_modified(request, file)).then_some(StatusCode::NOT_MODIFIED)
+}
+
+fn etag(file: &Description) -> Option<ETag> {
+    ETag::decode(&mut [&file.etag].into_iter()).ok()
+}
+
+fn has_changed(request: &HeaderMap, file: &Description) -> bool {
+    if !request.contains_key(IF_MATCH) {
+        return (request.typed_get::<IfUnmodifiedSince>())
+            .is_some_and(|since| !since.precondition_passes(file.modified));
+    }
+    (request.typed_get::<IfMatch>().zip(etag(file)))
+        .is_none_or(|(known, etag)| !known.precondition_passes(&etag))
+}
+
+fn is_not_modified(request: &HeaderMap, file: &Description) -> bool {
     if !request.contains_key(IF_NONE_MATCH) {
         return (request.typed_get::<IfModifiedSince>())
             .is_some_and(|since| !since.is_modified(file.modified));
     }
-    let etag = ETag::decode(&mut [&file.etag].into_iter()).ok();
-    (request.typed_get::<IfNoneMatch>().zip(etag))
+    (request.typed_get::<IfNoneMatch>().zip(etag(file)))
         .is_some_and(|(known, etag)| !known.precondition_passes(&etag))
 }
 

@@ -75,7 +75,7 @@ impl StaticFiles {
         let stored = reply
             .coding
             .and_then(|_| compression.choose(request, FOR_STORING));
-        if let Some(coding) = stored.filter(|_| !reply.not_modified) {
+        if let Some(coding) = stored.filter(|_| reply.unmet.is_none()) {
             match file.copy(coding) {
                 Some(Some(copy)) => {
                     METRICS.compressed(file.content.len(), copy.len());
@@ -119,7 +119,7 @@ impl StaticFiles {
                 .await);
         }
         let reply = self.reply(request, &description, compression);
-        let wants_encoding = reply.coding.is_some() && !reply.not_modified;
+        let wants_encoding = reply.coding.is_some() && reply.unmet.is_none();
         let permit = wants_encoding
             .then(|| self.large_compressions.try_acquire().ok())
             .flatten();

@@ -27,7 +27,8 @@ pub(super) struct Reply<'a> {
     file: &'a Description,
     pub(super) headers: HeaderMap,
     has_validators: bool,
-    pub(super) not_modified: bool,
+    /// The answer to a precondition that has failed.
+    pub(super) unmet: Option<StatusCode>,
     /// What this client would get the file in.
     pub(super) coding: Option<Coding>,
 }
@@ -35,8 +36,8 @@ pub(super) struct Reply<'a> {
 impl<'a> Reply<'a> {
     pub(super) fn new(request: &'a HeaderMap, file: &'a Description, has_validators: bool) -> Self {
         let mut headers = HeaderMap::with_capacity(12);
-        let not_modified = has_validators && conditions::is_not_modified(request, file);
-        if !not_modified {
+        let unmet = conditions::unmet(request, file, has_validators);
+        if unmet.is_none() {
             headers.insert(CONTENT_TYPE, file.content_type.clone());
             headers.insert(ACCEPT_RANGES, const { HeaderValue::from_static("bytes") });
         }
@@ -49,14 +50,13 @@ impl<'a> Reply<'a> {
             file,
             headers,
             has_validators,
-            not_modified,
+            unmet,
             coding: None,
         }
     }
 
     pub(super) async fn finish(self, source: Source, compression: &Compression) -> Response {
-        if let (Some(coding), Source::Memory(content), false) =
-            (self.coding, &source, self.not_modified)
+        if let (Some(coding), Source::Memory(content), None) = (self.coding, &source, self.unmet)
             && let Some(encoded) = compression.compress(coding, content.clone()).await
         {
             return self.encoded(coding, encoded);
@@ -70,11 +70,15 @@ impl<'a> Reply<'a> {
     }
 
     pub(super) fn unencoded(mut self, source: Source) -> Response {
-        if self.not_modified {
-            if self.coding.is_some() {
-                compression::weaken_etag(&mut self.headers);
+        match self.unmet {
+            Some(StatusCode::NOT_MODIFIED) => {
+                if self.coding.is_some() {
+                    compression::weaken_etag(&mut self.headers);
+                }
+                return self.with(StatusCode::NOT_MODIFIED, Body::default());
             }
-            return self.with(StatusCode::NOT_MODIFIED, Body::default());
+            Some(status) => return plain(status),
+            None => {}
         }
         // A client that may hold part of an encoded copy must not continue it with plain bytes.
         let wanted = match self.coding {

@@ -49,6 +49,10 @@ fn c16_the_file_is_sent_with_ranges_and_the_headers_of_the_script() {
             request.clone().send().assert_status(200).text(),
             "0123456789abcdef"
         );
+        let resumed = request
+            .clone()
+            .headers(&["Range: bytes=10-", "If-Match: \"old\""]);
+        resumed.send().assert_status(412);
         let unchanged = format!("If-None-Match: {}", part.header("etag").unwrap());
         request.header(&unchanged).send().assert_status(304);
     }

@@ -156,6 +156,35 @@ fn validators_give_304_before_ranges_are_considered() {
 }
 
 #[test]
+fn a_download_of_a_replaced_file_is_not_resumed() {
+    let server = digits();
+    let rows = [
+        (format!("If-Match: {ETAG}"), 206),
+        (format!("If-Match: \"other\", {ETAG}"), 206),
+        ("If-Match: *".to_owned(), 206),
+        ("If-Match: \"other\"".to_owned(), 412),
+        ("If-Match: unquoted".to_owned(), 412),
+        (format!("If-Match: W/{ETAG}"), 412),
+        (format!("If-Unmodified-Since: {MODIFIED}"), 206),
+        (format!("If-Unmodified-Since: {EARLIER}"), 412),
+        ("If-Unmodified-Since: soon".to_owned(), 206),
+        (
+            format!("If-Match: {ETAG}\nIf-Unmodified-Since: {EARLIER}"),
+            206,
+        ),
+        (format!("If-Match: \"other\"\nIf-None-Match: {ETAG}"), 412),
+        (format!("If-Match: {ETAG}\nIf-None-Match: {ETAG}"), 304),
+    ];
+    assert_table(rows, |headers| {
+        let request = server.request("/digits.bin").header("Range: bytes=5-");
+        request
+            .headers(&Vec::from_iter(headers.lines()))
+            .send()
+            .status
+    });
+}
+
+#[test]
 fn one_range_is_served_and_anything_else_gets_the_whole_file() {
     let server = digits();
     let ranged = |range: &str| {
@@ -326,4 +355,35 @@ fn php_source_is_never_sent_as_a_file() {
             server.get(target).text().contains("<?php")
         });
     }
+}
+
+#[test]
+fn no_copy_of_a_script_is_sent_whatever_was_added_to_its_name() {
+    let copies = [
+        "config.php.dpkg-old",
+        "config.php.rpmsave",
+        "config.php.2026-01-31",
+        "config.php.~1~",
+        "config.php_old",
+        "config.php-dist",
+        "config.PHPbak",
+        "config.php2",
+        "config.php,v",
+        "config.php.txt",
+        "config.php.tar.gz",
+        "config.php.js.bak",
+        "page.phtml.new",
+        "db.inc.1",
+    ];
+    let others = [
+        "mode.php.js",
+        "www.php.net.PNG",
+        "acme.inc.pdf",
+        "report.income.csv",
+        "php.txt",
+    ];
+    let server = named_files(&[&copies[..], &others].concat()).start();
+    let status = |name: &str| server.get(&format!("/{name}")).status;
+    assert_all(copies, 404, status);
+    assert_all(others, 200, status);
 }
