@@ -173,8 +173,9 @@ fn a_provider_that_uses_a_connection_has_it_anew_in_each_request() {
 fn a_guard_before_the_framework_turns_strangers_away() {
     let guard = "if (($_SERVER['PHP_AUTH_PW'] ?? '') !== 'secret') { header('WWW-Authenticate: Basic'); http_response_code(401); exit('Who?'); }";
     let stopped_by = "the request, through $_SERVER['PHP_AUTH_PW']";
+    // With 0, PHP-FPM would keep the old `.user.ini` for the rest of the second.
     let site = site()
-        .ini("user_ini.cache_ttl = 0")
+        .ini("user_ini.cache_ttl = -1")
         .file("../guard.php", format!("<?php {guard}"));
     let twins = Twins::start("laravel", &site);
     let check = |file| {
