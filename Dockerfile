@@ -16,6 +16,9 @@ FROM debian:13-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates libphp8.4-embed \
     && rm -rf /var/lib/apt/lists/*
+# No cron job runs here, so PHP removes old sessions itself, and must be able to list them.
+RUN chown www-data /var/lib/php/sessions \
+    && printf 'session.gc_probability = 1\nsession.gc_divisor = 100\n' > /etc/php/8.4/embed/conf.d/10-sessions.ini
 COPY --from=build /out/ /usr/local/bin/
 COPY docs/examples/hello/ /var/www/html/public/
 WORKDIR /var/www/html

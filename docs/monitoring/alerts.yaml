@@ -1,9 +1,12 @@
-# Prometheus alert rules. The first assumes that the scrape job is named oxphp.
+# Prometheus alert rules.
 groups:
   - name: oxphp
     rules:
       - alert: OxphpDown
-        expr: up{job="oxphp"} == 0
+        # A target is ours if it has shown our metrics within a day, or by a name that says so.
+        expr: >-
+          up == 0 and on (job, instance)
+          (last_over_time(oxphp_uptime_seconds[1d]) or up{job="oxphp"} or up{app_kubernetes_io_name="oxphp"})
         for: 1m
         labels:
           severity: critical

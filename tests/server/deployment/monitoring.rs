@@ -25,6 +25,7 @@ fn monitored() -> ServerBuilder {
         .with_internal()
         .file("hi.php", USES_SHARED_STATE)
         .file("style.css", "body {}")
+        .file(".hidden", "")
         .file(
             "slow.php",
             "<?php require_once 'helpers.php'; set_time_limit(0); wait_at_gate('go');",
@@ -192,7 +193,10 @@ fn faults_raise_their_alerts() {
     assert!(!rules.is_empty());
     for rule in rules {
         prometheus.query(&rule);
-        for selector in selectors(&rule) {
+        for selector in selectors(&rule)
+            .into_iter()
+            .filter(|it| !it.starts_with("up{"))
+        {
             assert!(!prometheus.query(selector).is_empty(), "no {selector}");
         }
     }

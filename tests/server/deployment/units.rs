@@ -6,6 +6,8 @@ use test_support::{Site, program};
 
 use super::{Environment, assert_passes_config_check, longest_shutdown, shipped};
 
+const SANDBOX: &str = "systemd/sandbox.conf";
+
 /// The `name=value` lines of a unit or an environment file.
 fn settings(path: &str) -> Environment {
     (shipped(path).lines())
@@ -16,7 +18,7 @@ fn settings(path: &str) -> Environment {
 }
 
 /// Runs `systemd-analyze` on the units, which must succeed, and returns its warnings.
-fn analyze(arguments: &[&str]) -> String {
+fn analyze(drop_in: &str, arguments: &[&str]) -> String {
     let site = Site::builder().build();
     for unit in ["oxphp.service", "oxphp.socket"] {
         // The executable has to exist.
@@ -24,6 +26,7 @@ fn analyze(arguments: &[&str]) -> String {
             .replace("/usr/local/bin/oxphp", env!("CARGO_BIN_EXE_oxphp"));
         site.write(unit, text);
     }
+    site.write("oxphp.service.d/drop-in.conf", drop_in);
     let output = Command::new(program("systemd-analyze"))
         .args(arguments)
         .current_dir(site.root())
@@ -37,18 +40,23 @@ fn analyze(arguments: &[&str]) -> String {
 #[test]
 fn systemd_accepts_the_units() {
     // A misspelt setting is only a warning. Those about the machine's own units are not ours.
-    let warnings = analyze(&["verify", "./oxphp.service", "./oxphp.socket"]);
-    assert!(!warnings.contains("oxphp."), "{warnings}");
+    for drop_in in ["", &shipped(SANDBOX)] {
+        let warnings = analyze(drop_in, &["verify", "./oxphp.service", "./oxphp.socket"]);
+        assert!(!warnings.contains("oxphp."), "{warnings}");
+    }
 }
 
 #[test]
-fn systemd_rates_the_exposure_at_most_2_of_10() {
-    let warnings = analyze(&[
-        "security",
-        "--offline=true",
-        "--threshold=20",
-        "./oxphp.service",
-    ]);
+fn systemd_rates_the_exposure_with_the_sandbox_at_most_2_of_10() {
+    let warnings = analyze(
+        &shipped(SANDBOX),
+        &[
+            "security",
+            "--offline=true",
+            "--threshold=20",
+            "./oxphp.service",
+        ],
+    );
     assert!(!warnings.contains("oxphp."), "{warnings}");
 }
 
@@ -62,4 +70,15 @@ fn the_stop_timeout_covers_a_drain() {
     let service = settings("systemd/oxphp.service");
     let timeout: u64 = service["TimeoutStopSec"].parse().unwrap();
     assert!(timeout > longest_shutdown(&settings("systemd/oxphp.env")));
+}
+
+/// Most of the sandbox implies `NoNewPrivileges`, and the rest keeps sendmail from its spool.
+#[test]
+fn the_service_alone_confines_nothing_that_sendmail_needs() {
+    let service = settings("systemd/oxphp.service");
+    let confining = settings(SANDBOX).into_keys();
+    assert_eq!(
+        Vec::from_iter(confining.filter(|it| service.contains_key(it))),
+        [""; 0]
+    );
 }

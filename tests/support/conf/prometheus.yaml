@@ -4,6 +4,7 @@ global:
 rule_files:
   - "@RULES@"
 scrape_configs:
-  - job_name: oxphp
+  # The name under which annotated pods are usually scraped.
+  - job_name: kubernetes-pods
     static_configs:
       - targets: ["@TARGET@"]
