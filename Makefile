@@ -85,6 +85,7 @@ build-deps:
 test-deps: build-deps
 	@.ci/install-packages $(TEST_PACKAGES)
 	@.ci/install-speedscope
+	@.ci/unpack-xdebug
 
 bench-deps: test-deps
 	@.ci/install-packages $(BENCH_PACKAGES)

@@ -15,6 +15,9 @@ const STAND_INS: &[&str] = &[
     "seteuid setgid setns setpgid setpriority setrlimit setrlimit64 setsid setuid sigaction signal",
     "semop timer_create umask unshare",
     "madvise mmap mmap64 mprotect mremap munmap shmat",
+    // Reports of writes.
+    "chmod chown fopen fopen64 link mkdir mkstemp mkstemp64 open open64 remove rename rmdir",
+    "symlink unlink utime",
 ];
 
 fn main() {

@@ -36,6 +36,9 @@ namespace {
     /** The same as oxphp_finish_request(). */
     function fastcgi_finish_request(): bool {}
 
+    /** The same as oxphp_finish_request(). */
+    function frankenphp_finish_request(): bool {}
+
     /** Whether output has been flushed, or its type is text/event-stream. */
     function oxphp_is_streaming(): bool {}
 
@@ -112,6 +115,15 @@ namespace {
 
     /** @return array<string, string> */
     function apache_request_headers(): array {}
+
+    /** @return array<string, string> The same as getallheaders(). */
+    function frankenphp_request_headers(): array {}
+
+    /** @return array<string, string> The response's headers so far. Of a repeated name, the last. */
+    function apache_response_headers(): array {}
+
+    /** @return array<string, string> The same as apache_response_headers(). */
+    function frankenphp_response_headers(): array {}
 
     /**
      * Runs `$callback($span_id)` in a new span, and returns its result. The id is 0 while APM is off.

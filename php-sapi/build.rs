@@ -29,7 +29,9 @@ fn main() {
         .header("shim/statics.h")
         .clang_args(flags())
         .allowlist_function("_?(ox|zend|php|sapi|zval|gc|cfg|instanceof)_.*")
-        .allowlist_var("ox_.*|[a-z]+_globals|sapi_module|module_registry|gc_collect_cycles")
+        .allowlist_var(
+            "ox_.*|[a-z]+_globals|sapi_module|module_registry|zend_extensions|gc_collect_cycles",
+        )
         .allowlist_var("(IS|TRACK_VARS)_.*")
         .allowlist_type(
             "php_netstream_data_t|php_ps_globals|zend_(filter_globals|auto_global|ini_entry)",
@@ -45,7 +47,7 @@ fn main() {
         )
         .allowlist_type("zend_(date|mbstring|mysqli)_globals")
         .allowlist_var("OX_.*|zend_ce_(closure|throwable)")
-        .allowlist_type("ox_.*|zend_jmp_fl_result")
+        .allowlist_type("ox_.*|zend_extension|zend_jmp_fl_result")
         .derive_default(true)
         .derive_debug(false)
         .layout_tests(false)

@@ -60,6 +60,9 @@ spec:
               value: "2:6"
             - name: TOKIO_WORKERS
               value: "1"
+            # Refuse early, since the balancer can try another pod.
+            - name: QUEUE_WAIT_TIMEOUT_MS
+              value: "1000"
             # Serve on until every proxy has learnt that the pod is leaving.
             - name: DRAIN_DELAY_SECONDS
               value: "5"

@@ -165,7 +165,10 @@ HashTable *ox_read_input(const char *authorization)
     sapi_activate();
     SG(sapi_headers).headers = headers;
     build("_GET");
+    /* Sessions record an upload's progress only while this is off. */
+    PG(modules_activated) = false;
     build("_POST");
+    PG(modules_activated) = true;
     build("_COOKIE");
     build("_FILES");
     build("_REQUEST");

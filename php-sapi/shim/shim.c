@@ -160,6 +160,11 @@ static void check_interruption(zend_execute_data *returned_call)
         PG(connection_status) |= PHP_CONNECTION_TIMEOUT;
         interrupting = true;
         zend_timeout();
+    case OX_OVERDUE:
+        PG(connection_status) |= PHP_CONNECTION_TIMEOUT;
+        interrupting = true;
+        zend_error_noreturn(E_ERROR, "Maximum execution time exceeded: the request took longer "
+                                     "than REQUEST_TIMEOUT_SECONDS");
     case OX_CANCELLED:
         interrupting = true;
         zend_error_noreturn(E_ERROR, "Request cancelled (shutdown)");

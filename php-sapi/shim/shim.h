@@ -7,6 +7,7 @@
 #include <php_main.h>
 #include <php_variables.h>
 #include <ext/standard/head.h>
+#include <zend_extensions.h>
 #include <fcntl.h>
 
 #include "resident.h"
@@ -24,7 +25,7 @@ typedef struct {
     size_t value_len;
 } ox_variable;
 
-typedef enum { OX_CONTINUE, OX_TIMEOUT, OX_CANCELLED, OX_ABANDONED } ox_interruption;
+typedef enum { OX_CONTINUE, OX_TIMEOUT, OX_OVERDUE, OX_CANCELLED, OX_ABANDONED } ox_interruption;
 
 /* None of these bails out. Where the engine must, they return a status and the shim does it. */
 typedef struct {

@@ -12,7 +12,7 @@ use crate::request::{CURRENT, Current, VARIABLES};
 use crate::wrap::Wrapping;
 use crate::{
     Failure, FatalError, Flow, Head, Interruption, LogEntry, ScriptError, Severity, ffi, state,
-    user_ini,
+    time_limit, user_ini,
 };
 
 pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
@@ -20,7 +20,7 @@ pub(crate) const HOOKS: ffi::ox_hooks = ffi::ox_hooks {
     flush: Some(flush),
     variable: Some(variable),
     open_script: Some(open_script),
-    time_limit: Some(time_limit),
+    time_limit: Some(time_limit::restart),
     fatal_error: Some(fatal_error),
     started: Some(started),
     interruption: Some(interruption),
@@ -183,29 +183,27 @@ unsafe extern "C" fn open_script(path: *const c_char, allowed: bool) -> c_int {
     opened.map_or(-1, IntoRawFd::into_raw_fd)
 }
 
-extern "C" fn time_limit(seconds: ffi::zend_long) {
-    // Restoring `max_execution_time` for another request is no new limit.
-    if !state::is_switching() {
-        host().time_limit(seconds.try_into().unwrap_or(0));
-    }
-}
-
 extern "C" fn started() {
     // SAFETY: the engine has just registered its own reader.
     unsafe { ffi::ox_install_body_stream(Some(read_body)) };
     // SAFETY: the shim calls this once, before OPcache's own last step of start-up.
     unsafe { crate::closure::stamps::install() };
+    // SAFETY: as above, and every module has started.
+    unsafe { time_limit::install() };
     host().runtime().started(&Wrapping::new());
 }
 
 extern "C" fn interruption() -> ffi::ox_interruption {
+    let timed_out = |error| {
+        // Xdebug's `develop` mode keeps the error itself from reaching us.
+        host().failed(Failure::Timeout);
+        time_limit::extend_for_shutdown();
+        error
+    };
     match host().runtime().take_interruption() {
         None => ffi::OX_CONTINUE,
-        Some(Interruption::Timeout) => {
-            // Xdebug's `develop` mode keeps the error itself from reaching us.
-            host().failed(Failure::Timeout);
-            ffi::OX_TIMEOUT
-        }
+        Some(Interruption::Timeout) => timed_out(ffi::OX_TIMEOUT),
+        Some(Interruption::Overdue) => timed_out(ffi::OX_OVERDUE),
         Some(Interruption::Cancelled) => ffi::OX_CANCELLED,
         Some(Interruption::Abandoned) => ffi::OX_ABANDONED,
     }
@@ -252,8 +250,7 @@ unsafe extern "C" fn fatal_error(
     // SAFETY: plain accesses on the engine's thread.
     unsafe {
         if global!(core_globals.connection_status) & ffi::PHP_CONNECTION_TIMEOUT as i16 != 0 {
-            // As in stock PHP, shutdown functions get `hard_timeout` more seconds.
-            time_limit(global!(executor_globals.hard_timeout));
+            time_limit::extend_for_shutdown();
             host().failed(Failure::Timeout);
         } else if global!(sapi_globals.headers_sent) != 0 {
             host().failed(Failure::Fatal);

@@ -153,3 +153,10 @@ pub fn exit_status() -> i32 {
     // SAFETY: `host` checked the thread.
     unsafe { global!(executor_globals.exit_status) }
 }
+
+/// The value of an ini setting, which is empty if there is none.
+pub fn setting(name: &str) -> String {
+    host();
+    // SAFETY: `host` checked the thread, and the value is copied at once.
+    String::from_utf8_lossy(unsafe { crate::table::setting(name) }).into_owned()
+}

@@ -36,8 +36,8 @@ pub trait Host {
     /// The script is about to end with a fatal error.
     fn failed(&self, failure: Failure);
 
-    /// The script may run this many seconds from now on. 0 lifts the limit.
-    fn time_limit(&self, seconds: u64);
+    /// The limit starts anew. On the command line, PHP's own timer does this job.
+    fn time_limit(&self, _limit: TimeLimit) {}
 
     fn log(&self, entry: LogEntry);
 }
@@ -62,10 +62,20 @@ pub trait Runtime {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct TimeLimit {
+    /// 0 lifts the limit.
+    pub seconds: u64,
+    /// It has been set for this script, and is not just what php.ini gives to all.
+    pub is_own: bool,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Interruption {
     /// PHP's own fatal error for `max_execution_time`.
     Timeout,
+    /// The like for `REQUEST_TIMEOUT_SECONDS`.
+    Overdue,
     /// The fatal error `Request cancelled (shutdown)`.
     Cancelled,
     /// As a fatal error, but with nothing to report: another coroutine has had one.

@@ -10,6 +10,7 @@ pub mod builtin;
 mod callbacks;
 pub mod closure;
 pub mod command_line;
+pub mod compat;
 pub mod connection;
 mod diagnosis;
 mod engine;
@@ -34,17 +35,22 @@ pub mod statics;
 pub mod stream;
 mod table;
 pub mod throwable;
+mod time_limit;
 pub mod user_ini;
 pub mod version;
 pub mod wrap;
+pub mod xdebug;
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod ffi {
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }
 
-pub use engine::{Bailout, Engine, Settings, exit_status, request_attention};
+pub use engine::{Bailout, Engine, Settings, exit_status, request_attention, setting};
 pub use host::{
     Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, Runtime, ScriptError, Severity,
+    TimeLimit,
 };
-pub use request::{Outcome, RequestInfo, Variables, directory_of, repeat_script_end, request_time};
+pub use request::{
+    Outcome, RequestInfo, ScriptSettings, Variables, directory_of, repeat_script_end, request_time,
+};

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use crate::engine::{catch_bailout, global, host};
 use crate::extension::Value;
 use crate::guard::Ending;
-use crate::{Engine, ffi};
+use crate::{Bailout, Engine, ffi};
 
 /// What the engine needs to know before it asks the host for anything.
 #[derive(Default)]
@@ -17,6 +17,7 @@ pub struct RequestInfo<'a> {
     pub method: &'a [u8],
     pub query: &'a [u8],
     pub script_name: &'a [u8],
+    pub path_info: &'a [u8],
     /// Its directory decides which `.user.ini` files apply.
     pub script_filename: &'a [u8],
     /// The file that runs, which [`crate::Host::open_script`] opens.
@@ -36,6 +37,13 @@ pub enum Outcome {
     ScriptUnavailable(Errno),
     /// The request failed before its script. The engine is unusable, and the process must end.
     StartupFailed,
+}
+
+pub struct ScriptSettings {
+    /// 0 means no limit.
+    pub post_max_size: u64,
+    /// The name of a setting that has another file run before or after the script.
+    pub added_file: Option<&'static str>,
 }
 
 /// `$_SERVER` entries, kept as C strings for the engine.
@@ -143,10 +151,12 @@ pub(crate) unsafe fn announce(
 ) -> Announced {
     VARIABLES.with_borrow_mut(Variables::clear);
     strings.clear();
+    // As under Apache. Phar finds the path within an archive here, unless it knows the SAPI's name.
+    strings.extend_from_slice(request.script_name);
+    append_c_string(strings, request.path_info);
     let offsets = [
         request.method,
         request.query,
-        request.script_name,
         request.script_filename,
         request.script_real_path,
         request.document_root,
@@ -160,7 +170,6 @@ pub(crate) unsafe fn announce(
     let [
         method,
         query,
-        script_name,
         script_filename,
         script_real_path,
         document_root,
@@ -181,7 +190,7 @@ pub(crate) unsafe fn announce(
         let info = &mut global!(sapi_globals.request_info);
         info.request_method = method;
         info.query_string = query;
-        info.request_uri = script_name;
+        info.request_uri = strings;
         info.path_translated = script_filename;
         info.content_type = content_type;
         info.content_length = request.content_length.try_into().unwrap_or(i64::MAX);
@@ -250,6 +259,29 @@ impl Engine {
         })
     }
 
+    /// The settings that this request's script would start with. No extension hears of a request,
+    /// and the engine is left unfit for one.
+    pub fn into_settings_of(mut self, request: &RequestInfo) -> Result<ScriptSettings, Bailout> {
+        // SAFETY: `self` proves that this is the engine's thread and that no request runs. The steps
+        // are the first of php_request_startup(), and own nothing.
+        unsafe {
+            announce(request, &mut self.strings, true);
+            catch_bailout(|| {
+                ffi::zend_interned_strings_activate();
+                ffi::php_output_activate();
+                ffi::zend_activate();
+            })?;
+            crate::user_ini::apply()?;
+            let is_set = |name: &&str| !crate::table::setting(name).is_empty();
+            Ok(ScriptSettings {
+                post_max_size: global!(sapi_globals.post_max_size).try_into().unwrap_or(0),
+                added_file: ["auto_prepend_file", "auto_append_file"]
+                    .into_iter()
+                    .find(is_set),
+            })
+        }
+    }
+
     /// Those that earlier requests have left open for later ones.
     pub fn close_persistent_connections(&mut self) {
         // SAFETY: `&mut self` proves that this is the engine's thread and that no request runs. The
@@ -272,6 +304,8 @@ impl Engine {
         // `self.strings` stays untouched until the engine has been made to forget them below.
         unsafe {
             let texts = announce(request, &mut self.strings, true);
+            // With no limit in php.ini, the engine would never mention one.
+            crate::time_limit::restart(0);
             let authorize = || _ = ffi::php_handle_auth_data(texts.authorization);
             if catch_bailout(authorize).is_err() || !ffi::ox_request_startup() {
                 return Outcome::StartupFailed;
@@ -287,7 +321,6 @@ impl Engine {
             global!(sapi_globals.server_context) = null_mut();
             global!(sapi_globals.request_info) = Default::default();
         }
-        host().time_limit(0);
         let open_error = CURRENT.replace(Current::NONE).open_error;
         open_error.map_or(Outcome::Ran, Outcome::ScriptUnavailable)
     }

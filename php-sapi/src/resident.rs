@@ -3,11 +3,12 @@
 
 use std::cell::{Cell, OnceCell};
 
+use crate::compat::Extension;
 use crate::engine::{global, host};
 use crate::extension::Value;
 use crate::guard::{Ending, guard};
 use crate::request::{CURRENT, Current, announce};
-use crate::state::{self, ErrorHandlers, Extension, Part, Pgsql, Session, Streams, Superglobals};
+use crate::state::{self, ErrorHandlers, Part, Pgsql, Session, Streams, Superglobals};
 use crate::{RequestInfo, ffi, fiber};
 
 /// Those that keep state for one request, all of which is among the state's fields.
@@ -52,7 +53,7 @@ impl Request {
         unsafe {
             let authorization = announce(info, &mut request.strings, false).authorization;
             global!(executor_globals.error_reporting) = state::baseline_error_reporting();
-            host().time_limit(global!(executor_globals.timeout_seconds).max(0) as u64);
+            crate::time_limit::begin();
             state::enforce_memory_limit();
             ffi::php_output_activate();
             fiber::without_switching(|| {
@@ -66,9 +67,12 @@ impl Request {
                     ffi::sapi_activate();
                     crate::opcache::advance_clock();
                     ffi::ox_start_output();
+                    // Sessions record an upload's progress only while this is off.
+                    global!(core_globals.modules_activated) = false;
                     Superglobals::build();
                     extensions().for_each(|extension| extension.begin_request());
                 });
+                global!(core_globals.modules_activated) = true;
                 // Last, since a warning about the input is not for the application's handler.
                 request.step(|| ErrorHandlers::install());
             });

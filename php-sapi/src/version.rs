@@ -11,14 +11,22 @@ const LAST_WITHOUT_FUNCTION: u32 = 80200;
 
 /// Only patch releases share the layout of the engine's structures.
 pub fn check() -> Result<(), String> {
-    let [built, loaded] =
-        [ffi::PHP_VERSION_ID, loaded_id()].map(|id| format!("{}.{}", id / 10000, id / 100 % 100));
+    let (built, loaded) = (built_for(), minor_version(loaded_id()));
     if built == loaded {
         return Ok(());
     }
     Err(format!(
         "it was built for PHP {built}, but libphp.so is PHP {loaded}. Build oxphp again"
     ))
+}
+
+/// Such as `8.2`.
+pub fn built_for() -> String {
+    minor_version(ffi::PHP_VERSION_ID)
+}
+
+fn minor_version(id: u32) -> String {
+    format!("{}.{}", id / 10000, id / 100 % 100)
 }
 
 fn loaded_id() -> u32 {

@@ -10,6 +10,8 @@ use crate::notice::LogLine;
 /// The argument that makes `oxphp-worker` a prototype, with the control socket as standard input.
 pub const PROTOTYPE_ARGUMENT: &str = "--prototype";
 
+pub const DEFAULT_REQUEST_TIMEOUT_SECONDS: u64 = 600;
+
 /// The first message to the prototype. It carries the queue's handles, then the shared heap's if
 /// there is one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -19,6 +21,10 @@ pub struct Boot {
     pub superglobals: bool,
     /// Output beyond this is streamed to the client, with or without a flush.
     pub response_buffer_bytes: u64,
+    /// `REQUEST_TIMEOUT_SECONDS`, if it is set.
+    pub request_timeout_seconds: Option<u64>,
+    /// Where to [report](crate::writes) the files that PHP writes, if any paths are watched.
+    pub write_reports: Option<String>,
     pub hooks: Hooks,
     pub shared: crate::shared::Settings,
     /// Present if APM is on.
@@ -110,15 +116,21 @@ pub enum Command {
     Kill {
         worker: usize,
     },
+    /// Asks for an [`Event::PostMaxSize`].
+    ReadPostMaxSize {
+        script_filename: OsString,
+        server_name: String,
+    },
 }
 
 impl Command {
-    pub fn worker_mut(&mut self) -> &mut usize {
+    pub fn worker_mut(&mut self) -> Option<&mut usize> {
         match self {
             Self::Spawn { worker, .. }
             | Self::Diagnose { worker }
             | Self::Interrupt { worker }
-            | Self::Kill { worker } => worker,
+            | Self::Kill { worker } => Some(worker),
+            Self::ReadPostMaxSize { .. } => None,
         }
     }
 }
@@ -151,6 +163,8 @@ pub enum Occupation {
 pub enum Event {
     Booted(EngineInfo),
     Log(LogLine),
+    /// As it is for that script. `None` if that could not be found out.
+    PostMaxSize(Option<u64>),
     Occupied {
         worker: usize,
         with: Occupation,

@@ -30,6 +30,8 @@ pub mod spans;
 pub mod tasks;
 mod wake;
 pub mod wire;
+#[cfg(not(loom))]
+pub mod writes;
 
 #[cfg_attr(loom, path = "os/model.rs")]
 mod os;

@@ -4,18 +4,24 @@ use std::collections::HashMap;
 use std::io;
 use std::process::Command;
 use std::sync::LazyLock;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use shm_proto::process::reap_child;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 /// Children that have not been reaped. While this is locked, their ids cannot be reused.
-static RUNNING: LazyLock<Mutex<HashMap<Pid, oneshot::Sender<String>>>> =
-    LazyLock::new(Mutex::default);
+static RUNNING: LazyLock<Mutex<HashMap<Pid, Waiter>>> = LazyLock::new(Mutex::default);
+
+struct Waiter {
+    ending: oneshot::Sender<String>,
+    stops: mpsc::UnboundedSender<()>,
+}
 
 /// From now on, nothing else may wait for a child.
 pub fn start_reaping() -> io::Result<()> {
@@ -33,7 +39,15 @@ fn reap() {
     let mut running = RUNNING.lock();
     while let Some((pid, status)) = reap_child(false) {
         if let Some(waiter) = running.remove(&Pid::from_raw(pid)) {
-            let _ = waiter.send(status.to_string());
+            let _ = waiter.ending.send(status.to_string());
+        }
+    }
+    let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG;
+    while let Ok(WaitStatus::Stopped(pid, _)) = waitid(Id::All, flags) {
+        // It has work to finish, even if it is going to be replaced.
+        if let Some(waiter) = running.get(&pid) {
+            let _ = kill(pid, Signal::SIGCONT);
+            let _ = waiter.stops.send(());
         }
     }
 }
@@ -41,32 +55,29 @@ fn reap() {
 pub struct Child {
     pid: Pid,
     ending: oneshot::Receiver<String>,
+    stops: mpsc::UnboundedReceiver<()>,
 }
 
 impl Child {
     /// The child gets its own process group, so a signal to the server's group does not reach it.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         std::os::unix::process::CommandExt::process_group(command, 0);
-        // A script could otherwise show the profiler's secrets, as phpinfo() does, or speak to
-        // systemd in the server's name.
-        for name in [
-            "PROFILER_AUTH_TOKEN",
-            "PROFILER_EXPORT_AUTH_TOKEN",
-            "PROFILER_EXPORT_URL",
-            "NOTIFY_SOCKET",
-            "WATCHDOG_USEC",
-            "WATCHDOG_PID",
-            "LISTEN_FDS",
-            "LISTEN_PID",
-            "LISTEN_FDNAMES",
-        ] {
-            command.env_remove(name);
-        }
         let mut running = RUNNING.lock();
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
-        let (sender, ending) = oneshot::channel();
-        running.insert(pid, sender);
-        Ok(Self { pid, ending })
+        let ((ends, ending), (stopped, stops)) = (oneshot::channel(), mpsc::unbounded_channel());
+        let waiter = Waiter {
+            ending: ends,
+            stops: stopped,
+        };
+        running.insert(pid, waiter);
+        Ok(Self { pid, ending, stops })
+    }
+
+    /// Whether a signal has stopped it since the last call. It has been continued by now.
+    pub fn poll_stopped(&mut self, cx: &mut Context) -> bool {
+        std::iter::from_fn(|| (self.stops.poll_recv(cx) == Poll::Ready(Some(()))).then_some(()))
+            .count()
+            > 0
     }
 
     /// Waits for a child that has been told to end, and kills it if it does not. Says how it ended.

@@ -42,7 +42,7 @@ pub fn main() -> ExitCode {
     }
     match Command::from_arguments() {
         Ok(Command::Serve { user }) => serve(user),
-        Ok(Command::CheckConfig) => config::check(),
+        Ok(Command::CheckConfig { user }) => config::check(user.as_ref()),
         Ok(Command::Run(run)) => run.exec(),
         Ok(Command::Help(text)) => cli::print(text),
         Ok(Command::Version) => cli::print_version(),

@@ -1,11 +1,12 @@
 //! Giving up root, for `--user` or by default.
 
-use std::ffi::CString;
-use std::fmt;
+use std::ffi::{CString, OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::prctl::set_no_new_privs;
 use nix::unistd::{Gid, Group, Uid, User, geteuid, initgroups, setgid, setgroups, setuid};
 
 const DEFAULT_USER: &str = "www-data";
@@ -47,8 +48,7 @@ pub struct Privileges {
 }
 
 impl Privileges {
-    /// Chooses the account. Call it before the first thread starts: it sets `no_new_privs`, which
-    /// covers only the calling thread and those that descend from it.
+    /// Chooses the account. Call it before the first thread starts: it changes the environment.
     pub fn prepare(wanted: Option<&UserSpec>) -> Result<Self> {
         let mut privileges = Self::default();
         match wanted {
@@ -75,8 +75,10 @@ impl Privileges {
             }
             None => {}
         }
-        if privileges.will_drop() {
-            set_no_new_privs().context("Cannot set no_new_privs")?;
+        match &privileges.target {
+            Some(account) => account.introduce(true),
+            None => (User::from_uid(geteuid()).into_iter().flatten())
+                .for_each(|user| Account::from(user).introduce(false)),
         }
         Ok(privileges)
     }
@@ -106,6 +108,7 @@ impl Privileges {
 struct Account {
     /// Absent for a number that the user database does not list.
     name: Option<String>,
+    home: Option<PathBuf>,
     uid: Uid,
     gid: Gid,
 }
@@ -114,6 +117,7 @@ impl From<User> for Account {
     fn from(user: User) -> Self {
         Self {
             name: Some(user.name),
+            home: Some(user.dir),
             uid: user.uid,
             gid: user.gid,
         }
@@ -127,6 +131,7 @@ impl Account {
             Ok(id) => User::from_uid(Uid::from_raw(id))?.map_or_else(
                 || Self {
                     name: None,
+                    home: None,
                     uid: Uid::from_raw(id),
                     gid: Gid::from_raw(id),
                 },
@@ -141,6 +146,33 @@ impl Account {
             };
         }
         Ok(account)
+    }
+
+    /// Sets the variables that a login would. With `replace`, those there are describe another user.
+    fn introduce(&self, replace: bool) {
+        let owns =
+            |path: OsString| fs::metadata(path).is_ok_and(|it| it.uid() == self.uid.as_raw());
+        let keeps_home = env::var_os("HOME").is_some_and(owns);
+        let name = self.name.as_ref().map(OsStr::new);
+        for (variable, value, replace) in [
+            (
+                "HOME",
+                self.home.as_ref().map(|home| home.as_os_str()),
+                replace && !keeps_home,
+            ),
+            ("USER", name, replace),
+            ("LOGNAME", name, replace),
+        ] {
+            if replace || env::var_os(variable).is_none() {
+                // SAFETY: no other thread has started, as `Privileges::prepare` requires.
+                unsafe {
+                    match value {
+                        Some(value) => env::set_var(variable, value),
+                        None => env::remove_var(variable),
+                    }
+                }
+            }
+        }
     }
 
     /// The user goes last, since only root may change groups.

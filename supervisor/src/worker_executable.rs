@@ -10,6 +10,8 @@ use std::process::{Command, Output};
 use anyhow::{Context, Result, bail, ensure};
 use shm_proto::VERSION;
 
+use crate::config::PhpEnvironment;
+
 /// How the dynamic loader exits when a library is missing.
 const LOADER_FAILURE: i32 = 127;
 
@@ -18,11 +20,12 @@ const LOADER_FAILURE: i32 = 127;
 pub struct WorkerExecutable {
     path: PathBuf,
     file: File,
+    environment: PhpEnvironment,
 }
 
 impl WorkerExecutable {
     /// Finds it, and checks that it loads and is of this version.
-    pub fn open() -> Result<Self> {
+    pub fn open(environment: PhpEnvironment) -> Result<Self> {
         let path = std::env::current_exe()?.with_file_name("oxphp-worker");
         let name = path.display().to_string();
         let missing = || format!("Cannot run {name}, which must be installed beside oxphp");
@@ -32,13 +35,18 @@ impl WorkerExecutable {
             .with_context(missing)?;
         let answer = Command::new(&path).arg("--version").output();
         check_version(&name, &answer.with_context(missing)?)?;
-        Ok(Self { path, file })
+        Ok(Self {
+            path,
+            file,
+            environment,
+        })
     }
 
     pub fn try_clone(&self) -> std::io::Result<Self> {
         Ok(Self {
             path: self.path.clone(),
             file: self.file.try_clone()?,
+            environment: self.environment.clone(),
         })
     }
 
@@ -46,6 +54,7 @@ impl WorkerExecutable {
     pub fn command(&self) -> Command {
         let mut command = Command::new(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
         command.arg0(&self.path);
+        self.environment.apply_to(&mut command);
         command
     }
 }

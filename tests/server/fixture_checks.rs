@@ -5,7 +5,7 @@ use test_support::{Endpoint, Server, Signal};
 #[test]
 #[should_panic(expected = "it printed")]
 fn crashed_worker_fails_a_test() {
-    let server = Server::builder().start();
+    let server = Server::builder().workers(2).start();
     server.wait_for_workers(2)[0].signal(Signal::SIGKILL);
     server.wait_for_log("Worker process died");
 }

@@ -5,6 +5,7 @@ mod command_line;
 mod configuration;
 mod coroutines;
 mod decorators;
+mod defaults;
 mod deployment;
 mod differential;
 mod edge;

@@ -88,7 +88,7 @@ impl Identity {
             uids: vec![uid.into(); 4],
             gids: vec![gid.into(); 4],
             groups: vec![gid.into()],
-            no_new_privs: true,
+            no_new_privs: Self::ours().no_new_privs,
         }
     }
 

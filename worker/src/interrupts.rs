@@ -1,7 +1,7 @@
-//! Ends a script from outside: at `max_execution_time` in wall-clock time, or for a shutdown.
+//! Ends a script from outside: at a time limit, or for a shutdown.
 //!
-//! The worker sets no timer. It writes its deadline to shared memory, where the supervisor watches
-//! it, and is signalled once that has passed.
+//! The worker sets no timer. It writes its limits to shared memory, where the supervisor watches
+//! them, and is signalled once one has been reached.
 
 use std::ffi::c_int;
 
@@ -29,4 +29,12 @@ pub(crate) fn install_signal_handlers() -> nix::Result<()> {
         unsafe { sigaction(signal, &action) }?;
     }
     Ok(())
+}
+
+/// Rust's own handler would let the process live through one of these that was sent to it.
+pub(crate) fn die_of_faults() {
+    for fault in [Signal::SIGSEGV, Signal::SIGBUS] {
+        // SAFETY: the default action runs no code of ours.
+        let _ = unsafe { nix::sys::signal::signal(fault, SigHandler::SigDfl) };
+    }
 }

@@ -20,12 +20,15 @@ mod resident;
 mod runtime;
 mod scheduler;
 mod script;
+mod script_settings;
 mod serve;
 mod server;
+mod session_cleaner;
 mod shared;
 mod snapshot;
 mod spans;
 mod tasks;
+mod write_reports;
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStringExt;
@@ -37,6 +40,8 @@ use shm_proto::script::SCRIPT_ARGUMENT;
 pub fn main() -> ExitCode {
     // Started through a descriptor, the process would be named after its number.
     let _ = nix::sys::prctl::set_name(c"oxphp-worker");
+    interrupts::die_of_faults();
+    write_reports::look_up_originals();
     if let Err(mismatch) = php_sapi::version::check() {
         eprintln!("oxphp-worker cannot run: {mismatch}");
         return ExitCode::FAILURE;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl::set_pdeathsig;
@@ -24,7 +24,10 @@ use shm_proto::tasks::FIRST_SEAT;
 use crate::host::{self, Role};
 use crate::request::Exchange;
 use crate::server::Server;
-use crate::{api, interrupts, php_binary, script, serve, shared, tasks};
+use crate::{
+    api, interrupts, php_binary, script, script_settings, serve, session_cleaner, shared, snapshot,
+    tasks,
+};
 
 pub(crate) fn main() -> ExitCode {
     match run() {
@@ -57,6 +60,7 @@ fn run() -> Result<()> {
     // SAFETY: the module entry is never freed, and has a start-up function.
     let engine = unsafe { Engine::start(&Server, api::extension(), php_binary()?, setup) }
         .map_err(|_| anyhow!("PHP could not start; check php.ini and opcache.preload"))?;
+    check_fitness(&engine, boot)?;
     let settings = engine.settings();
     host::tell_supervisor(&Event::Booted(EngineInfo {
         php_version: settings.php_version.into(),
@@ -66,7 +70,7 @@ fn run() -> Result<()> {
         runtime_hooks: crate::hooks::installed(),
     }));
 
-    match fork_workers(&engine)? {
+    match fork_workers(&engine, boot)? {
         Some(mut new) => {
             let is_async = new.id >= FIRST_SEAT;
             if let Some(line) = boot.tasks.as_ref().and_then(|_| new.channel.pop()) {
@@ -77,6 +81,31 @@ fn run() -> Result<()> {
             let exchange = Exchange::new(boot, new.id % FIRST_SEAT, new.slot, queue, sender);
             serve::run(engine, exchange, new.check_locks)
         }
+        None => Ok(()),
+    }
+}
+
+/// Fails if this PHP, as it is set up, would give wrong results in this mode.
+fn check_fitness(engine: &Engine, boot: &Boot) -> Result<()> {
+    if let Err(mismatch) = php_sapi::compat::check() {
+        ensure!(
+            boot.resident.is_none() && boot.tasks.is_none(),
+            "{mismatch}, so requests and tasks could not be kept apart; build again"
+        );
+        host::log(
+            Level::Warn,
+            format!("{mismatch}; build again before using any but classic mode"),
+        );
+    }
+    if let Some(problem) = session_cleaner::problem() {
+        host::log(Level::Warn, problem);
+    }
+    match boot
+        .resident
+        .as_ref()
+        .filter(|_| snapshot::preset().is_none())
+    {
+        Some(bootstrap) => script_settings::check_bootstrap(engine, boot, bootstrap),
         None => Ok(()),
     }
 }
@@ -93,7 +122,7 @@ fn exactly<const N: usize>(handles: Vec<OwnedFd>) -> Result<[OwnedFd; N]> {
 }
 
 /// Returns in each new worker. In the prototype, it returns `None` at the end.
-fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
+fn fork_workers(engine: &Engine, boot: &Boot) -> Result<Option<NewWorker>> {
     let child_signal = SigSet::from(Signal::SIGCHLD);
     child_signal.thread_block()?;
     let exits = SignalFd::with_flags(
@@ -134,6 +163,14 @@ fn fork_workers(engine: &Engine) -> Result<Option<NewWorker>> {
                 {
                     host::tell_supervisor(&Event::Occupied { worker, with });
                 }
+            }
+            Command::ReadPostMaxSize {
+                script_filename,
+                server_name,
+            } => {
+                let script = script_filename.as_encoded_bytes();
+                let size = script_settings::post_max_size(engine, boot, script, &server_name);
+                host::tell_supervisor(&Event::PostMaxSize(size));
             }
             Command::Spawn {
                 worker,

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::os::fd::OwnedFd;
 
 use nix::errno::Errno;
-use php_sapi::{Failure, Flow, Head, Host, LogEntry, Runtime, Severity, Variables};
+use php_sapi::{Failure, Flow, Head, Host, LogEntry, Runtime, Severity, TimeLimit, Variables};
 use shm_proto::notice::{Level, LogLine, PhpError, log_text};
 
 use crate::host::{log, send_log, with_exchange};
@@ -87,8 +87,8 @@ impl Host for Server {
         with_exchange(|exchange| exchange.fail(failure));
     }
 
-    fn time_limit(&self, seconds: u64) {
-        with_exchange(|exchange| exchange.restart_time_limit(seconds));
+    fn time_limit(&self, limit: TimeLimit) {
+        with_exchange(|exchange| exchange.restart_time_limit(limit));
     }
 
     fn log(&self, entry: LogEntry) {

@@ -1,6 +1,7 @@
 //! Hands a sensed script its request, and ends that request without tidying up for the next.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use super::{STAGE, Stage, deferred_calls, sensor, server_array, start_time, stepping};
@@ -38,11 +39,36 @@ pub fn obstacle() -> Option<String> {
         if ffi::php_ini_has_per_host_config() != 0 {
             return Some("php.ini has a [HOST=] section".into());
         }
+        if let Some(name) = engine_extension() {
+            return Some(format!("{name} must see each request from its start"));
+        }
         // Other builds would run a whole compiled function as one step.
         if ffi::zend_vm_kind() as u32 != ffi::ZEND_VM_KIND_HYBRID && opcache::may_use_jit() {
             return Some("the JIT is on, in a PHP that GCC has not built".into());
         }
         (!ffi::ox_has_own_executor()).then(|| "an extension has replaced PHP's executor".into())
+    }
+}
+
+/// A debugger, a profiler or a loader: a `zend_extension` that is at work, other than OPcache and ours.
+///
+/// # Safety
+/// This must be the engine's thread.
+unsafe fn engine_extension() -> Option<String> {
+    // SAFETY: that list holds these from `data` on, for as long as the engine runs.
+    unsafe {
+        let first = ffi::zend_extensions.head.as_ref();
+        let mut names = std::iter::successors(first, |it| it.next.as_ref()).map(|element| {
+            let extension = (&raw const element.data).cast::<ffi::zend_extension>();
+            CStr::from_ptr((*extension).name)
+                .to_string_lossy()
+                .into_owned()
+        });
+        names.find(|name| match &**name {
+            "Zend OPcache" | "oxphp" => false,
+            "Xdebug" => !crate::xdebug::modes().is_empty(),
+            _ => true,
+        })
     }
 }
 
@@ -70,7 +96,7 @@ pub fn deliver(request: &RequestInfo) -> Result<(), Bailout> {
         stepping::unhook();
         opcache::check_always(false);
         let authorization = announce(request, strings, false).authorization;
-        host().time_limit(global!(executor_globals.timeout_seconds).max(0) as u64);
+        crate::time_limit::begin();
         catch_bailout(|| {
             let swap_reporting = || {
                 let (level, display) = REPORTING.get();
@@ -102,6 +128,8 @@ pub fn deliver(request: &RequestInfo) -> Result<(), Bailout> {
             ffi::zend_set_memory_limit(memory_limit);
             swap_reporting();
         })
+        // Otherwise the request would end without its shutdown step.
+        .inspect_err(|_| global!(core_globals.modules_activated) = true)
     }
 }
 

@@ -4,10 +4,11 @@ mod call_sites;
 mod classes;
 pub mod warmth;
 
+use crate::compat::Extension;
 use crate::engine::{global, host};
 use crate::extension::Value;
 use crate::guard::guard;
-use crate::state::{self, Extension};
+use crate::state;
 use crate::wrap::Call;
 use crate::{ffi, table};
 

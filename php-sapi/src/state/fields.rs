@@ -1,39 +1,17 @@
 //! Globals that are moved byte for byte, and are all zero when blank.
 
 use std::cell::OnceCell;
-use std::ffi::{c_char, c_int, c_void};
 use std::mem::offset_of;
 
-use super::last_errors::{self, ErrnoGlobals, IntlGlobals, OpensslGlobals, PcntlGlobals};
-use super::{Extension, Part};
+use super::{Part, last_errors};
 use crate::engine::global;
 use crate::request::CURRENT;
-use crate::{ffi, table};
-
-/// The extension installs no header.
-#[repr(C)]
-struct ZlibGlobals {
-    output_compression: ffi::zend_long,
-    output_compression_level: ffi::zend_long,
-    output_handler: *mut c_char,
-    ob_gzhandler: *mut c_void,
-    output_compression_default: ffi::zend_long,
-    handler_registered: bool,
-    compression_coding: c_int,
-}
+use crate::{compat, ffi, table};
 
 type Region = (*mut u8, usize);
 
 fn region<T>(field: *mut T) -> Region {
     (field.cast(), size_of::<T>())
-}
-
-fn globals<T>(extension: &str) -> Option<*mut T> {
-    Extension::find(extension)?.globals()
-}
-
-fn first_globals<T>(extension: &str) -> Option<*mut T> {
-    Extension::find(extension)?.first_globals()
 }
 
 fn list() -> Vec<Region> {
@@ -62,27 +40,26 @@ fn list() -> Vec<Region> {
         user_shutdown_function_names strtok_string strtok_last strtok_len);
     add!(Some(&raw mut ffi::json_globals) => error_code);
     add!(Some(&raw mut ffi::pcre_globals) => error_code);
-    add!(globals::<ffi::zend_date_globals>("date") => last_errors);
-    add!(globals::<ffi::zend_mysqli_globals>("mysqli") => error_no error_msg);
-    add!(globals::<IntlGlobals>("intl") => current_collator compare_func error_code error_message);
-    add!(globals::<PcntlGlobals>("pcntl") => last_error);
-    // Its header may lack the fields that follow these.
-    add!(first_globals::<ffi::zend_mbstring_globals>("mbstring") =>
+    add!(compat::DATE.find() => last_errors);
+    add!(compat::MYSQLI.find() => error_no error_msg);
+    add!(compat::INTL.find() => current_collator compare_func error_code error_message);
+    add!(compat::PCNTL.find() => last_error);
+    add!(compat::MBSTRING.find() =>
         http_input_identify http_input_identify_get http_input_identify_post
         http_input_identify_cookie http_input_identify_string illegalchars);
     #[cfg(not(php83))]
-    add!(first_globals::<ffi::zend_mbstring_globals>("mbstring") => outconv);
+    add!(compat::MBSTRING.find() => outconv);
     #[cfg(php83)]
-    add!(first_globals::<ffi::zend_mbstring_globals>("mbstring") => outconv_enabled outconv_state);
-    add!(first_globals::<OpensslGlobals>("openssl") => errors);
+    add!(compat::MBSTRING.find() => outconv_enabled outconv_state);
+    add!(compat::OPENSSL.find() => errors);
     #[cfg(php83)]
-    add!(first_globals::<OpensslGlobals>("openssl") => errors_mark);
-    for name in ["posix", "sockets"] {
-        add!(first_globals::<ErrnoGlobals>(name) => last_error);
+    add!(compat::OPENSSL.find() => errors_mark);
+    for globals in [compat::POSIX, compat::SOCKETS] {
+        add!(globals.find() => last_error);
     }
     add!(filter_globals() =>
         post_array get_array cookie_array env_array server_array);
-    add!(globals::<ZlibGlobals>("zlib") =>
+    add!(compat::ZLIB.find() =>
         output_compression ob_gzhandler handler_registered compression_coding);
     add!(super::session::globals() =>
         id mod_ default_mod mod_data session_status mod_user_names mod_user_implemented

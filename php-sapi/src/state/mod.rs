@@ -8,7 +8,6 @@
 mod directory;
 mod environment;
 mod error_handlers;
-mod extension;
 mod fields;
 mod ini;
 mod last_errors;
@@ -31,12 +30,12 @@ use crate::request::{VARIABLES, Variables};
 use crate::wrap::Wrapping;
 pub(crate) use ini::{enforce_memory_limit, take_opcache_disabled};
 pub(crate) use pgsql::{Pgsql, default_link as default_pgsql_link};
+pub(crate) use raw::release;
 use raw::{call, call_with_texts, integer, kind, share};
 pub(crate) use session::globals as session_globals;
 pub(crate) use {
     error_handlers::ErrorHandlers, session::Session, streams::Streams, superglobals::Superglobals,
 };
-pub(crate) use {extension::Extension, raw::release};
 
 /// # Safety
 /// Every method must run on the engine's thread, under a guard.

@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use super::{Extension, Part};
+use super::Part;
 use crate::ffi;
 
 thread_local! {
@@ -15,7 +15,7 @@ fn mode() -> Option<&'static Cell<ffi::zend_long>> {
         static MODE: OnceCell<Option<&'static Cell<ffi::zend_long>>> = const { OnceCell::new() };
     }
     let find = || {
-        let globals = Extension::find("mysqli")?.globals::<ffi::zend_mysqli_globals>()?;
+        let globals = crate::compat::MYSQLI.find()?;
         // SAFETY: the globals live for ever, and `find` has checked that this is their thread.
         Some(unsafe { &*(&raw mut (*globals).report_mode).cast() })
     };

@@ -3,29 +3,16 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
-use super::{Extension, Part, call, integer, is_watching, kind, release, share};
+use super::{Part, call, integer, is_watching, kind, release, share};
+use crate::compat::{self, PgsqlGlobals};
 use crate::engine::catch_bailout;
 use crate::wrap::{Call, Wrapping, object_zval};
 use crate::{Bailout, ffi};
 
 type Link = *mut ffi::zend_object;
-
-/// The extension installs no header.
-#[repr(C)]
-struct PgsqlGlobals {
-    counts_and_limits: [ffi::zend_long; 4],
-    allow_persistent: bool,
-    ignore_notices: c_int,
-    auto_reset_persistent: ffi::zend_long,
-    log_notices: c_int,
-    default_link: Link,
-    #[cfg(php84)]
-    regexes: [*mut ffi::zend_string; 11],
-    tables: [ffi::HashTable; 3],
-}
 
 #[derive(Clone, Copy)]
 enum Chooser {
@@ -58,7 +45,7 @@ fn globals() -> Option<*mut PgsqlGlobals> {
     thread_local! {
         static GLOBALS: OnceCell<Option<*mut PgsqlGlobals>> = const { OnceCell::new() };
     }
-    GLOBALS.with(|found| *found.get_or_init(|| Extension::find("pgsql")?.globals()))
+    GLOBALS.with(|found| *found.get_or_init(|| compat::PGSQL.find()))
 }
 
 /// It holds a reference, or null.

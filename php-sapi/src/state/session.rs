@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use super::{Extension, Part, ini, kind, release, share};
+use super::{Part, ini, kind, release, share};
 use crate::engine::catch_bailout;
 use crate::ffi;
 use crate::wrap::{Call, Wrapping};
@@ -27,7 +27,7 @@ pub(crate) fn globals() -> Option<*mut ffi::php_ps_globals> {
     thread_local! {
         static GLOBALS: OnceCell<Option<*mut ffi::php_ps_globals>> = const { OnceCell::new() };
     }
-    GLOBALS.with(|found| *found.get_or_init(|| Extension::find("session")?.globals()))
+    GLOBALS.with(|found| *found.get_or_init(|| crate::compat::SESSION.find()))
 }
 
 /// They are a union of names and an array, or only names, depending on PHP's version.

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 use std::ptr::null_mut;
 
-use super::{Extension, Part, call, directory, kind, release, share};
+use super::{Part, call, directory, kind, release, share};
 use crate::engine::global;
 use crate::ffi;
 use crate::wrap::Wrapping;
@@ -18,7 +18,7 @@ fn xml_context() -> Option<*mut ffi::zval> {
     thread_local! {
         static SLOT: OnceCell<Option<*mut ffi::zval>> = const { OnceCell::new() };
     }
-    SLOT.with(|slot| *slot.get_or_init(|| Some(Extension::find("libxml")?.0.globals_ptr.cast())))
+    SLOT.with(|slot| *slot.get_or_init(|| crate::compat::LIBXML.find()))
 }
 
 pub(crate) struct Streams {

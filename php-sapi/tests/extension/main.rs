@@ -122,7 +122,6 @@ impl Host for Recorder {
         Flow::Continue
     }
     fn failed(&self, _: Failure) {}
-    fn time_limit(&self, _: u64) {}
     fn log(&self, entry: LogEntry) {
         eprintln!("{}", entry.message.escape_ascii());
     }

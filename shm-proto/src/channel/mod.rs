@@ -3,6 +3,7 @@
 //! It holds the worker's frame ring, the window through which large request bodies arrive, its
 //! deadline, and the flags by which each side says that it sleeps.
 
+mod cpu_limit;
 mod receiver;
 mod sender;
 
@@ -10,6 +11,7 @@ use crate::os::Handle;
 use crate::queue::MAX_SLOTS;
 use crate::restores;
 use crate::ring::Layout;
+pub use cpu_limit::CpuLimit;
 pub use receiver::{Receiver, Remote, wake_idle};
 pub use sender::{Positions, Sender};
 
@@ -34,11 +36,14 @@ const RETIRE: usize = 27;
 const RECYCLED: u64 = 2;
 /// Some request of this worker has been cancelled, as its feedback says.
 const ALERT: usize = 28;
+/// The last [`CpuLimit`] that the worker has used up.
+const CPU_SPENT: usize = 29;
 const DEADLINE: usize = 32;
 /// The ticket, plus one, of the running request.
 const RUNNING: usize = 33;
 /// The PHP heap's size at the end of the last request.
 const MEMORY: usize = 34;
+const CPU_LIMIT: usize = 35;
 const RESTORES: usize = 40;
 const WORDS: usize = RESTORES + restores::WORDS;
 

@@ -135,6 +135,15 @@ impl Receiver {
         time(self.remote.memory(), DEADLINE)
     }
 
+    pub fn cpu_limit(&self) -> Option<CpuLimit> {
+        CpuLimit::from_word(self.remote.memory().word(CPU_LIMIT).load(Relaxed))
+    }
+
+    /// The signal that must follow orders this for the worker.
+    pub fn declare_spent(&self, limit: CpuLimit) {
+        (self.remote.memory().word(CPU_SPENT)).store(limit.0.get(), Relaxed);
+    }
+
     /// The request to which `deadline` belongs. The worker's other requests are parked.
     pub fn running(&self) -> Option<Ticket> {
         let word = self.remote.memory().word(RUNNING).load(Relaxed);

@@ -47,9 +47,19 @@ impl Sender {
     }
 
     /// Tells the supervisor which request runs, and when its time is up.
-    pub fn set_running(&self, ticket: Option<Ticket>, deadline: Option<u64>) {
+    pub fn set_running(
+        &self,
+        ticket: Option<Ticket>,
+        deadline: Option<u64>,
+        cpu: Option<CpuLimit>,
+    ) {
         (self.memory.word(RUNNING)).store(ticket.map_or(0, |ticket| ticket.0 + 1), Relaxed);
         (self.memory.word(DEADLINE)).store(deadline.unwrap_or(0), Relaxed);
+        (self.memory.word(CPU_LIMIT)).store(cpu.map_or(0, |limit| limit.0.get()), Relaxed);
+    }
+
+    pub fn has_spent(&self, limit: CpuLimit) -> bool {
+        self.memory.word(CPU_SPENT).load(Relaxed) == limit.0.get()
     }
 
     pub fn set_memory(&self, bytes: u64) {

@@ -16,6 +16,8 @@ pub struct WaitBudget {
     current: Duration,
     started: u64,
     abandoned: u64,
+    /// The longest that one of those departed clients can have waited.
+    patience: Duration,
 }
 
 impl WaitBudget {
@@ -25,6 +27,7 @@ impl WaitBudget {
             current: ceiling,
             started: 0,
             abandoned: 0,
+            patience: Duration::ZERO,
         }
     }
 
@@ -40,22 +43,36 @@ impl WaitBudget {
         self.started += 1;
     }
 
-    pub fn count_abandoned(&mut self) {
+    /// `age` is the time since the request arrived.
+    pub fn count_abandoned(&mut self, age: Duration) {
         self.abandoned += 1;
+        self.patience = self.patience.max(age);
     }
 
-    pub fn look(&mut self, queue_is_empty: bool) {
+    /// Returns whether the budget has shrunk.
+    pub fn look(&mut self, queue_is_empty: bool) -> bool {
         let wasteful = self.abandoned > 0 && 4 * self.abandoned >= self.started;
-        let floor = (self.ceiling / 64)
-            .max(Duration::from_millis(10))
-            .min(self.ceiling);
+        let before = self.current;
         self.current = match queue_is_empty {
-            false if self.started < MIN_SAMPLE => return,
-            false if wasteful => (self.current / 2).max(floor),
+            false if self.started < MIN_SAMPLE => return false,
+            false if wasteful => self.halved(),
             true if !wasteful => (self.current + self.ceiling / 8).min(self.ceiling),
             _ => self.current,
         };
-        (self.started, self.abandoned) = (0, 0);
+        (self.started, self.abandoned, self.patience) = (0, 0, Duration::ZERO);
+        self.current < before
+    }
+
+    /// Skips the halves that no departed client has waited for, since they would change nothing.
+    fn halved(&self) -> Duration {
+        let floor = (self.ceiling / 64)
+            .max(Duration::from_millis(10))
+            .min(self.ceiling);
+        let mut half = self.current / 2;
+        while half > self.patience {
+            half /= 2;
+        }
+        half.max(floor)
     }
 }
 
@@ -65,7 +82,7 @@ mod tests {
 
     fn look(budget: &mut WaitBudget, queue_is_empty: bool, started: u64, abandoned: u64) -> u128 {
         (0..started).for_each(|_| budget.count_start());
-        (0..abandoned).for_each(|_| budget.count_abandoned());
+        (0..abandoned).for_each(|_| budget.count_abandoned(Duration::MAX));
         budget.look(queue_is_empty);
         budget.current().as_micros()
     }
@@ -92,6 +109,15 @@ mod tests {
                 .collect();
             assert_eq!(seen, steps);
         }
+    }
+
+    #[test]
+    fn one_look_brings_it_below_the_patience_of_the_clients() {
+        let mut budget = budget(30_000);
+        for age_ms in [1500, 2000] {
+            budget.count_abandoned(Duration::from_millis(age_ms));
+        }
+        assert_eq!(look(&mut budget, false, 8, 0), 1_875_000);
     }
 
     #[test]

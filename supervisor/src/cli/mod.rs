@@ -16,7 +16,7 @@ const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
 
 pub enum Command {
     Serve { user: Option<UserSpec> },
-    CheckConfig,
+    CheckConfig { user: Option<UserSpec> },
     Run(Run),
     Help(&'static str),
     Version,

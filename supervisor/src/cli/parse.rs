@@ -43,15 +43,16 @@ fn serve(mut parser: Parser) -> Result<Command, Error> {
 }
 
 fn config(mut parser: Parser) -> Result<Command, Error> {
-    let mut command = Err("config needs --check".into());
+    let (mut checks, mut user) = (false, None);
     while let Some(argument) = parser.next()? {
         match argument {
-            Long("check") => command = Ok(Command::CheckConfig),
+            Long("check") => checks = true,
+            Long("user") => user = Some(parser.value()?.parse()?),
             Short('h') | Long("help") => return Ok(CONFIG_HELP),
             _ => return Err(argument.unexpected()),
         }
     }
-    command
+    (checks.then_some(Command::CheckConfig { user })).ok_or("config needs --check".into())
 }
 
 fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use nix::sys::stat::fstat;
 use shm_proto::script::{Invocation, Options, SCRIPT_ARGUMENT, Source};
 
-use crate::config::{Report, Variables};
+use crate::config::{PhpEnvironment, Report, Variables};
 use crate::privileges::{Privileges, UserSpec};
 use crate::worker_executable::WorkerExecutable;
 use crate::{shared, tasks};
@@ -56,7 +56,7 @@ impl Run {
         if let Some(warning) = &privileges.warning {
             eprintln!("oxphp: WARN {warning}");
         }
-        let executable = WorkerExecutable::open()?;
+        let executable = WorkerExecutable::open(PhpEnvironment::default())?;
         privileges.apply()?;
         if variables.async_workers > 0 {
             tasks::start_beside_script(&variables, &mut self.invocation, &executable)

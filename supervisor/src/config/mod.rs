@@ -4,7 +4,9 @@ mod check;
 mod cpus;
 mod kernel;
 mod memory;
+mod misspelling;
 pub mod parse;
+mod php_environment;
 mod report;
 mod sizing;
 mod snapshot;
@@ -14,6 +16,7 @@ use std::time::Duration;
 
 pub use check::check;
 use cpus::Cpus;
+pub use php_environment::PhpEnvironment;
 pub use report::Report;
 use shm_proto::hooks::Hooks;
 pub use sizing::Sizing;
@@ -29,6 +32,7 @@ const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Config {
     pub variables: Variables,
+    pub environment: PhpEnvironment,
     pub sizing: Sizing,
     pub site: Site,
     pub tls: Option<Tls>,
@@ -40,6 +44,8 @@ impl Config {
     /// `None` if the report has any error, from now or earlier.
     pub fn resolve(mut variables: Variables, report: &mut Report) -> Option<Self> {
         replace_deprecated(&mut variables, report);
+        let environment = PhpEnvironment::new(&variables);
+        crate::traces::heed_opt_out(&mut variables, report);
         report.check(kernel::probe());
         crate::tasks::check_bootstrap(&variables, report);
         Hooks::parse(&variables.runtime_hooks, |warning| report.warn(warning));
@@ -61,6 +67,9 @@ impl Config {
         {
             report.warn("INTERNAL_ADDR is reachable from other hosts, and INTERNAL_ALLOW_IPS does not limit who reads it");
         }
+        if (variables.trusted_proxies.as_ref()).is_some_and(|it| it.defers_to_application) {
+            report.warn("In TRUSTED_PROXIES, * and REMOTE_ADDR count only for the application; list the proxies' addresses for the server to trust them too");
+        }
         let sizing = Sizing::new(&variables, Cpus::detect(), memory::cgroup_limit(), report);
         let tls = Tls::new(&variables, report);
         if variables.otel_enabled {
@@ -80,6 +89,7 @@ impl Config {
         let site = Site::load(&variables, report).filter(|_| report.errors.is_empty())?;
         Some(Self {
             variables,
+            environment,
             sizing,
             site,
             tls,

@@ -1,6 +1,6 @@
 //! Parsers for the kinds of value. Each gets trimmed, non-empty text, and says what it expected.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -41,33 +41,99 @@ pub fn ratio(text: &str) -> Parsed<f64> {
         .ok_or_else(|| "expected a number from 0 to 1".into())
 }
 
+/// A whole number, times the factor of the unit that follows it. Without one, that is `plain`.
+fn with_unit(text: &str, plain: u64, factor: impl Fn(&str) -> Option<u64>) -> Option<u64> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let factor = match unit.trim() {
+        "" => plain,
+        unit => factor(&unit.to_ascii_lowercase())?,
+    };
+    (number(&text[..text.len() - unit.len()]).ok()?).checked_mul(factor)
+}
+
+/// A plain number counts `unit`s, of which there must be a whole number, and at least `min`.
+fn duration(text: &str, unit: Duration, min: u64) -> Parsed<Duration> {
+    const DAY: u64 = 24 * 3_600_000;
+    let in_milliseconds = |unit: &str| match unit {
+        "ms" => Some(1),
+        "s" | "sec" => Some(1000),
+        "m" | "min" => Some(60_000),
+        "h" => Some(3_600_000),
+        "d" => Some(DAY),
+        "w" => Some(7 * DAY),
+        "y" => Some(365 * DAY),
+        _ => None,
+    };
+    let (unit, max) = (unit.as_millis() as u64, u64::from(u32::MAX));
+    let name = if unit == 1 { "milliseconds" } else { "seconds" };
+    with_unit(text, unit, in_milliseconds)
+        .filter(|time| time.is_multiple_of(unit) && (min..=max).contains(&(time / unit)))
+        .map(Duration::from_millis)
+        .ok_or_else(|| {
+            format!("expected a whole number of {name} from {min} to {max}, or a time such as 30s, 5m or 2h")
+        })
+}
+
 pub fn seconds<const MIN: u64>(text: &str) -> Parsed<Duration> {
-    count::<_, MIN>(text).map(Duration::from_secs)
+    duration(text, Duration::from_secs(1), MIN)
 }
 
 pub fn milliseconds(text: &str) -> Parsed<Duration> {
-    count::<_, 0>(text).map(Duration::from_millis)
+    duration(text, Duration::from_millis(1), 0)
 }
 
 /// At least one.
 pub fn some_milliseconds(text: &str) -> Parsed<Duration> {
-    count::<_, 1>(text).map(Duration::from_millis)
+    duration(text, Duration::from_millis(1), 1)
+}
+
+pub fn seconds_or_off(text: &str) -> Parsed<Option<Duration>> {
+    match text.eq_ignore_ascii_case("off") {
+        true => Ok(None),
+        false => (seconds::<0>(text).map(Some)).map_err(|expected| expected + ", or off"),
+    }
+}
+
+/// Powers of 1024, as in php.ini and nginx.
+fn in_bytes(unit: &str) -> Option<u64> {
+    let prefix = (unit.strip_suffix("ib").or(unit.strip_suffix(['b', 'i']))).unwrap_or(unit);
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|it| *it == prefix)?;
+    Some(1 << (10 * power))
+}
+
+pub fn bytes_between<T: TryFrom<u64>, const MIN: u64, const MAX: u64>(text: &str) -> Parsed<T> {
+    let bytes = with_unit(text, 1, in_bytes).map(|bytes| bytes.to_string());
+    between::<T, MIN, MAX>(&bytes.unwrap_or_default())
+        .map_err(|expected| expected + ", or a size such as 512K, 64M or 1G")
+}
+
+pub fn bytes<T: TryFrom<u64>>(text: &str) -> Parsed<T> {
+    bytes_between::<T, 0, { u64::MAX }>(text)
 }
 
 /// For variables where 0 asks for the default.
-pub fn number_or<const DEFAULT: u64>(text: &str) -> Parsed<u64> {
-    number(text).map(|number| if number == 0 { DEFAULT } else { number })
+pub fn bytes_or<const DEFAULT: u64>(text: &str) -> Parsed<u64> {
+    bytes(text).map(|bytes| if bytes == 0 { DEFAULT } else { bytes })
 }
 
+pub fn mebibytes(text: &str) -> Parsed<u64> {
+    let bytes = with_unit(text, 1 << 20, in_bytes).filter(|bytes| bytes.is_multiple_of(1 << 20));
+    count::<_, 0>(&bytes.map_or(String::new(), |bytes| (bytes >> 20).to_string()))
+        .map_err(|expected| expected + ", or a size such as 512M or 1G")
+}
+
+/// A port alone is on loopback. Of a name's addresses, an IPv4 one is preferred.
 pub fn socket_address(text: &str) -> Parsed<SocketAddr> {
-    (text.parse()).map_err(|_| "expected an IP address and port, such as 0.0.0.0:8080".into())
-}
-
-/// A port alone is on loopback.
-pub fn socket_address_or_port(text: &str) -> Parsed<SocketAddr> {
-    let port = between::<u16, 0, 65535>(text.strip_prefix(':').unwrap_or(text));
-    port.map(|port| ([127, 0, 0, 1], port).into())
-        .or_else(|_| socket_address(text))
+    if let Ok(port) = between::<u16, 0, 65535>(text.strip_prefix(':').unwrap_or(text)) {
+        return Ok(([127, 0, 0, 1], port).into());
+    }
+    (text.to_socket_addrs().ok())
+        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6))
+        .ok_or_else(|| {
+            "expected a port, or an address and port such as 0.0.0.0:8080 or localhost:8080".into()
+        })
 }
 
 /// Addresses and CIDR ranges.
@@ -114,27 +180,4 @@ pub fn word<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
         format!("expected one of {}", names.join(", "))
     })
-}
-
-/// Seconds with an optional unit, or `None` for `off`.
-pub fn duration_or_off(text: &str) -> Parsed<Option<Duration>> {
-    const DAY: u64 = 24 * 3600;
-    if text.eq_ignore_ascii_case("off") {
-        return Ok(None);
-    }
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let number = count::<u64, 0>(&text[..text.len() - unit.len()]);
-    let units = [
-        ("", 1),
-        ("s", 1),
-        ("m", 60),
-        ("h", 3600),
-        ("d", DAY),
-        ("w", 7 * DAY),
-        ("y", 365 * DAY),
-    ];
-    match (number, word(unit.trim(), &units)) {
-        (Ok(number), Ok(unit)) => Ok(Some(Duration::from_secs(number * unit))),
-        _ => Err("expected off, or a whole number with an optional unit s, m, h, d, w or y".into()),
-    }
 }

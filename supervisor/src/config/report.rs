@@ -5,6 +5,8 @@ pub struct Report {
     /// These fail `config --check`, but the server starts with them.
     pub defects: Vec<String>,
     pub warnings: Vec<String>,
+    /// What is worth knowing, and not wrong.
+    pub notes: Vec<String>,
 }
 
 impl Report {
@@ -17,7 +19,17 @@ impl Report {
         result.map_err(|error| self.errors.push(error)).ok()
     }
 
+    pub fn append(&mut self, other: Self) {
+        self.errors.extend(other.errors);
+        self.defects.extend(other.defects);
+        self.warnings.extend(other.warnings);
+        self.notes.extend(other.notes);
+    }
+
     pub fn log(&self) {
+        for note in &self.notes {
+            tracing::info!("{note}");
+        }
         for warning in self.defects.iter().chain(&self.warnings) {
             tracing::warn!("{warning}");
         }

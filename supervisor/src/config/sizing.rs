@@ -73,7 +73,12 @@ impl Sizing {
                 (or(min, max.min(cpus.count / 4)), max)
             }
         };
-        let (slots, connections) = (min_workers * SLOTS_PER_WORKER, variables.max_connections);
+        let connections = variables.max_connections;
+        // A large pool's queue must leave connections for static files.
+        let slots = (connections / 4).clamp(
+            min_workers * SLOTS_PER_WORKER,
+            max_workers * SLOTS_PER_WORKER,
+        );
         let queue_capacity = or(variables.queue_capacity, slots);
         let queue_max_waiting = or(variables.queue_max_waiting, slots.min(connections / 2));
         let held = min_workers + queue_capacity + queue_max_waiting;
@@ -160,14 +165,14 @@ mod tests {
     }
 
     #[test]
-    fn eight_cpus_give_four_workers_and_512_slots() {
+    fn eight_cpus_give_four_workers_and_a_quarter_of_the_connections_as_slots() {
         let sizing = sizing(host(8), "");
         let sizes = (
             sizing.min_workers,
             sizing.tokio_workers,
             sizing.queue_capacity,
         );
-        assert_eq!((sizing.cpus.source, sizes), ("host", (4, 4, 512)));
+        assert_eq!((sizing.cpus.source, sizes), ("host", (4, 4, 2500)));
     }
 
     #[test]

@@ -13,9 +13,9 @@ use shm_proto::shared::LockDiagnostics;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
-use super::Report;
 use super::parse::{self, Parsed};
 use super::sizing::PoolSize;
+use super::{Report, misspelling};
 use crate::compression::{Coding, parse_codings};
 use crate::http::{Framing, ProxyHeader, TrustedProxies};
 use crate::metrics::AccessLog;
@@ -40,7 +40,6 @@ macro_rules! variables {
             $(pub $name: variables!(@type $type $(, $default)?),)*
         }
 
-        #[cfg(test)]
         const TABLE: &[(&str, &[&str], OnBad)] = &[$((stringify!($name), &[$($default)?], OnBad::$on_bad),)*];
 
         impl Variables {
@@ -71,10 +70,10 @@ variables! {
     php_workers: PoolSize, PoolSize::parse, Stop;
     php_workers_idle_seconds: Duration = "30", parse::seconds::<0>, Stop;
     queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
-    queue_wait_timeout_ms: Duration = "1000", parse::milliseconds, Stop;
-    queue_max_waiting_bytes: u64 = "0", parse::number_or::<{ 64 << 20 }>, Stop;
+    queue_wait_timeout_ms: Duration = "30000", parse::milliseconds, Stop;
+    queue_max_waiting_bytes: u64 = "0", parse::bytes_or::<{ 64 << 20 }>, Stop;
     queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
-    worker_max_memory_mib: u64 = "0", parse::count::<_, 0>, Stop;
+    worker_max_memory_mib: u64 = "0", parse::mebibytes, Stop;
     worker_max_concurrency: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
     async_workers: usize = "0", parse::between::<_, 0, 4096>, Stop;
     async_queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
@@ -86,15 +85,16 @@ variables! {
     app_preset: Preset, super::snapshot::parse_preset, Stop;
     superglobals_enabled: bool = "true", parse::boolean, Stop;
     header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
+    request_timeout_seconds: Duration, parse::seconds::<0>, Stop;
     watch_paths: Vec<PathBuf>, parse::existing_paths, Stop;
     drain_delay_seconds: Duration = "0", parse::seconds::<0>, Stop;
     drain_timeout_seconds: Duration = "25", parse::seconds::<0>, Stop;
-    response_buffer_bytes: u64 = "0", parse::number_or::<{ 1 << 20 }>, Stop;
-    response_spool_max_bytes: u64 = "0", parse::number_or::<{ 1 << 30 }>, Stop;
+    response_buffer_bytes: u64 = "0", parse::bytes_or::<{ 1 << 20 }>, Stop;
+    response_spool_max_bytes: u64 = "0", parse::bytes_or::<{ 1 << 30 }>, Stop;
     tmpdir: PathBuf = "/tmp", parse::path, Stop;
 
-    max_body_bytes: u64, parse::number, Stop;
-    max_query_body: u64 = "524288", parse::number, Stop;
+    max_body_bytes: u64, parse::bytes, Stop;
+    max_query_body: u64 = "524288", parse::bytes, Stop;
     rate_limit: u64 = "0", parse::number, Stop;
     rate_window_seconds: Duration = "60", parse::seconds::<1>, Stop;
     frame_options: Framing = "SAMEORIGIN", Framing::parse, Warn;
@@ -111,11 +111,11 @@ variables! {
     tls_min_version: MinVersion = "1.2", MinVersion::parse, Stop;
     h2_max_concurrent_streams: u32, parse::count::<_, 1>, Stop;
     h2_max_pending_reset: usize = "20", parse::count::<_, 0>, Stop;
-    h2_max_header_list_bytes: u32 = "65536", parse::count::<_, 1>, Stop;
+    h2_max_header_list_bytes: u32 = "65536", parse::bytes_between::<_, 1, { u32::MAX as u64 }>, Stop;
     h2_keepalive_interval_secs: Duration = "20", parse::seconds::<0>, Stop;
     h2_keepalive_timeout_secs: Duration = "10", parse::seconds::<1>, Stop;
 
-    static_max_age: Option<Duration> = "30d", parse::duration_or_off, Stop;
+    static_max_age: Option<Duration>, parse::seconds_or_off, Stop;
     static_revalidate: bool = "on", parse::boolean, Stop;
     compression_encodings: Vec<Coding> = "br,zstd,gzip", parse_codings, Stop;
     compression_brotli_level: u32 = "5", parse::between::<_, 0, 11>, Stop;
@@ -124,9 +124,9 @@ variables! {
 
     shared_enabled: bool = "true", parse::boolean, Stop;
     shared_max_entries: u64 = "100000", parse::between::<_, 0, 1_000_000_000>, Stop;
-    shared_max_bytes: u64 = "1073741824", parse::between::<_, 0, { 1 << 42 }>, Stop;
-    shared_max_value_size: u64 = "1048576", parse::between::<_, 1, { u32::MAX as u64 }>, Stop;
-    shared_max_channel_bytes: u64 = "67108864", parse::number, Stop;
+    shared_max_bytes: u64 = "1073741824", parse::bytes_between::<_, 0, { 1 << 42 }>, Stop;
+    shared_max_value_size: u64 = "1048576", parse::bytes_between::<_, 1, { u32::MAX as u64 }>, Stop;
+    shared_max_channel_bytes: u64 = "67108864", parse::bytes, Stop;
     shared_cycle_detect_depth: u64 = "16", parse::number, Stop;
     shared_cycle_detect_edges: u64 = "10000", parse::number, Stop;
     shared_lock_diagnostics: LockDiagnostics, crate::shared::parse_diagnostics, Warn;
@@ -134,24 +134,35 @@ variables! {
     shared_metrics_enabled: bool = "true", parse::boolean, Stop;
     shared_introspection_enabled: bool = "true", parse::boolean, Stop;
     shared_introspection_preview_enabled: bool, parse::boolean, Stop;
-    shared_preview_string_limit: usize = "256", parse::between::<_, 0, { 1 << 20 }>, Stop;
+    shared_preview_string_limit: usize = "256", parse::bytes_between::<_, 0, { 1 << 20 }>, Stop;
     shared_preview_array_limit: usize = "20", parse::between::<_, 0, 10_000>, Stop;
 
     log_level: Level = "info", log_level, Warn;
     rust_log: Targets, log_filter, Warn;
     access_log: AccessLog = "off", AccessLog::parse, Warn;
-    internal_addr: SocketAddr, parse::socket_address_or_port, Stop;
+    internal_addr: SocketAddr, parse::socket_address, Stop;
     internal_allow_ips: Vec<IpNet>, parse::networks, Stop;
 
     trace_context: bool = "false", parse::boolean, Stop;
     otel_enabled: bool = "false", parse::boolean, Stop;
+    otel_sdk_disabled: bool = "false", parse::boolean, Warn;
+    otel_traces_exporter: String = "otlp", parse::text, Stop;
     otel_exporter_otlp_protocol: String = "grpc", parse::text, Stop;
     otel_exporter_otlp_endpoint: String, parse::text, StopWithoutValue;
-    otel_exporter_otlp_timeout: Duration = "10000", parse::some_milliseconds, Stop;
+    otel_exporter_otlp_timeout: Duration = "10000", parse::milliseconds, Stop;
     otel_exporter_otlp_headers: Vec<(String, String)>, traces::parse_pairs, StopWithoutValue;
     otel_exporter_otlp_certificate: PathBuf, parse::path, Stop;
     otel_exporter_otlp_client_certificate: PathBuf, parse::path, Stop;
     otel_exporter_otlp_client_key: PathBuf, parse::path, Stop;
+    otel_exporter_otlp_insecure: bool = "false", parse::boolean, Warn;
+    otel_exporter_otlp_traces_protocol: String, parse::text, Stop;
+    otel_exporter_otlp_traces_endpoint: String, parse::text, StopWithoutValue;
+    otel_exporter_otlp_traces_timeout: Duration, parse::milliseconds, Stop;
+    otel_exporter_otlp_traces_headers: Vec<(String, String)>, traces::parse_pairs, StopWithoutValue;
+    otel_exporter_otlp_traces_certificate: PathBuf, parse::path, Stop;
+    otel_exporter_otlp_traces_client_certificate: PathBuf, parse::path, Stop;
+    otel_exporter_otlp_traces_client_key: PathBuf, parse::path, Stop;
+    otel_exporter_otlp_traces_insecure: bool, parse::boolean, Warn;
     otel_service_name: String, parse::text, Stop;
     otel_service_version: String, parse::text, Stop;
     otel_resource_attributes: Vec<(String, String)>, traces::parse_pairs, Warn;
@@ -163,8 +174,8 @@ variables! {
     otel_apm_enabled: bool = "false", parse::boolean, Stop;
     otel_apm_slow_query_ms: Duration = "100", parse::milliseconds, Stop;
     otel_apm_db_capture_params_enabled: bool = "false", parse::boolean, Stop;
-    otel_apm_message_max_bytes: usize = "4096", parse::count::<_, 0>, Stop;
-    otel_apm_stacktrace_max_bytes: usize = "8192", parse::count::<_, 0>, Stop;
+    otel_apm_message_max_bytes: usize = "4096", parse::bytes, Stop;
+    otel_apm_stacktrace_max_bytes: usize = "8192", parse::bytes, Stop;
 
     profiler_enabled: bool = "false", parse::boolean, Stop;
     profiler_auth_token: String, parse::text, StopWithoutValue;
@@ -192,7 +203,20 @@ variables! {
 
 impl Variables {
     pub fn from_environment(report: &mut Report) -> Self {
+        let known: Vec<_> = TABLE.iter().map(|row| row.0.to_ascii_uppercase()).collect();
+        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+            if let Some(meant) = misspelling::meant_by(&name, &known) {
+                report.warn(format!(
+                    "{name} is no setting of the server's; did you mean {meant}?"
+                ));
+            }
+        }
         Self::read(|name| std::env::var_os(name), report)
+    }
+
+    pub(super) fn secret_names() -> impl Iterator<Item = String> {
+        let secret = (TABLE.iter()).filter(|row| matches!(row.2, OnBad::StopWithoutValue));
+        secret.map(|row| row.0.to_ascii_uppercase())
     }
 
     /// `Config::resolve` reports what this skips.
@@ -252,7 +276,16 @@ fn log_level(text: &str) -> Parsed<Level> {
         Level::WARN,
         Level::ERROR,
     ];
-    parse::word(text, &levels.map(|level| (level.as_str(), level)))
+    // Laravel reads the same variable, and has the names of PSR-3.
+    let synonyms = [
+        ("notice", Level::INFO),
+        ("warning", Level::WARN),
+        ("critical", Level::ERROR),
+        ("alert", Level::ERROR),
+        ("emergency", Level::ERROR),
+    ];
+    parse::word(text, &synonyms)
+        .or_else(|_| parse::word(text, &levels.map(|level| (level.as_str(), level))))
 }
 
 fn log_filter(text: &str) -> Parsed<Targets> {

@@ -23,7 +23,7 @@ use super::{
 use crate::compression::Compression;
 use crate::config::{Sizing, Variables};
 use crate::metrics::{AccessLog, Observation};
-use crate::php::{self, Buffers};
+use crate::php::{self, BodyLimit, Buffers};
 use crate::pool::Entrance;
 use crate::profiler::Triggers;
 use crate::recording::{Consumers, Recording};
@@ -93,6 +93,7 @@ impl Handler {
             buffers: Buffers::new(variables),
             request_ids: RequestIds::new(),
             proxies: (variables.trusted_proxies.clone())
+                .filter(TrustedProxies::names_any)
                 .map(|proxies| (proxies, variables.trusted_proxy_header)),
             rate_limiter: RateLimiter::new(variables),
             compression: Compression::new(variables, sizing.cpus.count),
@@ -147,7 +148,7 @@ impl Handler {
             peer,
             forwarding: match &self.proxies {
                 Some((proxies, family)) => {
-                    proxies.resolve(*family, peer.address.ip(), &head.headers)
+                    proxies.resolve(*family, peer.address.ip(), &mut head.headers)
                 }
                 None => Forwarding::default(),
             },
@@ -219,22 +220,17 @@ impl Handler {
         Some((response, observation))
     }
 
-    fn body_limit(&self, method: &Method, release: &Release) -> u64 {
-        // Twice PHP's limit, so that a script gets to tell its user about a slightly larger body.
-        let from_php_ini = || match release
-            .entrance
-            .as_ref()
-            .map(|entrance| entrance.engine.post_max_size)
-        {
-            Some(0) => u64::MAX,
-            size => size.unwrap_or(0).saturating_mul(2).max(10 << 20),
+    fn body_limit<'a>(&self, head: &'a Parts, release: &Release) -> BodyLimit<'a> {
+        let ceiling = match validate::is_query(&head.method) {
+            true => self.max_query_body,
+            false => u64::MAX,
         };
-        let limit = self.max_body.unwrap_or_else(from_php_ini);
-        if validate::is_query(method) {
-            limit.min(self.max_query_body)
-        } else {
-            limit
-        }
+        BodyLimit::new(
+            self.max_body,
+            ceiling,
+            release.entrance.as_ref(),
+            head.uri.path(),
+        )
     }
 
     async fn answer(
@@ -244,14 +240,14 @@ impl Handler {
         arrival: &mut Arrival<'_>,
     ) -> Sourced {
         validate::check(head)?;
-        let limit = self.body_limit(&head.method, &arrival.release);
-        // Before the body is touched, so that no `100 Continue` invites it.
-        if body.size_hint().lower() > limit {
-            return Err(StatusCode::PAYLOAD_TOO_LARGE);
-        }
         let site = &arrival.release.site;
-        match site.router.route(head.uri.path())? {
-            Route::Script(script) => self.run(head, body, limit, script, arrival).await,
+        let route = site.router.route(head.uri.path());
+        if !matches!(route, Ok(Route::Script(_))) && !body.is_end_stream() {
+            let mut limit = self.body_limit(head, &arrival.release);
+            limit.admit(body.size_hint().lower()).await?;
+        }
+        match route? {
+            Route::Script(script) => self.run(head, body, script, arrival).await,
             Route::File(file) => Ok((
                 site.static_files
                     .serve(head, &file, &self.compression)
@@ -266,12 +262,17 @@ impl Handler {
         &self,
         head: &Parts,
         body: &mut Incoming,
-        limit: u64,
         mut script: Script,
         arrival: &mut Arrival<'_>,
     ) -> Sourced {
         let may_take_long = !body.is_end_stream();
-        let body = php::receive_body(body, limit, &self.buffers).await?;
+        let client = Client::new(arrival.peer, &head.headers, &arrival.forwarding);
+        let mut limit = (self.body_limit(head, &arrival.release)).for_script(
+            arrival.release.entrance.as_ref(),
+            &script,
+            client.server_name,
+        );
+        let body = php::receive_body(body, &mut limit, &self.buffers).await?;
         // An upload can outlast the generation that it was routed to.
         if may_take_long
             && let current = self.release.load_full()
@@ -294,7 +295,7 @@ impl Handler {
             target: validate::target(head),
             id: &arrival.id,
             peer: arrival.peer,
-            client: Client::new(arrival.peer, &head.headers, &arrival.forwarding),
+            client,
             trace: arrival.trace.as_deref(),
             recording: arrival.recording.as_ref(),
         };

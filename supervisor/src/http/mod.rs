@@ -28,6 +28,7 @@ pub use handler::Handler;
 pub use proxies::{ProxyHeader, TrustedProxies};
 pub use security_headers::Framing;
 pub use site::Site;
+pub use validate::TargetAsSent;
 
 const fn status(code: u16) -> StatusCode {
     match StatusCode::from_u16(code) {
@@ -52,7 +53,7 @@ pub type Answer = Result<Response, StatusCode>;
 /// A valid request.
 pub struct Request<'a> {
     pub head: &'a Parts,
-    pub target: Cow<'a, str>,
+    pub target: Cow<'a, [u8]>,
     pub id: &'a HeaderValue,
     pub peer: &'a Peer,
     pub client: Client<'a>,

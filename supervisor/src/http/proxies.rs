@@ -40,6 +40,8 @@ impl ProxyHeader {
 pub struct TrustedProxies {
     own: Vec<IpNet>,
     edges: Vec<IpNet>,
+    /// The list has a word for "any peer", which is meant for the framework that reads it too.
+    pub defers_to_application: bool,
 }
 
 /// What the proxies say about a request.
@@ -56,7 +58,10 @@ impl TrustedProxies {
         let mut proxies = Self::default();
         for item in parse::items(text) {
             match item.to_ascii_lowercase().as_str() {
-                "private" => proxies.own.extend(parse::networks(PRIVATE)?),
+                "*" | "**" | "remote_addr" => proxies.defers_to_application = true,
+                "private" | "private_ranges" | "private_subnets" => {
+                    proxies.own.extend(parse::networks(PRIVATE)?)
+                }
                 "cloudflare" => proxies.edges = parse::networks(CLOUDFLARE)?,
                 _ => proxies.own.extend(
                     parse::networks(item).map_err(|problem| problem + ", private or cloudflare")?,
@@ -64,6 +69,10 @@ impl TrustedProxies {
             }
         }
         Ok(proxies)
+    }
+
+    pub fn names_any(&self) -> bool {
+        !self.own.is_empty() || !self.edges.is_empty()
     }
 
     fn is_edge(&self, ip: IpAddr) -> bool {
@@ -74,19 +83,26 @@ impl TrustedProxies {
         self.own.iter().any(|network| network.contains(&ip)) || self.is_edge(ip)
     }
 
+    /// Also removes from `headers` what the client has put into the lists of addresses, so that an
+    /// application which trusts any proxy comes to the same client.
     pub(super) fn resolve(
         &self,
         family: ProxyHeader,
         peer: IpAddr,
-        headers: &HeaderMap,
+        headers: &mut HeaderMap,
     ) -> Forwarding {
+        let [chain, other_chain] = match family {
+            ProxyHeader::XForwarded => ["x-forwarded-for", "forwarded"],
+            ProxyHeader::Forwarded => ["forwarded", "x-forwarded-for"],
+        };
         if !self.trusts(peer) {
+            if !self.defers_to_application {
+                headers.remove(chain);
+                headers.remove(other_chain);
+            }
             return Forwarding::default();
         }
-        let chain = match family {
-            ProxyHeader::XForwarded => "x-forwarded-for",
-            ProxyHeader::Forwarded => "forwarded",
-        };
+        headers.remove(other_chain);
         let (mut client, mut hops, mut through_edge) = (None, 0, self.is_edge(peer));
         for entry in from_the_right(headers, chain) {
             let node = match family {
@@ -109,15 +125,22 @@ impl TrustedProxies {
         }
 
         // Each trusted hop may have added one value. Any further left came from the client.
-        let outermost = |name| from_the_right(headers, name).take(hops.max(1));
+        for list in [
+            chain,
+            "x-forwarded-proto",
+            "x-forwarded-host",
+            "x-forwarded-port",
+        ] {
+            keep_last(headers, list, hops.max(1));
+        }
         let field = |x_name, key| match family {
-            ProxyHeader::XForwarded => outermost(x_name).last(),
-            ProxyHeader::Forwarded => outermost(chain)
+            ProxyHeader::XForwarded => from_the_right(headers, x_name).last(),
+            ProxyHeader::Forwarded => from_the_right(headers, chain)
                 .filter_map(|entry| parameter(entry, key))
                 .last(),
         };
         let schemes = [("https", true), ("http", false)];
-        let port = outermost("x-forwarded-port")
+        let port = from_the_right(headers, "x-forwarded-port")
             .last()
             .filter(|_| family == ProxyHeader::XForwarded);
         Forwarding {
@@ -137,6 +160,15 @@ fn from_the_right<'a>(headers: &'a HeaderMap, name: &'static str) -> impl Iterat
         .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','))
         .map(|item| str::from_utf8(item).ok().filter(|item| item.is_ascii()))
         .map(|item| item.unwrap_or_default().trim())
+}
+
+fn keep_last(headers: &mut HeaderMap, name: &'static str, count: usize) {
+    if from_the_right(headers, name).nth(count).is_some() {
+        let mut kept: Vec<_> = from_the_right(headers, name).take(count).collect();
+        kept.reverse();
+        let line = HeaderValue::try_from(kept.join(", ")).expect("they were header values");
+        headers.insert(name, line);
+    }
 }
 
 fn parameter<'a>(element: &'a str, key: &str) -> Option<&'a str> {
@@ -200,7 +232,11 @@ mod tests {
             }
             headers.insert("cf-connecting-ip", "198.51.100.1".parse().unwrap());
             for family in [ProxyHeader::XForwarded, ProxyHeader::Forwarded] {
-                let found = PROXIES.resolve(family, [127, 0, 0, 1].into(), &headers);
+                let mut headers = headers.clone();
+                let found = PROXIES.resolve(family, [127, 0, 0, 1].into(), &mut headers);
+                let chains =
+                    ["forwarded", "x-forwarded-for"].map(|it| from_the_right(&headers, it));
+                assert_eq!(chains.into_iter().flatten().count(), hops);
                 let expected = (Some(([203, 0, 113, 7], 0).into()), Some(false), None);
                 assert_eq!((found.client, found.secure, found.host), expected);
             }

@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 
 use http::header::{CONTENT_TYPE, HOST};
 use http::request::Parts;
-use http::{HeaderValue, Method, StatusCode, Version};
+use http::{HeaderValue, Method, StatusCode, Uri, Version};
 
 const BAD: StatusCode = StatusCode::BAD_REQUEST;
 
@@ -97,15 +97,22 @@ pub(super) fn is_query(method: &Method) -> bool {
     method.as_str() == "QUERY"
 }
 
+/// The target of a request whose `uri` has had some bytes encoded.
+#[derive(Clone)]
+pub struct TargetAsSent {
+    pub uri: Uri,
+    pub sent: Vec<u8>,
+}
+
 /// Path and query as sent. An absolute target with an empty path gets `/`.
-pub(super) fn target(head: &Parts) -> Cow<'_, str> {
-    match head
-        .uri
-        .path_and_query()
-        .map_or("/", |target| target.as_str())
-    {
-        query if query.starts_with('?') => format!("/{query}").into(),
-        target => target.into(),
+pub(super) fn target(head: &Parts) -> Cow<'_, [u8]> {
+    // The profiler may have taken its token out since.
+    if let Some(target) = (head.extensions.get::<TargetAsSent>()).filter(|it| it.uri == head.uri) {
+        return target.sent.as_slice().into();
+    }
+    match (head.uri.path_and_query()).map_or("/", |target| target.as_str()) {
+        query if query.starts_with('?') => format!("/{query}").into_bytes().into(),
+        target => target.as_bytes().into(),
     }
 }
 

@@ -9,6 +9,8 @@ impl Internal {
         METRICS
             .uptime_seconds
             .set(self.started.elapsed().as_secs_f64());
+        let dropped = &METRICS.log_lines_dropped_total;
+        dropped.inc_by(crate::logging::dropped_lines().saturating_sub(dropped.get()));
         let mut families = Vec::new();
         if let Some(pool) = &self.pool {
             gauges::set(&mut pool.status(0), &self.sizing);

@@ -154,6 +154,7 @@ metrics! {
         compressed_responses_total: IntCounter = m.counter(), "Responses sent compressed.";
         compression_bytes_saved_total: IntCounter = m.counter(), "Bytes that compression removed.";
         reloads_total: Labelled = m.labelled("result", &["ok", "failed"]).with_zeros(), "Reloads by result.";
+        log_lines_dropped_total: IntCounter = m.counter(), "Log lines dropped because their reader was too slow.";
 
         pending_requests: IntGauge = m.gauge(), "PHP requests that wait, queue or run without an answer yet.";
         dropped_requests_total: IntCounter = m.counter(), "Requests lost with the worker that had taken them.";

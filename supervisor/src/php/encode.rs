@@ -18,20 +18,20 @@ pub(super) fn request(request: &Request, script: &Script, body: &Received) -> Ve
         recording: (request.recording).map_or(0, |recording| recording.record().purposes),
         id: request.id.as_bytes(),
         method: request.head.method.as_str().as_bytes(),
-        target: request.target.as_bytes(),
+        target: &request.target,
         protocol: match request.head.version {
             Version::HTTP_10 => b"HTTP/1.0",
-            Version::HTTP_2 => b"HTTP/2",
+            Version::HTTP_2 => b"HTTP/2.0",
             _ => b"HTTP/1.1",
         },
         scheme: if client.secure { b"https" } else { b"http" },
         server_name: client.server_name.as_bytes(),
         server_addr: request.peer.local_ip.as_bytes(),
         remote_addr: client.ip_text.as_bytes(),
-        script_name: script.name.as_bytes(),
+        script_name: &script.name,
         script_filename: script.file.as_os_str().as_bytes(),
         script_real_path: script.real_path().as_os_str().as_bytes(),
-        path_info: script.path_info.as_bytes(),
+        path_info: &script.path_info,
     };
     let put_headers = |out: &mut Vec<u8>| put_headers(out, headers, body.len());
     let variables: &[_] = match &script.denied_by {

@@ -1,5 +1,6 @@
 //! A routed request on its way to a script, and the script's output on its way back.
 
+mod body_limit;
 mod encode;
 mod response;
 mod stream;
@@ -17,6 +18,7 @@ use crate::disk::Budget;
 use crate::http::{Body, OVERLOADED, Request, Response};
 use crate::pool::{Call, Entrance, Failure, Submission};
 use crate::routing::Script;
+pub use body_limit::BodyLimit;
 pub use response::receive as receive_response;
 pub use upload::{Received, Upload, receive as receive_body};
 

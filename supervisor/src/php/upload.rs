@@ -9,7 +9,7 @@ use hyper::body::{Body, Incoming};
 use shm_proto::channel::{BODY_WINDOW, Remote};
 use shm_proto::request::MAX_INLINE_BODY;
 
-use super::Buffers;
+use super::{BodyLimit, Buffers};
 use crate::disk::{self, Lease, Spool, SpoolWriter};
 use crate::http::{CLIENT_CLOSED, STALL_TIMEOUT};
 use crate::metrics::METRICS;
@@ -55,7 +55,7 @@ impl Received {
 
 pub async fn receive(
     body: &mut Incoming,
-    limit: u64,
+    limit: &mut BodyLimit<'_>,
     buffers: &Buffers,
 ) -> Result<Received, StatusCode> {
     match body.is_end_stream() {
@@ -67,10 +67,12 @@ pub async fn receive(
 
 async fn receive_frames(
     body: &mut Incoming,
-    limit: u64,
+    limit: &mut BodyLimit<'_>,
     buffers: &Buffers,
 ) -> Result<Received, StatusCode> {
     let announced = body.size_hint().lower();
+    // Before the body is touched, so that no `100 Continue` invites it.
+    limit.admit(announced).await?;
     let (mut held, mut total) = (Vec::new(), 0);
     let mut lease = None;
     let mut spool: Option<SpoolWriter> = None;
@@ -88,9 +90,7 @@ async fn receive_frames(
         };
         total += data.len() as u64;
         METRICS.request_bytes_total.inc_by(data.len() as u64);
-        if total > limit {
-            return Err(StatusCode::PAYLOAD_TOO_LARGE);
-        }
+        limit.admit(total).await?;
         let expected = total.max(announced);
         let mut fits_budget = || {
             let lease = lease.get_or_insert_with(|| buffers.upload_memory.lease());

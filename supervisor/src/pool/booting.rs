@@ -27,7 +27,7 @@ impl Pool {
             document_root: router.document_root().into(),
             resident: router.bootstrap().map(|script| Resident {
                 script_real_path: script.real_path().into(),
-                script_name: script.name,
+                script_name: script.name.to_string(),
                 script_filename: script.file.into(),
                 max_concurrency: self.rules.concurrency,
                 max_memory_bytes: self.rules.max_memory_bytes,

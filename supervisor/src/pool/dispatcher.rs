@@ -145,6 +145,9 @@ impl Dispatcher {
         };
         let mut generations = pool.generations.lock();
         let (tick, scan) = (self.tick.is_due(turn.now), self.scan.is_due(turn.now));
+        if let Some((newest, others)) = generations.split_last_mut() {
+            newest.prepare_to_succeed(others, turn.now);
+        }
         for generation in generations.iter_mut() {
             generation.collect(turn, cx);
             if tick {
@@ -165,6 +168,9 @@ impl Dispatcher {
             turn.flights.lock().advance(turn.now);
         }
         let mut flights = pool.flights.lock();
+        if self.look.is_due(turn.now) {
+            flights.adapt_budget(turn.now);
+        }
         let next_expiry = flights.expire(turn.now);
         flights.advance(turn.now);
         if scan && pool.rules.resident {
@@ -175,9 +181,6 @@ impl Dispatcher {
             cx.waker().wake_by_ref();
         }
         let admission = &mut flights.admission;
-        if self.look.is_due(turn.now) {
-            admission.budget.look(admission.queued == 0);
-        }
         if scan && let Some(line) = admission.shedding.scan(turn.now) {
             line.log(&admission.state());
         }

@@ -118,6 +118,16 @@ impl Generation {
         self.asked_for_replacement && self.boot.document_root == successor.boot.document_root
     }
 
+    /// While it boots, it starts as many workers as the load keeps busy in `others`.
+    pub(super) fn prepare_to_succeed(&mut self, others: &[Self], now: Duration) {
+        if let Some(workers) = &mut self.workers {
+            let serving = others.iter().find(|it| matches!(it.phase, Phase::Serving));
+            workers.inherited_demand = (serving.and_then(|it| it.workers.as_ref()))
+                .filter(|_| matches!(self.phase, Phase::Booting { .. }))
+                .map_or(0, |theirs| theirs.in_use(now));
+        }
+    }
+
     /// Takes in what the prototype and the workers have sent.
     pub(super) fn collect(&mut self, turn: &Turn, cx: &mut Context) {
         if self.workers.is_none()
@@ -128,6 +138,12 @@ impl Generation {
             self.launch(turn);
         }
         (self.crews(turn)).for_each(|(workers, turn)| workers.collect(turn));
+        if (self.prototype.as_mut()).is_some_and(|prototype| prototype.poll_stopped(cx))
+            && matches!(self.phase, Phase::Serving)
+        {
+            tracing::warn!("PHP prototype process was stopped, replacing it");
+            turn.replacement_needed.notify_one();
+        }
         while let Some(prototype) = &mut self.prototype
             && let Poll::Ready(event) = prototype.poll_event(cx)
         {
@@ -135,6 +151,7 @@ impl Generation {
                 Some(Event::Booted(engine)) => {
                     (self.engine, self.backoff) = (Some(engine), Backoff::default())
                 }
+                Some(Event::PostMaxSize(answer)) => prototype.pass_on(answer),
                 Some(Event::Log(line)) => notices::log(&line, None),
                 Some(Event::Exited {
                     worker,
@@ -174,7 +191,7 @@ impl Generation {
         if tasks.is_some_and(|(workers, _)| workers.has_failed_to_start_one()) {
             return self.on_failure(turn, Some("an async process could not start".into()));
         }
-        let done = (workers.ready() >= turn.rules.min_workers
+        let done = (workers.ready() >= workers.minimum(turn)
             && tasks.is_none_or(|(workers, turn)| workers.ready() >= turn.rules.min_workers))
             || serve_by.is_some_and(|moment| failed || turn.now >= moment);
         if let Some(engine) = self.engine.as_ref().filter(|_| done)
@@ -259,7 +276,9 @@ impl Generation {
             workers.wake(to_wake);
             let look_again = staffs.then(|| workers.staff(turn, backlog));
             for (mut command, descriptors) in workers.commands.drain(..) {
-                *command.worker_mut() += turn.rules.first_seat;
+                if let Some(worker) = command.worker_mut() {
+                    *worker += turn.rules.first_seat;
+                }
                 prototype.send(command, descriptors);
             }
             look_again?

@@ -14,6 +14,7 @@ mod rules;
 mod status;
 mod workers;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -21,12 +22,12 @@ use std::time::Duration;
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use shm_proto::Bell;
-use shm_proto::control::{Boot, EngineInfo};
+use shm_proto::control::{Boot, Command, EngineInfo};
 use shm_proto::queue::MAX_SLOTS;
 use shm_proto::shared::Heap;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio_util::task::TaskTracker;
 
 use crate::admission::{Admission, Limits};
@@ -42,6 +43,8 @@ use generation::{Generation, Phase};
 use rules::Rules;
 pub use status::{Health, Status};
 pub use workers::{UNWIND_TIME, WorkerStatus};
+
+const ANSWER_TIME: Duration = Duration::from_secs(30);
 
 /// The clock that the workers read too.
 fn now() -> Duration {
@@ -60,6 +63,8 @@ pub struct Pool {
     async_crew: Option<AsyncCrew>,
     last_generation: AtomicU64,
     dispatcher: AtomicWaker,
+    /// One at a time, so that clients cannot keep a prototype from its other work.
+    questions: Arc<Semaphore>,
     /// Prototypes that have been told to end.
     endings: TaskTracker,
     replacement_needed: Notify,
@@ -110,6 +115,9 @@ impl Pool {
                 document_root: Default::default(),
                 superglobals: variables.superglobals_enabled,
                 response_buffer_bytes: variables.response_buffer_bytes,
+                request_timeout_seconds: variables.request_timeout_seconds.map(|it| it.as_secs()),
+                write_reports: (variables.watch_paths.as_ref())
+                    .map(|_| format!("oxphp-writes-{:x}", fastrand::u128(..))),
                 hooks: variables.hooks(),
                 shared: crate::shared::settings(variables),
                 apm: crate::traces::apm(variables),
@@ -126,6 +134,7 @@ impl Pool {
             rules,
             last_generation: AtomicU64::new(0),
             dispatcher: AtomicWaker::new(),
+            questions: Arc::new(Semaphore::new(1)),
             endings: TaskTracker::new(),
             replacement_needed: Notify::new(),
             generation_ended: Notify::new(),
@@ -195,7 +204,7 @@ impl Pool {
         }
     }
 
-    /// Returns when the engine's own shared memory is beyond use.
+    /// Returns when the prototype, or the engine's own shared memory, is beyond use.
     pub async fn replacement_needed(&self) {
         self.replacement_needed.notified().await;
     }
@@ -211,6 +220,11 @@ impl Pool {
         self.async_crew.as_ref().map_or(0, AsyncCrew::in_flight)
     }
 
+    /// The address to which PHP reports the files that it writes.
+    pub fn write_reports(&self) -> Option<&str> {
+        self.boot.write_reports.as_deref()
+    }
+
     pub fn wait_budget(&self) -> Duration {
         self.flights.lock().admission.budget.current()
     }
@@ -221,6 +235,26 @@ impl Entrance {
     pub fn desk(&self) -> Option<Desk> {
         let generations = self.pool.generations.lock();
         (generations.iter().find(|it| it.id == self.generation))?.desk(&self.pool)
+    }
+
+    /// The setting as it is for this script. `None` if the prototype cannot tell.
+    pub async fn post_max_size(&self, script: &Path, server_name: &str) -> Option<u64> {
+        let (answer, answered) = oneshot::channel();
+        let question = Command::ReadPostMaxSize {
+            script_filename: script.into(),
+            server_name: server_name.into(),
+        };
+        let asking = async {
+            let turn = self.pool.questions.clone().acquire_owned().await.ok()?;
+            (self.pool.generations.lock().iter_mut())
+                .find(|it| it.id == self.generation)?
+                .prototype
+                .as_mut()?
+                .ask(question, answer, turn);
+            self.pool.dispatcher.wake();
+            answered.await.ok()?
+        };
+        tokio::time::timeout(ANSWER_TIME, asking).await.ok()?
     }
 
     pub fn submit(&self, request: Submission) -> Result<Call, Failure> {

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, ready};
 use shm_proto::control::{Boot, Command, Event, PROTOTYPE_ARGUMENT};
 use shm_proto::socket::Socket;
 use tokio::io::unix::AsyncFd;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use crate::children::Child;
 use crate::worker_executable::WorkerExecutable;
@@ -16,6 +17,8 @@ pub(super) struct Prototype {
     child: Child,
     socket: AsyncFd<Socket>,
     outbox: VecDeque<(Command, Vec<OwnedFd>)>,
+    /// Who waits for the answer to a question, with the permit to ask it.
+    asker: Option<(oneshot::Sender<Option<u64>>, OwnedSemaphorePermit)>,
 }
 
 impl Prototype {
@@ -36,12 +39,33 @@ impl Prototype {
             socket: unsafe { AsyncFd::register(socket) }?,
             child: Child::spawn(&mut command)?,
             outbox: VecDeque::new(),
+            asker: None,
         })
     }
 
     /// The command leaves with the next `poll_flush`.
     pub(super) fn send(&mut self, command: Command, descriptors: Vec<OwnedFd>) {
         self.outbox.push_back((command, descriptors));
+    }
+
+    pub(super) fn ask(
+        &mut self,
+        question: Command,
+        asker: oneshot::Sender<Option<u64>>,
+        permit: OwnedSemaphorePermit,
+    ) {
+        self.asker = Some((asker, permit));
+        self.send(question, Vec::new());
+    }
+
+    pub(super) fn pass_on(&mut self, answer: Option<u64>) {
+        if let Some((asker, _permit)) = self.asker.take() {
+            let _ = asker.send(answer);
+        }
+    }
+
+    pub(super) fn poll_stopped(&mut self, cx: &mut Context) -> bool {
+        self.child.poll_stopped(cx)
     }
 
     pub(super) fn poll_flush(&mut self, cx: &mut Context) {

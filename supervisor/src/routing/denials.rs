@@ -1,30 +1,31 @@
 //! Applies the access rules to a request.
 
-use super::deny::{Action, Fallback};
+use super::deny::{Fallback, Verdict};
 use super::path::CleanPath;
 use super::{NOT_FOUND, Route, Routed, Router, Script};
 use crate::metrics::METRICS;
 
 impl Router {
-    pub(super) fn denied_by_file(&self, name: &str, path: &CleanPath) -> Option<Routed> {
-        let rule = self
-            .deny_file
-            .as_ref()?
-            .rule_for(name)
-            .filter(|rule| rule.action == Action::Deny)?;
-        tracing::debug!(
-            path = path.as_str(),
-            rule = rule.written,
-            "request denied by .oxphpdeny"
-        );
-        METRICS.path_deny_total.inc();
-        Some(self.deny(path, &rule.written))
+    pub(super) fn denied_by_file(&self, name: &[u8], path: &CleanPath) -> Option<Routed> {
+        self.carry_out(self.deny_files.verdict(name)?, path)
     }
 
-    pub(super) fn denied_to_run(&self, script: &str, path: &CleanPath) -> Option<Routed> {
+    /// `None` unless the verdict is a denial.
+    pub(super) fn carry_out(&self, verdict: Verdict, path: &CleanPath) -> Option<Routed> {
+        let rule = match verdict {
+            Verdict::Entry => return None,
+            Verdict::Undecidable => return Some(Err(NOT_FOUND)),
+            Verdict::Deny(rule) => rule,
+        };
+        tracing::debug!(path = %path.whole(), rule, "request denied by .oxphpdeny");
+        METRICS.path_deny_total.inc();
+        Some(self.deny(path, &rule))
+    }
+
+    pub(super) fn denied_to_run(&self, script: &[u8], path: &CleanPath) -> Option<Routed> {
         let pattern = self.php_deny_paths.as_ref()?.pattern_for(script)?;
         tracing::info!(
-            path = path.as_str(),
+            path = %path.whole(),
             pattern,
             "PHP execution denied by PHP_DENY_PATHS"
         );
@@ -43,7 +44,8 @@ impl Router {
             return Ok(route);
         };
         let target = (script.resolved.as_ref())
-            .and_then(|real| real.strip_prefix(self.root.path()).ok()?.to_str());
+            .and_then(|real| real.strip_prefix(self.root.path()).ok())
+            .map(|name| name.as_os_str().as_encoded_bytes());
         let denial =
             (self.denied_to_run(&script.name, path)).or_else(|| self.denied_to_run(target?, path));
         denial.unwrap_or(Ok(route))
@@ -54,9 +56,9 @@ impl Router {
             Fallback::Status(status) => return Err(*status),
             Fallback::Script(name) => name,
         };
-        let whole = path.as_str();
+        let whole: &[u8] = path.whole();
         let denied_path = whole
-            .strip_suffix('/')
+            .strip_suffix(b"/")
             .filter(|rest| !rest.is_empty())
             .unwrap_or(whole);
         let Some(Route::Script(script)) = self.file_at(name, denied_path)? else {

@@ -43,15 +43,15 @@ impl Entry {
 
     pub(super) fn script(&self) -> Script {
         Script {
-            name: self.name.clone(),
+            name: self.name.as_str().into(),
             file: self.file.clone(),
             resolved: self.resolved.clone(),
-            path_info: String::new(),
+            path_info: Default::default(),
             denied_by: None,
         }
     }
 
-    pub(super) fn route(&self, path_info: &str) -> Routed {
+    pub(super) fn route(&self, path_info: &[u8]) -> Routed {
         if self.resident {
             return Ok(Route::Script(Script {
                 path_info: path_info.into(),
@@ -65,6 +65,6 @@ impl Entry {
             resolved: self.resolved.clone(),
             metadata: metadata.ok_or(NOT_FOUND)?,
         };
-        to_route(&self.name, found, path_info)
+        to_route(self.name.as_bytes(), found, path_info)
     }
 }

@@ -7,16 +7,18 @@ mod path;
 mod recent;
 mod root;
 mod setup;
+mod survey;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bstr::BString;
 use http::StatusCode;
 
 pub use deny::PhpDenyPaths;
-use deny::{DenyFile, Fallback};
+use deny::{DenyFiles, Fallback, Verdict};
 use entry::Entry;
-use path::{CleanPath, is_php};
+use path::{CleanPath, hidden_part, is_php};
 use recent::Recent;
 use root::Lookup;
 pub use root::{Found, Root};
@@ -35,11 +37,11 @@ pub enum Route {
 #[derive(Clone)]
 pub struct Script {
     /// Its URL path.
-    pub name: String,
+    pub name: BString,
     pub file: PathBuf,
     resolved: Option<PathBuf>,
     /// Empty if there is none.
-    pub path_info: String,
+    pub path_info: BString,
     /// Set when this script answers in place of a denied path, which is then `path_info`.
     pub denied_by: Option<String>,
 }
@@ -66,7 +68,7 @@ enum Mode {
 pub struct Router {
     root: Root,
     mode: Mode,
-    deny_file: Option<DenyFile>,
+    deny_files: DenyFiles,
     php_deny_paths: Option<PhpDenyPaths>,
     fallback: Fallback,
     recent: Recent,
@@ -93,54 +95,62 @@ impl Router {
         (self.recent).get_or_find(raw_path, || self.route_on_disk(raw_path))
     }
 
-    /// The rules come before any look at the disk, so that a denial does not show what exists.
     fn route_on_disk(&self, raw_path: &str) -> Routed {
         if let Mode::EntryOnly(entry) = &self.mode {
-            return entry.route("");
+            return entry.route(b"");
         }
         let path = CleanPath::parse(raw_path).ok_or(NOT_FOUND)?;
-        let mut to_entry = false;
-        if let Some(file) = &self.deny_file {
-            let whole = path.as_str();
-            if file.is_too_deep(whole) {
-                return Err(NOT_FOUND);
-            }
-            let scripts = path.script_splits().map(|(script, _)| script);
-            let also_read_as = (scripts.filter(|_| matches!(self.mode, Mode::Traditional)))
-                .chain(whole.strip_suffix('/'));
-            if let Some(denial) = [whole]
-                .into_iter()
-                .chain(also_read_as)
-                .find_map(|name| self.denied_by_file(name, &path))
-            {
-                return denial;
-            }
-            to_entry = file.rule_for(whole).is_some();
+        match hidden_part(path.whole()) {
+            None => self.route_by_rules(&path),
+            Some(hidden) if self.root.has(hidden) => Err(NOT_FOUND),
+            // It names no file, so it can only be meant for a script, as `/tag/.net` is.
+            Some(_) => match self.route_by_rules(&path) {
+                script @ Ok(Route::Script(Script {
+                    denied_by: None, ..
+                })) => script,
+                _ => Err(NOT_FOUND),
+            },
+        }
+    }
+
+    /// The rules come before any look at the file, so that a denial does not show whether it exists.
+    fn route_by_rules(&self, path: &CleanPath) -> Routed {
+        let whole: &[u8] = path.whole();
+        let verdict = self.deny_files.verdict(whole);
+        let to_entry = matches!(verdict, Some(Verdict::Entry));
+        let scripts = path.script_splits().filter(|(_, info)| !info.is_empty());
+        let mut also_read_as = (scripts.filter(|_| matches!(self.mode, Mode::Traditional)))
+            .map(|(script, _)| script)
+            .chain(whole.strip_suffix(b"/"));
+        if let Some(denial) = (verdict.and_then(|verdict| self.carry_out(verdict, path)))
+            .or_else(|| also_read_as.find_map(|name| self.denied_by_file(name, path)))
+        {
+            return denial;
         }
         if let Some((script, _)) = path.script_splits().next() {
             if path.is_well_known() {
                 return Err(NOT_FOUND);
             }
-            if let Some(denial) = [script, path.as_str()]
+            if let Some(denial) = [script, whole]
                 .iter()
-                .find_map(|name| self.denied_to_run(name, &path))
+                .find_map(|name| self.denied_to_run(name, path))
             {
                 return denial;
             }
         }
         let route = match &self.mode {
-            Mode::Framework(entry) => return self.framework(&path, entry, to_entry),
-            Mode::Spa(entry) => self.spa(&path, entry)?,
-            _ => self.traditional(&path)?,
+            Mode::Framework(entry) => return self.framework(path, entry, to_entry),
+            Mode::Spa(entry) => self.spa(path, entry)?,
+            _ => self.traditional(path)?,
         };
-        self.unless_denied_to_run(route, &path)
+        self.unless_denied_to_run(route, path)
     }
 
-    fn look_up(&self, relative: &str) -> Result<Lookup, StatusCode> {
+    fn look_up(&self, relative: &[u8]) -> Result<Lookup, StatusCode> {
         self.root.look_up(relative).map_err(|_| NOT_FOUND)
     }
 
-    fn file_at(&self, relative: &str, path_info: &str) -> Result<Option<Route>, StatusCode> {
+    fn file_at(&self, relative: &[u8], path_info: &[u8]) -> Result<Option<Route>, StatusCode> {
         match self.look_up(relative)? {
             Lookup::File(found) => to_route(relative, found, path_info).map(Some),
             _ => Ok(None),
@@ -148,7 +158,7 @@ impl Router {
     }
 
     fn traditional(&self, path: &CleanPath) -> Routed {
-        let whole = path.as_str();
+        let whole: &[u8] = path.whole();
         // What is not a directory has nothing below it, which bounds the look-ups.
         for (script, path_info) in path.script_splits().filter(|(_, info)| !info.is_empty()) {
             match self.look_up(script)? {
@@ -157,12 +167,12 @@ impl Router {
                 Lookup::Missing => break,
             }
         }
-        let directory = match whole.strip_suffix('/') {
+        let directory = match whole.strip_suffix(b"/") {
             Some(directory) => directory,
             None => match self.look_up(whole)? {
-                Lookup::File(found) => return to_route(whole, found, ""),
+                Lookup::File(found) => return to_route(whole, found, b""),
                 Lookup::Directory => whole,
-                Lookup::Missing => "",
+                Lookup::Missing => b"",
             },
         };
         if !directory.is_empty()
@@ -183,15 +193,15 @@ impl Router {
                 route => Ok(route),
             };
         }
-        self.index_of("")?.map(|(_, index)| index).ok_or(NOT_FOUND)
+        self.index_of(b"")?.map(|(_, index)| index).ok_or(NOT_FOUND)
     }
 
     /// The URL path of a directory's index, and the route to it.
-    fn index_of(&self, directory: &str) -> Result<Option<(String, Route)>, StatusCode> {
-        for name in ["/index.php", "/index.html"].map(|name| [directory, name]) {
+    fn index_of(&self, directory: &[u8]) -> Result<Option<(Vec<u8>, Route)>, StatusCode> {
+        for name in ["/index.php", "/index.html"].map(|name| [directory, name.as_bytes()]) {
             let name = name.concat();
             if !(is_php(&name) && name.starts_with(path::WELL_KNOWN))
-                && let Some(index) = self.file_at(&name, "")?
+                && let Some(index) = self.file_at(&name, b"")?
             {
                 return Ok(Some((name, index)));
             }
@@ -200,34 +210,34 @@ impl Router {
     }
 
     fn framework(&self, path: &CleanPath, entry: &Entry, skip_files: bool) -> Routed {
-        let whole = path.as_str();
+        let whole: &[u8] = path.whole();
         if (path.has_extension() || path.is_well_known())
             && !skip_files
             && !is_php(whole)
-            && let Some(file) = self.file_at(whole, "")?
+            && let Some(file) = self.file_at(whole, b"")?
         {
             return Ok(file);
         }
         let path_info = whole
-            .strip_prefix(&entry.name)
-            .filter(|rest| rest.starts_with('/'));
+            .strip_prefix(entry.name.as_bytes())
+            .filter(|rest| rest.starts_with(b"/"));
         entry.route(path_info.unwrap_or_default())
     }
 
     fn spa(&self, path: &CleanPath, entry: &Entry) -> Routed {
         if (path.has_extension() || path.is_well_known())
-            && let Some(file) = self.file_at(path.as_str(), "")?
+            && let Some(file) = self.file_at(path.whole(), b"")?
         {
             return Ok(file);
         }
         match path.has_extension() {
             true => Err(NOT_FOUND),
-            false => entry.route(""),
+            false => entry.route(b""),
         }
     }
 }
 
-fn to_route(name: &str, found: Found, path_info: &str) -> Routed {
+fn to_route(name: &[u8], found: Found, path_info: &[u8]) -> Routed {
     if is_php(name) {
         return Ok(Route::Script(Script {
             name: name.into(),

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use bstr::{BStr, ByteSlice};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-pub const WELL_KNOWN: &str = "/.well-known/";
+pub const WELL_KNOWN: &[u8] = b"/.well-known/";
 
-/// Starts with `/`, has no empty segment and no dot segment, and keeps a trailing slash.
-pub struct CleanPath<'a>(Cow<'a, str>);
+/// Starts with `/`, has no empty, `.` or `..` segment, and keeps a trailing slash. Like the name
+/// of a file, it need not be UTF-8.
+pub struct CleanPath<'a>(Cow<'a, [u8]>);
 
 /// Whether there is nothing to decode, drop or refuse, as in nearly every request.
 fn is_clean(raw: &[u8]) -> bool {
@@ -16,31 +18,31 @@ fn is_clean(raw: &[u8]) -> bool {
 }
 
 impl<'a> CleanPath<'a> {
-    /// `None` for what must never be served: dot paths, NUL and invalid UTF-8.
+    /// `None` for a path with NUL, `.` or `..`, and for the folder `/.well-known` itself.
     pub fn parse(raw: &'a str) -> Option<Self> {
         if is_clean(raw.as_bytes()) {
-            return Some(Self(raw.into()));
+            return Some(Self(raw.as_bytes().into()));
         }
-        let decoded = percent_decode_str(raw).decode_utf8().ok()?;
-        let mut path = String::with_capacity(decoded.len() + 1);
-        for segment in decoded.split('/').filter(|segment| !segment.is_empty()) {
-            let exempt = path.is_empty() && segment == WELL_KNOWN.trim_matches('/');
-            if (segment.starts_with('.') && !exempt) || segment.contains('\0') {
+        let decoded = Cow::from(percent_decode_str(raw));
+        let mut path = Vec::with_capacity(decoded.len() + 1);
+        for segment in decoded.split_str("/").filter(|segment| !segment.is_empty()) {
+            if matches!(segment, b"." | b"..") || segment.contains(&0) {
                 return None;
             }
-            path.extend(["/", segment]);
+            path.push(b'/');
+            path.extend(segment);
         }
-        if path == WELL_KNOWN.trim_end_matches('/') {
+        if WELL_KNOWN.strip_suffix(b"/") == Some(&path) {
             return None;
         }
-        if path.is_empty() || decoded.ends_with('/') {
-            path.push('/');
+        if path.is_empty() || decoded.ends_with(b"/") {
+            path.push(b'/');
         }
         Some(Self(path.into()))
     }
 
-    pub fn as_str(&self) -> &str {
-        &self.0
+    pub fn whole(&self) -> &BStr {
+        self.0.as_bstr()
     }
 
     pub fn is_well_known(&self) -> bool {
@@ -48,13 +50,12 @@ impl<'a> CleanPath<'a> {
     }
 
     pub fn has_extension(&self) -> bool {
-        self.0.bytes().rfind(|byte| matches!(byte, b'/' | b'.')) == Some(b'.')
+        self.0.iter().rfind(|byte| matches!(byte, b'/' | b'.')) == Some(&b'.')
     }
 
     /// Each way to read the path as a `.php` script and its `PATH_INFO`, leftmost first.
-    pub fn script_splits(&self) -> impl Iterator<Item = (&str, &str)> {
-        let ends = (1..=self.0.len())
-            .filter(|&end| matches!(self.0.as_bytes().get(end), Some(b'/') | None));
+    pub fn script_splits(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let ends = (1..=self.0.len()).filter(|&end| matches!(self.0.get(end), Some(b'/') | None));
         ends.map(|end| self.0.split_at(end))
             .filter(|(script, _)| is_php(script))
     }
@@ -67,8 +68,16 @@ impl<'a> CleanPath<'a> {
             .remove(b'.')
             .remove(b'_')
             .remove(b'~');
-        format!("{}/", utf8_percent_encode(&self.0, ESCAPED))
+        format!("{}/", percent_encode(&self.0, ESCAPED))
     }
+}
+
+/// A clean path up to the end of its first segment that starts with a dot, but for `/.well-known/`.
+pub fn hidden_part(path: &[u8]) -> Option<&[u8]> {
+    let from = usize::from(path.starts_with(WELL_KNOWN));
+    let name = from + path[from..].windows(2).position(|pair| pair == b"/.")? + 1;
+    let len = path[name..].find_byte(b'/');
+    Some(len.map_or(path, |len| &path[..name + len]))
 }
 
 pub fn is_php(name: impl AsRef<[u8]>) -> bool {
@@ -106,7 +115,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn fuzz_paths_keep_their_segments_and_hold_no_dot_segment() {
+    fn fuzz_paths_keep_their_segments_and_cannot_leave_the_root() {
         let pieces = [
             "/",
             "/",
@@ -117,6 +126,7 @@ mod tests {
             "%2F",
             "%00",
             "%25",
+            "%E9",
             "%",
             "\\",
             "é",
@@ -127,37 +137,30 @@ mod tests {
             let Some(clean) = str::from_utf8(input).ok().and_then(CleanPath::parse) else {
                 return false;
             };
-            let path = clean.as_str();
-            let checked = path
-                .strip_prefix("/.well-known")
+            let path = clean.whole();
+            let faults = ["//", "/./", "/../", "\0"];
+            let closed = [path.strip_suffix(b"/").unwrap_or(path), b"/"].concat();
+            assert!(path.starts_with(b"/") && !faults.iter().any(|it| closed.contains_str(it)));
+            let exposed = path
+                .strip_prefix(b"/.well-known")
                 .filter(|_| clean.is_well_known());
-            let checked = checked.unwrap_or(path);
-            assert!(
-                path.starts_with('/') && !["//", "/.", "\0"].iter().any(|it| checked.contains(it))
-            );
-
-            let decoded = percent_encoding::percent_decode(input)
-                .decode_utf8()
-                .unwrap();
-            let segments = |text: &str| {
-                text.split('/')
-                    .filter(|it| !it.is_empty())
-                    .collect::<Vec<_>>()
-                    .join("/")
-            };
+            let has_dot_segment = exposed.unwrap_or(path).contains_str("/.");
+            assert_eq!(hidden_part(path).is_some(), has_dot_segment);
+            let decoded: Vec<u8> = percent_encoding::percent_decode(input).collect();
+            let segments =
+                |text: &[u8]| bstr::join("/", text.split_str("/").filter(|it| !it.is_empty()));
             assert_eq!(segments(path), segments(&decoded));
             assert_eq!(
-                path.ends_with('/'),
-                decoded.ends_with('/') || decoded.is_empty()
+                path.ends_with(b"/"),
+                decoded.ends_with(b"/") || decoded.is_empty()
             );
-
             for (script, info) in clean.script_splits() {
-                assert!(is_php(script) && (info.is_empty() || info.starts_with('/')));
+                assert!(is_php(script) && (info.is_empty() || info.starts_with(b"/")));
             }
-            if !path.ends_with('/') {
+            if !path.ends_with(b"/") {
                 let url = clean.directory_url();
                 assert!(url.is_ascii() && !url.contains(['\\', '?', '#', '\r', '\n']));
-                assert_eq!(CleanPath::parse(&url).unwrap().as_str(), format!("{path}/"));
+                assert_eq!(CleanPath::parse(&url).unwrap().whole(), &closed);
             }
             true
         });

@@ -5,7 +5,9 @@ use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::path::{CleanPath, is_source};
+use bstr::ByteSlice;
+
+use super::path::{CleanPath, hidden_part, is_source};
 use crate::config::Report;
 
 /// A regular file that may be served or run.
@@ -50,7 +52,7 @@ pub struct Root {
     path: PathBuf,
     allowed: Vec<PathBuf>,
     /// What the log advises when a link leads out.
-    remedy: &'static str,
+    pub(super) remedy: &'static str,
 }
 
 impl Root {
@@ -68,22 +70,40 @@ impl Root {
 
     /// The file at a URL path that a script named, if it may be sent.
     pub fn private_file(&self, url_path: &str) -> Option<Found> {
-        match self.look_up(CleanPath::parse(url_path)?.as_str()) {
+        match self.look_up(CleanPath::parse(url_path)?.whole()) {
             Ok(Lookup::File(found)) if !found.is_secret() => Some(found),
             _ => None,
         }
     }
 
-    /// `relative` starts with `/` and has no dot segment.
-    ///
-    /// A path without links costs one `lstat` per segment, and a missing one costs one in all.
-    pub fn look_up(&self, relative: &str) -> Result<Lookup, Escapes> {
+    /// `relative` is a clean path.
+    pub(super) fn join(&self, relative: &[u8]) -> PathBuf {
         let mut path = OsString::with_capacity(self.path.as_os_str().len() + relative.len());
         if self.path.as_os_str() != "/" {
             path.push(&self.path);
         }
-        path.push(relative);
-        let path = PathBuf::from(path);
+        path.push(OsStr::from_bytes(relative));
+        path.into()
+    }
+
+    pub(super) fn has(&self, relative: &[u8]) -> bool {
+        self.join(relative).symlink_metadata().is_ok()
+    }
+
+    /// Whether a link may lead to this path, which is free of links.
+    pub(super) fn admits(&self, real: &Path) -> bool {
+        let mut bounds = [&self.path].into_iter().chain(&self.allowed);
+        bounds.any(|bound| real.starts_with(bound))
+    }
+
+    /// `relative` is a clean path. One with a segment that starts with a dot is always missing.
+    ///
+    /// A path without links costs one `lstat` per segment, and a missing one costs one in all.
+    pub fn look_up(&self, relative: &[u8]) -> Result<Lookup, Escapes> {
+        if hidden_part(relative).is_some() {
+            return Ok(Lookup::Missing);
+        }
+        let path = self.join(relative);
         let Ok(mut metadata) = fs::symlink_metadata(&path) else {
             return Ok(Lookup::Missing);
         };
@@ -108,12 +128,11 @@ impl Root {
                 Lookup::Missing
             });
         }
-        let mut bounds = [&self.path].into_iter().chain(&self.allowed);
         if let Some(real) = &resolved
-            && !bounds.any(|bound| real.starts_with(bound))
+            && !self.admits(real)
         {
             tracing::warn!(
-                path = relative,
+                path = %relative.as_bstr(),
                 resolved = %real.display(),
                 remedy = self.remedy,
                 "Blocked request: resolved path escapes document root"

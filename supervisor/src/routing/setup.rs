@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::deny::{Action, DenyFile, FILE_NAME, Fallback};
+use super::deny::{Action, DenyFile, DenyFiles, FILE_NAME, Fallback};
 use super::path::is_php;
 use super::recent::Recent;
 use super::root::{Root, allowed_targets};
+use super::survey::check_access;
 use super::{Entry, Mode, Router};
 use crate::config::{Report, Variables, check_application, parse};
 
@@ -75,29 +76,31 @@ impl Router {
             || deny_file
                 .as_ref()
                 .is_some_and(|file| file.count(Action::Deny) > 0);
-        let written = if denies {
-            &variables.php_deny_fallback
-        } else {
-            "404"
+        let written = &variables.php_deny_fallback;
+        let fallback = Fallback::resolve(written, &root, php_deny_paths.as_ref()).and_then(|it| {
+            match resident && matches!(it, Fallback::Script(_)) {
+                false => Ok(it),
+                true => Err(format!(
+                    "{}: deny rules cannot use the script in PHP_DENY_FALLBACK, because worker mode \
+                     runs only ENTRY_FILE; set a status, or use > rules",
+                    root.path().join(FILE_NAME).display()
+                )),
+            }
+        });
+        let fallback = match denies {
+            true => report.check(fallback)?,
+            // Only a rule in some folder can come to need it.
+            false => fallback.unwrap_or(Fallback::Status(http::StatusCode::NOT_FOUND)),
         };
-        let fallback = report.check(Fallback::resolve(written, &root, php_deny_paths.as_ref()))?;
-        if resident && matches!(fallback, Fallback::Script(_)) {
-            report.errors.push(format!(
-                "{}: deny rules cannot use the script in PHP_DENY_FALLBACK, because worker mode \
-                 runs only ENTRY_FILE; set a status, or use > rules",
-                root.path().join(FILE_NAME).display()
-            ));
-        }
-
         let mode = match entry {
             Some(entry) if runs_entry => Mode::Framework(entry?),
             Some(entry) if entry_file.and_then(Path::extension).is_some() => Mode::Spa(entry?),
             _ => Mode::Traditional,
         };
         Some(Self {
+            deny_files: DenyFiles::new(root.path(), deny_file, runs_entry),
             root,
             mode,
-            deny_file,
             php_deny_paths,
             fallback,
             recent: Recent::new(variables.static_revalidate),
@@ -107,7 +110,7 @@ impl Router {
     /// What `/config` shows. The rules themselves would tell what there is to find.
     pub fn settings(&self) -> [(&str, Value); 4] {
         let entry = self.entry().map(|entry| entry.file.to_string_lossy());
-        let deny_file = self.deny_file.as_ref().map_or(json!({ "loaded": false }), |file| {
+        let deny_file = self.deny_files.top.as_ref().map_or(json!({ "loaded": false }), |file| {
             let [deny, entry, allow] = file.counts();
             let fallback = match &self.fallback {
                 Fallback::Status(status) => status.as_str(),
@@ -126,6 +129,7 @@ impl Router {
 
 /// The real path of a directory that a variable names.
 pub fn directory(variable: &str, path: &Path) -> Result<PathBuf, String> {
+    check_access(variable, path)?;
     match path.canonicalize() {
         Ok(real) if real.is_dir() => Ok(real),
         Ok(_) => Err(format!("{variable}={path:?} is not a directory")),
@@ -142,8 +146,8 @@ fn entry_only(entry_file: Option<&Path>, resident: bool) -> Result<Router, Strin
         .unwrap_or_default();
     Ok(Router {
         mode: Mode::EntryOnly(Entry::resolve(&parent, file, resident)?),
+        deny_files: DenyFiles::new(&parent, None, false),
         root: Root::new(parent, Vec::new(), ""),
-        deny_file: None,
         php_deny_paths: None,
         fallback: Fallback::Status(http::StatusCode::NOT_FOUND),
         recent: Recent::new(true),

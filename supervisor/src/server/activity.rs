@@ -10,6 +10,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
+use super::loose_targets::RequestLine;
 use crate::http::STALL_TIMEOUT;
 
 /// Longer than the 60 s of common load balancers, which must be the first to close.
@@ -35,6 +36,7 @@ pub(super) struct State {
     pub(super) multiplexed: bool,
     /// Since when a request head has been arriving. For the first, since the connection opened.
     pub(super) head_since: Option<Instant>,
+    pub(super) request_line: RequestLine,
     pub(super) last_progress: Instant,
     pub(super) used: bool,
     pub(super) open_requests: usize,
@@ -60,6 +62,7 @@ impl Activity {
             handshaking: false,
             multiplexed: false,
             head_since: Some(now),
+            request_line: RequestLine::default(),
             last_progress: now,
             used: false,
             open_requests: 0,
@@ -111,10 +114,12 @@ impl Activity {
         )
     }
 
-    pub(super) fn is_idle(&self) -> bool {
+    /// `None` unless it could be closed now without costing a request.
+    pub(super) fn idle_since(&self) -> Option<Instant> {
         let state = self.state();
         let quiet = state.open_requests == 0 && !state.write_blocked && state.head_since.is_none();
-        quiet && state.last_progress.elapsed() >= SETTLE_TIME
+        let settled = state.last_progress.elapsed() >= SETTLE_TIME;
+        (quiet && settled && state.closing_since.is_none()).then_some(state.last_progress)
     }
 
     /// Has the connection close once its requests are answered.
@@ -133,8 +138,9 @@ impl Activity {
         }
     }
 
-    pub(super) fn begin_request(&self) -> Turn {
+    pub(super) fn begin_request<Body>(&self, request: &mut http::Request<Body>) -> Turn {
         let mut state = self.state();
+        std::mem::take(&mut state.request_line).restore(request);
         (state.head_since, state.used) = (None, true);
         state.open_requests += 1;
         state.server_turns += 1;

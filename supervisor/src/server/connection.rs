@@ -30,7 +30,7 @@ use super::watched::{Transport, WatchedBody, WatchedIo};
 use crate::config::{Sizing, Variables};
 use crate::http::{Handler, Peer, STALL_TIMEOUT};
 use crate::pool::Pool;
-use crate::{php, tls};
+use crate::{logging, php, tls};
 
 const MAX_HTTP1_HEAD: usize = 64 * 1024;
 
@@ -218,8 +218,8 @@ impl Connection {
         .await
     }
 
-    fn respond(self: Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Reply> {
-        let turn = self.activity.begin_request();
+    fn respond(self: Arc<Self>, mut request: Request<Incoming>) -> impl Future<Output = Reply> {
+        let turn = self.activity.begin_request(&mut request);
         if self.peer.surplus {
             self.activity.close();
         }
@@ -286,11 +286,13 @@ impl Connection {
 /// What a client does, or has been answered for already, is no fault of the server's.
 fn log_failure(error: &(dyn Error + 'static), remote_ip: IpAddr) {
     use std::io::ErrorKind::*;
+    if (error.downcast_ref::<hyper::Error>()).is_some_and(hyper::Error::is_parse) {
+        return logging::malformed_request(Some(remote_ip), &error.to_string());
+    }
     let mut causes = std::iter::successors(Some(error), |error| (*error).source());
     let expected = causes.any(|cause| {
-        let by_hyper = (cause.downcast_ref::<hyper::Error>()).is_some_and(|error| {
-            error.is_parse() || error.is_incomplete_message() || error.is_user()
-        });
+        let by_hyper = (cause.downcast_ref::<hyper::Error>())
+            .is_some_and(|error| error.is_incomplete_message() || error.is_user());
         let kind = cause
             .downcast_ref::<std::io::Error>()
             .map(std::io::Error::kind);

@@ -4,9 +4,11 @@ mod activity;
 mod connection;
 mod drain;
 pub mod listener;
+mod loose_targets;
 mod permits;
 mod reload;
 mod systemd;
+mod watch_paths;
 mod watched;
 
 use std::sync::Arc;
@@ -21,7 +23,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Notify;
 
 use crate::children;
-use crate::config::{Config, Executor, Variables};
+use crate::config::{Config, Executor, Report, Variables};
 use crate::http::Handler;
 use crate::internal::Internal;
 use crate::pool::Pool;
@@ -109,18 +111,22 @@ async fn start(
         .map(|address| listener::bind("INTERNAL_ADDR", address)))
     .transpose()?;
     let executable = (variables.executor == Executor::Sapi)
-        .then(WorkerExecutable::open)
+        .then(|| WorkerExecutable::open(config.environment.clone()))
         .transpose()?;
     children::start_reaping()?;
     tokio::spawn(crate::allocator::keep_releasing());
-    // PHP runs as the same user, and could otherwise read the key through /proc.
-    if config.tls.is_some() || variables.otel_exporter_otlp_client_key.is_some() {
+    // PHP runs as the same user, and could otherwise read keys and the environment through /proc.
+    if config.tls.is_some() || config.collector.is_some() || config.environment.withholds_secrets()
+    {
         nix::sys::prctl::set_dumpable(false)?;
     }
     let tls_reader = (config.tls.as_mut().filter(|_| privileges.will_drop()))
         .map(|tls| tls.source.keep_root_access())
         .transpose()?;
     privileges.apply()?;
+    let mut report = Report::default();
+    config.site.router.survey(&mut report);
+    report.log();
 
     let listen = public.local_addr()?;
     let start_exporter = |collector| Exporter::start(variables, collector, listen).map(Arc::new);
@@ -203,10 +209,11 @@ async fn serve(
     tokio::spawn(systemd::feed_watchdog());
 
     let requested = Arc::new(Notify::new());
+    let write_reports = pool.as_ref().and_then(|pool| pool.write_reports());
     let _watcher = (variables
         .watch_paths
         .as_ref()
-        .map(|paths| reload::watch(paths, requested.clone())))
+        .map(|paths| watch_paths::watch(paths, write_reports, requested.clone())))
     .transpose()?;
     let mut php_version = None;
     if let Some(pool) = &pool {
@@ -253,6 +260,7 @@ async fn accept_until_stopped(
     let accepting = async {
         loop {
             connection::spawn(shared, listener::accept(&inputs.public).await);
+            shared.connections.keep_pace().await;
         }
     };
     let forwarding_signals = async {

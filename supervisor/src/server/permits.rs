@@ -1,5 +1,6 @@
 //! `MAX_CONNECTIONS`, and what becomes of a connection that arrives beyond it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,11 +20,18 @@ const REPORT_PAUSE: Duration = Duration::from_secs(5);
 
 /// Looking for idle connections visits all of them.
 const SWEEP_PAUSE: Duration = Duration::from_millis(100);
+/// How long a connection that was told to make room may take over it, before another is told too.
+const CLOSING_TIME: Duration = Duration::from_millis(500);
 
 struct Stall {
     /// Notified when a permit frees.
     current: Option<Arc<Notify>>,
     next_report: Instant,
+}
+
+/// The connections that were idle at the last sweep, the longest idle last.
+struct Idle {
+    connections: Vec<(Instant, usize)>,
     next_sweep: Instant,
 }
 
@@ -33,6 +41,8 @@ pub(super) struct Connections {
     reserve: Arc<Semaphore>,
     open: Mutex<Slab<Activity>>,
     stall: Mutex<Stall>,
+    /// Locked before `open`.
+    idle: Mutex<Idle>,
 }
 
 /// One open connection.
@@ -54,6 +64,9 @@ impl Connections {
             stall: Mutex::new(Stall {
                 current: None,
                 next_report: now,
+            }),
+            idle: Mutex::new(Idle {
+                connections: Vec::new(),
                 next_sweep: now,
             }),
         })
@@ -90,18 +103,42 @@ impl Connections {
 
     fn note_stall(self: &Arc<Self>) {
         METRICS.accept_stalls_total.inc();
-        let (mut stall, now) = (self.stall.lock(), Instant::now());
+        let mut stall = self.stall.lock();
         if stall.current.is_none() {
             METRICS.accept_stalled.set(1);
             let ended = stall.current.insert(Arc::default()).clone();
             tokio::spawn(self.clone().report_stall(ended, stall.next_report));
         }
-        if now >= stall.next_sweep {
-            stall.next_sweep = now + SWEEP_PAUSE;
-            let open = self.open.lock();
-            open.iter()
-                .filter(|(_, activity)| activity.is_idle())
-                .for_each(|(_, activity)| activity.close());
+    }
+
+    /// Closes the connection that has been idle for longest. Returns false if none is idle.
+    fn make_room(&self) -> bool {
+        let (mut idle, open) = (self.idle.lock(), self.open.lock());
+        loop {
+            while let Some((since, key)) = idle.connections.pop() {
+                if let Some(activity) = open.get(key).filter(|it| it.idle_since() == Some(since)) {
+                    activity.close();
+                    return true;
+                }
+            }
+            if Instant::now() < idle.next_sweep {
+                return false;
+            }
+            let found = (open.iter()).filter_map(|(key, it)| Some((it.idle_since()?, key)));
+            idle.connections.extend(found);
+            idle.connections.sort_unstable_by(|a, b| b.cmp(a));
+            idle.next_sweep = Instant::now() + SWEEP_PAUSE;
+        }
+    }
+
+    /// Leaves a burst of new connections in the kernel's backlog while idle ones make room for it.
+    pub(super) async fn keep_pace(&self) {
+        if self.reserve.available_permits() == 0 {
+            // Those in the reserve may not have had their first look.
+            tokio::task::yield_now().await;
+            if !self.idle.lock().connections.is_empty() {
+                let _ = timeout(CLOSING_TIME, self.reserve.acquire()).await;
+            }
         }
     }
 
@@ -129,12 +166,20 @@ impl Seat {
         Arc::ptr_eq(self.permit.semaphore(), &self.connections.permits)
     }
 
-    /// Swaps a place in the reserve for a permit, if one frees in time.
+    /// Swaps a place in the reserve for a permit, if one frees in time or can be freed.
     pub(super) async fn wait_for_permit(&mut self, patience: Duration) {
-        if let Ok(Ok(permit)) =
-            timeout(patience, self.connections.permits.clone().acquire_owned()).await
-        {
-            self.permit = permit;
+        let deadline = Instant::now() + patience;
+        let mut permit = pin!(self.connections.permits.clone().acquire_owned());
+        loop {
+            let pause = match self.connections.make_room() {
+                true => CLOSING_TIME,
+                false if Instant::now() < deadline => SWEEP_PAUSE,
+                false => return,
+            };
+            if let Ok(Ok(permit)) = timeout(pause, permit.as_mut()).await {
+                self.permit = permit;
+                return;
+            }
         }
     }
 }

@@ -1,11 +1,9 @@
 //! Starts a new generation beside the old one, and moves the traffic over once it has booted.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
 use super::connection::Shared;
@@ -19,9 +17,6 @@ use crate::tls;
 
 /// A boot that hangs must not hold up every later reload.
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// An editor or a deploy changes files in bursts.
-const QUIET_TIME: Duration = Duration::from_millis(100);
 
 pub(super) struct Reloader {
     pub(super) shared: Arc<Shared>,
@@ -76,7 +71,9 @@ impl Reloader {
         let variables = self.variables.clone();
         let load = move || {
             let mut report = Report::default();
-            Ok((Site::load(&variables, &mut report), report))
+            let site = Site::load(&variables, &mut report);
+            site.iter().for_each(|site| site.router.survey(&mut report));
+            Ok((site, report))
         };
         let (site, mut report) = off_loop(load).await?;
         let errors = std::mem::take(&mut report.errors);
@@ -97,30 +94,4 @@ impl Reloader {
         self.shared.handler.switch_to(site, Some(entrance));
         Ok(())
     }
-}
-
-/// Requests a reload after each burst of changes below `paths`, for as long as the result lives.
-pub(super) fn watch(paths: &[PathBuf], requested: Arc<Notify>) -> Result<RecommendedWatcher> {
-    let changed = Arc::new(Notify::new());
-    let signal = changed.clone();
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        if !event.is_ok_and(|event| matches!(event.kind, EventKind::Access(_))) {
-            signal.notify_one();
-        }
-    })?;
-    for path in paths {
-        (watcher.watch(path, RecursiveMode::Recursive))
-            .with_context(|| format!("Cannot watch {path:?} of WATCH_PATHS"))?;
-    }
-    tokio::spawn(async move {
-        loop {
-            changed.notified().await;
-            while tokio::time::timeout(QUIET_TIME, changed.notified())
-                .await
-                .is_ok()
-            {}
-            requested.notify_one();
-        }
-    });
-    Ok(watcher)
 }

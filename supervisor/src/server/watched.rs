@@ -142,17 +142,18 @@ impl<Io: Transport> AsyncRead for WatchedIo<Io> {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        if !self.unread.is_empty() {
+        let before = buffer.filled().len();
+        if self.unread.is_empty() {
+            ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
+        } else {
             let len = self.unread.len().min(buffer.remaining());
             buffer.put_slice(&self.unread.split_to(len));
-            return Poll::Ready(Ok(()));
         }
-        let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
         let mut state = self.activity.state();
         // On HTTP/2 such bytes may be any frame. There, a stalled head fails the next PING.
         if buffer.filled().len() > before && state.open_requests == 0 && !state.multiplexed {
             state.head_since.get_or_insert_with(Instant::now);
+            state.request_line.mask(&mut buffer.filled_mut()[before..]);
         }
         Poll::Ready(Ok(()))
     }

@@ -132,6 +132,7 @@ mod tests {
                 for len in [0, 1, 100, i64::MAX as u64] {
                     let unused = || HeaderValue::from_static("");
                     let file = Description {
+                        has_hashed_name: false,
                         len,
                         modified: SystemTime::UNIX_EPOCH,
                         content_type: unused(),

@@ -15,6 +15,7 @@ pub(super) struct Description {
     /// In whole seconds.
     pub(super) modified: SystemTime,
     pub(super) content_type: HeaderValue,
+    pub(super) has_hashed_name: bool,
     pub(super) etag: HeaderValue,
     pub(super) last_modified: HeaderValue,
 }
@@ -28,16 +29,33 @@ impl Description {
             len: metadata.len(),
             modified,
             content_type: HeaderValue::from_static(content_type(name)),
+            has_hashed_name: super::hashed_names::has_content_hash(name),
             etag: header(format!("\"{}-{seconds:x}\"", metadata.len())),
             last_modified: header(httpdate::fmt_http_date(modified)),
         }
     }
 }
 
+/// Where the library has a type that is retired, or that only one vendor uses.
+const CORRECTIONS: [(&str, &str); 10] = [
+    ("m3u8", "application/vnd.apple.mpegurl"),
+    ("m4a", "audio/x-m4a"),
+    ("m4s", "video/iso.segment"),
+    ("mid", "audio/midi"),
+    ("midi", "audio/midi"),
+    ("mjs", "text/javascript"),
+    ("otf", "font/otf"),
+    ("rpm", "application/x-redhat-package-manager"),
+    ("ts", "video/mp2t"),
+    ("woff", "font/woff"),
+];
+
 fn content_type(name: &Path) -> &'static str {
-    match mime_guess::from_path(name).first_raw() {
-        // RFC 9239 retired this name, which the library still gives to `.mjs`.
-        Some("application/javascript") => "text/javascript",
-        guess => guess.unwrap_or("application/octet-stream"),
-    }
+    let extension = name.extension().unwrap_or_default();
+    (CORRECTIONS
+        .iter()
+        .find(|(it, _)| extension.eq_ignore_ascii_case(it)))
+    .map(|(_, corrected)| *corrected)
+    .or_else(|| mime_guess::from_path(name).first_raw())
+    .unwrap_or("application/octet-stream")
 }

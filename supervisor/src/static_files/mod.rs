@@ -3,6 +3,7 @@
 mod cache;
 mod conditions;
 mod description;
+mod hashed_names;
 mod reply;
 
 use std::fs::{File, Metadata};
@@ -28,6 +29,7 @@ use cache::{Cache, Cached, Version};
 use description::Description;
 use reply::{Reply, Source};
 
+const HASHED_MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_CACHED_FILE: u64 = 1 << 20;
 
 /// How many uncached files may be in memory for compression at once. Others go out unencoded.
@@ -40,8 +42,15 @@ pub struct StaticFiles {
     cache: Arc<Cache>,
     /// `None` leaves out the validators too.
     cache_control: Option<HeaderValue>,
+    /// Otherwise only a file whose name changes with its content may be kept without asking.
+    keeps_any_name: bool,
     revalidate: bool,
     large_compressions: Semaphore,
+}
+
+/// How long a file may be kept without asking, if it may at all. `None` is `off`.
+pub fn max_age(variables: &Variables) -> Option<Duration> {
+    variables.static_max_age.unwrap_or(Some(HASHED_MAX_AGE))
 }
 
 impl StaticFiles {
@@ -50,7 +59,8 @@ impl StaticFiles {
             |age: Duration| format!("public, max-age={}", age.as_secs()).try_into().ok();
         Self {
             cache: Arc::new(Cache::new()),
-            cache_control: variables.static_max_age.and_then(cache_control),
+            cache_control: max_age(variables).and_then(cache_control),
+            keeps_any_name: variables.static_max_age.is_some(),
             revalidate: variables.static_revalidate,
             large_compressions: Semaphore::new(LARGE_COMPRESSIONS),
         }
@@ -139,8 +149,10 @@ impl StaticFiles {
         let mut reply = Reply::new(request, file, self.cache_control.is_some());
         if let Some(cache_control) = &self.cache_control {
             // A page names the other files, so a stale one would hide a deploy.
-            let value = match file.content_type == "text/html" {
-                true => HeaderValue::from_static("no-cache"),
+            let must_ask =
+                file.content_type == "text/html" || !(self.keeps_any_name || file.has_hashed_name);
+            let value = match must_ask {
+                true => const { HeaderValue::from_static("no-cache") },
                 false => cache_control.clone(),
             };
             reply.headers.insert(CACHE_CONTROL, value);

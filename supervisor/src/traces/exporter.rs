@@ -62,11 +62,7 @@ impl Exporter {
             .build()?;
         let transport = {
             let _current = runtime.enter();
-            Transport::new(
-                collector,
-                variables.otel_exporter_otlp_timeout,
-                gauges.clone(),
-            )?
+            Transport::new(collector, gauges.clone())?
         };
         let batching = BatchConfigBuilder::default()
             .with_max_queue_size(queue_size)

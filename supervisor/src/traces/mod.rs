@@ -10,4 +10,4 @@ mod transport;
 pub use context::TraceContext;
 pub use exporter::Exporter;
 pub use sampler::{Sampler, SamplerRule};
-pub use settings::{Collector, apm, describe, parse_pairs};
+pub use settings::{Collector, apm, describe, heed_opt_out, parse_pairs};

@@ -1,6 +1,7 @@
 //! The `OTEL_*` variables, checked. No message here repeats a header or the endpoint.
 
 use std::path::Path;
+use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, Uri};
 use opentelemetry::KeyValue;
@@ -17,6 +18,8 @@ use crate::config::{Report, Variables};
 use crate::outbound::{self, decoded};
 
 const TRACES_PATH: &str = "/v1/traces";
+/// Stands for a timeout of 0. It is about the longest that a socket's own can be.
+const NO_TIMEOUT: Duration = Duration::from_secs(24 * 24 * 3600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -24,13 +27,54 @@ pub(super) enum Protocol {
     Http,
 }
 
+/// The value of `OTEL_EXPORTER_OTLP_TRACES_<option>` or else of the general variable, with the
+/// name of the one that it is from.
+fn option<'a, T>(
+    option: &str,
+    traces: &'a Option<T>,
+    general: Option<&'a T>,
+) -> (String, Option<&'a T>) {
+    let signal = traces.as_ref().map_or("", |_| "TRACES_");
+    let name = format!("OTEL_EXPORTER_OTLP_{signal}{option}");
+    (name, traces.as_ref().or(general))
+}
+
+fn written_protocol(variables: &Variables) -> (String, &str) {
+    let general = &variables.otel_exporter_otlp_protocol;
+    let (name, text) = option(
+        "PROTOCOL",
+        &variables.otel_exporter_otlp_traces_protocol,
+        None,
+    );
+    (name, text.unwrap_or(general))
+}
+
 /// Checked only with export on: the application's own SDK reads the same variable, and knows more.
-fn protocol(text: &str) -> Parsed<Protocol> {
+fn protocol(variables: &Variables) -> Parsed<Protocol> {
+    let (name, text) = written_protocol(variables);
     parse::word(
         text,
         &[("grpc", Protocol::Grpc), ("http/protobuf", Protocol::Http)],
     )
-    .map_err(|expected| format!("OTEL_EXPORTER_OTLP_PROTOCOL={text:?} is invalid: {expected}"))
+    .map_err(|expected| format!("{name}={text:?} is invalid: {expected}"))
+}
+
+/// Applies OpenTelemetry's own two ways of turning export off. Neither affects trace context.
+pub fn heed_opt_out(variables: &mut Variables, report: &mut Report) {
+    if !variables.otel_enabled {
+        return;
+    }
+    let exporters = variables.otel_traces_exporter.to_ascii_lowercase();
+    let lists = |name| parse::items(&exporters).any(|it| it == name);
+    if !lists("otlp") && !lists("none") {
+        report.warn(format!(
+            "OTEL_TRACES_EXPORTER={exporters:?} names no exporter that the server has; using otlp"
+        ));
+    }
+    if variables.otel_sdk_disabled || (lists("none") && !lists("otlp")) {
+        (variables.otel_enabled, variables.otel_apm_enabled) = (false, false);
+        variables.trace_context = true;
+    }
 }
 
 /// `k=v,k2=v2`, with percent-encoded values.
@@ -77,7 +121,7 @@ pub(super) fn resource(variables: &Variables) -> Resource {
 pub fn describe(variables: &Variables, hooks: usize) -> [(&'static str, Value); 2] {
     let otel = json!({
         "enabled": variables.otel_enabled,
-        "protocol": variables.otel_exporter_otlp_protocol.to_ascii_lowercase(),
+        "protocol": written_protocol(variables).1.to_ascii_lowercase(),
         "service_name": service_name(variables),
     });
     let apm = json!({
@@ -97,6 +141,7 @@ pub struct Collector {
     /// From the credentials in the endpoint.
     pub(super) authorization: Option<HeaderValue>,
     pub(super) tls: ClientConfig,
+    pub(super) timeout: Duration,
 }
 
 impl Collector {
@@ -116,18 +161,27 @@ impl Collector {
         let is_valid = |(name, value): &(String, String)| {
             HeaderName::try_from(name).is_ok() && HeaderValue::try_from(value).is_ok()
         };
-        if !(variables.otel_exporter_otlp_headers.iter().flatten()).all(is_valid) {
-            let problem =
-                "OTEL_EXPORTER_OTLP_HEADERS holds a name or value that HTTP does not allow";
-            report.errors.push(problem.into());
+        let (name, headers) = option(
+            "HEADERS",
+            &variables.otel_exporter_otlp_traces_headers,
+            variables.otel_exporter_otlp_headers.as_ref(),
+        );
+        if !headers.into_iter().flatten().all(is_valid) {
+            (report.errors).push(format!(
+                "{name} holds a name or value that HTTP does not allow"
+            ));
         }
-        let protocol = report.check(protocol(&variables.otel_exporter_otlp_protocol))?;
-        let endpoint = variables.otel_exporter_otlp_endpoint.as_deref();
-        let (uri, authorization) = report.check(locate(endpoint, protocol).ok_or_else(|| {
-            "OTEL_EXPORTER_OTLP_ENDPOINT is invalid: expected an http:// or https:// URL".into()
-        }))?;
+        let protocol = report.check(protocol(variables))?;
+        let (uri, authorization) = report.check(endpoint(variables, protocol))?;
+        let timeout = (variables.otel_exporter_otlp_traces_timeout)
+            .unwrap_or(variables.otel_exporter_otlp_timeout);
         Some(Self {
             tls: report.check(tls(variables, uri.scheme_str() == Some("https")))?,
+            timeout: if timeout.is_zero() {
+                NO_TIMEOUT
+            } else {
+                timeout
+            },
             protocol,
             uri,
             authorization,
@@ -135,13 +189,39 @@ impl Collector {
     }
 }
 
-fn locate(endpoint: Option<&str>, protocol: Protocol) -> Option<(Uri, Option<HeaderValue>)> {
+fn endpoint(variables: &Variables, protocol: Protocol) -> Parsed<(Uri, Option<HeaderValue>)> {
+    let for_traces = &variables.otel_exporter_otlp_traces_endpoint;
+    let (name, written) = option(
+        "ENDPOINT",
+        for_traces,
+        variables.otel_exporter_otlp_endpoint.as_ref(),
+    );
+    let insecure = (variables.otel_exporter_otlp_traces_insecure)
+        .unwrap_or(variables.otel_exporter_otlp_insecure);
+    let url = written.map(|url| match (protocol, url.contains("://"), insecure) {
+        (Protocol::Grpc, false, true) => format!("http://{url}"),
+        (Protocol::Grpc, false, false) => format!("https://{url}"),
+        _ => url.clone(),
+    });
+    locate(url.as_deref(), protocol, for_traces.is_none())
+        .ok_or_else(|| format!("{name} is invalid: expected an http:// or https:// URL"))
+}
+
+/// A base URL serves all signals, so the path of traces is added to it.
+fn locate(
+    endpoint: Option<&str>,
+    protocol: Protocol,
+    is_base: bool,
+) -> Option<(Uri, Option<HeaderValue>)> {
     let default = ["http://localhost:4317", "http://localhost:4318"][protocol as usize];
     let (base, authorization) = outbound::split_credentials(endpoint.unwrap_or(default))?;
     let mut uri = format!("{}://{}", base.scheme()?, base.authority()?);
     if protocol == Protocol::Http {
         let path = base.path().trim_end_matches('/');
-        uri.extend([path.strip_suffix(TRACES_PATH).unwrap_or(path), TRACES_PATH]);
+        uri.extend(match is_base {
+            true => [path.strip_suffix(TRACES_PATH).unwrap_or(path), TRACES_PATH],
+            false => [base.path(), ""],
+        });
         uri.extend(base.query().into_iter().flat_map(|query| ["?", query]));
     }
     Some((uri.parse().ok()?, authorization))
@@ -156,35 +236,45 @@ fn certificates(variable: &str, path: &Path) -> Parsed<Vec<CertificateDer<'stati
 }
 
 fn tls(variables: &Variables, is_used: bool) -> Parsed<ClientConfig> {
-    const CA: &str = "OTEL_EXPORTER_OTLP_CERTIFICATE";
-    const CHAIN: &str = "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE";
-    const KEY: &str = "OTEL_EXPORTER_OTLP_CLIENT_KEY";
+    let (ca_name, ca) = option(
+        "CERTIFICATE",
+        &variables.otel_exporter_otlp_traces_certificate,
+        variables.otel_exporter_otlp_certificate.as_ref(),
+    );
+    let (chain_name, chain) = option(
+        "CLIENT_CERTIFICATE",
+        &variables.otel_exporter_otlp_traces_client_certificate,
+        variables.otel_exporter_otlp_client_certificate.as_ref(),
+    );
+    let (key_name, key) = option(
+        "CLIENT_KEY",
+        &variables.otel_exporter_otlp_traces_client_key,
+        variables.otel_exporter_otlp_client_key.as_ref(),
+    );
     let mut roots = RootCertStore::empty();
-    let builder = match &variables.otel_exporter_otlp_certificate {
+    let builder = match ca {
         Some(path) => {
-            (certificates(CA, path)?
+            (certificates(&ca_name, path)?
                 .into_iter()
                 .try_for_each(|root| roots.add(root)))
-            .map_err(|error| format!("{CA}={path:?} cannot be used: {error}"))?;
+            .map_err(|error| format!("{ca_name}={path:?} cannot be used: {error}"))?;
             outbound::tls_builder().with_root_certificates(roots)
         }
         None => outbound::trusting_the_system(is_used).map_err(|error| {
-            format!("The system has no trusted certificates ({error}); set {CA}")
+            format!("The system has no trusted certificates ({error}); set {ca_name}")
         })?,
     };
-    match (
-        &variables.otel_exporter_otlp_client_certificate,
-        &variables.otel_exporter_otlp_client_key,
-    ) {
+    match (chain, key) {
         (None, None) => Ok(builder.with_no_client_auth()),
         (Some(chain), Some(key)) => {
             let private_key = PrivateKeyDer::from_pem_file(key).map_err(|_| {
-                format!("{KEY}={key:?} is no readable, unencrypted PEM private key")
+                format!("{key_name}={key:?} is no readable, unencrypted PEM private key")
             })?;
-            (builder.with_client_auth_cert(certificates(CHAIN, chain)?, private_key))
-                .map_err(|error| format!("{KEY}={key:?} cannot be used with {CHAIN}: {error}"))
+            (builder.with_client_auth_cert(certificates(&chain_name, chain)?, private_key)).map_err(
+                |error| format!("{key_name}={key:?} cannot be used with {chain_name}: {error}"),
+            )
         }
-        _ => Err(format!("{CHAIN} and {KEY} must be set together")),
+        _ => Err(format!("{chain_name} and {key_name} must be set together")),
     }
 }
 
@@ -213,7 +303,7 @@ mod tests {
             (Some("a:4317"), Grpc, None),
             (Some("ftp://a"), Http, None),
         ] {
-            let located = locate(endpoint, protocol).map(|(uri, _)| uri.to_string());
+            let located = locate(endpoint, protocol, true).map(|(uri, _)| uri.to_string());
             assert_eq!(located.as_deref(), expected, "{endpoint:?}");
         }
     }

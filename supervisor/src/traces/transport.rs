@@ -71,11 +71,8 @@ pub(super) struct Transport {
 
 impl Transport {
     /// Connects only when there is a batch, on the runtime that is current now.
-    pub(super) fn new(
-        collector: Collector,
-        timeout: Duration,
-        gauges: Arc<Gauges>,
-    ) -> Result<Self> {
+    pub(super) fn new(collector: Collector, gauges: Arc<Gauges>) -> Result<Self> {
+        let timeout = collector.timeout;
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);

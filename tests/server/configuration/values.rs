@@ -10,7 +10,7 @@ pub const REFUSED: &[(&str, &[&str])] = &[
     ("DOCUMENT_ROOT", &["no-such-root", "lib/helpers.php"]),
     ("ENTRY_FILE", &["no-such-entry.php"]),
     ("WORKER_MODE_ENABLED", &["perhaps"]),
-    ("WORKER_MAX_MEMORY_MIB", &["64M"]),
+    ("WORKER_MAX_MEMORY_MIB", &["64X"]),
     ("WORKER_MAX_CONCURRENCY", &["many", "0"]),
     (
         "MAX_CONNECTIONS",
@@ -20,8 +20,8 @@ pub const REFUSED: &[(&str, &[&str])] = &[
     ("PHP_WORKERS", &["many", "4:2", "1:2:3", "2:"]),
     ("QUEUE_CAPACITY", &["many"]),
     ("QUEUE_MAX_WAITING", &["many"]),
-    ("QUEUE_MAX_WAITING_BYTES", &["64M"]),
-    ("QUEUE_WAIT_TIMEOUT_MS", &["1s"]),
+    ("QUEUE_MAX_WAITING_BYTES", &["64X"]),
+    ("QUEUE_WAIT_TIMEOUT_MS", &["1.5s"]),
     ("PHP_WORKERS_IDLE_SECONDS", &["soon"]),
     ("DRAIN_DELAY_SECONDS", &["-1"]),
     ("WATCH_PATHS", &["no-such-folder"]),
@@ -30,8 +30,8 @@ pub const REFUSED: &[(&str, &[&str])] = &[
     ("SUPERGLOBALS_ENABLED", &["perhaps"]),
     ("HEADER_TIMEOUT_SECONDS", &["soon"]),
     ("DRAIN_TIMEOUT_SECONDS", &["soon"]),
-    ("RESPONSE_BUFFER_BYTES", &["1M"]),
-    ("RESPONSE_SPOOL_MAX_BYTES", &["1G"]),
+    ("RESPONSE_BUFFER_BYTES", &["M"]),
+    ("RESPONSE_SPOOL_MAX_BYTES", &["1.5G"]),
     ("RATE_LIMIT", &["-7"]),
     ("RATE_WINDOW_SECONDS", &["soon", "0"]),
     ("TRUSTED_PROXIES", &["proxy.test", "10.0.0.0/33"]),
@@ -41,7 +41,7 @@ pub const REFUSED: &[(&str, &[&str])] = &[
     ("TLS_MIN_VERSION", &["1.1", "tls1.3"]),
     ("H2_MAX_CONCURRENT_STREAMS", &["many", "4294967296"]),
     ("H2_MAX_PENDING_RESET", &["many"]),
-    ("H2_MAX_HEADER_LIST_BYTES", &["64k"]),
+    ("H2_MAX_HEADER_LIST_BYTES", &["4G"]),
     ("H2_KEEPALIVE_INTERVAL_SECS", &["soon"]),
     ("H2_KEEPALIVE_TIMEOUT_SECS", &["soon"]),
     (
@@ -159,7 +159,7 @@ fn empty_equals_unset_and_unknown_names_are_no_error() {
     assert_eq!(outcome(&server, "/a.php"), "ran a.php");
     server
         .get("/a.css")
-        .assert_header("cache-control", "public, max-age=2592000");
+        .assert_header("cache-control", "no-cache");
     assert_eq!(lines_naming(&server.log(), "WARN", ""), [""; 0]);
 }
 
@@ -226,8 +226,8 @@ fn deprecated_variables_warn_once_and_yield_to_the_current_name() {
             ("ENTRY_FILE", entry),
             ("WORKER_MAX_REQUESTS", "1"),
         ];
-        let server = with_all(named_files(&["old.php", "new.php"]), settings).start();
-        let workers = server.wait_for_workers(2);
+        let server = with_all(named_files(&["old.php", "new.php"]).workers(1), settings).start();
+        let workers = server.wait_for_workers(1);
         assert_all(["/a", "/b", "/c", "/d"], answer, |target| {
             outcome(&server, target)
         });
@@ -235,5 +235,39 @@ fn deprecated_variables_warn_once_and_yield_to_the_current_name() {
         assert_all(["INDEX_FILE", "WORKER_MAX_REQUESTS"], 1, |name| {
             lines_naming(&server.log(), "WARN", name).len()
         });
+    }
+}
+
+#[test]
+fn addresses_sizes_and_times_may_be_written_as_people_do() {
+    for address in ["0", ":0", "localhost:0"] {
+        let server = Server::builder().env("LISTEN_ADDR", address).start();
+        assert_eq!(server.addr().ip().to_string(), "127.0.0.1");
+    }
+    let rows = [
+        (("MAX_QUERY_BODY", "64M"), 64 << 20),
+        (("RESPONSE_BUFFER_BYTES", "512k"), 512 << 10),
+        (("RESPONSE_SPOOL_MAX_BYTES", "2 GiB"), 2 << 30),
+        (("QUEUE_MAX_WAITING_BYTES", "10MB"), 10 << 20),
+        (("WORKER_MAX_MEMORY_MIB", "1G"), 1024),
+        (("DRAIN_TIMEOUT_SECONDS", "2m"), 120),
+        (("QUEUE_WAIT_TIMEOUT_MS", "5s"), 5000_u64),
+    ];
+    let builder = (rows.iter()).fold(Server::builder(), |it, ((name, value), _)| {
+        it.env(name, value)
+    });
+    let server = builder
+        .env("MAX_BODY_BYTES", "1K")
+        .file("index.php", "")
+        .with_internal()
+        .start();
+    let config = server.internal().get("/config").json();
+    test_support::assert_table(rows, |(name, _)| config[name.to_lowercase()].clone());
+    for (len, status) in [(1024, 200), (1025, 413)] {
+        server
+            .request("/")
+            .body(vec![b'x'; len])
+            .send()
+            .assert_status(status);
     }
 }

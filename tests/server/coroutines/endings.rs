@@ -18,10 +18,14 @@ const NEXT_REQUEST: &str = "
     echo $pool->length(), ' of ', $pool->opened - count($pool->closed), ', ',
         Context::singleton('slow', fn () => 'fresh');";
 
-fn start(serving: Serving) -> Server {
+fn start(serving: Serving, how: &str) -> Server {
     let builder = with_scripts(&[("next.php", NEXT_REQUEST)])
         .env("RUNTIME_HOOKS", "all")
         .env("DRAIN_TIMEOUT_SECONDS", "1")
+        .env(
+            "REQUEST_TIMEOUT_SECONDS",
+            if how == "deadline" { "1" } else { "" },
+        )
         .expect_error("on purpose")
         .expect_error("Allowed memory size")
         .expect_error("Maximum execution time")
@@ -41,7 +45,7 @@ fn assert_next_request_is_clean(server: &Server) {
 fn assert_ending(how: &str, places: &[&str], status: u16, unwinds: bool) {
     let expected = "finally ".repeat(if unwinds { MEMBERS } else { 0 });
     for serving in Serving::ALL {
-        let server = start(serving);
+        let server = start(serving, how);
         assert_all(places, &*expected, |&place| {
             let response = server.get(&format!("/endings.php?how={how}&where={place}"));
             let answered = serving != Serving::Classic && matches!(place, "orphan" | "late");
@@ -84,7 +88,7 @@ fn a_deadline_ends_a_member_that_computes() {
 #[test]
 fn a_stream_whose_client_has_gone_unwinds_the_members() {
     for serving in Serving::ALL {
-        let server = start(serving);
+        let server = start(serving, "");
         assert_all(&PLACES[..3], &*"finally ".repeat(MEMBERS), |place| {
             let request = format!("GET /endings.php?how=gone&where={place}");
             server.connect().send_head(&request, &[]).read_head();
@@ -98,7 +102,7 @@ fn a_stream_whose_client_has_gone_unwinds_the_members() {
 fn the_end_of_a_drain_unwinds_the_members() {
     for serving in Serving::ALL {
         for place in ["child", "orphan"] {
-            let mut server = start(serving);
+            let mut server = start(serving, "");
             let response =
                 (server.request(&format!("/endings.php?how=drain&where={place}"))).spawn();
             server.site().wait_for_arrival(&format!("drain-{place}"));

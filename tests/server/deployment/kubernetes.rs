@@ -128,3 +128,9 @@ fn probes_pass_and_only_readiness_fails_in_a_drain() {
     assert_eq!(status(&liveness), 200);
     assert_eq!(server.get("/").text(), "hi");
 }
+
+#[test]
+fn a_pod_refuses_early_so_that_the_balancer_can_try_another() {
+    let config = start_with(&environment()).internal().get("/config").json();
+    assert_eq!(config["queue_wait_timeout_ms"], 1000);
+}

@@ -1,9 +1,11 @@
 //! The same requests to us and to nginx + PHP-FPM, on one site and one php.ini.
 
+mod limits;
 mod presets;
 mod requests;
 mod responses;
 mod sessions;
+mod targets;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,6 +1,6 @@
 //! What a script sees of its request.
 
-use test_support::{Request, Site, Value};
+use test_support::{Request, Site};
 
 use super::{Comparison, Facts, facts_of};
 
@@ -23,19 +23,14 @@ const NOT_COMPARED: &[&str] = &[
     "REMOTE_USER",
     // We set it along with PHP_AUTH_USER.
     "AUTH_TYPE",
-    // We give these two no HTTP_ twin.
-    "HTTP_CONTENT_LENGTH",
-    "HTTP_CONTENT_TYPE",
     // Ours is always the script; nginx appends the path info.
     "DOCUMENT_URI",
     // PHP-FPM replaces the environment, where we pass it on.
-    "HOME",
-    "USER",
+    "LOGNAME",
     "LISTEN_ADDR",
     "PATH",
     "PHP_INI_SCAN_DIR",
     "PHP_WORKERS",
-    "QUEUE_WAIT_TIMEOUT_MS",
     "TMPDIR",
 ];
 
@@ -50,11 +45,7 @@ fn seen_by_php(request: Request) -> Facts {
             .entry(*name)
             .and_modify(|value| *value = value.is_string().into());
     }
-    // nginx passes these two as empty strings when the request has neither.
-    variables.retain(|name, value| !(name.starts_with("CONTENT_") && *value == ""));
-    if let Some(Value::String(protocol)) = variables.get_mut("SERVER_PROTOCOL") {
-        *protocol = protocol.replace("HTTP/2.0", "HTTP/2");
-    }
+    // PHP-FPM lists these two as empty strings when the request has neither.
     let headers = report["headers"].as_object_mut().unwrap();
     headers.retain(|name, value| !(name.starts_with("Content-") && *value == ""));
 

@@ -1,5 +1,6 @@
 //! What the rules of `.oxphpdeny` match.
 
+use test_support::Endpoint;
 use test_support::{ServerBuilder, assert_all, assert_table};
 
 use super::sites::{assert_outcomes, named_files, outcome};
@@ -228,4 +229,45 @@ fn paths_too_costly_to_match_get_404() {
             outcome(&server, &path(segments, length))
         });
     }
+}
+
+#[test]
+fn a_file_in_a_folder_applies_to_that_folder() {
+    let names = [
+        "a.csv",
+        "shop/a.csv",
+        "shop/deep/a.csv",
+        "shop/open.csv",
+        "shop/a.sql",
+        "shop/run.php",
+        "shop/deep/run.php",
+        "broken/a.txt",
+        "later/a.txt",
+    ];
+    let server = super::sites::named_files(&names)
+        .file(".oxphpdeny", "*.sql")
+        .file(
+            "shop/.oxphpdeny",
+            "\u{feff}*.csv\r\n!open.csv\r\n!a.sql\r\n/run.php\r\n",
+        )
+        .file("broken/.oxphpdeny", "[")
+        .start();
+    let rows = [
+        ("/a.csv", "file a.csv"),
+        ("/shop/a.csv", "404"),
+        ("/shop/deep/A.CSV", "404"),
+        ("/shop/deep/a.csv", "404"),
+        ("/shop/open.csv", "file shop/open.csv"),
+        ("/shop/a.sql", "404"),
+        ("/shop/run.php/x", "404"),
+        ("/shop/deep/run.php", "ran shop/deep/run.php"),
+        ("/broken/a.txt", "404"),
+        ("/later/a.txt", "file later/a.txt"),
+    ];
+    super::sites::assert_outcomes(&server, &rows);
+    server.log().expect("WARN", "broken/.oxphpdeny: line 1");
+    server.site().write("later/.oxphpdeny", "*");
+    test_support::wait_until("the new file to apply", || {
+        server.get("/later/a.txt").status == 404
+    });
 }

@@ -45,14 +45,8 @@ fn origin(server: &Server, headers: &str) -> String {
 fn o09_headers_count_from_a_trusted_peer_only() {
     trusting("127.0.0.1, 10.0.0.0/8").in_every_mode(|server| {
         let rows = [
-            (
-                "127.0.0.1",
-                "203.0.113.7 on 198.51.100.1, 203.0.113.7, 10.0.0.2 https",
-            ),
-            (
-                "127.0.0.2",
-                "127.0.0.2 - 198.51.100.1, 203.0.113.7, 10.0.0.2 https",
-            ),
+            ("127.0.0.1", "203.0.113.7 on 203.0.113.7, 10.0.0.2 https"),
+            ("127.0.0.2", "127.0.0.2 - - https"),
         ];
         assert_table(rows, |peer| {
             let request = server
@@ -223,4 +217,46 @@ fn cloudflare_names_the_client_only_when_an_edge_is_the_first_outside_hop() {
     assert_table(rows, |headers| send(&server, headers));
     let edges_only = trusting("cloudflare").start();
     assert_eq!(send(&edges_only, (EDGE.to_owned(), "203.0.113.7")), PEER);
+}
+
+/// The forwarding headers that a script sees, for lines separated by line feeds.
+fn lists(server: &Server, headers: &str) -> String {
+    let request = server
+        .request("/inspect.php")
+        .headers(&Vec::from_iter(headers.lines()));
+    variables(
+        request,
+        [
+            "REMOTE_ADDR",
+            "HTTP_X_FORWARDED_FOR",
+            "HTTP_X_FORWARDED_HOST",
+            "HTTP_FORWARDED",
+        ],
+    )
+}
+
+const FORGED: &str = "X-Forwarded-For: 192.0.2.66, 203.0.113.7\nX-Forwarded-For: 10.0.0.2\n\
+    X-Forwarded-Host: forged, shop, inner\nForwarded: for=192.0.2.66";
+
+#[test]
+fn what_the_client_has_put_into_the_lists_does_not_reach_php() {
+    let trimmed = "203.0.113.7 203.0.113.7, 10.0.0.2 shop, inner -";
+    let rows = [
+        ("private", trimmed),
+        ("private_ranges", trimmed),
+        ("PRIVATE_SUBNETS, REMOTE_ADDR", trimmed),
+        ("10.0.0.1", "127.0.0.1 - forged, shop, inner -"),
+    ];
+    assert_table(rows, |proxies| lists(&trusting(proxies).start(), FORGED));
+}
+
+#[test]
+fn the_frameworks_words_for_any_peer_are_left_to_the_framework() {
+    let untouched =
+        "127.0.0.1 192.0.2.66, 203.0.113.7, 10.0.0.2 forged, shop, inner for=192.0.2.66";
+    assert_all(
+        ["*", "**", "REMOTE_ADDR", "10.0.0.1,REMOTE_ADDR"],
+        untouched,
+        |proxies| lists(&trusting(proxies).start(), FORGED),
+    );
 }

@@ -92,7 +92,9 @@ fn each_mode_routes_files_scripts_and_directories_its_own_way() {
         ("/plain", ["file plain", FRONT, APP]),
         ("/no/such/page", [FALLBACK, FRONT, APP]),
         ("/a.css%00", ["404"; 3]),
-        ("/%ff", ["404"; 3]),
+        ("/%ff", ["ran index.php", "ran front.php", "file app.html"]),
+        ("/.missing", ["ran index.php", "ran front.php", "404"]),
+        ("/a.php/.x", ["ran a.php /.x", "ran front.php", "404"]),
     ]);
 }
 
@@ -105,11 +107,9 @@ fn dot_paths_are_hidden_except_well_known_files() {
         "/.git/config",
         "/bare/.hidden",
         "/bare%2f.hidden",
-        "/.missing",
         "/./a.css",
         "/bare/../a.css",
         "/bare/%2e%2e/a.css",
-        "/a.php/.x",
         "/.well-known",
         "/.well-known/",
         "/.well-known/run.php",

@@ -72,7 +72,7 @@ fn get_and_head_carry_caching_headers_and_other_methods_are_refused() {
             send(method)
                 .assert_status(200)
                 .assert_header("content-length", "10")
-                .assert_header("cache-control", "public, max-age=2592000")
+                .assert_header("cache-control", "no-cache")
                 .assert_header("etag", ETAG)
                 .assert_header("last-modified", MODIFIED)
                 .assert_header("accept-ranges", "bytes");
@@ -386,4 +386,50 @@ fn no_copy_of_a_script_is_sent_whatever_was_added_to_its_name() {
     let status = |name: &str| server.get(&format!("/{name}")).status;
     assert_all(copies, 404, status);
     assert_all(others, 200, status);
+}
+
+#[test]
+fn only_a_name_with_a_content_hash_is_kept_without_asking() {
+    let hashed = [
+        "app.3f2a9c1b.js",
+        "main.8e0d62a10c151dad4745.min.css",
+        "logo-4e986c1a2318dd050b1d47db8d856278.png",
+        "index-BvLzX3aQ.js",
+        "app-G4l9sXk.js",
+        "build/assets/app-DiwrgTda.css",
+    ];
+    let others = [
+        "style.css",
+        "jquery-3.7.1.min.js",
+        "report-20240101.pdf",
+        "report-2024010a.pdf",
+        "photo-1024x768.jpg",
+        "Inter-SemiBold.woff2",
+        "skin-AdminLTE.css",
+        "icon-facade00.svg",
+        "4e986c1a2318dd050b1d47db8d856278.jpg",
+        "123e4567-e89b-12d3-a456-426614174a0b.jpg",
+        "page.3f2a9c1b.html",
+    ];
+    let server = super::sites::named_files(&[&hashed[..], &others].concat()).start();
+    let rows = (hashed
+        .map(|name| (name, "public, max-age=2592000"))
+        .into_iter())
+    .chain(others.map(|name| (name, "no-cache")));
+    test_support::assert_table(rows, |name| {
+        let response = server.get(&format!("/{name}"));
+        assert!(response.header("etag").is_some());
+        response.header("cache-control").unwrap().to_owned()
+    });
+}
+
+#[test]
+fn an_opentype_font_is_compressed() {
+    let server = Server::builder().file("a.otf", "OTTO".repeat(500)).start();
+    (server
+        .request("/a.otf")
+        .header("Accept-Encoding: gzip")
+        .send())
+    .assert_header("content-type", "font/otf")
+    .assert_header("content-encoding", "gzip");
 }

@@ -29,7 +29,7 @@ fn handshake(server: &Server, options: &[&str]) -> String {
 #[test]
 fn scripts_see_https_on_both_protocols_and_plain_http_is_not_served() {
     let server = start_tls(inspector());
-    for (protocol, name) in [(Protocol::Http1, "HTTP/1.1"), (Protocol::Http2, "HTTP/2")] {
+    for (protocol, name) in [(Protocol::Http1, "HTTP/1.1"), (Protocol::Http2, "HTTP/2.0")] {
         let seen = &server
             .request("/inspect.php")
             .protocol(protocol)

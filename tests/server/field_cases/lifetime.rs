@@ -43,7 +43,7 @@ fn c12_finishing_early_answers_at_once_and_keeps_the_worker_busy() {
         let mut next = server.connect();
         next.send_head("GET /report-background.php", &[]);
         // A round trip through the supervisor, which has then seen the request above.
-        server.get("/.private").assert_status(404);
+        server.get("/../private").assert_status(404);
         server.site().open_gate("background");
         assert_eq!(next.read_response().text(), "after the background work");
     });

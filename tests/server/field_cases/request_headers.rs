@@ -33,7 +33,7 @@ fn c01_repeated_fields_are_joined_and_the_authority_is_the_host() {
             assert_eq!(seen["server"]["HTTP_HOST"], server.addr().to_string());
             let protocol = match server.protocol() {
                 Protocol::Http1 => "HTTP/1.1",
-                Protocol::Http2 => "HTTP/2",
+                Protocol::Http2 => "HTTP/2.0",
             };
             assert_eq!(seen["server"]["SERVER_PROTOCOL"], protocol);
         });

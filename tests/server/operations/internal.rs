@@ -114,7 +114,7 @@ fn config_shows_resolved_values_and_no_secret_paths() {
         "php_workers": "3",
         "queue_capacity": 384,
         "queue_max_waiting": 384,
-        "queue_wait_timeout_ms": 60000,
+        "queue_wait_timeout_ms": 30000,
         "static_max_age": 7200,
         "tls_enabled": true,
         "document_root": site.root(),

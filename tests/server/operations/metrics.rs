@@ -138,7 +138,7 @@ fn denials_cache_compression_and_rate_limit_are_counted() {
 
 #[test]
 fn pool_gauges_follow_the_workers_and_counters_survive_a_crash() {
-    let server = running("set_time_limit(1); sleep(600);")
+    let server = running("set_time_limit(1); while (true);")
         .workers(2)
         .expect_crashes()
         .expect_error("Maximum execution time")

@@ -10,7 +10,7 @@ use crate::scenes::{health, hold, pool, records, refused};
 #[test]
 fn impatient_clients_shrink_the_wait_budget_and_calm_restores_it() {
     const BUDGET: &str = "oxphp_admission_wait_budget_us";
-    let server = pool(1).env("QUEUE_WAIT_TIMEOUT_MS", "").start();
+    let server = pool(1).env("QUEUE_WAIT_TIMEOUT_MS", "1000").start();
     assert_eq!(server.metric(BUDGET), 1_000_000);
     let impatient = |id| {
         let mut connection = server.connect();

@@ -166,7 +166,7 @@ fn sigusr2_reads_ini_deny_file_and_error_pages_again() {
         server.wait_for_log("Reload complete");
         assert_eq!(server.get("/test.php").text(), "5");
         server.get("/hello.php").assert_status(404);
-        assert_eq!(server.get("/.hidden").text(), "new page");
+        assert_eq!(server.get("/hello.php").text(), "new page");
     }
 }
 

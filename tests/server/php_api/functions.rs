@@ -143,3 +143,24 @@ fn both_header_functions_list_the_request_headers() {
             assert_eq!(response.json(), json!(["red", true]));
         });
 }
+
+#[test]
+fn the_functions_of_frankenphp_applications_are_defined() {
+    let code = "<?php header_remove(); header('X-Tag:  red ');
+        echo json_encode([apache_response_headers(), frankenphp_response_headers(), frankenphp_request_headers()['X-Asked']]);
+        frankenphp_finish_request();
+        echo 'too late';";
+    test_support::Server::builder()
+        .file("a.php", code)
+        .in_every_routing(|server| {
+            let seen = server
+                .request("/a.php")
+                .header("X-Asked: blue")
+                .send()
+                .json();
+            assert_eq!(
+                seen,
+                test_support::json!([{"X-Tag": "red"}, {"X-Tag": "red"}, "blue"])
+            );
+        });
+}

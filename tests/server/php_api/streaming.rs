@@ -107,6 +107,7 @@ fn event_stream_waits_for_a_stalled_client_until_its_deadline() {
         for ($sent = 0; $sent < 1000; $sent++) { echo str_repeat('x', 65536); oxphp_stream_flush(); }";
     let builder = running(code)
         .ini("max_execution_time = 2")
+        .env("REQUEST_TIMEOUT_SECONDS", "2")
         .expect_error("Maximum execution time");
     for server in builder.classic_and_resident() {
         let mut stalled = server.connect();

@@ -6,19 +6,21 @@ use test_support::{Endpoint, ServerBuilder};
 
 use crate::scenes::{assert_serves, end_of, php, running};
 
-const TIMED_OUT: &str = "Maximum execution time of 1 second exceeded";
+/// The rest of the message says which limit it was.
+const TIMED_OUT: &str = "Maximum execution time";
 const PHP_CONNECTION_TIMEOUT: u64 = 2;
 
 fn with_one_second(code: &str) -> ServerBuilder {
-    running(code).ini("max_execution_time = 1")
+    (running(code).ini("max_execution_time = 1")).env("REQUEST_TIMEOUT_SECONDS", "1")
 }
 
 /// Checks that `code` ends in a 504 after a second, and that its worker lives on.
-fn assert_times_out(limit: u32, code: &str) {
+fn assert_times_out(limit: u32, request_timeout: &str, code: &str) {
     let builder = running(&format!(
         "mark_end('slow'); http_response_code(201); {code}"
     ))
     .ini(&format!("max_execution_time = {limit}"))
+    .env("REQUEST_TIMEOUT_SECONDS", request_timeout)
     .expect_error(TIMED_OUT);
     for server in builder.classic_and_resident() {
         let workers = server.wait_for_workers(1);
@@ -27,7 +29,7 @@ fn assert_times_out(limit: u32, code: &str) {
         assert!(start.elapsed() >= Duration::from_secs(1));
         let end = end_of(&server, "slow");
         assert_eq!(end["status"], PHP_CONNECTION_TIMEOUT);
-        assert_eq!(end["error"], TIMED_OUT);
+        assert!(end["error"].to_string().contains(TIMED_OUT), "{end}");
         assert_serves(&server);
         assert_eq!(server.workers(), workers);
     }
@@ -35,22 +37,22 @@ fn assert_times_out(limit: u32, code: &str) {
 
 #[test]
 fn endless_loop_times_out() {
-    assert_times_out(1, "while (true);");
+    assert_times_out(1, "", "while (true);");
 }
 
 #[test]
-fn time_in_sleep_counts() {
-    assert_times_out(1, "sleep(600);");
+fn time_in_sleep_counts_in_wall_clock_time() {
+    assert_times_out(1, "1", "sleep(600);");
 }
 
 #[test]
-fn time_in_oxphp_sleep_counts() {
-    assert_times_out(1, "oxphp_sleep(600);");
+fn time_in_oxphp_sleep_counts_in_wall_clock_time() {
+    assert_times_out(1, "1", "oxphp_sleep(600);");
 }
 
 #[test]
 fn set_time_limit_imposes_a_limit() {
-    assert_times_out(0, "set_time_limit(1); sleep(600);");
+    assert_times_out(0, "", "set_time_limit(1); while (true);");
 }
 
 #[test]
@@ -91,7 +93,11 @@ fn timeout_leaves_a_status_that_was_already_sent() {
         let mut connection = server.connect();
         let head = connection.send_head("GET /test.php", &[]).read_head();
         head.assert_status(200);
-        assert_eq!(end_of(&server, "slow")["error"], TIMED_OUT);
+        assert!(
+            end_of(&server, "slow")["error"]
+                .to_string()
+                .contains(TIMED_OUT)
+        );
     }
 }
 
@@ -103,7 +109,11 @@ fn deadline_keeps_running_after_an_early_response() {
         .classic_and_resident()
     {
         assert_eq!(server.get("/test.php").assert_status(200).text(), "early");
-        assert_eq!(end_of(&server, "slow")["error"], TIMED_OUT);
+        assert!(
+            end_of(&server, "slow")["error"]
+                .to_string()
+                .contains(TIMED_OUT)
+        );
     }
 }
 

@@ -52,6 +52,7 @@ fn o07_worker_stuck_on_a_silent_socket_gives_504_and_is_replaced() {
     let server = running(&code)
         .workers(2)
         .env("DRAIN_TIMEOUT_SECONDS", "1")
+        .env("REQUEST_TIMEOUT_SECONDS", "1")
         .expect_crashes()
         .expect_error("deadline")
         .start();

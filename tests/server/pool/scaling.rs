@@ -17,7 +17,7 @@ fn pool_grows_to_its_maximum_and_returns_to_its_minimum() {
     let mut held = hold_many(&server, "busy", 8);
     let ninth = enqueue(&server, server.request("/hello.php"));
     assert_eq!(sizes(), [1, 8, 8]);
-    assert_eq!(server.metric("oxphp_queue_capacity"), 128);
+    assert_eq!(server.metric("oxphp_queue_capacity"), 8 * 128);
 
     // The last one stays busy for longer than the idle time, which must not retire it.
     let last = held.pop().unwrap();

@@ -85,6 +85,7 @@ fn a_time_limit_ends_a_wait_and_releases_the_lock_with_its_old_value() {
             "read.php",
             script(&format!("{mutex} echo $mutex->withLock(fn ($it) => $it);")),
         )
+        .env("REQUEST_TIMEOUT_SECONDS", "1")
         .expect_error("Maximum execution time");
     for server in builder.classic_and_resident() {
         server.get("/stuck.php").assert_status(504);

@@ -117,6 +117,7 @@ fn fatal_errors_and_deadlines_cost_a_restore_and_no_new_boot() {
             null => print getmypid(),
         };";
     let builder = one_worker()
+        .env("REQUEST_TIMEOUT_SECONDS", "1")
         .expect_error("on purpose")
         .expect_error("Maximum execution time");
     let server = builder.worker(handler).start();

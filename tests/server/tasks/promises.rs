@@ -100,6 +100,7 @@ fn a_deadline_ends_an_await_and_cancels_its_task_but_limits_no_task() {
         oxphp_async_await($id);";
     let builder = pool()
         .file("a.php", script(code))
+        .env("REQUEST_TIMEOUT_SECONDS", "1")
         .expect_error("Maximum execution time");
     for server in builder.classic_and_resident() {
         server.get("/a.php").assert_status(504);

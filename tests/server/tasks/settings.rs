@@ -63,7 +63,7 @@ fn metrics_appear_as_they_get_a_meaning_and_leave_those_of_requests_alone() {
     let quiet = "settle(); attempt(fn () => oxphp_async_await(failing('no')));
         attempt(fn () => oxphp_async_await(gated('a'), 0.001));";
     let loud = "run(function () { ob_start(); echo 'twelve bytes'; });";
-    let server = (pool().env("ASYNC_WORKERS", "2"))
+    let server = (pool().workers(2).env("ASYNC_WORKERS", "2"))
         .file("quiet.php", script(quiet))
         .file("loud.php", script(loud))
         .start();

@@ -1,6 +1,6 @@
 //! Bad values, and what the internal server shows.
 
-use test_support::{Endpoint, Server, json};
+use test_support::{Collector, Endpoint, Otlp, Server, json};
 
 use super::with_apm;
 
@@ -51,7 +51,11 @@ fn a_bad_value_stops_the_start_and_is_not_repeated_if_secret() {
         ("HEADERS", "hunter2"),
         ("HEADERS", "bad name=hunter2"),
         ("PROTOCOL", "http/json"),
-        ("TIMEOUT", "0"),
+        ("TIMEOUT", "soon"),
+        ("TRACES_ENDPOINT", "ftp://me:hunter2@127.0.0.1"),
+        ("TRACES_HEADERS", "bad name=hunter2"),
+        ("TRACES_PROTOCOL", "http/json"),
+        ("TRACES_CERTIFICATE", "missing.pem"),
         ("CERTIFICATE", "missing.pem"),
         ("CLIENT_KEY", "alone.pem"),
     ] {
@@ -69,4 +73,50 @@ fn settings_for_an_applications_own_sdk_do_no_harm_while_export_is_off() {
         .env("OTEL_EXPORTER_OTLP_ENDPOINT", "no-scheme")
         .start();
     server.get("/").assert_header("traceparent", None);
+}
+
+#[test]
+fn the_variables_for_traces_win_over_the_general_ones() {
+    let (general, for_traces) = (Collector::start(Otlp::Grpc), Collector::start(Otlp::Http));
+    let server = (Server::builder().exporting_to(&general))
+        .env("OTEL_EXPORTER_OTLP_HEADERS", "key=general")
+        .env("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "key=traces")
+        .env("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/protobuf")
+        .env(
+            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+            format!("{}/v1/traces", for_traces.url),
+        )
+        .env("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "0")
+        .start();
+    for_traces.trace_of(&server.get("/"));
+    assert_eq!(for_traces.header_values("key"), ["traces"]);
+    assert_eq!(general.attempts(), 0);
+}
+
+#[test]
+fn a_timeout_of_0_is_none_and_an_insecure_endpoint_needs_no_scheme() {
+    let collector = Collector::start(Otlp::Grpc);
+    let server = (Server::builder().exporting_to(&collector))
+        .env(
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+            collector.url.replace("http://", ""),
+        )
+        .env("OTEL_EXPORTER_OTLP_INSECURE", "true")
+        .env("OTEL_EXPORTER_OTLP_TIMEOUT", "0")
+        .start();
+    collector.trace_of(&server.get("/"));
+}
+
+#[test]
+fn the_standard_ways_to_turn_export_off_leave_trace_context_on() {
+    for (name, value) in [
+        ("OTEL_SDK_DISABLED", "TRUE"),
+        ("OTEL_TRACES_EXPORTER", "none"),
+    ] {
+        let (collector, builder) = with_apm();
+        let server = builder.env(name, value).start();
+        assert!(server.get("/").header("traceparent").is_some());
+        drop(server);
+        assert_eq!(collector.attempts(), 0);
+    }
 }

@@ -132,7 +132,7 @@ fn w01_nothing_of_a_full_post_shows_in_the_next_request() {
             next.json()[0],
             json!([[], [], [], [], [], "", null, null, null, "GET"])
         );
-        for trace in ["secret", "AUTH", "CONTENT_"] {
+        for trace in ["secret", "AUTH", "HTTP_CONTENT_"] {
             assert!(!next.text().contains(trace), "{next:?}");
         }
     }

@@ -158,6 +158,20 @@ impl Site {
         fs::rename(draft, self.root().join(path)).unwrap();
     }
 
+    /// Compiles `<name>.c` of the document root, and has PHP load it.
+    pub fn add_extension(&self, name: &str) {
+        let library = self.dir().join(format!("{name}.so"));
+        let includes = run(Command::new(program("php-config")).arg("--includes"));
+        run(Command::new(program("cc"))
+            .args(["-shared", "-fPIC", "-D_GNU_SOURCE", "-o"])
+            .args([&library, &self.root().join(format!("{name}.c"))])
+            .args(includes.split_whitespace()));
+        self.write(
+            &format!("../ini/{name}.ini"),
+            format!("extension = {}", library.display()),
+        );
+    }
+
     /// Releases every script that is, or later will be, in `wait_at_gate(name)`.
     pub fn open_gate(&self, name: &str) {
         self.write(&format!("../signals/{name}.gate"), "");

@@ -23,4 +23,5 @@ pub(super) fn declare(api: &Declarations) {
     api.function("oxphp_request_id(): string", |_| Ok(request_id()));
     api.function("getallheaders(): array", request_headers);
     api.function("apache_request_headers(): array", request_headers);
+    api.function("frankenphp_request_headers(): array", request_headers);
 }

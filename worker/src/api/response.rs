@@ -1,10 +1,10 @@
 //! Functions that stream the response, or finish it early.
 
-use php_sapi::extension::{Call, Declarations, Result};
+use php_sapi::extension::{Array, Call, Declarations, Result};
 use php_sapi::output;
 
 use crate::host::{is_script, with_exchange};
-use crate::request::{Exchange, is_event_stream};
+use crate::request::{Exchange, is_event_stream, split_line};
 use crate::server::announce_stream_flush;
 
 fn is_answered() -> bool {
@@ -31,9 +31,25 @@ fn stream_flush(_: &Call) -> Result<bool> {
     Ok(true)
 }
 
+fn response_headers(_: &Call) -> Result<Array> {
+    let mut lines = Vec::new();
+    output::any_header_line(|line| {
+        lines.push(line.to_vec());
+        false
+    });
+    let mut headers = Array::new();
+    for (name, value) in lines.iter().filter_map(|line| split_line(line)) {
+        headers.set(name.trim_ascii(), value)?;
+    }
+    Ok(headers)
+}
+
 pub(super) fn declare(api: &Declarations) {
     api.function("oxphp_finish_request(): bool", finish_request);
     api.function("fastcgi_finish_request(): bool", finish_request);
+    api.function("frankenphp_finish_request(): bool", finish_request);
+    api.function("apache_response_headers(): array", response_headers);
+    api.function("frankenphp_response_headers(): array", response_headers);
     api.function("oxphp_stream_flush(): bool", stream_flush);
     api.function("oxphp_is_streaming(): bool", |_| {
         Ok(

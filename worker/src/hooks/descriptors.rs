@@ -57,6 +57,7 @@ unsafe extern "C" fn close(fd: c_int) -> c_int {
     if WATCHES.get() > 0 {
         wake_watchers(fd);
     }
+    super::file_locks::forget(fd);
     // SAFETY: the caller's argument.
     unsafe { original!(close: fn(c_int) -> c_int)(fd) }
 }

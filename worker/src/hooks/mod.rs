@@ -27,6 +27,7 @@ use shm_proto::notice::Level;
 
 use crate::host;
 use crate::scheduler::{self, TaskId};
+pub(crate) use file_locks::release_file_locks;
 
 thread_local! {
     /// Nothing on any thread but the engine's.

@@ -5,7 +5,7 @@ use shm_proto::frame::MAX_HEAD;
 use shm_proto::meaning::{EVENT_STREAM, is_type, split_status};
 use shm_proto::wire::put;
 
-fn split_line(line: &[u8]) -> Option<(&[u8], &[u8])> {
+pub(crate) fn split_line(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let colon = line.iter().position(|&byte| byte == b':')?;
     Some((&line[..colon], line[colon + 1..].trim_ascii()))
 }

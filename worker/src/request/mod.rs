@@ -5,13 +5,14 @@ mod head;
 mod io;
 mod response;
 mod task;
+mod time_limit;
 mod variables;
 
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
-use php_sapi::Interruption;
 use php_sapi::intercept::observer;
+use php_sapi::{Interruption, TimeLimit};
 use shm_proto::channel::{Intake, Positions, Sender};
 use shm_proto::control::Boot;
 use shm_proto::monotonic_nanos;
@@ -22,7 +23,7 @@ use shm_proto::spans::TRACE_ID_VARIABLE;
 
 use crate::spans::Tree;
 use body::Body;
-pub(crate) use head::{is_event_stream, title_case};
+pub(crate) use head::{is_event_stream, split_line, title_case};
 use response::Response;
 pub(crate) use response::Starved;
 pub(crate) use variables::{is_request_variable, visible_headers, visible_value, with_info};
@@ -51,7 +52,7 @@ pub(crate) struct InFlight {
     ticket: Ticket,
     buffers: Buffers,
     body: Body,
-    deadline: Option<u64>,
+    limits: time_limit::Limits,
     cancellation_raised: bool,
     /// The bytes that an async task has printed.
     discarded: u64,
@@ -166,7 +167,7 @@ impl Exchange {
                 ticket,
                 buffers: std::mem::take(&mut self.spare),
                 body: Body::default(),
-                deadline: None,
+                limits: Default::default(),
                 cancellation_raised: false,
                 discarded: 0,
                 values_released: false,
@@ -181,7 +182,8 @@ impl Exchange {
         if let Some(request) = &mut request {
             request.body.forget_window();
             // The supervisor must not take the time that it spent parked for a hang.
-            request.deadline = (request.deadline).map(|deadline| deadline.max(monotonic_nanos()));
+            let deadline = &mut request.limits.deadline;
+            *deadline = deadline.map(|deadline| deadline.max(monotonic_nanos()));
         }
         let spans = request.as_ref().and_then(|request| request.spans.as_ref());
         observer::observe(spans.is_some_and(|spans| spans.run.is_some()));
@@ -197,12 +199,14 @@ impl Exchange {
         // The supervisor signals a cancelled task for as long as it sees that one running.
         let running =
             (self.running.as_ref()).filter(|it| !(self.runs_tasks && it.cancellation_raised));
-        (self.link.sender).set_running(running.map(|it| it.ticket), self.deadline());
+        let cpu = running.and_then(|it| it.limits.cpu);
+        (self.link.sender).set_running(running.map(|it| it.ticket), self.deadline(), cpu);
     }
 
     /// Ends the running request. A `refusal` is the status that replaces the script's response.
     pub(crate) fn end(&mut self, refusal: Option<u16>) {
         if let Some(mut request) = self.switch_to(None) {
+            crate::hooks::release_file_locks(request.ticket);
             let response = &mut request.buffers.response;
             if let Some(status) = refusal {
                 response.refuse(status);
@@ -226,13 +230,12 @@ impl Exchange {
     }
 
     pub(crate) fn deadline(&self) -> Option<u64> {
-        self.running.as_ref()?.deadline
+        self.running.as_ref()?.limits.deadline
     }
 
-    pub(crate) fn restart_time_limit(&mut self, seconds: u64) {
-        let from_now = || monotonic_nanos().saturating_add(seconds.saturating_mul(1_000_000_000));
-        if let Some(request) = &mut self.running {
-            request.deadline = (seconds > 0 && !self.runs_tasks).then(from_now);
+    pub(crate) fn restart_time_limit(&mut self, limit: TimeLimit) {
+        if let Some(request) = self.running.as_mut().filter(|_| !self.runs_tasks) {
+            request.limits.restart(self.boot, limit);
             self.publish_running();
         }
     }
@@ -243,7 +246,17 @@ impl Exchange {
         if !request.cancellation_raised && self.link.queue.feedback(request.ticket).cancelled {
             return Some(Interruption::Cancelled);
         }
-        (request.deadline? <= monotonic_nanos()).then_some(Interruption::Timeout)
+        let limits = &request.limits;
+        if limits
+            .cpu
+            .is_some_and(|limit| self.link.sender.has_spent(limit))
+        {
+            return Some(Interruption::Timeout);
+        }
+        (limits.deadline? <= monotonic_nanos()).then_some(match limits.is_servers_deadline {
+            true => Interruption::Overdue,
+            false => Interruption::Timeout,
+        })
     }
 
     pub(crate) fn take_interruption(&mut self) -> Option<Interruption> {

@@ -38,6 +38,7 @@ pub(crate) fn with_info<T>(
         method: request.head.method,
         query: if_superglobals(request.query()),
         script_name: request.head.script_name,
+        path_info: request.head.path_info,
         script_filename: request.head.script_filename,
         script_real_path: request.head.script_real_path,
         document_root: boot.document_root.as_bytes(),
@@ -122,6 +123,9 @@ pub(super) fn list(request: &Request, boot: &Boot, variables: &mut Variables) {
     add("SCRIPT_FILENAME", head.script_filename);
     add("QUERY_STRING", request.query());
     add("REQUEST_METHOD", head.method);
+    let header = |name| request.headers.get(name).unwrap_or_default();
+    add("CONTENT_TYPE", header(b"content-type"));
+    add("CONTENT_LENGTH", header(b"content-length"));
     add("SCRIPT_NAME", head.script_name);
     add("REQUEST_URI", head.target);
     add("DOCUMENT_URI", head.script_name);
@@ -152,13 +156,11 @@ pub(super) fn list(request: &Request, boot: &Boot, variables: &mut Variables) {
         variables.add(name.iter().copied(), value);
     }
     for (name, value) in visible_headers(request) {
-        let prefix: &[u8] = match name {
-            // Libraries take HTTP_PROXY for the operator's setting.
-            b"proxy" => continue,
-            b"content-type" | b"content-length" => b"",
-            _ => b"HTTP_",
-        };
-        let key = prefix.iter().chain(name).map(|&byte| match byte {
+        // Libraries take HTTP_PROXY for the operator's setting.
+        if name == b"proxy" {
+            continue;
+        }
+        let key = b"HTTP_".iter().chain(name).map(|&byte| match byte {
             b'-' => b'_',
             _ => byte.to_ascii_uppercase(),
         });

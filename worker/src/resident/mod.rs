@@ -1,5 +1,6 @@
 //! Worker mode: the application boots once, and its handler then runs for each request.
 
+mod debugging;
 mod health;
 pub(crate) mod octane;
 mod request;
@@ -83,6 +84,7 @@ pub(crate) fn script_info<'a>(boot: &'a Boot, settings: &'a Resident) -> Request
 /// Runs the entry file, which serves requests until this process must end.
 pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident) {
     php_sapi::state::start_watching();
+    debugging::is_possible();
     let info = script_info(boot, settings);
     let (code, file) = match tasks::is_async_process() {
         true => (Some(tasks::bootstrap_code(settings)), info.script_real_path),

@@ -4,7 +4,7 @@ use php_sapi::extension::Value;
 use php_sapi::guard;
 use php_sapi::resident::Request;
 
-use super::{health, serving};
+use super::{debugging, health, serving};
 use crate::coroutine::Tree;
 use crate::host::{self, with_exchange};
 use crate::request::{Exchange, with_info};
@@ -27,6 +27,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
 
     let tree = Tree::of_running_request();
     profiler::begin_request();
+    let debugging = debugging::Session::begin();
     tree.after(request.handle(handler));
     let completed = !request.lost_its_client();
     tree.after(request.run_shutdown_functions());
@@ -61,6 +62,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
         // heals whatever has gone wrong, so nothing counts against the process.
         return unsafe { request.end_for_restore() };
     }
+    request.note(debugging.end());
     request.note(claims::end_task(ending));
     // SAFETY: the task ends without running more PHP code.
     let ending = unsafe { request.end(keep_input, claims::end_task) };

@@ -65,8 +65,6 @@ impl Host for Console {
 
     fn failed(&self, _failure: Failure) {}
 
-    fn time_limit(&self, _seconds: u64) {}
-
     fn log(&self, entry: LogEntry) {
         let _ = stderr().write_all(&[entry.message, b"\n"].concat());
     }

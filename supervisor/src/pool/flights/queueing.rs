@@ -150,13 +150,13 @@ impl Flights {
             self.admission.budget.count_start();
         }
         if flight.feedback.client_gone {
-            self.count_abandoned_work();
+            self.count_abandoned_work(wait);
         }
     }
 
-    pub(super) fn count_abandoned_work(&mut self) {
+    pub(super) fn count_abandoned_work(&mut self, age: Duration) {
         self.metrics.abandoned_work_total.inc();
-        self.admission.budget.count_abandoned();
+        self.admission.budget.count_abandoned(age);
     }
 
     fn count_refusal(&mut self, request: &Submission, reason: Refusal) -> Failure {
@@ -195,6 +195,19 @@ impl Flights {
                     .recipient
                     .send(Err(self.count_refusal(&flight.request, reason)));
             }
+        }
+    }
+
+    /// A shorter budget holds for the queued requests too, or the pool would go on working for
+    /// nobody until it had got through them. Those with effects are worth running even then.
+    pub(in crate::pool) fn adapt_budget(&mut self, now: Duration) {
+        if self.admission.budget.look(self.admission.queued == 0) {
+            let budget = self.admission.budget.current();
+            for key in self.unstarted_where(|flight| !flight.request.has_effects) {
+                let flight = &mut self.flights[key];
+                flight.deadline = flight.deadline.min(flight.arrived + budget);
+            }
+            self.next_expiry = Some(now);
         }
     }
 

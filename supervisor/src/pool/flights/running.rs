@@ -159,7 +159,10 @@ impl Flights {
         let needless = matches!(flight.stage, Stage::Queued(_)) && !flight.request.has_effects;
         match flight.stage {
             Stage::Waiting => return drop(self.remove(id.key)),
-            Stage::Running { .. } if unanswered => self.count_abandoned_work(),
+            Stage::Running { .. } if unanswered => {
+                let age = now().saturating_sub(flight.arrived);
+                self.count_abandoned_work(age)
+            }
             _ => {}
         }
         self.change_feedback(id.key, |feedback| {

@@ -111,7 +111,7 @@ impl Workers {
     }
 
     pub(super) fn retire_idle(&mut self, turn: &Turn) {
-        let surplus = self.ready().saturating_sub(turn.rules.min_workers);
+        let surplus = self.ready().saturating_sub(self.minimum(turn));
         let has_idled = |worker: &Worker| {
             let since = worker.channel.idle_since().map(Duration::from_nanos);
             worker.is_ready() && since.is_some_and(|since| turn.now > since + turn.rules.idle_time)

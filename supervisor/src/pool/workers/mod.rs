@@ -3,6 +3,7 @@
 //! A worker has a seat, which is unique and names it in claims and commands, and a slot, which is
 //! the id that users see. A replacement shares the slot of a worker that is still leaving.
 
+mod cpu_time;
 mod leaving;
 mod reading;
 mod snapshots;
@@ -51,6 +52,7 @@ struct Worker {
     born: Duration,
     /// Known once it has been ready.
     pid: Option<u32>,
+    cpu: cpu_time::CpuWatch,
     cache: CacheUse,
     spans: Inbox,
     /// Only with a preset.
@@ -103,6 +105,8 @@ pub(super) struct Workers {
     opcache: Arc<Mutex<OpcacheLog>>,
     /// Whether that crew keeps OPcache from restarting.
     pub(super) cache_held_elsewhere: bool,
+    /// The workers that the load needs, while another generation still has that load.
+    pub(super) inherited_demand: usize,
     turnover: Turnover,
     /// The last that was logged.
     standing: Option<Standing>,
@@ -129,6 +133,7 @@ impl Workers {
             starts_seen: 0,
             opcache,
             cache_held_elsewhere: false,
+            inherited_demand: 0,
             turnover: Turnover::default(),
             standing: None,
         }

@@ -13,6 +13,10 @@ use crate::pool::notices::Restart;
 /// A request that has queued this long makes the pool grow. A fork takes about as long.
 const GROW_AFTER: Duration = Duration::from_millis(5);
 
+/// A worker that has had a request within this time counts as needed. The most recently idle one
+/// is woken first, so any surplus stays idle.
+const RECENT_USE: Duration = Duration::from_secs(5);
+
 /// Bounds a generation's memory when many workers are slow to leave. Replacements then wait.
 fn max_processes(max_workers: usize) -> usize {
     2 * max_workers + 16
@@ -21,6 +25,17 @@ fn max_processes(max_workers: usize) -> usize {
 impl Workers {
     fn present(&self) -> usize {
         self.count(|worker| !worker.is_leaving())
+    }
+
+    pub(in crate::pool) fn minimum(&self, turn: &Turn) -> usize {
+        (self.inherited_demand).clamp(turn.rules.min_workers, turn.rules.max_workers)
+    }
+
+    pub(in crate::pool) fn in_use(&self, now: Duration) -> usize {
+        self.count(|worker| {
+            let idle_since = worker.channel.idle_since().map(Duration::from_nanos);
+            !worker.is_leaving() && idle_since.is_none_or(|since| now < since + RECENT_USE)
+        })
     }
 
     /// Starts workers up to the minimum, and beyond it for requests that find all of them busy.
@@ -34,10 +49,8 @@ impl Workers {
         if present >= rules.max_workers {
             return None;
         }
-        let mut wanted = rules
-            .min_workers
-            .saturating_sub(present)
-            .max(usize::from(self.suspect_locks));
+        let mut wanted =
+            (self.minimum(turn).saturating_sub(present)).max(usize::from(self.suspect_locks));
         let mut look_again = None;
         match backlog {
             Some((oldest, demand)) if turn.now >= oldest + GROW_AFTER => {
@@ -145,6 +158,7 @@ impl Workers {
             slot,
             born: turn.now,
             pid: None,
+            cpu: Default::default(),
             spans: Default::default(),
             cache: CacheUse::None,
             standing: None,

@@ -68,22 +68,26 @@ impl Workers {
     }
 
     fn enforce_deadline(&mut self, turn: &Turn, seat: usize) {
-        let Some(worker) = (self.seats[seat].as_ref()).filter(|it| it.state != State::Condemned)
+        let Some(worker) = (self.seats[seat].as_mut()).filter(|it| it.state != State::Condemned)
         else {
             return;
         };
-        let (ticket, deadline) = (worker.channel.running(), worker.channel.deadline());
-        let Some(late) = deadline.and_then(|at| turn.now.checked_sub(Duration::from_nanos(at)))
-        else {
+        let ticket = worker.channel.running();
+        let spent_at =
+            (worker.pid).and_then(|pid| worker.cpu.spent_at(&worker.channel, pid, turn.now));
+        let deadline = worker.channel.deadline().map(Duration::from_nanos);
+        let end = deadline.into_iter().chain(spent_at).min();
+        let Some(late) = end.and_then(|end| turn.now.checked_sub(end)) else {
             return;
         };
+        let worker_id = worker.slot;
         // The second look is for a worker that has just gone on to another request.
         if late >= UNWIND_TIME
             && let Some(ticket) = ticket.filter(|_| ticket == worker.channel.running())
             && let Some(stuck) = turn.flights.lock().give_up_on(self.seat(seat), ticket)
         {
             tracing::warn!(
-                worker_id = worker.slot,
+                worker_id,
                 request_id = stuck.id,
                 method = stuck.method,
                 path = stuck.path,

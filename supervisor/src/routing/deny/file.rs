@@ -1,9 +1,12 @@
 //! `.oxphpdeny`: rules in the style of `.gitignore`, matched against the request's path.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use globset::{GlobSet, GlobSetBuilder};
 
 use super::syntax::{Action, Rule, fold};
@@ -13,6 +16,15 @@ pub const FILE_NAME: &str = ".oxphpdeny";
 
 const MAX_FILE: u64 = 1 << 20;
 const MAX_RULES: usize = 256;
+
+/// What the rules say about a path that they do not simply allow.
+pub enum Verdict {
+    /// By this rule.
+    Deny(String),
+    Entry,
+    /// The path is too deep for the rules, or they cannot be read.
+    Undecidable,
+}
 
 pub struct DenyFile {
     rules: Vec<Rule>,
@@ -72,9 +84,9 @@ impl DenyFile {
         let file = report.check(Self::new(rules).map_err(|error| format!("{name}: {error}")))?;
         let [deny, entry, allow] = file.counts();
         let total = file.rules.len();
-        tracing::info!(
+        (report.notes).push(format!(
             "loaded {total} rules ({deny} deny, {entry} entry, {allow} allow) from {name}"
-        );
+        ));
         for rule in &file.rules {
             tracing::debug!(rule = rule.written, "oxphpdeny rule");
         }
@@ -104,21 +116,28 @@ impl DenyFile {
             .count()
     }
 
+    pub(super) fn verdict(&self, path: &[u8]) -> Option<Verdict> {
+        if self.is_too_deep(path) {
+            return Some(Verdict::Undecidable);
+        }
+        self.rule_for(path).map(|rule| match rule.action {
+            Action::Deny => Verdict::Deny(rule.written.clone()),
+            _ => Verdict::Entry,
+        })
+    }
+
     /// Matching costs segments times bytes, so both are limited.
-    pub fn is_too_deep(&self, path: &str) -> bool {
-        let segments = path
-            .split('/')
-            .filter(|segment| !segment.is_empty())
-            .count();
+    fn is_too_deep(&self, path: &[u8]) -> bool {
+        let segments = (path.split_str("/").filter(|segment| !segment.is_empty())).count();
         (segments > 64 || segments * path.len() > 128 * 1024)
             && self.count(Action::Allow) < self.rules.len()
     }
 
     /// The deny or entry rule that decides `path`, tried on each directory above it and on itself.
-    pub fn rule_for(&self, path: &str) -> Option<&Rule> {
-        let path = path.trim_start_matches('/');
-        let directories = path.match_indices('/').map(|(end, _)| (&path[..end], true));
-        let file = (!path.is_empty() && !path.ends_with('/')).then_some((path, false));
+    pub(super) fn rule_for(&self, path: &[u8]) -> Option<&Rule> {
+        let path = path.strip_prefix(b"/").unwrap_or(path);
+        let directories = path.find_iter("/").map(|end| (&path[..end], true));
+        let file = (!path.is_empty() && !path.ends_with(b"/")).then_some((path, false));
         let mut entry = None;
         for (name, is_directory) in directories.chain(file) {
             match self.last_match(name, is_directory) {
@@ -130,15 +149,15 @@ impl DenyFile {
         entry
     }
 
-    fn last_match(&self, name: &str, is_directory: bool) -> Option<&Rule> {
+    fn last_match(&self, name: &[u8], is_directory: bool) -> Option<&Rule> {
         let last = |matches: &[usize], exact: bool| {
             matches.iter().copied().rfind(|&index| {
                 let rule = &self.rules[index];
                 (rule.action == Action::Allow) == exact && (is_directory || !rule.directories_only)
             })
         };
-        let as_sent = self.globs.matches(name);
-        let folded = (!name.is_ascii()).then(|| self.globs.matches(&*fold(name)));
+        let as_sent = self.globs.matches(OsStr::from_bytes(name));
+        let folded = (!name.is_ascii()).then(|| self.globs.matches(&*fold(&name.to_str_lossy())));
         let index = last(&as_sent, true).max(last(folded.as_ref().unwrap_or(&as_sent), false))?;
         Some(&self.rules[index])
     }

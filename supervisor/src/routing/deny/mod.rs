@@ -1,6 +1,7 @@
 //! Access rules: `.oxphpdeny`, `PHP_DENY_PATHS`, and what a denied request gets.
 
 mod file;
+mod folders;
 mod php_paths;
 mod syntax;
 #[cfg(test)]
@@ -13,14 +14,15 @@ use http::StatusCode;
 use super::path::{CleanPath, is_php};
 use super::root::{Lookup, Root};
 use crate::config::parse;
-pub use file::{DenyFile, FILE_NAME};
+pub use file::{DenyFile, FILE_NAME, Verdict};
+pub use folders::DenyFiles;
 pub use php_paths::PhpDenyPaths;
 pub use syntax::Action;
 
 pub enum Fallback {
     Status(StatusCode),
     /// The URL path of a script inside the root.
-    Script(String),
+    Script(Vec<u8>),
 }
 
 impl Fallback {
@@ -36,11 +38,11 @@ impl Fallback {
             ));
         }
         let script = (CleanPath::parse(written)
-            .filter(|path| Path::new(written).is_absolute() && is_php(path.as_str())))
+            .filter(|path| Path::new(written).is_absolute() && is_php(path.whole())))
         .ok_or_else(|| {
             problem("expected a status from 400 to 599, or a path such as /denied.php")
         })?;
-        let script = script.as_str();
+        let script: &[u8] = script.whole();
         if !matches!(root.look_up(script), Ok(Lookup::File(_))) {
             return Err(problem("no such script inside DOCUMENT_ROOT"));
         }

@@ -1,5 +1,8 @@
 //! `PHP_DENY_PATHS`: scripts that no URL may run.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::config::parse::Parsed;
@@ -62,8 +65,9 @@ impl PhpDenyPaths {
         self.globs.is_match(path.strip_prefix('/').unwrap_or(path))
     }
 
-    pub fn pattern_for(&self, path: &str) -> Option<&str> {
-        let matches = self.globs.matches(path.trim_start_matches('/'));
+    pub fn pattern_for(&self, path: &[u8]) -> Option<&str> {
+        let relative = path.strip_prefix(b"/").unwrap_or(path);
+        let matches = self.globs.matches(OsStr::from_bytes(relative));
         matches.first().map(|&index| self.patterns[index].as_str())
     }
 }

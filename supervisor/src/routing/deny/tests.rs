@@ -122,8 +122,8 @@ fn compare(input: &[u8]) -> Option<Action> {
             .collect()
     };
     let file = DenyFile::new(rules()).unwrap();
-    let decision = file.rule_for(path.as_str()).map(|rule| rule.action);
-    assert_eq!(decision, decide(&rules(), path.as_str()));
+    let decision = file.rule_for(path.whole()).map(|rule| rule.action);
+    assert_eq!(decision, decide(&rules(), &path.whole().to_string()));
     decision
 }
 

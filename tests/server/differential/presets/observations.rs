@@ -1,8 +1,6 @@
 //! The snapshot stops before each kind of observation, and before nothing else.
 
-use std::process::Command;
-
-use test_support::{Endpoint, Redis, Server, program, run};
+use test_support::{Endpoint, Redis, Server};
 
 use super::{compare_boots, for_each_boot};
 use crate::twins::{Stand, Twins, get, post, small_site};
@@ -161,16 +159,7 @@ fn a_function_of_an_unknown_extension_counts_as_observing() {
     let site = small_site("$seen = dice_roll();")
         .fixture("presets")
         .build();
-    let library = site.dir().join("dice.so");
-    let includes = run(Command::new(program("php-config")).arg("--includes"));
-    run(Command::new(program("cc"))
-        .args(["-shared", "-fPIC", "-D_GNU_SOURCE", "-o"])
-        .args([&library, &site.root().join("dice.c")])
-        .args(includes.split_whitespace()));
-    site.write(
-        "../ini/dice.ini",
-        format!("extension = {}", library.display()),
-    );
+    site.add_extension("dice");
     let twins = Twins::start_with(Server::builder(), "laravel", &site);
     Stand::at("/boot.php", "dice_roll", "the outside, through dice_roll()").check(&twins.ours);
     twins.assert_never_repeats(&get("/"));

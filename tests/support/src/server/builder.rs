@@ -10,8 +10,7 @@ use super::{Log, Running, Server, activation};
 use crate::command::SYSTEM_PATH;
 use crate::{Protocol, Site, SiteBuilder};
 
-/// By default: traditional routing, two workers, a free port, an empty site, HTTP/1.1 clients, and
-/// a queue that waits however slow the machine is.
+/// By default: the server's own defaults, a free port, an empty site and HTTP/1.1 clients.
 #[derive(Clone)]
 pub struct ServerBuilder {
     site: SiteBuilder,
@@ -27,15 +26,14 @@ impl ServerBuilder {
         // Cargo runs tests from target/<profile>/deps.
         let test_binary = std::env::current_exe().unwrap();
         let built = test_binary.parent().unwrap().with_file_name("oxphp");
-        let builder = Self {
+        Self {
             site: Site::builder(),
             executable: std::env::var_os("OXPHP_TEST_EXECUTABLE").map_or(built, PathBuf::from),
             args: Vec::new(),
             env: BTreeMap::new(),
             protocol: Protocol::Http1,
             expected_errors: Vec::new(),
-        };
-        builder.workers(2).env("QUEUE_WAIT_TIMEOUT_MS", "60000")
+        }
     }
 
     /// See [`SiteBuilder::fixture`].

@@ -175,6 +175,11 @@ fn start_time(call: &Call) -> Result<Value> {
     }
 }
 
+/// HTTP/2 has no minor version, though `SERVER_PROTOCOL` gives it one.
+fn protocol(name: &[u8]) -> &[u8] {
+    if name == b"HTTP/2.0" { b"HTTP/2" } else { name }
+}
+
 pub(super) fn declare(api: &Declarations) {
     (api.class(&REQUEST).is_final().with_state())
         .method("method(): string", |call| {
@@ -198,10 +203,17 @@ pub(super) fn declare(api: &Declarations) {
                 split_at_first(it.head.target, b'?').map(|(_, query)| query.to_vec())
             })
         })
-        .method("httpProtocol(): string", text(|it| it.head.protocol))
+        .method(
+            "httpProtocol(): string",
+            text(|it| protocol(it.head.protocol)),
+        )
         .method(
             "httpProtocolVersion(): string",
-            text(|it| it.head.protocol.strip_prefix(b"HTTP/").unwrap_or_default()),
+            text(|it| {
+                protocol(it.head.protocol)
+                    .strip_prefix(b"HTTP/")
+                    .unwrap_or_default()
+            }),
         )
         .method(
             "query(?string $key = null, mixed $default = null): mixed",

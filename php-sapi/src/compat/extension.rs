@@ -1,27 +1,17 @@
-//! An extension's globals and request hooks.
+//! A loaded extension and its request hooks.
 
 use crate::engine::host;
 use crate::{ffi, table};
 
-/// A loaded extension, whether it is built in or shared.
+/// It may be built in or shared.
 #[derive(Clone, Copy)]
-pub(crate) struct Extension(pub(super) &'static ffi::zend_module_entry);
+pub(crate) struct Extension(pub(crate) &'static ffi::zend_module_entry);
 
 impl Extension {
     pub(crate) fn find(name: &str) -> Option<Self> {
         host();
         // SAFETY: `host` checked the thread. Extensions are never unloaded.
         unsafe { table::find(&raw const ffi::module_registry, name).map(|entry| Self(&*entry)) }
-    }
-
-    /// `None` unless the extension's globals have the size of `T`.
-    pub(super) fn globals<T>(self) -> Option<*mut T> {
-        (self.0.globals_size == size_of::<T>()).then_some(self.0.globals_ptr.cast())
-    }
-
-    /// For a `T` that has only the first of their fields.
-    pub(super) fn first_globals<T>(self) -> Option<*mut T> {
-        (self.0.globals_size >= size_of::<T>()).then_some(self.0.globals_ptr.cast())
     }
 
     /// # Safety

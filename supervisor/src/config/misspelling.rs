@@ -1,0 +1,26 @@
+//! Variables that were probably meant for the server, and that it would ignore.
+
+/// `None` for a known name, and for one that is more likely the application's own.
+pub(super) fn meant_by<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
+    if known.iter().any(|it| it == name) {
+        return None;
+    }
+    let name = name.to_ascii_uppercase();
+    let distance = |known: &&String| match without_unit(known) == without_unit(&name) {
+        true => 0,
+        false => strsim::damerau_levenshtein(known, &name),
+    };
+    let nearest = known.iter().min_by_key(distance)?;
+    // Short names, such as TMPDIR and TMP_DIR, are close by chance.
+    let tolerated = match nearest.len() {
+        ..8 => 0,
+        8..11 => 1,
+        _ => 2,
+    };
+    (distance(&nearest) <= tolerated).then_some(nearest)
+}
+
+fn without_unit(name: &str) -> &str {
+    let units = ["_SECONDS", "_SECS", "_MS", "_BYTES", "_SIZE", "_MIB", "_MB"];
+    (units.iter().find_map(|unit| name.strip_suffix(unit))).unwrap_or(name)
+}

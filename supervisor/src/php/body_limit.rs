@@ -1,0 +1,87 @@
+//! How large a request's body may be.
+
+use http::StatusCode;
+
+use crate::pool::Entrance;
+use crate::routing::Script;
+
+/// Twice PHP's limit, so that a script gets to tell its user about a slightly larger body.
+fn for_post_max_size(size: u64) -> u64 {
+    match size {
+        0 => u64::MAX,
+        size => size.saturating_mul(2).max(10 << 20),
+    }
+}
+
+pub struct BodyLimit<'a> {
+    bytes: u64,
+    /// What the script's own settings cannot raise.
+    ceiling: u64,
+    path: &'a str,
+    /// With the server's name. They are asked for only when a body outgrows php.ini's limit.
+    own_settings: Option<(&'a Entrance, &'a Script, &'a str)>,
+}
+
+impl<'a> BodyLimit<'a> {
+    /// `configured` is `MAX_BODY_BYTES`.
+    pub fn new(
+        configured: Option<u64>,
+        ceiling: u64,
+        entrance: Option<&Entrance>,
+        path: &'a str,
+    ) -> Self {
+        let ceiling = configured.map_or(ceiling, |limit| limit.min(ceiling));
+        let from_php_ini = for_post_max_size(entrance.map_or(1, |it| it.engine.post_max_size));
+        Self {
+            bytes: configured.unwrap_or(from_php_ini).min(ceiling),
+            ceiling,
+            path,
+            own_settings: None,
+        }
+    }
+
+    /// Lets `.user.ini` files and php.ini's sections raise the limit.
+    pub fn for_script(
+        self,
+        entrance: Option<&'a Entrance>,
+        script: &'a Script,
+        server_name: &'a str,
+    ) -> Self {
+        Self {
+            own_settings: entrance.map(|entrance| (entrance, script, server_name)),
+            ..self
+        }
+    }
+
+    pub async fn admit(&mut self, size: u64) -> Result<(), StatusCode> {
+        match size <= self.bytes {
+            true => Ok(()),
+            // Boxed, to keep the future of every other request small.
+            false => Box::pin(self.raise_to(size)).await,
+        }
+    }
+
+    async fn raise_to(&mut self, size: u64) -> Result<(), StatusCode> {
+        if let Some((entrance, script, host)) = self.own_settings.take()
+            && size <= self.ceiling
+        {
+            let own = entrance.post_max_size(&script.file, host).await;
+            let own = for_post_max_size(own.ok_or(StatusCode::SERVICE_UNAVAILABLE)?);
+            self.bytes = own.clamp(self.bytes, self.ceiling);
+        }
+        if size <= self.bytes {
+            return Ok(());
+        }
+        let setting = match self.bytes == self.ceiling {
+            true => "MAX_BODY_BYTES, or MAX_QUERY_BODY for a QUERY",
+            false => "post_max_size or MAX_BODY_BYTES",
+        };
+        tracing::warn!(
+            path = shm_proto::spans::shorten(self.path.as_bytes(), 512),
+            bytes = size,
+            limit = self.bytes,
+            "Refused a request body that is too large; to accept it, raise {setting}"
+        );
+        Err(StatusCode::PAYLOAD_TOO_LARGE)
+    }
+}
