@@ -14,13 +14,14 @@ use crate::exchange::{Ending, Manner, Received, exchange};
 use crate::link::{Dialer, Link};
 use crate::order::{Order, Session};
 use crate::settings::Settings;
-use crate::stage::HUNG;
+use crate::stage::{HUNG, Mode};
 use crate::tally::Tally;
 use crate::verdict::{Verdict, judge};
 
 const CLIENTS: usize = 10;
 
 pub struct Traffic<'a> {
+    pub mode: Mode,
     pub dialer: Dialer,
     pub settings: &'a Settings,
     pub tally: &'a Mutex<Tally>,
@@ -53,7 +54,12 @@ impl Traffic<'_> {
     async fn client(&self, mut rng: Rng, mut common: Link, stopped: &AtomicBool) {
         let (mut kept_alive, mut session) = (None, Session::new(&mut rng));
         while !stopped.load(Relaxed) {
-            let order = Order::draw(&mut rng, self.settings.largest_size(), &mut session);
+            let order = Order::draw(
+                &mut rng,
+                self.mode,
+                self.settings.largest_size(),
+                &mut session,
+            );
             let manner = Manner::draw(&mut rng, &order);
             let (way, start) = (rng.u8(..20), Instant::now());
             let talk = async {

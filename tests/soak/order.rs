@@ -6,6 +6,7 @@ use fastrand::Rng;
 use hyper::body::Bytes;
 
 use crate::pattern::Token;
+use crate::stage::Mode;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -35,7 +36,7 @@ pub enum Kind {
 }
 
 /// Each kind, how often it is drawn, and its largest size.
-pub const KINDS: [(Kind, usize, usize); 11] = [
+const KINDS: [(Kind, usize, usize); 11] = [
     (Kind::Page, 6, 500 * KIB),
     (Kind::Download, 1, 20 * MIB),
     (Kind::Stream, 2, 5 * MIB),
@@ -48,6 +49,10 @@ pub const KINDS: [(Kind, usize, usize); 11] = [
     (Kind::Coroutines, 1, 100 * KIB),
     (Kind::File, 2, 20 * MIB),
 ];
+
+pub fn kinds(mode: Mode) -> impl Iterator<Item = &'static (Kind, usize, usize)> {
+    (KINDS.iter()).filter(move |row| row.0 != Kind::Task || mode != Mode::Defaults)
+}
 
 /// A client's session, and the text that it has last stored there.
 pub struct Session {
@@ -67,6 +72,7 @@ type Headers = Vec<(String, String)>;
 pub struct Order {
     pub token: Token,
     pub kind: Kind,
+    pub is_traced: bool,
     pub is_sampled: bool,
     pub target: String,
     pub headers: Headers,
@@ -91,13 +97,15 @@ pub fn draw_size(rng: &mut Rng, largest: usize) -> usize {
 }
 
 impl Order {
-    pub fn draw(rng: &mut Rng, limit: usize, session: &mut Session) -> Self {
-        let lots = KINDS.iter().flat_map(|row| std::iter::repeat_n(row, row.1));
+    pub fn draw(rng: &mut Rng, mode: Mode, limit: usize, session: &mut Session) -> Self {
+        let lots = kinds(mode).flat_map(|row| std::iter::repeat_n(row, row.1));
         let &(kind, _, largest) = rng.choice(Vec::from_iter(lots)).unwrap();
-        let (token, is_sampled) = (Token(rng.u64(1..)), rng.u8(..8) == 0);
+        let is_traced = mode != Mode::Defaults;
+        let (token, is_sampled) = (Token(rng.u64(1..)), is_traced && rng.u8(..8) == 0);
         let mut order = Self {
             token,
             kind,
+            is_traced,
             is_sampled,
             target: String::new(),
             headers: Vec::new(),

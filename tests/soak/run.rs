@@ -60,14 +60,14 @@ impl Run<'_> {
         });
     }
 
-    fn calm(&mut self, until_percent: u32, with_overlap: bool) {
+    fn calm(&mut self, until_percent: u32) {
         self.traffic.during(self.rng.fork(), || {
             while self.is_before(until_percent) {
                 self.pass_time(Duration::from_millis(100));
             }
             wait_until("some traffic of every kind", || {
                 let tally = self.traffic.tally.lock().unwrap();
-                tally.is_varied(with_overlap) || !tally.faults.is_empty()
+                tally.is_varied(self.stage.mode) || !tally.faults.is_empty()
             });
         });
     }
@@ -78,6 +78,7 @@ pub fn soak(mode: Mode, settings: &Settings) -> Report {
     let mut run = Run {
         stage: &stage,
         traffic: &Traffic {
+            mode,
             dialer: Dialer::new(&stage),
             settings,
             tally: &tally,
@@ -87,19 +88,22 @@ pub fn soak(mode: Mode, settings: &Settings) -> Report {
         chaos: Chaos::default(),
         traces: Traces::default(),
     };
-    let (mut faults, with_overlap) = (Vec::new(), mode == Mode::Hooks);
+    let mut faults = Vec::new();
 
     run.storm(25, BLOWS.len());
-    run.calm(40, with_overlap);
+    run.calm(40);
     let pool = stage.whole_pool();
     let server = Baseline::take(&stage, &OF_SERVER, settings.judges_memory());
     let workers = Baseline::take(&stage, &OF_WORKERS, settings.judges_memory());
-    run.calm(70, with_overlap);
-    assert_eq!(
-        stage.whole_pool(),
-        pool,
-        "a process was replaced in the calm"
-    );
+    run.calm(70);
+    // The default pool grows and shrinks. A death in it would still show in the log.
+    if mode != Mode::Defaults {
+        assert_eq!(
+            stage.whole_pool(),
+            pool,
+            "a process was replaced in the calm"
+        );
+    }
     let mut vitals = workers.compare(&stage, &mut faults);
     run.storm(98, 2);
     vitals.extend(server.compare(&stage, &mut faults));

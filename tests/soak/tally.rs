@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use crate::exchange::{Manner, Received};
 use crate::losses::Loss;
-use crate::order::{KINDS, Kind, Order};
+use crate::order::{Kind, Order, kinds};
 use crate::pattern::Token;
+use crate::stage::Mode;
 use crate::verdict::{Verdict, header};
 
 #[derive(Default)]
@@ -55,10 +56,10 @@ impl Tally {
     }
 
     /// Whether the traffic has had some of everything, however slow the machine is.
-    pub fn is_varied(&self, with_overlap: bool) -> bool {
-        let counts = [self.slow, self.left, self.compressed, self.sampled.len()];
-        self.kinds.len() == KINDS.len()
-            && !counts.contains(&0)
-            && (self.overlapped > 0 || !with_overlap)
+    pub fn is_varied(&self, mode: Mode) -> bool {
+        self.kinds.len() == kinds(mode).count()
+            && ![self.slow, self.left, self.compressed].contains(&0)
+            && (!self.sampled.is_empty() || mode == Mode::Defaults)
+            && (self.overlapped > 0 || mode != Mode::Hooks)
     }
 }

@@ -64,7 +64,7 @@ pub fn judge(order: &Order, received: &Received) -> Verdict {
 
 fn compare_headers(order: &Order, head: &Parts) -> Result<(), String> {
     let (token, trace) = (order.token, header(head, "traceparent"));
-    if !trace.starts_with(&format!("00-{token}{token}-")) {
+    if trace.starts_with(&format!("00-{token}{token}-")) != order.is_traced {
         return Err(format!("the trace {trace}"));
     }
     let expected = &order.expected.headers;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use test_support::{Endpoint, Process, wait_until};
 
-use crate::stage::{HUNG, Stage};
+use crate::stage::{HUNG, Mode, Stage};
 
 /// A process opens a few descriptors only when it first needs them, such as for tasks.
 const SPARE_DESCRIPTORS: u64 = 6;
@@ -59,12 +59,12 @@ pub const OF_WORKERS: [Gauge; 3] = [
     Gauge {
         name: "workers, MB",
         unit: Unit::Bytes { spare: 8 << 20 },
-        read: |_, (_, workers)| workers.iter().map(|it| it.anonymous_rss()).collect(),
+        read: |stage, pool| of_workers(stage, pool, Process::anonymous_rss),
     },
     Gauge {
         name: "workers, fds",
         unit: DESCRIPTORS,
-        read: |_, (_, workers)| workers.iter().map(|it| it.descriptors() as u64).collect(),
+        read: |stage, pool| of_workers(stage, pool, |it| it.descriptors() as u64),
     },
     Gauge {
         name: "temporary files",
@@ -72,6 +72,14 @@ pub const OF_WORKERS: [Gauge; 3] = [
         read: |stage, _| vec![fs::read_dir(stage.server.site().tmp()).unwrap().count() as u64],
     },
 ];
+
+/// Where workers come and go, the highest figure stands for all.
+fn of_workers(stage: &Stage, (_, workers): &Pool, read: fn(Process) -> u64) -> Vec<u64> {
+    match stage.mode {
+        Mode::Defaults => Vec::from_iter(stage.whole_pool().1.into_iter().map(read).max()),
+        _ => workers.iter().copied().map(read).collect(),
+    }
+}
 
 /// The lowest figures that a gauge has shown during one rest.
 pub struct Reading {
@@ -93,7 +101,10 @@ fn watch(
         "async_tasks_in_flight",
     ] {
         wait_until(&format!("{series} to be 0"), || {
-            stage.server.metric(&format!("oxphp_{series}")) == 0
+            match stage.server.find_metric(&format!("oxphp_{series}")) {
+                None => stage.mode == Mode::Defaults && series.starts_with("async"),
+                Some(value) => value == 0.0,
+            }
         });
     }
     let (pool, start) = (stage.whole_pool(), Instant::now());

@@ -149,7 +149,6 @@ impl Contender {
         let ours = |executor| {
             let mut builder = Server::builder()
                 .executable(oxphp)
-                .env("QUEUE_WAIT_TIMEOUT_MS", "")
                 .protocol(options.protocol)
                 .workers(workers.php)
                 .env("TOKIO_WORKERS", workers.http.to_string())

@@ -48,8 +48,6 @@ impl Trial<'_> {
             .env("ENTRY_FILE", "io.php")
             .env("WORKER_MAX_CONCURRENCY", CONNECTIONS.to_string())
             .env("QUEUE_CAPACITY", CONNECTIONS.to_string())
-            // nginx would not shed load either.
-            .env("QUEUE_WAIT_TIMEOUT_MS", "30000")
             .env("TOKIO_WORKERS", "1")
             .workers(1)
             .start_on(&self.stage.site);

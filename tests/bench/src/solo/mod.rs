@@ -87,6 +87,6 @@ impl Solo {
     pub fn measure(&self, settings: &Settings) -> Vec<Finding> {
         allow_many_connections();
         let builder = Server::builder().executable(&settings.oxphp).workers(2);
-        (self.run)(builder.env("QUEUE_WAIT_TIMEOUT_MS", ""), settings)
+        (self.run)(builder, settings)
     }
 }

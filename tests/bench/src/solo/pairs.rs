@@ -25,7 +25,7 @@ impl Comparison {
         let round = |_| {
             let servers = off_and_on.map(|it| {
                 // A first, slow second must not void a run.
-                let builder = it.clone().env("QUEUE_WAIT_TIMEOUT_MS", "30000");
+                let builder = it.clone();
                 builder.start_ready(&stage.site)
             });
             let internal = servers[1].internal();
