@@ -61,6 +61,7 @@ pub(crate) unsafe fn bail_out() {
 pub struct Settings {
     pub php_version: &'static str,
     pub post_max_size: u64,
+    pub has_host_sections: bool,
     pub opcache_force_restart_timeout: u64,
 }
 
@@ -135,6 +136,8 @@ impl Engine {
         };
         Settings {
             php_version: version.ok().and_then(Result::ok).unwrap_or_default(),
+            // SAFETY: as above.
+            has_host_sections: unsafe { ffi::php_ini_has_per_host_config() } != 0,
             post_max_size: post_max_size.try_into().unwrap_or(0),
             opcache_force_restart_timeout: restart_timeout.try_into().unwrap_or(0),
         }

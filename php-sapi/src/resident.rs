@@ -41,7 +41,7 @@ impl Request {
     ///
     /// # Safety
     /// The engine must be blank and contain fatal errors.
-    pub unsafe fn begin(info: &RequestInfo) -> Self {
+    pub unsafe fn begin(info: &RequestInfo, is_alone: bool) -> Self {
         host();
         let mut request = Self {
             strings: SPARE_STRINGS.take(),
@@ -67,8 +67,9 @@ impl Request {
                     ffi::sapi_activate();
                     crate::opcache::advance_clock();
                     ffi::ox_start_output();
-                    // Sessions record an upload's progress only while this is off.
-                    global!(core_globals.modules_activated) = false;
+                    // Sessions record an upload's progress only while this is off. That takes the
+                    // session's lock, which a parked request could hold and not give back here.
+                    global!(core_globals.modules_activated) = !is_alone;
                     Superglobals::build();
                     extensions().for_each(|extension| extension.begin_request());
                 });

@@ -141,6 +141,8 @@ pub struct EngineInfo {
     pub php_version: String,
     /// 0 means no limit.
     pub post_max_size: u64,
+    /// Whether php.ini has a `[HOST=]` section.
+    pub has_host_sections: bool,
     /// `opcache.force_restart_timeout` in seconds; 0 means never.
     pub opcache_restart_patience: u64,
     /// How many built-in functions APM has wrapped.

@@ -65,6 +65,7 @@ fn run() -> Result<()> {
     host::tell_supervisor(&Event::Booted(EngineInfo {
         php_version: settings.php_version.into(),
         post_max_size: settings.post_max_size,
+        has_host_sections: settings.has_host_sections,
         opcache_restart_patience: settings.opcache_force_restart_timeout,
         apm_hooks: crate::apm::hook_count(),
         runtime_hooks: crate::hooks::installed(),

@@ -4,14 +4,16 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, fork};
+use nix::unistd::{ForkResult, alarm, fork};
 use php_sapi::{Engine, RequestInfo};
 use shm_proto::control::{Boot, Resident};
 use shm_proto::socket::Socket;
 
 use crate::{host, resident};
+
+const MAX_SECONDS: u32 = 5;
 
 /// `post_max_size`, and the name of any setting that adds a file to the script.
 type Found = (u64, Option<String>);
@@ -20,6 +22,8 @@ fn read(engine: &Engine, request: &RequestInfo) -> Option<Found> {
     let (ours, theirs) = Socket::pair().ok()?;
     // SAFETY: the prototype has one thread, so the child inherits no lock that is held.
     let ForkResult::Parent { child } = (unsafe { fork() }).ok()? else {
+        // The prototype waits for it, whatever the file system does.
+        alarm::set(MAX_SECONDS);
         // SAFETY: this process ends without a further use of the original.
         let engine = unsafe { std::ptr::read(engine) };
         if let Ok(it) = engine.into_settings_of(request) {
@@ -49,7 +53,8 @@ pub(crate) fn post_max_size(
 
 /// A file that is meant to run with each request, perhaps as its guard, would run once per worker.
 pub(crate) fn check_bootstrap(engine: &Engine, boot: &Boot, bootstrap: &Resident) -> Result<()> {
-    if let Some((_, Some(setting))) = read(engine, &resident::script_info(boot, bootstrap)) {
+    let found = read(engine, &resident::script_info(boot, bootstrap));
+    if let (_, Some(setting)) = found.context("Cannot read the settings of the bootstrap")? {
         bail!(
             "{setting} is set, but in worker mode that file would run once for each worker and not \
              for each request. Require it in the handler or in the bootstrap, and empty the setting"

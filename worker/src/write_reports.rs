@@ -73,7 +73,7 @@ macro_rules! reporting {
                 $($(report(address, Write::Upcoming, $changed);)+)?
                 $(report(address, Write::Upcoming, $opened);)?
                 let result = original($($argument),*);
-                $(if result != $failure {
+                $(if result as isize != $failure {
                     report(address, Write::Opened, $opened);
                 })?
                 result
@@ -86,8 +86,8 @@ macro_rules! reporting {
 reporting! {
     open(path: Text, flags: c_int, mode: mode_t) -> c_int, opens path if flags_write(flags), failing with -1;
     open64(path: Text, flags: c_int, mode: mode_t) -> c_int, opens path if flags_write(flags), failing with -1;
-    fopen(path: Text, mode: Text) -> *mut c_void, opens path if mode_writes(mode), failing with std::ptr::null_mut();
-    fopen64(path: Text, mode: Text) -> *mut c_void, opens path if mode_writes(mode), failing with std::ptr::null_mut();
+    fopen(path: Text, mode: Text) -> *mut c_void, opens path if mode_writes(mode), failing with 0;
+    fopen64(path: Text, mode: Text) -> *mut c_void, opens path if mode_writes(mode), failing with 0;
     mkstemp(path: *mut c_char) -> c_int, opens path if true, failing with -1;
     mkstemp64(path: *mut c_char) -> c_int, opens path if true, failing with -1;
     rename(old: Text, new: Text) -> c_int, changes old new;

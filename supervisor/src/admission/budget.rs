@@ -49,27 +49,30 @@ impl WaitBudget {
         self.patience = self.patience.max(age);
     }
 
-    /// Returns whether the budget has shrunk.
+    /// Returns whether the pool works mostly for nobody, and so the queued requests must be held to
+    /// the new budget too. A few clients that leave early are no reason to refuse those that stay.
     pub fn look(&mut self, queue_is_empty: bool) -> bool {
         let wasteful = self.abandoned > 0 && 4 * self.abandoned >= self.started;
-        let before = self.current;
+        let futile = !queue_is_empty && 2 * self.abandoned > self.started;
         self.current = match queue_is_empty {
             false if self.started < MIN_SAMPLE => return false,
-            false if wasteful => self.halved(),
+            // Halves that no departed client has waited for would change nothing.
+            false if futile => self.halved_to(self.patience),
+            false if wasteful => self.halved_to(Duration::MAX),
             true if !wasteful => (self.current + self.ceiling / 8).min(self.ceiling),
             _ => self.current,
         };
         (self.started, self.abandoned, self.patience) = (0, 0, Duration::ZERO);
-        self.current < before
+        futile
     }
 
-    /// Skips the halves that no departed client has waited for, since they would change nothing.
-    fn halved(&self) -> Duration {
+    /// Halves at least once.
+    fn halved_to(&self, limit: Duration) -> Duration {
         let floor = (self.ceiling / 64)
             .max(Duration::from_millis(10))
             .min(self.ceiling);
         let mut half = self.current / 2;
-        while half > self.patience {
+        while half > limit {
             half /= 2;
         }
         half.max(floor)
@@ -112,12 +115,12 @@ mod tests {
     }
 
     #[test]
-    fn one_look_brings_it_below_the_patience_of_the_clients() {
-        let mut budget = budget(30_000);
-        for age_ms in [1500, 2000] {
-            budget.count_abandoned(Duration::from_millis(age_ms));
+    fn one_look_brings_it_below_the_patience_of_the_clients_if_most_have_left() {
+        for (departed, expected) in [(5, 1_875_000), (2, 15_000_000)] {
+            let mut budget = budget(30_000);
+            (0..departed).for_each(|_| budget.count_abandoned(Duration::from_secs(2)));
+            assert_eq!(look(&mut budget, false, 8, 0), expected);
         }
-        assert_eq!(look(&mut budget, false, 8, 0), 1_875_000);
     }
 
     #[test]

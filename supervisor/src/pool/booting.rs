@@ -106,6 +106,7 @@ impl Pool {
             pool: self.clone(),
             generation: id,
             engine,
+            post_max_sizes: Default::default(),
             _in_use: in_use,
         })
     }

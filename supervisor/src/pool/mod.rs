@@ -11,10 +11,10 @@ mod lookout;
 mod notices;
 mod prototype;
 mod rules;
+mod script_settings;
 mod status;
 mod workers;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -22,12 +22,12 @@ use std::time::Duration;
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use shm_proto::Bell;
-use shm_proto::control::{Boot, Command, EngineInfo};
+use shm_proto::control::{Boot, EngineInfo};
 use shm_proto::queue::MAX_SLOTS;
 use shm_proto::shared::Heap;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::TaskTracker;
 
 use crate::admission::{Admission, Limits};
@@ -43,8 +43,6 @@ use generation::{Generation, Phase};
 use rules::Rules;
 pub use status::{Health, Status};
 pub use workers::{UNWIND_TIME, WorkerStatus};
-
-const ANSWER_TIME: Duration = Duration::from_secs(30);
 
 /// The clock that the workers read too.
 fn now() -> Duration {
@@ -76,6 +74,7 @@ pub struct Entrance {
     pool: Arc<Pool>,
     generation: u64,
     pub engine: EngineInfo,
+    post_max_sizes: script_settings::Known,
     _in_use: Arc<()>,
 }
 
@@ -235,26 +234,6 @@ impl Entrance {
     pub fn desk(&self) -> Option<Desk> {
         let generations = self.pool.generations.lock();
         (generations.iter().find(|it| it.id == self.generation))?.desk(&self.pool)
-    }
-
-    /// The setting as it is for this script. `None` if the prototype cannot tell.
-    pub async fn post_max_size(&self, script: &Path, server_name: &str) -> Option<u64> {
-        let (answer, answered) = oneshot::channel();
-        let question = Command::ReadPostMaxSize {
-            script_filename: script.into(),
-            server_name: server_name.into(),
-        };
-        let asking = async {
-            let turn = self.pool.questions.clone().acquire_owned().await.ok()?;
-            (self.pool.generations.lock().iter_mut())
-                .find(|it| it.id == self.generation)?
-                .prototype
-                .as_mut()?
-                .ask(question, answer, turn);
-            self.pool.dispatcher.wake();
-            answered.await.ok()?
-        };
-        tokio::time::timeout(ANSWER_TIME, asking).await.ok()?
     }
 
     pub fn submit(&self, request: Submission) -> Result<Call, Failure> {

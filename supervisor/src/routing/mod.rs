@@ -25,6 +25,8 @@ pub use root::{Found, Root};
 pub use setup::directory;
 
 const NOT_FOUND: StatusCode = StatusCode::NOT_FOUND;
+/// Each segment that ends in `.php` may be the script, and costs a look at the rules.
+const MAX_SCRIPT_SPLITS: usize = 64;
 
 #[derive(Clone)]
 pub enum Route {
@@ -116,6 +118,11 @@ impl Router {
     /// The rules come before any look at the file, so that a denial does not show whether it exists.
     fn route_by_rules(&self, path: &CleanPath) -> Routed {
         let whole: &[u8] = path.whole();
+        if matches!(self.mode, Mode::Traditional)
+            && path.script_splits().nth(MAX_SCRIPT_SPLITS).is_some()
+        {
+            return Err(NOT_FOUND);
+        }
         let verdict = self.deny_files.verdict(whole);
         let to_entry = matches!(verdict, Some(Verdict::Entry));
         let scripts = path.script_splits().filter(|(_, info)| !info.is_empty());

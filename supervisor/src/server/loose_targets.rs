@@ -37,7 +37,7 @@ impl RequestLine {
         for byte in bytes {
             self.stage = match (self.stage, *byte) {
                 (Stage::Method, b' ') => Stage::Target(0),
-                (Stage::Method, b'A'..=b'Z' | b'-' | b'\r' | b'\n') => Stage::Method,
+                (Stage::Method, b'A'..=b'Z' | b'-') => Stage::Method,
                 (Stage::Target(0), b'/') => Stage::Target(1),
                 (Stage::Target(offset @ 1..), b'!'..) => {
                     if is_refused(*byte) || !self.tail.is_empty() {

@@ -21,6 +21,8 @@ const QUIET_TIME: Duration = Duration::from_millis(100);
 const REPORT_DELAY: Duration = Duration::from_millis(100);
 /// How long PHP may take over a change that it has announced.
 const WRITE_TIME: Duration = Duration::from_secs(1);
+/// How long it may take until a new folder is watched.
+const WATCH_TIME: Duration = Duration::from_millis(50);
 const MAX_FILES: NonZeroUsize = NonZeroUsize::new(1 << 16).unwrap();
 
 struct Written {
@@ -53,9 +55,13 @@ impl OwnWrites {
     }
 
     fn note(&self, write: Write, path: PathBuf) {
+        // A folder this new may not be watched yet, so the file's closing could go unseen.
+        let age = path
+            .parent()
+            .and_then(|it| it.metadata().ok()?.created().ok()?.elapsed().ok());
+        let stays_open = write == Write::Opened && age.is_none_or(|age| age > WATCH_TIME);
         let mut files = self.0.lock();
-        let open =
-            files.get(&path).map_or(0, |file| file.open) + usize::from(write == Write::Opened);
+        let open = files.get(&path).map_or(0, |file| file.open) + usize::from(stays_open);
         let reported = Instant::now();
         files.put(path, Written { reported, open });
     }

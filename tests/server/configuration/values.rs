@@ -53,8 +53,8 @@ pub const REFUSED: &[(&str, &[&str])] = &[
     ("COMPRESSION_BROTLI_LEVEL", &["12"]),
     ("COMPRESSION_ZSTD_LEVEL", &["20", "-7"]),
     ("COMPRESSION_GZIP_LEVEL", &["10"]),
-    ("MAX_QUERY_BODY", &["512k"]),
-    ("MAX_BODY_BYTES", &["10M"]),
+    ("MAX_QUERY_BODY", &["-512k"]),
+    ("MAX_BODY_BYTES", &["10 megs"]),
     (
         "ACCEL_REDIRECT_ROOT",
         &["no-such-folder", "lib/helpers.php"],

@@ -162,3 +162,20 @@ fn a_preset_steps_back_to_classic_mode_for_a_debugger() {
     assert_debugs_on_demand(&server, &ide, "/");
     server.wait_for_log("Xdebug must see each request");
 }
+
+#[test]
+fn an_upload_with_progress_does_not_block_the_request_that_holds_its_session() {
+    let handler = "session_start(); isset($_GET['hold']) && park_at_gate('held'); echo 'done';";
+    let builder = Server::builder().workers(1).worker(handler).with_internal();
+    let server = builder.ini("session.upload_progress.enabled = 1").start();
+    let visit = |target| server.request(target).header("Cookie: PHPSESSID=visitor");
+    let holder = visit("/?hold").spawn();
+    server.site().wait_for_arrival("held");
+    let upload = visit("/").part("PHP_SESSION_UPLOAD_PROGRESS", "photo");
+    let upload = upload
+        .upload("file", &server.site().write("../photo", "x"))
+        .spawn();
+    server.wait_for_metric("oxphp_worker_request_fibers_active{worker=\"0\"}", 2);
+    server.site().open_gate("held");
+    assert_eq!([holder, upload].map(|it| it.finish().text()), ["done"; 2]);
+}

@@ -65,7 +65,7 @@ fn dashboard_queries() -> Vec<String> {
     (all("expr", &dashboard).into_iter().chain(variables))
         .map(|query| {
             (query.replace("$__rate_interval", "1m"))
-                .replace("$job", "oxphp")
+                .replace("$job", "kubernetes-pods")
                 .replace("$instance", ".+")
         })
         .collect()

@@ -8,7 +8,7 @@ use super::{debugging, health, serving};
 use crate::coroutine::Tree;
 use crate::host::{self, with_exchange};
 use crate::request::{Exchange, with_info};
-use crate::{api, claims, profiler, shared, snapshot};
+use crate::{api, claims, profiler, scheduler, shared, snapshot};
 
 /// Leaves the last frame to the caller. With `keep_input`, the superglobals outlive the request.
 pub(super) fn run(handler: &Value, keep_input: bool) {
@@ -16,8 +16,11 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
         .expect("only a worker takes requests");
     let encoded = encoded.unwrap_or_default();
     let decoded = shm_proto::request::Request::decode(&encoded).unwrap_or_default();
+    let is_alone = !scheduler::has_several_tasks();
     // SAFETY: a request's task starts with the engine blank, inside the loop, which contains errors.
-    let mut request = with_info(&decoded, boot, |info| unsafe { Request::begin(info) });
+    let mut request = with_info(&decoded, boot, |info| unsafe {
+        Request::begin(info, is_alone)
+    });
     drop(encoded);
     request.note(guard::run(serving::sample_opcache));
     let restores = snapshot::is_enabled();

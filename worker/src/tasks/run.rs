@@ -39,7 +39,7 @@ pub(crate) fn run() {
     let task = Dispatch::decode(&body).expect("the dispatcher runs this executable");
     SOURCES.with_borrow_mut(|all| all.insert(scheduler::current(), task.sources.into()));
     // SAFETY: a task starts with the engine blank, inside the loop, which contains errors.
-    let mut request = unsafe { Request::begin(&RequestInfo::default()) };
+    let mut request = unsafe { Request::begin(&RequestInfo::default(), false) };
     request.note(guard::run(resident::sample_opcache));
 
     let tree = Tree::of_running_request();

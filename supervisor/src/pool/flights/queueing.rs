@@ -198,8 +198,7 @@ impl Flights {
         }
     }
 
-    /// A shorter budget holds for the queued requests too, or the pool would go on working for
-    /// nobody until it had got through them. Those with effects are worth running even then.
+    /// Requests with effects keep their deadline, since they are worth running without a client.
     pub(in crate::pool) fn adapt_budget(&mut self, now: Duration) {
         if self.admission.budget.look(self.admission.queued == 0) {
             let budget = self.admission.budget.current();

@@ -27,7 +27,8 @@ enum Folder {
     WithRules {
         /// `None` if the file has an error, which closes the folder.
         file: Option<Arc<DenyFile>>,
-        changed: (i64, i64),
+        /// Its time of change and its size.
+        changed: (i64, i64, u64),
     },
 }
 
@@ -88,9 +89,17 @@ impl DenyFiles {
         }
         let path = directory.join(FILE_NAME);
         let status = path.metadata().or_else(|_| path.symlink_metadata());
-        let folder = match (status.map(|it| (it.ctime(), it.ctime_nsec())), known) {
+        let changed = status.map(|it| (it.ctime(), it.ctime_nsec(), it.len()));
+        let folder = match (changed, known) {
             (Err(_), _) => Folder::WithoutRules,
-            (Ok(now), Some(same @ Folder::WithRules { changed, .. })) if now == changed => same,
+            (Ok(now), Some(Folder::WithRules { file, changed })) if now == changed => {
+                // The error may have been the system's. It has been reported.
+                let again = || self.load(&path, Some(&mut Report::default())).map(Arc::new);
+                Folder::WithRules {
+                    file: file.or_else(again),
+                    changed,
+                }
+            }
             (Ok(changed), _) => Folder::WithRules {
                 file: self.load(&path, report).map(Arc::new),
                 changed,

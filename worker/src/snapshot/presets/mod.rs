@@ -38,7 +38,7 @@ enum Lapse {
     /// None could be taken, as the supervisor has been told.
     Impossible,
     /// The request has found that a snapshot of this age is out of date.
-    Outdated(InFlight, Duration),
+    Outdated(Box<InFlight>, Duration),
 }
 
 /// Serves requests until this process must end.
@@ -61,7 +61,7 @@ pub(crate) fn serve(mut engine: Engine, boot: &'static Boot, settings: Settings)
             Lapse::Closed => false,
             Lapse::Impossible => begin_next(),
             Lapse::Outdated(request, _) => {
-                with_exchange(|it| it.switch_to(Some(request))).is_some()
+                with_exchange(|it| it.switch_to(Some(*request))).is_some()
             }
         };
         while has_request {
@@ -131,7 +131,9 @@ fn serve_from_snapshot(
         }
         if checks.find_change() {
             let request = with_exchange(|exchange| exchange.switch_to(None)).flatten();
-            return Ok(request.map_or(Lapse::Closed, |it| Lapse::Outdated(it, taken.elapsed())));
+            return Ok(request.map_or(Lapse::Closed, |it| {
+                Lapse::Outdated(Box::new(it), taken.elapsed())
+            }));
         }
         script.serve();
         let has_lessons = warmth.learn();
