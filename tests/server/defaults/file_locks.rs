@@ -1,14 +1,22 @@
 //! No file lock outlives the request that took it.
 
-use std::fs::File;
+use std::process::Command;
 
-use test_support::{Endpoint, Server};
+use test_support::{Endpoint, Server, program};
 
 use crate::scenes::{php, running};
 
 fn is_locked(server: &Server, path: &str) -> bool {
-    let file = File::open(server.site().dir().join(path)).unwrap();
-    file.try_lock().is_err()
+    let mut attempt = Command::new(program("flock"));
+    attempt.args(["--nonblock", "--conflict-exit-code=7"]);
+    let status = attempt
+        .arg(server.site().dir().join(path))
+        .arg("true")
+        .status();
+    match status.unwrap().code() {
+        Some(code @ (0 | 7)) => code == 7,
+        other => panic!("flock ended with {other:?}"),
+    }
 }
 
 /// As Symfony's strict handler does.

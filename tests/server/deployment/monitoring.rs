@@ -193,10 +193,7 @@ fn faults_raise_their_alerts() {
     assert!(!rules.is_empty());
     for rule in rules {
         prometheus.query(&rule);
-        for selector in selectors(&rule)
-            .into_iter()
-            .filter(|it| !it.starts_with("up{"))
-        {
+        for selector in selectors(&rule).filter(|it| !it.starts_with("up{")) {
             assert!(!prometheus.query(selector).is_empty(), "no {selector}");
         }
     }
