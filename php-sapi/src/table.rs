@@ -1,7 +1,20 @@
 //! Reading the engine's own hash tables of pointers, which have string keys.
 
+use std::ffi::{c_int, c_void};
+
 use crate::engine::{global, host};
 use crate::ffi;
+
+/// An ini setting, and what the engine calls when that changes.
+pub(crate) type Entry = *mut ffi::zend_ini_entry;
+pub(crate) type OnModify = unsafe extern "C" fn(
+    Entry,
+    *mut ffi::zend_string,
+    *mut c_void,
+    *mut c_void,
+    *mut c_void,
+    c_int,
+) -> c_int;
 
 /// `key` is a name in lower case, or the key under which a class waits for its declaration.
 pub(crate) fn find_class(key: &[u8]) -> Option<*mut ffi::zend_class_entry> {

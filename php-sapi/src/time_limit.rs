@@ -4,17 +4,8 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
 use crate::engine::{global, host};
+use crate::table::{Entry, OnModify};
 use crate::{TimeLimit, ffi, state, table};
-
-type Entry = *mut ffi::zend_ini_entry;
-type OnModify = unsafe extern "C" fn(
-    Entry,
-    *mut ffi::zend_string,
-    *mut c_void,
-    *mut c_void,
-    *mut c_void,
-    c_int,
-) -> c_int;
 
 thread_local! {
     /// The setting, and the engine's handler for it.

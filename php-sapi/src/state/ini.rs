@@ -6,18 +6,9 @@ use std::ffi::{c_int, c_void};
 
 use super::Part;
 use crate::engine::global;
+use crate::table::{Entry, OnModify};
 use crate::wrap::Wrapping;
 use crate::{ffi, table};
-
-type Entry = *mut ffi::zend_ini_entry;
-type OnModify = unsafe extern "C" fn(
-    Entry,
-    *mut ffi::zend_string,
-    *mut c_void,
-    *mut c_void,
-    *mut c_void,
-    c_int,
-) -> c_int;
 
 thread_local! {
     /// How many requests that are not running have each `memory_limit`.

@@ -19,7 +19,7 @@ pub(super) fn describe(file: &File, flags: OFlag) -> Option<String> {
     if is_standard_stream(file) || kind.is_dir() || kind.is_char_device() {
         None
     } else if kind.is_socket() {
-        (!is_log_socket(file)).then(|| describe_socket(file))
+        (!is_log_socket(file) && !is_debuggers(file)).then(|| describe_socket(file))
     } else if kind.is_fifo() {
         Some(format!("a pipe ({target})"))
     } else if kind.is_file() && !target.to_string().starts_with("anon_inode:") {
@@ -57,6 +57,12 @@ fn is_log_socket(socket: &File) -> bool {
         getsockopt(socket, sockopt::SockType) == Ok(SockType::Datagram) && own.is_unnamed();
     peer.path()
         .is_some_and(|path| one_way || path == std::path::Path::new("/dev/log"))
+}
+
+/// Xdebug listens for commands from 3.3 on, and ends each conversation before the script goes on.
+fn is_debuggers(socket: &File) -> bool {
+    getsockname::<UnixAddr>(socket.as_raw_fd())
+        .is_ok_and(|own| (own.as_abstract()).is_some_and(|name| name.starts_with(b"xdebug-ctrl.")))
 }
 
 fn describe_socket(socket: &File) -> String {
