@@ -1,12 +1,18 @@
 # Each target first installs what it needs and this Debian or Ubuntu machine lacks.
 
-BUILD_PACKAGES := build-essential libclang-dev libphp-embed php-cli php-dev php-opcache
-TEST_PACKAGES := curl libapache2-mod-php mariadb-client mariadb-server-core nghttp2-client \
-	nginx-light openssl php-apcu php-curl php-fpm php-gd php-intl php-laravel-framework \
-	php-mbstring php-mysql php-sqlite3 php-symfony-framework-bundle php-symfony-twig-bundle \
-	php-symfony-yaml php-xml prometheus strace systemd wordpress wordpress-theme-twentytwentythree
-TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle php-memcached php-pgsql php-redis \
-	postgresql redis-server
+# A version such as 8.5, where the distribution has several: make run PHP=8.5
+PHP :=
+ifneq ($(PHP),)
+export PHP_CONFIG := php-config$(PHP)
+endif
+
+BUILD_PACKAGES := build-essential libclang-dev libphp$(PHP)-embed php$(PHP)-dev
+TEST_PACKAGES := libapache2-mod-php$(PHP) \
+	$(addprefix php$(PHP)-,curl fpm gd intl mbstring mysql pgsql sqlite3 xml)
+TEST_PACKAGES += curl mariadb-client mariadb-server-core nghttp2-client nginx-light openssl \
+	php-laravel-framework php-symfony-framework-bundle php-symfony-twig-bundle php-symfony-yaml \
+	prometheus strace systemd wordpress wordpress-theme-twentytwentythree
+TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle postgresql redis-server
 TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-mime php-symfony-runtime php-symfony-security-bundle
 TEST_PACKAGES += composer php-monolog php-symfony-messenger php-symfony-redis-messenger
 TEST_PACKAGES += chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
@@ -49,8 +55,9 @@ test-php84: tree-deps
 	tests/on-debian trixie make test
 
 # The same in Debian unstable, which has the current Laravel, Symfony and WordPress.
+# make test-current [PHP=8.5]
 test-current: tree-deps
-	tests/on-debian sid make test
+	tests/on-debian sid make test PHP=$(PHP)
 
 # make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4] [CHART=docs/performance.svg]
 bench: bench-deps release
@@ -58,7 +65,7 @@ bench: bench-deps release
 
 # `make bench` in Debian unstable. Needs root.
 bench-current: tree-deps
-	tests/on-debian sid make bench ONLY='$(ONLY)' ROUNDS=$(ROUNDS) DURATION=$(DURATION)
+	tests/on-debian sid make bench PHP=$(PHP) ONLY='$(ONLY)' ROUNDS=$(ROUNDS) DURATION=$(DURATION)
 
 # Needs root, and no Docker engine.
 check-dockerfile:
@@ -85,7 +92,7 @@ build-deps:
 test-deps: build-deps
 	@.ci/install-packages $(TEST_PACKAGES)
 	@.ci/install-speedscope
-	@.ci/unpack-xdebug
+	@.ci/install-extensions
 
 bench-deps: test-deps
 	@.ci/install-packages $(BENCH_PACKAGES)

@@ -24,6 +24,11 @@ fn main() {
     println!("cargo:rerun-if-changed=build.rs");
     // For the tests of what only a newer PHP has.
     php_config::declare_version();
+    // The loader does not look under every prefix, and knows /usr/local only after ldconfig.
+    let prefix = php_config::php_config("--prefix");
+    if prefix != "/usr" {
+        println!("cargo:rustc-link-arg-bin=oxphp-worker=-Wl,-rpath,{prefix}/lib");
+    }
     for name in STAND_INS.iter().flat_map(|names| names.split(' ')) {
         println!("cargo:rustc-link-arg-bin=oxphp-worker=-Wl,--export-dynamic-symbol={name}");
     }

@@ -1,26 +1,32 @@
 mod php_config;
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use php_config::{REMEDY, php_config};
 
+const COMPAT: &str = "src/compat";
+
 fn main() {
     println!("cargo:rerun-if-changed=shim");
+    println!("cargo:rerun-if-changed={COMPAT}");
     php_config::declare_version();
     let includes = php_config("--includes");
-    let flags = || includes.split_whitespace().chain(["-D_GNU_SOURCE"]);
+    let flags = || {
+        includes
+            .split_whitespace()
+            .chain(["-D_GNU_SOURCE", "-Isrc/compat"])
+    };
 
     cc::Build::new()
-        .files(sources())
+        .files(files_in("shim", "c").chain(files_in(COMPAT, "c")))
         .flags(flags())
         .flag("-Wno-unused-parameter")
         .compile("shim");
 
-    bindgen::builder()
+    let bindings = bindgen::builder()
         .header("shim/shim.h")
         .header("shim/closure.h")
-        .header("shim/origin.h")
         .header("shim/extension.h")
         .header("shim/connections.h")
         .header("shim/globals.h")
@@ -36,6 +42,12 @@ fn main() {
         .allowlist_type(
             "php_netstream_data_t|php_ps_globals|zend_(filter_globals|auto_global|ini_entry)",
         )
+        .allowlist_type(
+            "pdo_(dbh_object_t|stmt_t|bound_param_data|[a-z_]+_(type|mode|conversion|handling))",
+        )
+        .allowlist_type("mysqli_object|MYSQLI_RESOURCE|MY_(MYSQL|STMT)")
+        .allowlist_var("SERVER_STATUS_.*|TRANS_COR_NO_OPT|zend_empty_string")
+        .allowlist_function("object_init_ex")
         .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION)_.*|PHP_VERSION(_ID)?")
         .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")
         .allowlist_var("PHP_DISPLAY_ERRORS_STDERR")
@@ -54,18 +66,36 @@ fn main() {
         .prepend_enum_name(false)
         .generate()
         .unwrap_or_else(|error| panic!("cannot read PHP's headers ({error}); {REMEDY}"))
-        .write_to_file(PathBuf::from(env::var_os("OUT_DIR").unwrap()).join("bindings.rs"))
-        .expect("the build directory is writable");
+        .to_string();
+    declare_fields(&bindings);
+    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
+    fs::write(out.join("bindings.rs"), bindings).expect("the build directory is writable");
 
     println!("cargo:rustc-link-search={}/lib", php_config("--prefix"));
     println!("cargo:rustc-link-lib=php");
 }
 
-fn sources() -> Vec<PathBuf> {
-    let mut files: Vec<_> = (std::fs::read_dir("shim").expect("the shim is there"))
-        .map(|entry| entry.expect("the shim is readable").path())
-        .filter(|path| path.extension().is_some_and(|extension| extension == "c"))
+fn files_in(folder: &str, extension: &str) -> impl Iterator<Item = PathBuf> {
+    let mut files: Vec<_> = (fs::read_dir(folder).expect("the sources are there"))
+        .map(|entry| entry.expect("the sources are readable").path())
+        .filter(|path| path.extension().is_some_and(|it| it == extension))
         .collect();
     files.sort();
-    files
+    files.into_iter()
+}
+
+/// Sets `cfg(has = "name")` for each field that the sources ask about and PHP's headers have.
+fn declare_fields(bindings: &str) {
+    println!("cargo:rustc-check-cfg=cfg(has, values(any()))");
+    for file in files_in(COMPAT, "rs") {
+        let source = fs::read_to_string(file).expect("the sources are readable");
+        for (name, _) in (source.split("has = \"").skip(1)).filter_map(|rest| rest.split_once('"'))
+        {
+            if bindings.contains(&format!("pub {name} :"))
+                || bindings.contains(&format!("pub {name}:"))
+            {
+                println!("cargo:rustc-cfg=has=\"{name}\"");
+            }
+        }
+    }
 }

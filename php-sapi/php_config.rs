@@ -1,5 +1,8 @@
 //! What build scripts need to know about the installed PHP.
 
+#[path = "src/compat/supported.rs"]
+mod supported;
+
 use std::env;
 use std::process::Command;
 
@@ -14,13 +17,21 @@ pub fn php_config(option: &str) -> String {
     String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
-/// Sets `cfg(php83)` from PHP 8.3 on, and so on.
+/// Ends the build on a PHP that we do not know. Sets `cfg(php83)` from PHP 8.3 on, and so on.
 pub fn declare_version() {
     println!("cargo:rerun-if-env-changed=PHP_CONFIG");
+    // An upgrade replaces this file, and may change any structure.
+    let header = format!("{}/main/php_version.h", php_config("--include-dir"));
+    println!("cargo:rerun-if-changed={header}");
     let version: u32 = (php_config("--vernum").parse()).expect("php-config gives a number");
-    for (name, first) in [("php83", 80300), ("php84", 80400)] {
+    if let Some(refusal) = supported::refusal(version) {
+        println!("cargo::error={refusal}");
+        std::process::exit(0);
+    }
+    for minor in supported::SUPPORTED {
+        let name = format!("php{}{}", minor / 100, minor % 100);
         println!("cargo:rustc-check-cfg=cfg({name})");
-        if version >= first {
+        if version / 100 >= minor {
             println!("cargo:rustc-cfg={name}");
         }
     }

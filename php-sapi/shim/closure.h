@@ -1,6 +1,6 @@
 /* The macros needed to take a closure apart, and to compile a file without running it. */
 
-#include <php.h>
+#include "versions.h"
 #include <zend_closures.h>
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include "shim.h"
 #include "intercept.h"
+#include "policy.h"
 
 #include <zend_closures.h>
 #include <zend_exceptions.h>
@@ -11,16 +12,6 @@
 zend_module_entry *ox_module;
 bool ox_containing;
 zend_execute_data *ox_returned_call;
-
-/* Some builds put an out-of-memory error off until the next opcode, and then unwind for it. */
-bool ox_out_of_memory(void)
-{
-#ifdef ZEND_HAS_OOM
-    return ZEND_HAS_OOM();
-#else
-    return false;
-#endif
-}
 
 /* Without this, a property whose __get() was cut short would never be looked up that way again. */
 static void release_magic_guard(zend_execute_data *frame)
@@ -48,25 +39,11 @@ static void release_callee(zend_execute_data *call)
     }
 }
 
-/* A return, break or continue frees the loops that it leaves while they still count as live. */
-static bool has_left_loops(const zend_op *last)
-{
-    bool frees = last->opcode == ZEND_FREE || last->opcode == ZEND_FE_FREE;
-    return (frees && (last->extended_value & ZEND_FREE_ON_RETURN)) || last->opcode == ZEND_FAST_CALL ||
-           last->opcode == ZEND_DISCARD_EXCEPTION;
-}
-
 /* What an opcode had half done is leaked, since there is no telling what it has freed already. */
 static void release_temporaries(zend_execute_data *frame)
 {
     zend_op_array *code = &frame->func->op_array;
     zend_execute_data *pending = frame->call;
-    uint8_t opcode = frame->opline->opcode;
-    if (opcode == ZEND_HANDLE_EXCEPTION || opcode == ZEND_ROPE_INIT || opcode == ZEND_ROPE_ADD ||
-        opcode == ZEND_FREE || opcode == ZEND_FE_FREE || opcode == ZEND_FAST_RET ||
-        (frame->opline > code->opcodes && has_left_loops(frame->opline - 1))) {
-        return;
-    }
     frame->call = NULL;
     zend_cleanup_unfinished_execution(frame, frame->opline - code->opcodes, 0);
     for (; pending; pending = pending->prev_execute_data) {
@@ -154,20 +131,11 @@ static void end_observed_frames(void)
 
 static void release_internal_frame(zend_execute_data *frame, bool calls_back)
 {
-    zend_string *name = frame->func->common.function_name;
     zend_object *object = Z_TYPE(frame->This) == IS_OBJECT ? Z_OBJ(frame->This) : NULL;
-    if (!name) {
+    if (!frame->func->common.function_name) {
         return; /* The bottom of a fiber. */
     }
-    bool in_curl = calls_back && strncmp(ZSTR_VAL(name), "curl_", 5) == 0;
-    if (in_curl) {
-        ox_damage = "inside a cURL callback";
-    }
-    /* Our own functions catch the bailout, and go on using their arguments for a moment. */
-    bool ours = frame->func->internal_function.module == ox_module;
-    /* SplFileObject's, for one, lends its arguments to the unfinished object. */
-    bool constructs = frame->func->common.fn_flags & ZEND_ACC_CTOR;
-    if (calls_back && !in_curl && !ours && !constructs && !(object && object->ce == zend_ce_fiber)) {
+    if (calls_back && ox_may_release_call(frame)) {
         zend_vm_stack_free_args(frame);
         release_callee(frame);
     } else if (object) {
@@ -193,7 +161,7 @@ static void release_returned_call(zend_execute_data *call)
 /* Frees what the running code holds, such as files and their locks, and runs no destructor. */
 static void release_frames(bool between_opcodes)
 {
-    if (zend_execute_ex == skip_code) {
+    if (ox_is_skipping_code()) {
         return; /* A second error, raised while releasing. */
     }
     end_observed_frames();
@@ -218,18 +186,13 @@ static void release_frames(bool between_opcodes)
                 continue;
             }
             /* Inside an opcode, the frame's position may be out of date. */
-            if (frame != innermost || between_opcodes) {
+            if ((frame != innermost || between_opcodes) && ox_has_known_temporaries(frame)) {
                 release_temporaries(frame);
             }
             release_user_frame(frame);
         }
     } zend_end_try();
     zend_execute_ex = execute;
-}
-
-bool ox_skips_code(void)
-{
-    return zend_execute_ex == skip_code;
 }
 
 void ox_discard(zval *value)
@@ -254,12 +217,9 @@ void ox_abandon(bool between_opcodes)
 
 void ox_contain_fatal_error(bool between_opcodes)
 {
-#ifdef ZEND_HAS_OOM
-    if (EG(delayed_oom).state == ZEND_OOM_STATE_HANDLING) {
-        return;
+    if (!ox_is_unwinding_for_memory()) {
+        ox_abandon(between_opcodes);
     }
-#endif
-    ox_abandon(between_opcodes);
 }
 
 void ox_unwind(void)
@@ -298,9 +258,9 @@ static void reset_compiler(size_t open_files)
     while (CG(open_files).count > open_files) {
         zend_llist_remove_tail(&CG(open_files));
     }
-    if (EG(in_autoload) && zend_hash_num_elements(EG(in_autoload)) > 0) {
+    if (ox_is_autoloading()) {
         ox_unmark_constants();
-        zend_hash_clean(EG(in_autoload));
+        zend_hash_clean(OX_AUTOLOADING);
     }
     EG(record_errors) = false;
     zend_free_recorded_errors();
@@ -330,14 +290,11 @@ ox_ending ox_guard(void (*body)(void *), void *data)
     size_t open_files = CG(open_files).count;
     bool blocked = zend_fiber_switch_blocked();
     bool was_unclean = CG(unclean_shutdown);
-    unsigned collections = ox_collections;
 
     volatile ox_ending ending = OX_BAILED_OUT;
     zend_try {
         body(data);
-#ifdef ZEND_HAS_OOM
-        zend_handle_delayed_oom();
-#endif
+        ox_raise_out_of_memory();
         ending = report_exception();
     } zend_end_try();
     /* Engine functions such as php_call_shutdown_functions() swallow a bailout. */
@@ -361,16 +318,12 @@ ox_ending ox_guard(void (*body)(void *), void *data)
     if (blocked) {
         zend_fiber_switch_block();
     }
-#ifdef ZEND_HAS_OOM
     /* Otherwise no other coroutine could run, not even to end. */
-    EG(delayed_oom).state = ZEND_OOM_STATE_NONE;
-#endif
+    ox_forget_out_of_memory();
     if (ox_containing) {
         CG(unclean_shutdown) = false;
-#ifdef EG_FLAGS_FATAL_ERROR
-        EG(flags) &= ~EG_FLAGS_FATAL_ERROR;
-#endif
-        EG(exception) = EG(prev_exception) = NULL;
+        ox_forget_fatal_error();
+        EG(exception) = NULL;
         EG(error_reporting) = error_reporting;
         EG(error_handling) = EH_NORMAL;
         EG(fake_scope) = NULL;
@@ -382,10 +335,6 @@ ox_ending ox_guard(void (*body)(void *), void *data)
         PG(in_error_log) = PG(in_user_include) = false;
         BG(serialize_lock) = BG(serialize).level = BG(unserialize).level = 0;
         gc_protect(false);
-        if (ox_collections != collections) {
-            ox_collections = collections;
-            ox_damage = "inside the cycle collector";
-        }
         reset_compiler(open_files);
     }
     return OX_BAILED_OUT;

@@ -4,10 +4,6 @@
 #include <zend_enum.h>
 #include <zend_interfaces.h>
 
-#if PHP_VERSION_ID < 80300
-#define zend_zval_value_name zend_zval_type_name
-#endif
-
 static ox_extension_hooks hooks;
 
 /* Calls from PHP */
@@ -25,27 +21,6 @@ static bool is_of_listed_class(const zval *argument, zend_type type)
         }
     } ZEND_TYPE_FOREACH_END();
     return false;
-}
-
-/* Only built-in functions take null for a scalar, with the deprecation that these raise. */
-static bool coerce_null(zval *argument, uint32_t mask, uint32_t position)
-{
-    zend_long integer;
-    double real;
-    zend_string *text;
-    bool truth;
-    if (mask & MAY_BE_LONG) {
-        ZVAL_LONG(argument, zend_parse_arg_long_weak(argument, &integer, position) ? integer : 0);
-    } else if (mask & MAY_BE_DOUBLE) {
-        ZVAL_DOUBLE(argument, zend_parse_arg_double_weak(argument, &real, position) ? real : 0);
-    } else if (mask & MAY_BE_STRING) {
-        zend_parse_arg_str_weak(argument, &text, position);
-    } else if (mask & MAY_BE_TRUE) {
-        ZVAL_BOOL(argument, zend_parse_arg_bool_weak(argument, &truth, position) && truth);
-    } else {
-        return false;
-    }
-    return !EG(exception);
 }
 
 /* Coerces the argument in place, or throws. */
@@ -66,7 +41,8 @@ static bool accept_argument(zval *argument, zend_type type, uint32_t position)
         return false;
     }
     bool strict = ZEND_ARG_USES_STRICT_TYPES();
-    if (Z_TYPE_P(argument) == IS_NULL ? !strict && coerce_null(argument, mask, position)
+    /* Only built-in functions take null for a scalar. */
+    if (Z_TYPE_P(argument) == IS_NULL ? !strict && ox_coerce_null(argument, mask, position)
                                       : zend_verify_scalar_type_hint(mask, argument, strict, false)) {
         return !EG(exception);
     }
@@ -143,7 +119,7 @@ static zend_object_handlers uncloneable, cloneable;
 
 static ox_state *state_of(zend_object *object)
 {
-    return (ox_state *) ((char *) object - XtOffsetOf(stateful_object, std));
+    return (ox_state *) ((char *) object - offsetof(stateful_object, std));
 }
 
 static zend_object *create_object(zend_class_entry *class_)
@@ -209,11 +185,17 @@ ox_state *ox_state_of(const zval *value)
 
 /* Declaring */
 
+zend_module_entry ox_blank_module(void)
+{
+    return (zend_module_entry){STANDARD_MODULE_HEADER, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+                               STANDARD_MODULE_PROPERTIES};
+}
+
 void ox_extension_startup(const ox_extension_hooks *new_hooks)
 {
     hooks = *new_hooks;
     uncloneable = std_object_handlers;
-    uncloneable.offset = XtOffsetOf(stateful_object, std);
+    uncloneable.offset = offsetof(stateful_object, std);
     uncloneable.free_obj = free_object;
     uncloneable.get_constructor = get_constructor;
     uncloneable.get_gc = get_gc;
@@ -221,6 +203,19 @@ void ox_extension_startup(const ox_extension_hooks *new_hooks)
     uncloneable.clone_obj = NULL;
     cloneable = uncloneable;
     cloneable.clone_obj = clone_object;
+}
+
+zend_type ox_type(const char *classes, uint32_t mask, bool variadic)
+{
+    mask |= _ZEND_ARG_INFO_FLAGS(0, variadic, 0);
+    return classes ? (zend_type) ZEND_TYPE_INIT_CLASS_CONST_MASK(classes, mask) : (zend_type) ZEND_TYPE_INIT_MASK(mask);
+}
+
+void ox_attach_body(HashTable *functions, const char *name, ox_function *body)
+{
+    zend_internal_function *declared = zend_hash_str_find_ptr_lc(functions, name, strlen(name));
+    GC_TYPE_INFO(&body->header) = GC_STRING | IS_STR_INTERNED;
+    declared->arg_info[-1].default_value = (void *) body;
 }
 
 bool ox_declare_functions(const zend_function_entry *functions)

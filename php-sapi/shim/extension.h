@@ -1,7 +1,7 @@
 /* Calls, objects and values, for the functions and classes that Rust declares. Unless it says
  * otherwise, each of these may bail out. */
 
-#include <php.h>
+#include "versions.h"
 
 enum { OX_MAX_PARAMETERS = 8 };
 
@@ -27,6 +27,7 @@ enum {
     OX_PROTECTED = ZEND_ACC_PROTECTED,
     OX_PRIVATE = ZEND_ACC_PRIVATE,
     OX_STATIC_METHOD = ZEND_ACC_STATIC,
+    OX_ABSTRACT = ZEND_ACC_ABSTRACT,
     OX_FINAL = ZEND_ACC_FINAL,
     OX_INTERFACE = ZEND_ACC_INTERFACE,
 };
@@ -40,6 +41,8 @@ typedef struct {
 
 /* The engine carries this along as the default of the return value, which nothing else reads. */
 typedef struct {
+    /* It passes for an interned string, which the engine would not free. */
+    zend_refcounted header;
     const void *body;
     /* A bit for each parameter that its body checks. One that is missing is null. */
     uint32_t unchecked;
@@ -67,9 +70,16 @@ typedef struct {
     bool (*trace_state)(const ox_state *state, zend_get_gc_buffer *buffer);
 } ox_extension_hooks;
 
+/* One for this version of PHP, with no name and no hooks. */
+zend_module_entry ox_blank_module(void);
+
 /* Declaring, during module start-up only. */
 void ox_extension_startup(const ox_extension_hooks *hooks);
 void ox_dispatch(zend_execute_data *execute_data, zval *return_value);
+/* `classes` is null, or names with `|` between them that stay valid for ever. */
+zend_type ox_type(const char *classes, uint32_t mask, bool variadic);
+/* For a function of that table which has been declared with ox_dispatch(). */
+void ox_attach_body(HashTable *functions, const char *name, ox_function *body);
 bool ox_declare_functions(const zend_function_entry *functions);
 zend_class_entry *ox_declare_class(const char *name, size_t len, uint32_t flags, bool with_state,
                                    zend_class_entry *parent, const zend_function_entry *methods);
@@ -87,6 +97,7 @@ void ox_permanent_string_value(zval *out, const char *data, size_t len);
 /* These never bail out. */
 ox_state *ox_state_of(const zval *value);
 bool ox_is_instance(const zval *value, const zend_class_entry *class_);
+void ox_share_string(zval *out, zend_string *string);
 void ox_empty_array(zval *out);
 zval *ox_array_find(const zval *array, const char *name, size_t len, zend_long index);
 bool ox_take_exception(zval *out);
@@ -95,6 +106,9 @@ void ox_release(zval *value);
 void ox_trace(zend_get_gc_buffer *buffer, zval *value);
 void ox_string(zval *out, const char *data, size_t len);
 void ox_instantiate(zval *out, zend_class_entry *class_);
+void ox_assign_reference(zval *reference, zend_long value);
+/* How many bytes an object of this built-in class has before its zend_object. Only between requests. */
+size_t ox_native_size(zend_class_entry *class_);
 /* With a null `name` the key is `index`. A new slot holds null. */
 zval *ox_array_slot(zval *array, const char *name, size_t len, zend_long index);
 /* Returns null if the highest index is taken. */
@@ -109,6 +123,7 @@ void ox_call_method(zval *out, zval *object, const char *name, size_t len, zval 
 void ox_native_closure(zval *out, zif_handler handler);
 uint32_t ox_call_site(zval *file);
 void ox_to_closure(zval *out, zval *callable);
+void ox_warn(const char *message, size_t len);
 void ox_throw_new(zend_class_entry *class_, const char *message, size_t len);
 void ox_throw(zval *exception);
 

@@ -1,6 +1,6 @@
 /* PHP's own view of the running request's input. Each of these may bail out. */
 
-#include <php.h>
+#include "versions.h"
 
 void ox_read_body(zval *out);
 /* Leaves null if the text is not JSON. */

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include <php.h>
+#include "versions.h"
 #include <zend_attributes.h>
 #include <zend_observer.h>
 
@@ -46,8 +46,6 @@ zend_execute_data *ox_frame_below(zend_execute_data *frame);
 /* The intercepted call in whose hook the running code is, or null. */
 zend_execute_data *ox_hooked_frame(void);
 bool ox_is_preloading(void);
-/* Whether calls only pretend to run, as destructors do after a fatal error. */
-bool ox_is_skipping_code(void);
 
 /* The run-time cache of the frame's function, which holds its observers' handlers. Null if it may
  * be freed before the engine's request ends. */

@@ -29,12 +29,5 @@ void ox_attach_handlers(uint8_t type, void *cache, zend_observer_fcall_handlers 
 void ox_detach_handlers(uint8_t type, void *cache, zend_observer_fcall_handlers handlers)
 {
     zend_function function = stand_in(type, cache);
-#if PHP_VERSION_ID >= 80400
-    zend_observer_fcall_handlers next;
-    zend_observer_remove_begin_handler(&function, handlers.begin, &next.begin);
-    zend_observer_remove_end_handler(&function, handlers.end, &next.end);
-#else
-    zend_observer_remove_begin_handler(&function, handlers.begin);
-    zend_observer_remove_end_handler(&function, handlers.end);
-#endif
+    ox_remove_handlers(&function, handlers);
 }

@@ -64,7 +64,7 @@ static zend_op *emit_call(patch *patch, const char *name, zend_string *argument)
 static zend_op *emit_on_result(patch *patch, uint8_t opcode, zend_op *call)
 {
     zend_op *op = emit(patch, opcode);
-    op->op1_type = call->result_type = IS_VAR;
+    op->op1_type = call->result_type = opcode == ZEND_RETURN_BY_REF ? IS_VAR : OX_CALL_RESULT;
     op->op1.var = call->result.var = patch->code->T++;
     return op;
 }
@@ -97,7 +97,7 @@ static void move_targets(zend_op_array *code, uint32_t from, uint32_t by)
             } ZEND_HASH_FOREACH_END();
         }
     }
-    for (int i = 0; i < code->last_try_catch; i++) {
+    for (uint32_t i = 0; i < (uint32_t) code->last_try_catch; i++) {
         zend_try_catch_element *block = &code->try_catch_array[i];
         MOVE(block->try_op);
         /* Zero means that there is no such part. */

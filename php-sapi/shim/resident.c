@@ -2,7 +2,6 @@
 
 #include "shim.h"
 
-#include <ext/random/php_random.h>
 #include <zend_exceptions.h>
 #include <zend_smart_str.h>
 
@@ -20,10 +19,7 @@ static ZEND_STACK_ALIGNED void start_fiber(zend_fiber_transfer *transfer)
     EG(vm_stack_top) = fiber->vm_stack->top + ZEND_CALL_FRAME_SLOT;
     EG(vm_stack_end) = fiber->vm_stack->end;
     EG(vm_stack_page_size) = ZEND_FIBER_VM_STACK_SIZE;
-#ifdef ZEND_CHECK_STACK_LIMIT
-    EG(stack_base) = zend_fiber_stack_base(fiber->context.stack);
-    EG(stack_limit) = zend_fiber_stack_limit(fiber->context.stack);
-#endif
+    ox_swap_stack(ox_stack_of_fiber(fiber));
     fiber->execute_data = fiber->stack_bottom = (zend_execute_data *) fiber->vm_stack->top;
     *fiber->stack_bottom = (zend_execute_data){.func = &fiber_bottom};
     EG(current_execute_data) = fiber->stack_bottom;
@@ -71,6 +67,11 @@ bool ox_stack_was_used_at(size_t depth)
     return bits != 0;
 }
 
+void *ox_frame_end(zend_execute_data *frame)
+{
+    return (char *) frame + zend_vm_calc_used_stack(ZEND_CALL_NUM_ARGS(frame), frame->func);
+}
+
 void ox_release_object(zend_object *object)
 {
     OBJ_RELEASE(object);
@@ -82,9 +83,10 @@ void ox_start_output(void)
     if (PG(expose_php) && !SG(headers_sent)) {
         sapi_add_header(SAPI_PHP_VERSION_HEADER, sizeof(SAPI_PHP_VERSION_HEADER) - 1, 1);
     }
-    if (PG(output_handler) && PG(output_handler)[0]) {
+    const char *handler = OX_OUTPUT_HANDLER;
+    if (handler && handler[0]) {
         zval name;
-        ZVAL_STRING(&name, PG(output_handler));
+        ZVAL_STRING(&name, handler);
         php_output_start_user(&name, 0, PHP_OUTPUT_HANDLER_STDFLAGS);
         zval_ptr_dtor(&name);
     } else if (PG(output_buffering)) {
@@ -186,15 +188,4 @@ void ox_free_url_rewriter(url_adapt_state_ex_t *state)
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
         smart_str_free(texts[i]);
     }
-}
-
-void *ox_mt_rand_state(size_t *size, bool **seeded)
-{
-    *size = sizeof(php_random_status_state_mt19937);
-    *seeded = &RANDOM_G(mt19937_seeded);
-#if PHP_VERSION_ID >= 80400
-    return &RANDOM_G(mt19937);
-#else
-    return RANDOM_G(mt19937)->state;
-#endif
 }

@@ -14,20 +14,11 @@ extern zend_module_entry *ox_module;
 
 /* While set, a fatal error ends the innermost ox_guard() and leaves the rest of the engine alive. */
 extern bool ox_containing;
-/* Where one has struck that has left the process unfit. */
-extern const char *ox_damage;
 /* What ox_find_returned_call() said for the last interruption. */
 extern zend_execute_data *ox_returned_call;
-/* How many runs of the cycle collector have begun and not ended. */
-extern unsigned ox_collections;
 
-void ox_watch_collector(void);
-bool ox_is_collecting(void);
-
-/* Asked first whenever cycles are to be collected. Returns the count, or -1 to decline. */
-extern int (*ox_collect_elsewhere)(void);
-/* For each frame that a fatal error has cut short, before it is released. */
-void ox_inspect_failed_frame(zend_execute_data *frame, bool calls_back);
+/* For a fatal error beneath this call of a function that guards against recursion. */
+void ox_unguard_everything(zend_execute_data *call);
 /* For a fatal error in an autoloader, which the value of a class constant may have called for. */
 void ox_unmark_constants(void);
 
@@ -42,7 +33,7 @@ void ox_contain_fatal_error(bool between_opcodes);
 /* Frees a value as those of a failed frame are freed. */
 void ox_discard(zval *value);
 /* Whether the values of failed frames are being freed, while no PHP code runs. */
-bool ox_skips_code(void);
+bool ox_is_skipping_code(void);
 
 /* Ends the running code as a fatal error would, without reporting one. */
 ZEND_NORETURN void ox_abandon(bool between_opcodes);
@@ -50,7 +41,8 @@ ZEND_NORETURN void ox_abandon(bool between_opcodes);
 /* Has the running built-in function end its script. Finally blocks run, and no catch block does. */
 void ox_unwind(void);
 
-bool ox_out_of_memory(void);
+/* The end of a frame's place on the VM stack. */
+void *ox_frame_end(zend_execute_data *frame);
 
 /* Returns null if the stack cannot be had. `run` is called on the first switch to the fiber. */
 zend_fiber *ox_new_fiber(void (*run)(zend_fiber *));
@@ -74,6 +66,3 @@ zend_string *ox_copy_string(zend_string *string);
 void ox_release_string(zend_string *string);
 void ox_free_table(HashTable *table);
 void ox_free_url_rewriter(url_adapt_state_ex_t *state);
-
-/* The state of mt_rand(), and whether it has been seeded. */
-void *ox_mt_rand_state(size_t *size, bool **seeded);

@@ -15,24 +15,6 @@ zval *ox_element_at(HashTable *array, uint32_t position)
     return ZEND_HASH_ELEMENT(array, position);
 }
 
-#if PHP_VERSION_ID >= 80400
-const zend_function *ox_frameless_function(const zend_op *opline)
-{
-    return ZEND_FLF_FUNC(opline);
-}
-#endif
-
-bool ox_sends_result_as(const zend_op *call, uint32_t number)
-{
-    const zend_op *send = call + 1, *outer = call + 2;
-    bool sends = send->opcode == ZEND_SEND_VAR || send->opcode == ZEND_SEND_VAR_NO_REF_EX ||
-                 send->opcode == ZEND_SEND_VAL || send->opcode == ZEND_SEND_VAL_EX;
-    return sends && call->result_type != IS_UNUSED && send->op1_type == call->result_type &&
-           send->op1.var == call->result.var && send->op2_type == IS_UNUSED && send->op2.num == number &&
-           (outer->opcode == ZEND_DO_ICALL || outer->opcode == ZEND_DO_FCALL ||
-            outer->opcode == ZEND_DO_FCALL_BY_NAME);
-}
-
 void ox_skip_call(zend_execute_data *execute_data, zval *result)
 {
     zend_execute_data *call = EX(call);
@@ -184,29 +166,3 @@ HashTable *ox_read_input(const char *authorization)
     PG(during_request_startup) = false;
     return variables;
 }
-
-#ifdef ZEND_CHECK_STACK_LIMIT
-ox_stack ox_stack_of(void *base, size_t size)
-{
-    size = EG(max_allowed_stack_size) > 0 ? MIN(size, (size_t) EG(max_allowed_stack_size)) : size;
-    return (ox_stack){base, EG(stack_limit) ? zend_call_stack_limit(base, size, EG(reserved_stack_size)) : NULL};
-}
-
-ox_stack ox_swap_stack(ox_stack stack)
-{
-    ox_stack previous = {EG(stack_base), EG(stack_limit)};
-    EG(stack_base) = stack.base;
-    EG(stack_limit) = stack.limit;
-    return previous;
-}
-#else
-ox_stack ox_stack_of(void *base, size_t size)
-{
-    return (ox_stack){0};
-}
-
-ox_stack ox_swap_stack(ox_stack stack)
-{
-    return stack;
-}
-#endif

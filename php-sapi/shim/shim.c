@@ -1,9 +1,12 @@
 #include "shim.h"
+#include "policy.h"
 
 #include <dlfcn.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <zend_exceptions.h>
+
+void (*ox_on_pause)(void);
 
 static ox_hooks hooks;
 static volatile sig_atomic_t attention;
@@ -37,12 +40,9 @@ static size_t write_output(const char *data, size_t len)
 
 static void flush_output(void *context)
 {
-#if PHP_VERSION_ID >= 80400
-    /* As PHP-FPM does from this version on. */
-    if (context && !hooks.command_line) {
+    if (OX_FLUSH_SENDS_HEADERS && context && !hooks.command_line) {
         sapi_send_headers();
     }
-#endif
     if (hooks.flush()) {
         ox_unwind();
     }
@@ -224,7 +224,6 @@ static zend_result post_startup(void)
         zend_stream_open_function = open_file;
         disarm_forced_restart();
     }
-    ox_watch_collector();
     next_interrupt = zend_interrupt_function;
     zend_interrupt_function = interrupt;
     hooks.started();
@@ -234,10 +233,9 @@ static zend_result post_startup(void)
 static zend_result module_startup(INIT_FUNC_ARGS)
 {
     ox_module = EG(current_module);
-    if (!hooks.command_line) {
-        /* Before 8.5, accel_find_sapi() leaves OPcache off under a name that it does not list.
-         * PHP_SAPI is defined by now, and no script runs until post_startup() restores the name. */
-        sapi_name = sapi_module.name;
+    sapi_name = sapi_module.name;
+    if (!OX_OPCACHE_TAKES_ANY_SAPI && !hooks.command_line) {
+        /* PHP_SAPI is defined by now, and no script runs until post_startup() restores the name. */
         sapi_module.name = "fpm-fcgi";
     }
     next_error = zend_error_cb;

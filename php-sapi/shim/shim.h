@@ -1,7 +1,7 @@
 /* What Rust cannot do for itself: use the engine's macros, and catch or raise a bailout. */
 
-#include <php.h>
-#include <SAPI.h>
+#include "versions.h"
+
 #include <php_ini.h>
 #include <php_ini_builder.h>
 #include <php_main.h>
@@ -14,10 +14,6 @@
 #include "sensing.h"
 #include "snapshot.h"
 #include "throwable.h"
-
-#if defined(ZTS) || PHP_VERSION_ID < 80200
-#error "oxphp needs a non-thread-safe build of PHP 8.2 or later"
-#endif
 
 typedef struct {
     const char *name;
@@ -77,14 +73,6 @@ void ox_request_attention(void);
 
 /* If set, called at the script's next step after ox_request_attention(). It may bail out. */
 extern void (*ox_on_pause)(void);
-
-/* For that hook. Returns whether an exception may now be thrown, and then one must be. May bail
- * out. */
-bool ox_prepare_to_throw(void);
-
-/* For the engine's interrupt hook. From 8.4 on, that also runs when a built-in function has just
- * returned, with its frame still current. Null at any other place. */
-zend_execute_data *ox_find_returned_call(void);
 
 /* Raises the error for a pending interruption now. */
 void ox_check_interruption(void);

@@ -138,18 +138,6 @@ uint32_t *ox_renew_mt_rand(size_t *size)
     return mt->state;
 }
 
-void ox_seed_lcg(uint32_t first, uint32_t second)
-{
-#if PHP_VERSION_ID >= 80400
-    int32_t *state = RANDOM_G(combined_lcg);
-#else
-    int32_t *state = ((php_random_status_state_combinedlcg *) RANDOM_G(combined_lcg)->state)->state;
-#endif
-    state[0] = first;
-    state[1] = second;
-    RANDOM_G(combined_lcg_seeded) = true;
-}
-
 void ox_mark_plain_objects(void)
 {
     for (uint32_t i = 1; i < OBJECTS.top; i++) {

@@ -17,8 +17,6 @@ void ox_reserve_heap(int chunks);
 /* The words of mt_rand()'s state, which the caller must fill. */
 uint32_t *ox_renew_mt_rand(size_t *size);
 
-void ox_seed_lcg(uint32_t first, uint32_t second);
-
 /* Marks the objects that have no destructor as destructed, as the end of each request would. */
 void ox_mark_plain_objects(void);
 

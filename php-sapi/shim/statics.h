@@ -1,6 +1,6 @@
 /* Where user code keeps its statics. These only read, and return null if there is none in use. */
 
-#include <php.h>
+#include "versions.h"
 #include <zend_closures.h>
 
 HashTable *ox_function_statics(const zend_op_array *code);

@@ -6,17 +6,16 @@
 #include <zend_fibers.h>
 #include <zend_interfaces.h>
 
-/* From 8.4 on a destructor may park, which the Rust code around a drop does not expect. */
+/* The Rust code around a drop does not expect a destructor to park. */
 void ox_release(zval *value)
 {
-#if PHP_VERSION_ID >= 80400
-    if (Z_REFCOUNTED_P(value) && Z_REFCOUNT_P(value) == 1 && Z_TYPE_P(value) != IS_STRING) {
+    if (OX_DESTRUCTORS_MAY_SWITCH && Z_REFCOUNTED_P(value) && Z_REFCOUNT_P(value) == 1 &&
+        Z_TYPE_P(value) != IS_STRING) {
         zend_fiber_switch_block();
         zval_ptr_dtor(value);
         zend_fiber_switch_unblock();
         return;
     }
-#endif
     zval_ptr_dtor(value);
 }
 
@@ -30,6 +29,11 @@ void ox_string(zval *out, const char *data, size_t len)
     ZVAL_STRINGL_FAST(out, data, len);
 }
 
+void ox_share_string(zval *out, zend_string *string)
+{
+    ZVAL_STR_COPY(out, string);
+}
+
 void ox_instantiate(zval *out, zend_class_entry *class_)
 {
     object_init_ex(out, class_);
@@ -38,6 +42,24 @@ void ox_instantiate(zval *out, zend_class_entry *class_)
 bool ox_is_instance(const zval *value, const zend_class_entry *class_)
 {
     return Z_TYPE_P(value) == IS_OBJECT && instanceof_function(Z_OBJCE_P(value), class_);
+}
+
+void ox_assign_reference(zval *reference, zend_long value)
+{
+    ZEND_TRY_ASSIGN_REF_LONG(reference, value);
+}
+
+/* The engine has a store of objects only inside a request. */
+size_t ox_native_size(zend_class_entry *class_)
+{
+    zend_objects_store store = EG(objects_store);
+    zend_objects_store_init(&EG(objects_store), 2);
+    zend_object *object = class_->create_object ? class_->create_object(class_) : zend_objects_new(class_);
+    size_t size = object->handlers->offset;
+    efree((char *) object - size);
+    zend_objects_store_destroy(&EG(objects_store));
+    EG(objects_store) = store;
+    return size;
 }
 
 /* Enums */
@@ -164,7 +186,12 @@ void ox_to_closure(zval *out, zval *callable)
     settle(out);
 }
 
-/* Exceptions */
+/* Errors */
+
+void ox_warn(const char *message, size_t len)
+{
+    php_error_docref(NULL, E_WARNING, "%.*s", (int) len, message);
+}
 
 /* `exit` and the destruction of a fiber travel as exceptions too, and must go on. */
 bool ox_take_exception(zval *out)

@@ -190,6 +190,8 @@ extern "C" fn started() {
     unsafe { crate::closure::stamps::install() };
     // SAFETY: as above, and every module has started.
     unsafe { time_limit::install() };
+    // SAFETY: as above.
+    unsafe { crate::collector::watch() };
     host().runtime().started(&Wrapping::new());
 }
 
@@ -252,7 +254,7 @@ unsafe extern "C" fn fatal_error(
         if global!(core_globals.connection_status) & ffi::PHP_CONNECTION_TIMEOUT as i16 != 0 {
             time_limit::extend_for_shutdown();
             host().failed(Failure::Timeout);
-        } else if global!(sapi_globals.headers_sent) != 0 {
+        } else if crate::compat::is_set(global!(sapi_globals.headers_sent)) {
             host().failed(Failure::Fatal);
         } else if global!(sapi_globals.sapi_headers.http_response_code) == 200 {
             // PHP does this itself only with display_errors off. A shutdown function may still

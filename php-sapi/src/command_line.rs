@@ -150,8 +150,7 @@ impl Interpreter {
 
 /// Ini text that the engine reads after every file. It is never freed.
 fn ini_overrides(defines: &[CString]) -> *mut c_char {
-    // From 8.5 on, `$argv` no longer depends on this directive.
-    let argv = (ffi::PHP_VERSION_ID < 80500).then_some(c"register_argc_argv=1");
+    let argv = (ffi::OX_ARGV_NEEDS_DIRECTIVE != 0).then_some(c"register_argc_argv=1");
     let defines = defines.iter().map(CString::as_c_str);
     let mut text = ffi::php_ini_builder::default();
     let fixed = FIXED_INI.into_iter().chain(argv);

@@ -127,6 +127,12 @@ impl Engine {
         })
     }
 
+    /// Call it in each process that has been forked to run scripts.
+    pub fn after_fork(&self) {
+        // SAFETY: `self` proves that this is the started engine's thread.
+        unsafe { ffi::ox_after_fork() }
+    }
+
     pub fn settings(&self) -> Settings {
         let version = CStr::from_bytes_with_nul(ffi::PHP_VERSION).map(CStr::to_str);
         // SAFETY: `self` proves that this is the started engine's thread.
@@ -137,7 +143,7 @@ impl Engine {
         Settings {
             php_version: version.ok().and_then(Result::ok).unwrap_or_default(),
             // SAFETY: as above.
-            has_host_sections: unsafe { ffi::php_ini_has_per_host_config() } != 0,
+            has_host_sections: crate::compat::is_set(unsafe { ffi::php_ini_has_per_host_config() }),
             post_max_size: post_max_size.try_into().unwrap_or(0),
             opcache_force_restart_timeout: restart_timeout.try_into().unwrap_or(0),
         }

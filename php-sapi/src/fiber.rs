@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ptr::null_mut;
 
+use crate::compat::fields;
 use crate::engine::{catch_bailout, global, host};
 use crate::extension::{self, Stop, guarded};
 use crate::guard::guard;
@@ -34,43 +35,20 @@ thread_local! {
     static ENDED: RefCell<Vec<*mut ffi::zend_fiber>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Engine state that belongs to a call stack, and that PHP's own switch leaves in place.
-macro_rules! stack_state {
-    ($($globals:ident.$field:ident)+) => {
-        /// # Safety
-        /// As for `zend_fiber_switch_context`.
-        unsafe fn switch_to(context: *mut ffi::zend_fiber_context) {
-            // SAFETY: plain accesses on the engine's thread. The other side finds all of it empty.
-            unsafe {
-                $(let $field = std::ptr::replace(&raw mut global!($globals.$field), std::mem::zeroed());)+
-                let mut transfer = ffi::zend_fiber_transfer { context, ..Default::default() };
-                transfer.value.u1.type_info = ffi::IS_NULL;
-                ffi::zend_fiber_switch_context(&mut transfer);
-                $(global!($globals.$field) = $field;)+
-            }
-        }
+/// # Safety
+/// As for `zend_fiber_switch_context`.
+unsafe fn switch_to(context: *mut ffi::zend_fiber_context) {
+    let mut transfer = ffi::zend_fiber_transfer {
+        context,
+        ..Default::default()
     };
-}
-
-stack_state! {
-    executor_globals.exception
-    executor_globals.prev_exception
-    executor_globals.opline_before_exception
-    executor_globals.error_handling
-    executor_globals.exception_class
-    executor_globals.fake_scope
-    core_globals.in_error_log
-    core_globals.in_user_include
-    basic_globals.serialize_lock
-    basic_globals.serialize
-    basic_globals.unserialize
-    basic_globals.user_compare_fci
-    basic_globals.user_compare_fci_cache
-    file_globals.user_stream_current_filename
+    transfer.value.u1.type_info = ffi::IS_NULL;
+    // SAFETY: as the caller guarantees. No bailout leaves a switch.
+    unsafe { fields::without_those_of_stack(|| ffi::zend_fiber_switch_context(&mut transfer)) }
 }
 
 unsafe extern "C" fn run_jobs(_: *mut ffi::zend_fiber) {
-    #[cfg_attr(php83, allow(clippy::unnecessary_cast))]
+    #[allow(clippy::unnecessary_cast)]
     // SAFETY: a plain read on the engine's thread. The fiber has just been made with this size.
     let stack_bytes = unsafe { global!(executor_globals.fiber_stack_size) } as usize;
     while let Some(job) = NEXT_JOB.take() {
@@ -239,16 +217,15 @@ pub fn may_switch() -> bool {
     host();
     // SAFETY: plain reads on the engine's thread.
     unsafe {
-        let autoloading = global!(executor_globals.in_autoload).as_ref();
         !ffi::zend_fiber_switch_blocked()
             && global!(executor_globals.active)
             && global!(compiler_globals.compiled_filename).is_null()
             // Others would find the class neither there nor loadable.
-            && autoloading.is_none_or(|classes| classes.nNumOfElements == 0)
+            && !ffi::ox_is_autoloading()
             && global!(output_globals.running).is_null()
             && !ffi::ox_out_of_memory()
             // It would not run again until this task went on.
-            && !ffi::ox_is_collecting()
+            && !crate::collector::allows_switches()
     }
 }
 
@@ -275,7 +252,7 @@ pub fn for_excursion<T>(body: impl FnOnce() -> T) -> T {
     // SAFETY: they count on the engine's thread, and the count is put back.
     unsafe {
         let is_the_engines = REFUSALS.get() == 0
-            && !ffi::ox_skips_code()
+            && !ffi::ox_is_skipping_code()
             && !global!(compiler_globals.unclean_shutdown);
         let mut depth = 0;
         while is_the_engines && ffi::zend_fiber_switch_blocked() {

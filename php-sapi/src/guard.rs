@@ -1,8 +1,9 @@
 //! Running PHP code so that nothing it does escapes: no exception, no `exit` and no fatal error.
 
+pub use crate::damage::take_damage;
 use crate::engine::{bail_out, call_closure, catch_bailout, global, host};
 use crate::extension::{Stop, Value, guarded};
-use crate::ffi;
+use crate::{collector, ffi};
 
 /// How guarded code ended, from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,12 +20,18 @@ pub enum Ending {
 /// # Safety
 /// As for `catch_bailout`.
 pub(crate) unsafe fn guard<F: FnOnce() + Copy>(mut body: F) -> Ending {
+    let collections = collector::runs();
     // SAFETY: the caller guarantees that a jump out of `body` skips no destructor.
     match unsafe { ffi::ox_guard(Some(call_closure::<F>), (&raw mut body).cast()) } {
         ffi::OX_RETURNED => Ending::Returned,
         ffi::OX_EXITED => Ending::Exited,
         ffi::OX_THREW => Ending::Threw,
-        _ => Ending::BailedOut,
+        _ => {
+            if is_containing() {
+                collector::return_to(collections);
+            }
+            Ending::BailedOut
+        }
     }
 }
 
@@ -117,16 +124,4 @@ pub fn check_interruption() -> Ending {
     host();
     // SAFETY: `host` checked the thread, and the closure owns nothing.
     unsafe { guard(|| ffi::ox_check_interruption()) }
-}
-
-/// Where a contained fatal error has struck since the last call, if it has left the process unfit.
-pub fn take_damage() -> Option<&'static str> {
-    host();
-    // SAFETY: `host` checked the thread, and the shim stores only literals there.
-    unsafe {
-        let place = std::ptr::replace(&raw mut ffi::ox_damage, std::ptr::null());
-        std::ffi::CStr::from_ptr((!place.is_null()).then_some(place)?)
-            .to_str()
-            .ok()
-    }
 }

@@ -18,7 +18,7 @@ impl Pause {
     /// Every loop has a place where it can. Asking for attention again at once would stop here.
     pub fn try_throw(self, throw: impl FnOnce()) -> bool {
         // SAFETY: a `Pause` is only made inside the hook, and the closure owns nothing.
-        let ready = unsafe { guarded(|| ffi::ox_prepare_to_throw()) } == Ok(true);
+        let ready = unsafe { guarded(|| crate::frame::prepare_to_throw()) } == Ok(true);
         ready.then(throw).is_some()
     }
 }

@@ -9,13 +9,16 @@
 pub mod builtin;
 mod callbacks;
 pub mod closure;
+mod collector;
 pub mod command_line;
 pub mod compat;
 pub mod connection;
+mod damage;
 mod diagnosis;
 mod engine;
 pub mod extension;
 pub mod fiber;
+mod frame;
 pub mod guard;
 mod host;
 mod huge_pages;
@@ -37,7 +40,6 @@ mod table;
 pub mod throwable;
 mod time_limit;
 pub mod user_ini;
-pub mod version;
 pub mod wrap;
 pub mod xdebug;
 

@@ -1,5 +1,6 @@
 //! The PHP heap.
 
+pub use crate::collector::divert_collections;
 use crate::engine::host;
 use crate::guard::guard;
 use crate::{ffi, fiber, state};
@@ -46,21 +47,6 @@ pub fn collect_cycles() -> i32 {
         guard(|| *target = ffi::gc_collect_cycles.map_or(0, |run| run()))
     });
     count
-}
-
-/// Whenever cycles are to be collected, `collect` may answer in the engine's place, with the count
-/// of freed values. It returns `None` to decline.
-pub fn divert_collections(collect: fn() -> Option<i32>) {
-    thread_local! {
-        static COLLECT: std::cell::Cell<fn() -> Option<i32>> = const { std::cell::Cell::new(|| None) };
-    }
-    extern "C" fn call() -> std::ffi::c_int {
-        COLLECT.get()().unwrap_or(-1)
-    }
-    host();
-    COLLECT.set(collect);
-    // SAFETY: `host` checked the thread.
-    unsafe { ffi::ox_collect_elsewhere = Some(call) };
 }
 
 /// Returns unused memory to the system.

@@ -3,9 +3,12 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use crate::compat::opcache::{
+    ENABLE, FILE_UPDATE_PROTECTION, REVALIDATE_FREQ, VALIDATE_TIMESTAMPS, Variable,
+};
 use crate::engine::{global, host};
 use crate::extension::{IntoValue, Value, contain};
-use crate::{Bailout, ffi, table};
+use crate::{Bailout, compat, ffi, table};
 
 pub struct Status {
     /// For this request. One that starts while a restart is pending runs uncached.
@@ -59,22 +62,10 @@ thread_local! {
 /// OPcache reads the time once in a PHP request, which in a resident worker lasts for ever. It
 /// would never check a file's timestamp again, and take each newer file for one still being written.
 ///
-/// Call it at the start of that request. OPcache exports neither its globals nor their layout, but
-/// its ini entries point to them, and the time is the only field that can have this value.
-pub fn find_clock() {
-    const WORDS_TO_SEARCH: usize = 256;
-    let now = crate::request_time() as libc::time_t;
-    // SAFETY: `request_time` checked the thread. The globals end in a buffer of 32 KiB, so the
-    // search stays inside them.
-    CLOCK.set(unsafe {
-        let entries = global!(executor_globals.ini_directives);
-        table::find::<ffi::zend_ini_entry>(entries, "opcache.revalidate_freq").and_then(|entry| {
-            let words = (*entry).mh_arg2.cast::<libc::time_t>();
-            (0..WORDS_TO_SEARCH)
-                .map(|index| words.add(index))
-                .find(|&word| *word == now)
-        })
-    });
+/// Call it at the start of that request.
+pub fn find_clock() -> Result<(), String> {
+    CLOCK.set(compat::opcache::find_clock(crate::request_time() as _)?);
+    Ok(())
 }
 
 /// Sets OPcache's time to that of the request which has just begun.
@@ -85,17 +76,6 @@ pub(crate) fn advance_clock() {
     }
 }
 
-/// The setting's own variable, which OPcache reads in place of the ini entry.
-fn variable<T>(name: &str) -> Option<*mut T> {
-    host();
-    // SAFETY: `host` checked the thread. The engine's handlers find a variable in this way.
-    unsafe {
-        let entry =
-            table::find::<ffi::zend_ini_entry>(global!(executor_globals.ini_directives), name)?;
-        Some((*entry).mh_arg2.byte_add((*entry).mh_arg1.addr()).cast())
-    }
-}
-
 thread_local! {
     /// `opcache.revalidate_freq`, while it is set aside.
     static CHECK_INTERVAL: Cell<Option<(*mut ffi::zend_long, ffi::zend_long)>> = const { Cell::new(None) };
@@ -103,12 +83,12 @@ thread_local! {
 
 /// While on, OPcache checks a script each time that it is included, if it checks scripts at all.
 pub(crate) fn check_always(on: bool) {
-    // SAFETY: `variable` has checked the thread, and found a number that lasts for ever.
+    // SAFETY: `find` has checked the thread, and found a number that lasts for ever.
     unsafe {
         if let Some((interval, seconds)) = CHECK_INTERVAL.take() {
             *interval = seconds;
         }
-        if on && let Some(interval) = variable::<ffi::zend_long>("opcache.revalidate_freq") {
+        if on && let Some(interval) = REVALIDATE_FREQ.find() {
             CHECK_INTERVAL.set(Some((interval, interval.replace(0))));
         }
     }
@@ -125,18 +105,18 @@ pub struct Freshness {
 
 /// Ask inside a request, before a script is sensed.
 pub fn freshness() -> Freshness {
-    // SAFETY: `variable` checks the thread, and these settings have these types.
+    // SAFETY: `find` checks the thread, and these settings have these types.
     unsafe {
-        let is_on = |name| variable::<bool>(name).is_some_and(|flag| *flag);
-        let seconds = |name| {
-            let seconds = variable::<ffi::zend_long>(name).filter(|_| is_on("opcache.enable"));
+        let is_on = |flag: Variable<bool>| flag.find().is_some_and(|flag| *flag);
+        let seconds = |number: Variable<ffi::zend_long>| {
+            let seconds = number.find().filter(|_| is_on(ENABLE));
             Duration::from_secs(seconds.map_or(0, |seconds| (*seconds).max(0) as u64))
         };
-        let checks = !is_on("opcache.enable") || is_on("opcache.validate_timestamps");
+        let checks = !is_on(ENABLE) || is_on(VALIDATE_TIMESTAMPS);
         Freshness {
-            check_interval: checks.then(|| seconds("opcache.revalidate_freq")),
+            check_interval: checks.then(|| seconds(REVALIDATE_FREQ)),
             // It compares whole seconds.
-            minimum_age: match seconds("opcache.file_update_protection") {
+            minimum_age: match seconds(FILE_UPDATE_PROTECTION) {
                 Duration::ZERO => Duration::ZERO,
                 age => age + Duration::from_secs(1),
             },

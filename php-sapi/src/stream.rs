@@ -140,7 +140,7 @@ impl Selectable {
             let buffered = (*stream).writepos > (*stream).readpos;
             let mut descriptor: RawFd = -1;
             let out = (&raw mut descriptor).cast();
-            guarded(|| ffi::_php_stream_cast(stream, HOW as _, out, 0))?;
+            guarded(|| ffi::ox_cast_stream(stream, HOW as _, out))?;
             Ok((descriptor >= 0).then_some(Self {
                 descriptor,
                 buffered,

@@ -1,4 +1,4 @@
-//! Reading the engine's own hash tables of pointers, which have string keys.
+//! Reading the engine's hash tables.
 
 use std::ffi::{c_int, c_void};
 
@@ -21,6 +21,13 @@ pub(crate) fn find_class(key: &[u8]) -> Option<*mut ffi::zend_class_entry> {
     host();
     // SAFETY: `host` checked the thread, and that table holds classes.
     unsafe { find(global!(compiler_globals.class_table), key) }
+}
+
+/// A copy of the entry of an ini setting.
+pub(crate) fn ini_entry(name: &str) -> Option<ffi::zend_ini_entry> {
+    host();
+    // SAFETY: `host` checked the thread, and that table holds ini entries.
+    unsafe { find(global!(executor_globals.ini_directives), name).map(|entry: Entry| *entry) }
 }
 
 /// The value of an ini setting, which is empty if there is none.
@@ -60,6 +67,34 @@ pub(crate) unsafe fn buckets(
         (0..(*table).nNumUsed as usize)
             .map(move |index| *(*table).__bindgen_anon_1.arData.add(index))
             .filter(|bucket| u32::from(bucket.val.u1.v.type_) != ffi::IS_UNDEF)
+    }
+}
+
+/// A string, or else an index.
+pub(crate) type Key = (*mut ffi::zend_string, ffi::zend_ulong);
+
+/// The keys and values of a table of any kind.
+///
+/// # Safety
+/// `table` must be valid, and stay unchanged during the iteration.
+pub(crate) unsafe fn entries(
+    table: *const ffi::HashTable,
+) -> impl Iterator<Item = (Key, *mut ffi::zval)> {
+    // SAFETY: as the caller guarantees. A packed table has values in place of buckets.
+    unsafe {
+        let (is_packed, data) = (
+            (*table).u.flags & ffi::HASH_FLAG_PACKED != 0,
+            (*table).__bindgen_anon_1,
+        );
+        (0..(*table).nNumUsed as usize)
+            .map(move |index| match is_packed {
+                true => ((std::ptr::null_mut(), index as _), data.arPacked.add(index)),
+                false => {
+                    let bucket = data.arData.add(index);
+                    (((*bucket).key, (*bucket).h), &raw mut (*bucket).val)
+                }
+            })
+            .filter(|&(_, value)| u32::from((*value).u1.v.type_) != ffi::IS_UNDEF)
     }
 }
 

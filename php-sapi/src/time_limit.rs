@@ -59,7 +59,7 @@ pub(crate) extern "C" fn restart(seconds: ffi::zend_long) {
             // SAFETY: a plain read, on the thread that has stored the entry.
             is_own: SETTING
                 .get()
-                .is_some_and(|(entry, _)| unsafe { (*entry).modified } != 0),
+                .is_some_and(|(entry, _)| crate::compat::is_set(unsafe { (*entry).modified })),
         });
     }
 }

@@ -43,14 +43,14 @@ pub(crate) fn apply() -> Result<(), Bailout> {
     unsafe {
         let script = CStr::from_ptr(global!(sapi_globals.request_info.path_translated));
         let directory = directory_of(script.to_bytes());
-        if ffi::php_ini_has_per_host_config() != 0 {
+        if crate::compat::is_set(ffi::php_ini_has_per_host_config()) {
             let host = CStr::from_ptr(current.server_name).to_bytes();
             let host = &host.to_ascii_lowercase();
             catch_bailout(|| {
                 ffi::php_ini_activate_per_host_config(host.as_ptr().cast(), host.len())
             })?;
         }
-        if ffi::php_ini_has_per_dir_config() != 0 {
+        if crate::compat::is_set(ffi::php_ini_has_per_dir_config()) {
             let mut scratch = [directory, b"\0"].concat();
             let path = scratch.as_mut_ptr().cast();
             catch_bailout(|| ffi::php_ini_activate_per_dir_config(path, directory.len()))?;

@@ -227,7 +227,5 @@ unsafe fn set_layer(function: *mut ffi::zend_function, layer: &'static Layer) {
     let function = unsafe { &mut (*function).internal_function };
     function.reserved[slot()] = std::ptr::from_ref(layer).cast_mut().cast();
     function.handler = Some(enter);
-    // The compiler would otherwise call these variants, and not the handler.
-    #[cfg(php84)]
-    (function.frameless_function_infos = std::ptr::null());
+    crate::compat::require_frame(function);
 }

@@ -42,7 +42,7 @@ pub fn main() -> ExitCode {
     let _ = nix::sys::prctl::set_name(c"oxphp-worker");
     interrupts::die_of_faults();
     write_reports::look_up_originals();
-    if let Err(mismatch) = php_sapi::version::check() {
+    if let Err(mismatch) = php_sapi::compat::version::check() {
         eprintln!("oxphp-worker cannot run: {mismatch}");
         return ExitCode::FAILURE;
     }

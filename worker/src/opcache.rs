@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use shm_proto::notice::{Notice, OpcacheState, RestartReason};
+use shm_proto::notice::{Level, Notice, OpcacheState, RestartReason};
 
-use crate::host::with_exchange;
+use crate::host::{self, with_exchange};
 
 /// A look costs about as much as a short request.
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -44,5 +44,16 @@ impl Watch {
         if std::mem::replace(&mut self.reported, state) != state {
             with_exchange(|exchange| exchange.notify(&Notice::Opcache(state)));
         }
+    }
+}
+
+/// Call it as a PHP request starts that will outlast HTTP requests. Ends the process if it fails.
+pub(crate) fn follow_clock() {
+    if let Err(mismatch) = php_sapi::opcache::find_clock() {
+        let message = format!(
+            "{mismatch}, so changed files would go unnoticed; update oxphp and build again"
+        );
+        host::log(Level::Error, message);
+        host::exit_at_once(1);
     }
 }

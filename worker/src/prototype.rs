@@ -91,11 +91,11 @@ fn check_fitness(engine: &Engine, boot: &Boot) -> Result<()> {
     if let Err(mismatch) = php_sapi::compat::check() {
         ensure!(
             boot.resident.is_none() && boot.tasks.is_none(),
-            "{mismatch}, so requests and tasks could not be kept apart; build again"
+            "{mismatch}, so requests and tasks could not be kept apart; update oxphp and build again"
         );
         host::log(
             Level::Warn,
-            format!("{mismatch}; build again before using any but classic mode"),
+            format!("{mismatch}; update oxphp and build again before using any but classic mode"),
         );
     }
     if let Some(problem) = session_cleaner::problem() {
@@ -188,6 +188,7 @@ fn fork_workers(engine: &Engine, boot: &Boot) -> Result<Option<NewWorker>> {
                             host::exit_at_once(0);
                         }
                         SigSet::empty().thread_set_mask()?;
+                        engine.after_fork();
                         return Ok(Some(NewWorker {
                             id: worker,
                             slot,

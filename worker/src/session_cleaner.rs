@@ -12,7 +12,7 @@ const JOB: &str = "/usr/lib/php/sessionclean";
 const STOCK_LIFETIME: u64 = 1440;
 
 pub(crate) fn problem() -> Option<String> {
-    let version = php_sapi::version::built_for();
+    let version = php_sapi::compat::version::built_for();
     let link = format!("/etc/php/{version}/apache2filter");
     let lifetime: u64 = setting("session.gc_maxlifetime").trim().parse().ok()?;
     let at_risk = lifetime > STOCK_LIFETIME

@@ -166,13 +166,7 @@ pub(crate) unsafe fn methods(class: *mut ffi::zend_class_entry) -> impl Iterator
     // SAFETY: as the caller guarantees.
     unsafe {
         let methods = table::pointers(&raw const (*class).function_table);
-        #[cfg(php84)]
-        let methods = methods.chain(
-            table::pointers::<ffi::zend_property_info>(&raw const (*class).properties_info)
-                .filter_map(|property| (*property).hooks.cast::<[Code; 2]>().as_ref())
-                .flat_map(|hooks| *hooks)
-                .filter(|hook| !hook.is_null()),
-        );
+        let methods = methods.chain(crate::compat::property_hooks(class));
         methods.filter(move |&method: &Code| {
             u32::from((*method).type_) == ffi::ZEND_USER_FUNCTION && (*method).scope == class
         })

@@ -1,5 +1,7 @@
 //! A loaded extension and its request hooks.
 
+use std::ffi::CStr;
+
 use crate::engine::host;
 use crate::{ffi, table};
 
@@ -12,6 +14,48 @@ impl Extension {
         host();
         // SAFETY: `host` checked the thread. Extensions are never unloaded.
         unsafe { table::find(&raw const ffi::module_registry, name).map(|entry| Self(&*entry)) }
+    }
+
+    pub(super) fn version(self) -> String {
+        let text = self.0.version;
+        // SAFETY: it is a C string.
+        let version = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
+        version.unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// That of one of its functions, whatever `disable_functions` says.
+    pub(super) fn handler(self, function: &CStr) -> ffi::zif_handler {
+        let mut entry = self.0.functions;
+        // SAFETY: the list is null, or ends in an entry without a name.
+        unsafe {
+            while let Some(it) = entry.as_ref().filter(|it| !it.fname.is_null()) {
+                if CStr::from_ptr(it.fname) == function {
+                    return it.handler;
+                }
+                entry = entry.add(1);
+            }
+        }
+        None
+    }
+
+    /// A symbol of a library that the extension uses, or null.
+    pub(crate) fn symbol(self, name: &CStr) -> *mut std::ffi::c_void {
+        // SAFETY: a built-in extension has a null handle, which stands for the whole process.
+        unsafe { libc::dlsym(self.0.handle, name.as_ptr()) }
+    }
+
+    pub(crate) fn depends_on(self, other: &CStr) -> bool {
+        let mut entry = self.0.deps;
+        // SAFETY: as in `handler`.
+        unsafe {
+            while let Some(it) = entry.as_ref().filter(|it| !it.name.is_null()) {
+                if CStr::from_ptr(it.name) == other {
+                    return true;
+                }
+                entry = entry.add(1);
+            }
+        }
+        false
     }
 
     /// # Safety

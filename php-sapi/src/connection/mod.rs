@@ -1,7 +1,12 @@
 //! The native connections behind the objects of database and cache clients, and behind streams.
 
 mod database;
+mod library;
+mod mysql;
 pub mod origin;
+mod pdo;
+mod persistent_source;
+mod pgsql;
 mod socket;
 mod stream;
 
@@ -9,9 +14,12 @@ use std::ffi::CStr;
 
 use crate::engine::{global, host};
 use crate::extension::Value;
-use crate::{ffi, table};
-pub use database::{Database, Driver, ErrorMode, MysqlOutcome, PersistentSource, State};
-pub use database::{mysqli_error_mode, statement_text};
+use crate::{compat, ffi, table};
+pub use database::{Database, Driver, ErrorMode, State, statement_text};
+use mysql::Mysql;
+pub use mysql::{MysqlOutcome, mysqli_error_mode};
+use pdo::Pdo;
+pub use persistent_source::PersistentSource;
 pub use stream::{Stream, StreamKind};
 
 /// Where the objects of a class keep their connection.
@@ -38,12 +46,12 @@ pub unsafe fn address(value: &Value, layout: Layout) -> Option<usize> {
     // SAFETY: as the caller guarantees. These only read.
     let address = unsafe {
         match layout {
-            Layout::Pdo => ffi::ox_pdo_link(object),
-            Layout::PdoStatement => ffi::ox_pdo_statement_link(object),
-            Layout::Mysqli => ffi::ox_mysqli_link(object),
-            Layout::MysqliStatement => ffi::ox_mysqli_statement_link(object),
-            Layout::MysqliResult => ffi::ox_mysqli_result_link(object),
-            Layout::FirstField => ffi::ox_first_field(object),
+            Layout::Pdo => Pdo::of(object)?.0.cast(),
+            Layout::PdoStatement => pdo::statement(object).dbh.cast(),
+            Layout::Mysqli => Mysql::of_mysqli(object)?.0.cast(),
+            Layout::MysqliStatement => Mysql::of_statement(object)?.0.cast(),
+            Layout::MysqliResult => Mysql::of_result(object)?.0.cast(),
+            Layout::FirstField => compat::connection_of(object),
             Layout::Itself => object.cast(),
         }
     };
@@ -70,14 +78,18 @@ impl ObjectId {
         unsafe { Value::borrow(&crate::wrap::object_zval(self.0)) }.clone()
     }
 
-    /// Where a phpredis object keeps its stream, which is first in what its first field points to.
+    /// Where a phpredis object keeps its stream.
     ///
     /// # Safety
     /// It must be a live `Redis` object.
     pub unsafe fn redis_stream(self) -> Option<*mut usize> {
         // SAFETY: as the caller guarantees.
-        let socket = unsafe { ffi::ox_first_field(self.0) };
-        (!socket.is_null()).then_some(socket.cast())
+        let socket = unsafe {
+            compat::connection_of(self.0)
+                .cast::<compat::RedisSocket>()
+                .as_mut()
+        };
+        Some((&raw mut socket?.stream).cast())
     }
 }
 

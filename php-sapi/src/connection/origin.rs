@@ -2,11 +2,13 @@
 //!
 //! The results are borrowed from the connection, so use them before any PHP code runs.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 
+use super::mysql::Mysql;
+use super::pdo::{self, Pdo};
 use super::{Layout, address};
 use crate::extension::{Class, Value};
-use crate::ffi;
+use crate::{ffi, table};
 
 static PDO: Class = Class::named("PDO");
 static PDO_STATEMENT: Class = Class::named("PDOStatement");
@@ -14,10 +16,13 @@ static MYSQLI: Class = Class::named("mysqli");
 static MYSQLI_STATEMENT: Class = Class::named("mysqli_stmt");
 
 /// # Safety
-/// The text must stay valid for `'a`.
-unsafe fn bytes<'a>(text: ffi::ox_text) -> &'a [u8] {
-    // SAFETY: as the caller guarantees. The shim gives no null pointer.
-    unsafe { std::slice::from_raw_parts(text.start.cast(), text.len) }
+/// `start` must be null, or a C string that stays valid for `'a`.
+pub(super) unsafe fn text<'a>(start: *const c_char) -> &'a [u8] {
+    // SAFETY: as the caller guarantees.
+    (!start.is_null())
+        .then(|| unsafe { CStr::from_ptr(start) })
+        .unwrap_or_default()
+        .to_bytes()
 }
 
 fn link(object: &Value, layouts: [(&Class, Layout); 2]) -> Option<*const c_void> {
@@ -32,16 +37,14 @@ pub fn of_pdo(object: &Value) -> Option<(&[u8], &[u8])> {
         object,
         [(&PDO, Layout::Pdo), (&PDO_STATEMENT, Layout::PdoStatement)],
     )?;
-    let (mut driver, mut source) = Default::default();
+    let pdo = Pdo(link as _);
     // SAFETY: the object keeps its link alive, and that its texts.
-    unsafe {
-        ffi::ox_pdo_origin(link, &mut driver, &mut source);
-        Some((bytes(driver), bytes(source)))
-    }
+    Some(unsafe { (pdo.driver_name(), text((*pdo.0).data_source)) })
 }
 
-/// The host, port and database of a `mysqli` or `mysqli_stmt`. Panics unless mysqli is loaded.
-pub fn of_mysqli(object: &Value) -> Option<(&[u8], u32, &[u8])> {
+/// The address, host and port of the connection of a `mysqli` or `mysqli_stmt`. Panics unless mysqli
+/// is loaded.
+pub fn of_mysqli(object: &Value) -> Option<(usize, &[u8], u32)> {
     let link = link(
         object,
         [
@@ -49,12 +52,9 @@ pub fn of_mysqli(object: &Value) -> Option<(&[u8], u32, &[u8])> {
             (&MYSQLI_STATEMENT, Layout::MysqliStatement),
         ],
     )?;
-    let (mut host, mut database) = Default::default();
     // SAFETY: as in `of_pdo`.
-    unsafe {
-        let port = ffi::ox_mysqli_origin(link, &mut host, &mut database);
-        Some((bytes(host), port, bytes(database)))
-    }
+    let (host, port) = unsafe { Mysql(link as _).server() };
+    Some((link.addr(), host, port))
 }
 
 fn statement(value: &Value) -> Option<*mut ffi::zend_object> {
@@ -70,16 +70,16 @@ pub fn pdo_statement_text(object: &Value) -> Option<&[u8]> {
 
 /// In the order of binding, each with its name if it has one.
 pub fn pdo_bound_values(object: &Value) -> impl Iterator<Item = (Option<&[u8]>, &Value)> {
-    let (statement, mut position) = (statement(object), 0);
-    std::iter::from_fn(move || {
-        let mut name = Default::default();
-        // SAFETY: it is a statement, which keeps its values alive.
-        unsafe {
-            let value = ffi::ox_pdo_next_bound(statement?, &mut position, &mut name).as_ref()?;
-            Some((
-                Some(bytes(name)).filter(|name| !name.is_empty()),
-                Value::borrow(value),
-            ))
-        }
-    })
+    // SAFETY: it is a statement, which keeps its values alive.
+    unsafe {
+        let all = statement(object).and_then(|it| pdo::statement(it).bound_params.as_ref());
+        (all.into_iter().flat_map(|all| table::entries(all))).map(|(_, entry)| {
+            let bound = &*(*entry).value.ptr.cast::<ffi::pdo_bound_param_data>();
+            let name = (!bound.name.is_null()).then(|| table::bytes(bound.name));
+            (
+                name.filter(|name| !name.is_empty()),
+                Value::borrow(&bound.parameter),
+            )
+        })
+    }
 }

@@ -3,26 +3,14 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::mem::offset_of;
 use std::os::fd::RawFd;
 
 use crate::extension::Value;
-use crate::ffi;
-
-/// The native part of a `Socket`.
-#[repr(C)]
-struct Native {
-    descriptor: RawFd,
-    family: c_int,
-    error: c_int,
-    blocking: c_int,
-    stream: ffi::zval,
-    object: ffi::zend_object,
-}
+use crate::{compat, ffi};
 
 /// Names a `Socket` without keeping it alive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Socket(*const Native);
+pub(super) struct Socket(*const compat::Socket);
 
 /// What a stream would know by itself.
 #[derive(Default)]
@@ -39,10 +27,9 @@ thread_local! {
 impl Socket {
     /// Only names it, so `value` may be anything.
     pub(super) fn at(value: &Value) -> Option<Self> {
-        let native = value
-            .object()?
-            .wrapping_byte_sub(offset_of!(Native, object));
-        Some(Self(native.cast()))
+        Some(Self(
+            value.object()?.cast::<compat::Socket>().wrapping_sub(1),
+        ))
     }
 
     /// With the stream that it was imported from or exported as, if any. `None` if it is closed or
@@ -52,11 +39,8 @@ impl Socket {
     /// `value` must be a `Socket`, and [`Self::forget`] be called before that is freed.
     pub(super) unsafe fn of(value: &Value) -> Option<(Self, Option<&Value>)> {
         let socket = Self::at(value)?;
-        // SAFETY: as the caller guarantees, and the engine's offset confirms the layout.
-        let native = unsafe {
-            let offset = (*(*value.object()?).handlers).offset as usize;
-            (offset == offset_of!(Native, object)).then(|| &*socket.0)?
-        };
+        // SAFETY: as the caller guarantees.
+        let native = unsafe { &*compat::SOCKET.find(value.object()?)? };
         let converses = || option::<c_int>(native.descriptor, libc::SO_TYPE) == libc::SOCK_STREAM;
         let is_noted = native.descriptor >= 0
             && KNOWN.with_borrow_mut(|known| {
@@ -98,6 +82,24 @@ impl Socket {
                 !got_data && native.blocking != 0 && native.error == libc::EAGAIN && has_timeout();
         });
     }
+}
+
+/// Returns how many bytes it has read, without waiting.
+fn receive(descriptor: RawFd, buffer: &mut [u8], flags: c_int) -> isize {
+    let flags = flags | libc::MSG_DONTWAIT;
+    // SAFETY: the buffer is writable.
+    unsafe { libc::recv(descriptor, buffer.as_mut_ptr().cast(), buffer.len(), flags) }
+}
+
+pub(super) fn has_unread(descriptor: RawFd) -> bool {
+    receive(descriptor, &mut [0], libc::MSG_PEEK) > 0
+}
+
+/// What has arrived stays readable after a shutdown, so it is read here.
+pub(super) fn sever(descriptor: RawFd) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::shutdown(descriptor, libc::SHUT_RDWR) };
+    while receive(descriptor, &mut [0; 4096], 0) > 0 {}
 }
 
 /// Zero if it cannot be read.

@@ -2,11 +2,11 @@
 
 use std::ffi::CStr;
 
-use super::socket::Socket;
+use super::socket::{self, Socket};
 use crate::engine::{global, host};
 use crate::extension::{Value, guarded};
 use crate::stream::open_stream;
-use crate::{ffi, table};
+use crate::{compat, ffi, table};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StreamKind {
@@ -134,8 +134,9 @@ impl Stream {
 
     pub fn has_timed_out(self) -> bool {
         let timed_out = match self.0 {
-            Key::Resource(_) => self
-                .with(|stream| socket_of(stream).is_some_and(|socket| socket.timeout_event != 0)),
+            Key::Resource(_) => self.with(|stream| {
+                socket_of(stream).is_some_and(|socket| compat::is_set(socket.timeout_event))
+            }),
             Key::Socket(socket) => socket.with(|_, notes| notes.timed_out),
         };
         timed_out == Some(true)
@@ -143,13 +144,18 @@ impl Stream {
 
     /// Its position, and whether it is at its end.
     pub fn progress(self) -> Option<(i64, bool)> {
-        self.with(|stream| (stream.position, stream.eof() != 0))
+        self.with(|stream| (stream.position, compat::is_set(stream.eof())))
     }
 
     /// Whether the script has said, in its context, that it matches replies by itself.
     pub fn is_unpaired(self) -> bool {
-        // SAFETY: the stream is open.
-        self.with(|stream| unsafe { ffi::ox_stream_is_unpaired(stream) }) == Some(true)
+        // SAFETY: the stream is open, and keeps its context and that its options.
+        let option = self.with(|stream| unsafe {
+            let (wrapper, name) = (c"oxphp".as_ptr(), c"unpaired".as_ptr());
+            ffi::php_stream_context_get_option(context_of(stream)?, wrapper, name).as_ref()
+        });
+        // SAFETY: every view of this union is plain bytes.
+        (option.flatten()).is_some_and(|it| u32::from(unsafe { it.u1.v.type_ }) == ffi::IS_TRUE)
     }
 
     pub fn has_unread(self) -> bool {
@@ -158,9 +164,9 @@ impl Stream {
             match self.0 {
                 Key::Resource(_) => self.with(|stream| {
                     let stream = std::ptr::from_mut(stream);
-                    guarded(|| ffi::ox_stream_has_unread(stream)).unwrap_or(true)
+                    guarded(|| has_unread(stream)).unwrap_or(true)
                 }),
-                Key::Socket(socket) => socket.with(|fd, _| ffi::ox_socket_has_unread(fd)),
+                Key::Socket(socket) => socket.with(|fd, _| socket::has_unread(fd)),
             }
         };
         found == Some(true)
@@ -171,8 +177,8 @@ impl Stream {
         // SAFETY: it is open.
         unsafe {
             match self.0 {
-                Key::Resource(_) => self.with(|stream| ffi::ox_stream_sever(stream)),
-                Key::Socket(socket) => socket.with(|fd, _| ffi::ox_socket_sever(fd)),
+                Key::Resource(_) => self.with(|stream| sever(stream)),
+                Key::Socket(socket) => socket.with(|fd, _| socket::sever(fd)),
             };
         }
     }
@@ -204,14 +210,65 @@ impl Stream {
     }
 }
 
+fn label_of(stream: &ffi::php_stream) -> &[u8] {
+    // SAFETY: every stream has operations, and they have a label.
+    unsafe { CStr::from_ptr((*stream.ops).label) }.to_bytes()
+}
+
 fn socket_of(stream: &ffi::php_stream) -> Option<&ffi::php_netstream_data_t> {
-    // SAFETY: it only reads, and the stream owns the result.
-    unsafe { ffi::ox_stream_socket(stream).as_ref() }
+    let is_socket = label_of(stream).windows(7).any(|part| part == b"_socket");
+    // SAFETY: the stream owns it. OpenSSL's streams begin with the same structure.
+    is_socket.then(|| unsafe {
+        stream
+            .abstract_
+            .cast::<ffi::php_netstream_data_t>()
+            .as_ref()
+    })?
+}
+
+fn context_of(stream: &ffi::php_stream) -> Option<*mut ffi::php_stream_context> {
+    // SAFETY: the stream holds a reference to that resource.
+    let context = unsafe { stream.ctx.as_ref() }?.ptr;
+    (!context.is_null()).then_some(context.cast())
+}
+
+/// # Safety
+/// The stream must be open, and this the engine's thread. It may bail out.
+unsafe fn has_unread(stream: *mut ffi::php_stream) -> bool {
+    // SAFETY: as the caller guarantees.
+    unsafe {
+        let descriptor = socket_of(&*stream).map(|socket| socket.socket);
+        let runs_code = !(*stream).readfilters.head.is_null()
+            || context_of(&*stream).is_some_and(|context| !(*context).notifier.is_null());
+        if let (Some(_), false, Some(cast)) = (descriptor, runs_code, (*(*stream).ops).cast) {
+            // This moves what OpenSSL has decrypted into the buffer.
+            cast(
+                stream,
+                ffi::PHP_STREAM_AS_FD_FOR_SELECT as _,
+                &mut std::ptr::null_mut(),
+            );
+        }
+        (*stream).writepos > (*stream).readpos || descriptor.is_some_and(socket::has_unread)
+    }
+}
+
+/// # Safety
+/// The stream must be open, and this the engine's thread.
+pub(super) unsafe fn sever(stream: *mut ffi::php_stream) {
+    // SAFETY: as the caller guarantees.
+    unsafe {
+        if let Some(descriptor) = socket_of(&*stream).map(|socket| socket.socket) {
+            socket::sever(descriptor);
+            // With TLS on, a read would get the rest of the record that OpenSSL has decrypted.
+            ffi::ox_stop_tls(stream);
+        }
+        (*stream).readpos = (*stream).writepos;
+        (*stream).set_eof(true as _);
+    }
 }
 
 fn kind_of(stream: &ffi::php_stream) -> StreamKind {
-    // SAFETY: every stream has operations, and they have a label.
-    let label = unsafe { CStr::from_ptr((*stream.ops).label) }.to_bytes();
+    let label = label_of(stream);
     match socket_of(stream) {
         None if stream.flags & ffi::PHP_STREAM_FLAG_NO_SEEK == 0 => StreamKind::File,
         // udp_socket and udg_socket carry datagrams, and a wrapper's stream serves one exchange.

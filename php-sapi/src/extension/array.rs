@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use super::{ERROR, IntoValue, Result, Value, guarded};
-use crate::ffi;
+use crate::{ffi, table};
 
 #[derive(Clone)]
 #[repr(transparent)]
@@ -47,12 +47,14 @@ impl Array {
         &self.0
     }
 
-    fn table(&self) -> &ext_php_rs::types::ZendHashTable {
-        self.0.zval().array().expect("an array")
+    fn table(&self) -> *const ffi::HashTable {
+        // SAFETY: the value is an array.
+        unsafe { (*self.0.as_ptr()).value.arr }
     }
 
     pub fn len(&self) -> usize {
-        self.table().len()
+        // SAFETY: `self` keeps the table alive.
+        unsafe { (*self.table()).nNumOfElements as usize }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,13 +72,16 @@ impl Array {
 
     /// Keys, which are integers or strings, and values.
     pub fn iter(&self) -> impl Iterator<Item = (Value, &Value)> {
-        let mut entries = self.table().iter();
-        std::iter::from_fn(move || {
-            let (key, value) = entries.next_zval()?;
-            // SAFETY: the array keeps its values alive.
-            let value = unsafe { Value::borrow(std::ptr::from_ref(value).cast()) };
-            Some((Value::scalar(|zval| *zval = key), value))
-        })
+        // SAFETY: the array keeps its keys and values alive, and is copied before any change.
+        unsafe {
+            table::entries(self.table()).map(|((name, index), value)| {
+                let key = match name.is_null() {
+                    true => Value::plain(ffi::IS_LONG, index as i64),
+                    false => Value::of_string(name),
+                };
+                (key, Value::borrow(value))
+            })
+        }
     }
 
     /// The element under `key`, which starts as null.
@@ -133,7 +138,7 @@ impl Slot<'_> {
     pub fn replace(&mut self, value: Value) -> Value {
         // SAFETY: the array owns its elements, and has been unshared.
         let value = unsafe { value.swap_into(self.0) };
-        if !value.zval().is_reference() {
+        if value.kind() != ffi::IS_REFERENCE {
             return value;
         }
         // SAFETY: `value` keeps the reference alive for the copy.

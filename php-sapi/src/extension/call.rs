@@ -43,7 +43,7 @@ impl Call {
     pub fn this(&self) -> &Value {
         // SAFETY: the frame keeps the object alive.
         let this = unsafe { Value::borrow(&self.0.this_) };
-        assert!(this.zval().is_object(), "an instance method");
+        assert!(this.object().is_some(), "an instance method");
         this
     }
 

@@ -59,7 +59,7 @@ into_value! {
     (): |()| Ok(Value::null());
     bool: |truth| Ok(Value::plain(if truth { ffi::IS_TRUE } else { ffi::IS_FALSE }, 0));
     i64: |int| Ok(Value::plain(ffi::IS_LONG, int));
-    f64: |float| Ok(Value::scalar(|zval| zval.set_double(float)));
+    f64: |float: f64| Ok(Value::plain(ffi::IS_DOUBLE, float.to_bits() as i64));
     &[u8]: Value::string;
     &str: Value::string;
     Vec<u8>: Value::string;

@@ -5,11 +5,10 @@ use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
-use ext_php_rs::builders::ModuleBuilder;
-use ext_php_rs::zend::FunctionEntry;
-
 use super::call::{self, Body};
+use super::signature::{Entry, permanent_text};
 use super::{Call, Class, IntoValue, Result, signature, state};
+use crate::engine::global;
 use crate::ffi;
 
 #[derive(Clone, Copy)]
@@ -39,12 +38,16 @@ impl Extension {
             EXTENSION.with(|cell| cell.set(self)).is_ok(),
             "one extension"
         );
-        let module = ModuleBuilder::new(self.name, self.version)
-            .startup_function(startup)
-            .request_shutdown_function(request_shutdown)
-            .post_deactivate_function(after_request);
-        let parts: (_, _, _) = module.try_into().expect("a plain name and version");
-        std::ptr::from_mut(&mut Box::leak(Box::new(parts)).0).cast()
+        let module = ffi::zend_module_entry {
+            name: permanent_text(self.name),
+            version: permanent_text(self.version),
+            module_startup_func: Some(startup),
+            request_shutdown_func: Some(request_shutdown),
+            post_deactivate_func: Some(after_request),
+            // SAFETY: it only returns constants.
+            ..unsafe { ffi::ox_blank_module() }
+        };
+        Box::into_raw(Box::new(module)).cast()
     }
 }
 
@@ -76,9 +79,11 @@ extern "C" fn after_request() -> c_int {
 pub struct Declarations(PhantomData<*const ()>);
 
 /// The engine keeps a pointer to the list.
-fn terminated(entries: impl IntoIterator<Item = FunctionEntry>) -> *const ffi::zend_function_entry {
-    let entries: Vec<_> = entries.into_iter().chain([FunctionEntry::end()]).collect();
-    entries.leak().as_ptr().cast()
+fn terminated(entries: &[Entry]) -> *const ffi::zend_function_entry {
+    let list = entries.iter().map(|entry| entry.listed);
+    Vec::from_iter(list.chain([Default::default()]))
+        .leak()
+        .as_ptr()
 }
 
 impl Declarations {
@@ -88,14 +93,12 @@ impl Declarations {
         body: impl Fn(&Call) -> Result<T> + 'static,
     ) {
         // SAFETY: `self` proves the time.
-        let declared = unsafe {
-            ffi::ox_declare_functions(terminated([signature::entry(
-                signature,
-                None,
-                Some(call::body(body)),
-            )]))
-        };
-        assert!(declared, "{signature} is declared twice");
+        unsafe {
+            let entry = signature::entry(signature, None, Some(call::body(body)));
+            let declared = ffi::ox_declare_functions(terminated(&[entry]));
+            assert!(declared, "{signature} is declared twice");
+            entry.attach_body(global!(compiler_globals.function_table));
+        }
     }
 
     pub fn class(&self, class: &'static Class) -> ClassDraft<'_> {
@@ -234,17 +237,20 @@ impl ClassDraft<'_> {
         // SAFETY: `self.api` proves the time. The engine copies names, and a literal holds no
         // count. There is nothing to bail out to yet, so a fatal error ends the process.
         unsafe {
-            let methods = (self.methods.into_iter())
-                .map(|(signature, body)| signature::entry(&signature, Some(name), body));
-            let (text, methods) = (name.as_ptr().cast(), terminated(methods));
+            let methods: Vec<_> = (self.methods.into_iter())
+                .map(|(signature, body)| signature::entry(&signature, Some(name), body))
+                .collect();
             let class = ffi::ox_declare_class(
-                text,
+                name.as_ptr().cast(),
                 name.len(),
                 self.flags,
                 self.with_state,
                 parent,
-                methods,
+                terminated(&methods),
             );
+            for method in methods {
+                method.attach_body(&raw mut (*class).function_table);
+            }
             for (name, value) in self.constants {
                 let mut value = signature::literal(value);
                 ffi::ox_declare_constant(

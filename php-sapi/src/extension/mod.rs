@@ -51,10 +51,6 @@
 //! **Lifetimes.** Values live on PHP's heap, which is emptied when the engine's request ends. One
 //! kept outside an object must be dropped before that, under [`contain`] if no call is running, or
 //! be forgotten in [`Extension::after_request`].
-//!
-//! ext-php-rs supplies the module and function entries and reads values, across PHP versions. Its
-//! macros and class builder cannot express unions or `static`, and its allocating calls let a
-//! bailout cross their frames, so those parts go through the shim.
 
 mod array;
 mod call;

@@ -2,42 +2,45 @@
 //!
 //! Signatures are constants of ours, so a malformed one panics at start-up.
 
-use ext_php_rs::args::Arg;
-use ext_php_rs::builders::FunctionBuilder;
-use ext_php_rs::flags::DataType;
-use ext_php_rs::types::Zval;
-use ext_php_rs::zend::{ExecuteData, FunctionEntry, ZendType};
+use std::ffi::{CString, c_char};
+use std::ptr::null;
 
 use super::call::Body;
 use super::{Array, IntoValue, Value};
 use crate::ffi;
 
-type FunctionHandler = extern "C" fn(&mut ExecuteData, &mut Zval);
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) listed: ffi::zend_function_entry,
+    function: *mut ffi::ox_function,
+}
+
+impl Entry {
+    /// # Safety
+    /// The engine must have registered the entry in this table.
+    pub(super) unsafe fn attach_body(self, functions: *mut ffi::HashTable) {
+        // SAFETY: as the caller guarantees. Both were leaked.
+        unsafe { ffi::ox_attach_body(functions, self.listed.fname, self.function) }
+    }
+}
+
+pub(super) fn permanent_text(text: &str) -> *const c_char {
+    CString::new(text).expect("a text without NUL").into_raw()
+}
 
 /// `class` is the one that the method belongs to. Without a `body` the method is abstract.
 ///
 /// # Safety
 /// Only during module start-up.
-pub(super) unsafe fn entry(
-    signature: &str,
-    class: Option<&str>,
-    body: Option<Body>,
-) -> FunctionEntry {
+pub(super) unsafe fn entry(signature: &str, class: Option<&str>, body: Option<Body>) -> Entry {
     let (head, parameters, returned) = (signature.split_once('('))
         .and_then(|(head, rest)| rest.rsplit_once(')').map(|(list, tail)| (head, list, tail)))
         .unwrap_or_else(|| panic!("no parameter list in {signature}"));
     let (modifiers, name) = head.rsplit_once(' ').unwrap_or(("", head));
     let owner = class.unwrap_or(name);
-    let mut builder = match body {
-        // SAFETY: the handler's references are the shim's pointers.
-        Some(_) => FunctionBuilder::new(name, unsafe {
-            std::mem::transmute::<unsafe extern "C" fn(_, _), FunctionHandler>(ffi::ox_dispatch)
-        }),
-        None => FunctionBuilder::new_abstract(name),
-    };
-
     let mut function = Box::<ffi::ox_function>::default();
-    let mut types = vec![returned.strip_prefix(':').map(str::trim)];
+    // The first describes the result.
+    let mut infos = vec![ffi::zend_internal_arg_info::default()];
     let mut required = 0;
     for (index, parameter) in parameters.split_terminator(',').enumerate() {
         let (declared, default) = (parameter.split_once('='))
@@ -49,40 +52,35 @@ pub(super) unsafe fn entry(
         function.unchecked |= u32::from(unchecked.is_some()) << index;
         let (type_, name) = (unchecked.unwrap_or(declared).split_once('$'))
             .unwrap_or_else(|| panic!("a nameless parameter in {signature}"));
-        let mut arg = Arg::new(name, DataType::Mixed);
         let slot = &mut function.defaults[index];
-        types.push(Some(type_.trim_end_matches('.').trim()));
-        if type_.ends_with("...") {
-            arg = arg.is_variadic();
-        }
-        match default {
-            None => {
-                required += 1;
-                // SAFETY: a copy of a null.
-                slot.literal = unsafe { *Value::null().as_ptr() };
-            }
-            // SAFETY: the caller vouches for the time.
-            Some(text) => arg = arg.default(unsafe { read_default(text, owner, slot) }),
-        }
-        builder = builder.arg(arg);
+        // SAFETY: a copy of a null.
+        slot.literal = unsafe { *Value::null().as_ptr() };
+        // SAFETY: the caller vouches for the time.
+        let default = default.map(|text| unsafe { read_default(text, owner, slot) });
+        required += usize::from(default.is_none() && !type_.ends_with("..."));
+        infos.push(ffi::zend_internal_arg_info {
+            name: permanent_text(name),
+            type_: read_type(type_, owner, false),
+            default_value: default.as_deref().map_or(null(), permanent_text),
+        });
+    }
+    infos[0].name = std::ptr::without_provenance(required);
+    if let Some(returned) = returned.strip_prefix(':') {
+        infos[0].type_ = read_type(returned, owner, true);
     }
 
-    // `required` includes a variadic parameter, which the builder takes off again.
-    let (mut entry, infos) = (builder.required_args(required).build())
-        .unwrap_or_else(|error| panic!("{error} in {signature}"));
-    let infos = Box::leak(infos);
-    for (index, (info, type_)) in infos.iter_mut().zip(types).enumerate() {
-        if let Some(type_) = type_ {
-            add_type(&mut info.type_, type_, owner, index == 0);
-        }
+    let is_abstract = body.is_none();
+    function.body = body.map_or(null(), |body| Box::into_raw(Box::new(body)).cast());
+    let mut listed = ffi::zend_function_entry::default();
+    listed.fname = permanent_text(name);
+    listed.handler = (!is_abstract).then_some(ffi::ox_dispatch as _);
+    listed.num_args = infos.len() as u32 - 1;
+    listed.arg_info = infos.leak().as_ptr();
+    listed.flags = (flags(modifiers) | (u32::from(is_abstract) * ffi::OX_ABSTRACT)) as _;
+    Entry {
+        listed,
+        function: Box::into_raw(function),
     }
-    function.body = body.map_or(std::ptr::null(), |body| {
-        Box::into_raw(Box::new(body)).cast()
-    });
-    infos[0].default_value = Box::into_raw(function).cast();
-    entry.arg_info = infos.as_ptr();
-    entry.flags |= flags(modifiers);
-    entry
 }
 
 fn flags(modifiers: &str) -> u32 {
@@ -112,8 +110,9 @@ fn qualify(name: &str, owner: &str) -> String {
     }
 }
 
-/// Replaces the type that the builder chose, and keeps its flags.
-fn add_type(out: &mut ZendType, text: &str, owner: &str, is_result: bool) {
+/// The type of a variadic parameter ends in `...`.
+fn read_type(text: &str, owner: &str, is_result: bool) -> ffi::zend_type {
+    let (is_variadic, text) = (text.ends_with("..."), text.trim_end_matches('.').trim());
     let (mut mask, members) =
         (text.strip_prefix('?')).map_or((0, text), |rest| (ffi::OX_NULL, rest));
     let mut classes = Vec::new();
@@ -144,13 +143,9 @@ fn add_type(out: &mut ZendType, text: &str, owner: &str, is_result: bool) {
             }
         };
     }
-    mask |= out.type_mask & !ffi::OX_MIXED;
-    if !classes.is_empty() {
-        let names = DataType::object(classes.join("|").leak());
-        *out = ZendType::empty_from_type(names, false, false, false).expect("a class name");
-        mask |= out.type_mask;
-    }
-    out.type_mask = mask;
+    let classes = (!classes.is_empty()).then(|| permanent_text(&classes.join("|")));
+    // SAFETY: it only combines these.
+    unsafe { ffi::ox_type(classes.unwrap_or(null()), mask, is_variadic) }
 }
 
 /// Returns the text for reflection.

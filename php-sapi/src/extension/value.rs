@@ -2,19 +2,17 @@
 
 use std::mem::ManuallyDrop;
 
-use ext_php_rs::types::Zval;
-
 use super::stop::unless_thrown;
 use super::{Array, Class, IntoValue, Key, Result, Stop, TYPE_ERROR, guarded};
 use crate::{ffi, table};
 
 /// A zval, and never a PHP reference. Dropping it may run a destructor.
 #[repr(transparent)]
-pub struct Value(ManuallyDrop<Zval>);
+pub struct Value(ffi::zval);
 
 impl Value {
     pub const fn null() -> Self {
-        Self(ManuallyDrop::new(Zval::new()))
+        Self::plain(ffi::IS_NULL, 0)
     }
 
     #[inline]
@@ -26,18 +24,21 @@ impl Value {
 
     /// One that holds no count.
     #[inline]
-    pub(super) fn plain(type_: u32, bits: i64) -> Self {
-        let mut value = Self::null();
-        // SAFETY: the zval is our own, and was null.
-        let zval = unsafe { &mut *value.as_mut_ptr() };
+    pub(super) const fn plain(type_: u32, bits: i64) -> Self {
+        // SAFETY: a zval is plain data.
+        let mut zval: ffi::zval = unsafe { std::mem::zeroed() };
         (zval.value.lval, zval.u1.type_info) = (bits, type_);
-        value
+        Self(zval)
     }
 
-    /// For what cannot bail out.
-    pub(super) fn scalar(set: impl FnOnce(&mut Zval)) -> Self {
+    /// Another reference to a string of the engine's.
+    ///
+    /// # Safety
+    /// The string must be valid.
+    pub(super) unsafe fn of_string(string: *mut ffi::zend_string) -> Self {
         let mut value = Self::null();
-        set(&mut value.0);
+        // SAFETY: as the caller guarantees.
+        unsafe { ffi::ox_share_string(value.as_mut_ptr(), string) };
         value
     }
 
@@ -59,8 +60,15 @@ impl Value {
     /// The zval must be valid, and stay unchanged for `'a`.
     #[inline]
     pub(crate) unsafe fn borrow<'a>(zval: *const ffi::zval) -> &'a Self {
-        // SAFETY: both bindings describe the same struct, and `Self` is transparent.
-        unsafe { &*std::ptr::from_ref((*zval.cast::<Zval>()).dereference()).cast() }
+        // SAFETY: the type says which member is valid, and `Self` is transparent.
+        unsafe {
+            &*match u32::from((*zval).u1.v.type_) {
+                ffi::IS_REFERENCE => &raw const (*(*zval).value.ref_).val,
+                ffi::IS_INDIRECT => (*zval).value.zv,
+                _ => zval,
+            }
+            .cast()
+        }
     }
 
     /// For engine functions that only read, though their parameter is not `const`.
@@ -87,44 +95,53 @@ impl Value {
         self
     }
 
-    pub(super) fn zval(&self) -> &Zval {
-        &self.0
+    /// Such as `IS_LONG`.
+    #[inline]
+    pub(super) fn kind(&self) -> u32 {
+        // SAFETY: every view of this union is plain bytes.
+        unsafe { self.0.u1.v.type_.into() }
+    }
+
+    /// The member that goes with this type is valid in the result.
+    #[inline]
+    fn if_kind(&self, kind: u32) -> Option<ffi::zend_value> {
+        (self.kind() == kind).then_some(self.0.value)
     }
 
     pub fn is_null(&self) -> bool {
-        self.0.is_null()
+        self.kind() == ffi::IS_NULL
     }
 
     #[inline]
     pub fn as_bool(&self) -> Option<bool> {
-        self.0.bool()
+        matches!(self.kind(), ffi::IS_TRUE | ffi::IS_FALSE).then(|| self.kind() == ffi::IS_TRUE)
     }
 
     #[inline]
     pub fn as_int(&self) -> Option<i64> {
-        self.0.long()
+        // SAFETY: the type says which member is valid. So it does below.
+        Some(unsafe { self.if_kind(ffi::IS_LONG)?.lval })
     }
 
     pub fn as_float(&self) -> Option<f64> {
-        self.0.double()
+        // SAFETY: as above.
+        Some(unsafe { self.if_kind(ffi::IS_DOUBLE)?.dval })
     }
 
     #[inline]
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        self.0.zend_str().map(|text| text.as_bytes())
+        // SAFETY: as above, and `self` keeps the string alive.
+        Some(unsafe { table::bytes(self.if_kind(ffi::IS_STRING)?.str_) })
     }
 
     pub fn as_array(&self) -> Option<&Array> {
         // SAFETY: `Array` is a transparent wrapper for a value that is an array.
-        (self.0.is_array()).then(|| unsafe { &*std::ptr::from_ref(self).cast() })
+        (self.kind() == ffi::IS_ARRAY).then(|| unsafe { &*std::ptr::from_ref(self).cast() })
     }
 
     pub(crate) fn object(&self) -> Option<*mut ffi::zend_object> {
-        // SAFETY: the type says which field is valid.
-        unsafe {
-            let zval = self.as_ptr();
-            (u32::from((*zval).u1.v.type_) == ffi::IS_OBJECT).then(|| (*zval).value.obj)
-        }
+        // SAFETY: the type says which member is valid.
+        Some(unsafe { self.if_kind(ffi::IS_OBJECT)?.obj })
     }
 
     /// For the keys that `Array::iter` gives. Anything but an integer or a string is `""`.
@@ -134,7 +151,7 @@ impl Value {
     }
 
     pub fn into_array(self) -> Option<Array> {
-        self.0.is_array().then(|| Array(self))
+        (self.kind() == ffi::IS_ARRAY).then(|| Array(self))
     }
 
     pub fn is_instance_of(&self, class: &Class) -> bool {
@@ -151,7 +168,10 @@ impl Value {
 
     /// What tells one array, object or resource from another while both live.
     pub fn address(&self) -> Option<usize> {
-        let has_one = self.0.is_array() || self.0.is_object() || self.0.is_resource();
+        let has_one = matches!(
+            self.kind(),
+            ffi::IS_ARRAY | ffi::IS_OBJECT | ffi::IS_RESOURCE
+        );
         // SAFETY: these types hold a pointer.
         has_one.then(|| unsafe { (*self.as_ptr()).value.ptr as usize })
     }
@@ -249,7 +269,16 @@ impl Default for Value {
 
 impl Clone for Value {
     fn clone(&self) -> Self {
-        Self(ManuallyDrop::new(self.0.shallow_clone()))
+        let mut copy = Self::null();
+        // SAFETY: with a flag the value has a count. The flags of a frame's `$this` lie above those
+        // two bytes, and are left behind.
+        unsafe {
+            (copy.0.value, copy.0.u1.type_info) = (self.0.value, self.0.u1.type_info & 0xffff);
+            if copy.0.u1.v.type_flags != 0 {
+                (*copy.0.value.counted).gc.refcount += 1;
+            }
+        }
+        copy
     }
 }
 
@@ -263,7 +292,7 @@ impl Drop for Value {
         // SAFETY: `self` owns one count. Freeing a string runs nothing; anything else stays on
         // the heap after a fatal error, as the engine's own values do.
         unsafe {
-            if self.0.is_string() {
+            if self.kind() == ffi::IS_STRING {
                 ffi::ox_release(zval);
             } else {
                 let _ = guarded(|| ffi::ox_release(zval));

@@ -36,7 +36,7 @@ pub fn obstacle() -> Option<String> {
         if let Some(name) = EARLY_SETTINGS.into_iter().find(is_on) {
             return Some(format!("{name} is on"));
         }
-        if ffi::php_ini_has_per_host_config() != 0 {
+        if crate::compat::is_set(ffi::php_ini_has_per_host_config()) {
             return Some("php.ini has a [HOST=] section".into());
         }
         if let Some(name) = engine_extension() {

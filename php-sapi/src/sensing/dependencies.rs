@@ -110,7 +110,6 @@ pub(super) unsafe fn check_instruction(frame: *mut ffi::zend_execute_data) -> Re
                 (*op).extended_value != ffi::ZEND_EVAL
                     && text(first()).is_some_and(|path| path.starts_with(b"/"))
             }
-            #[cfg(php84)]
             ffi::ZEND_JMP_FRAMELESS | ffi::ZEND_FRAMELESS_ICALL_1..=ffi::ZEND_FRAMELESS_ICALL_3 => {
                 true
             }

@@ -37,7 +37,6 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
             | ffi::ZEND_DO_UCALL
             | ffi::ZEND_DO_FCALL
             | ffi::ZEND_DO_FCALL_BY_NAME => return check_call(frame),
-            #[cfg(php84)]
             opcode @ ffi::ZEND_FRAMELESS_ICALL_0..=ffi::ZEND_FRAMELESS_ICALL_3 => {
                 let count = (opcode - ffi::ZEND_FRAMELESS_ICALL_0) as usize;
                 let last = if count == 3 {
@@ -51,8 +50,13 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
                     arguments: &[first(), second(), last][..count],
                 })?;
             }
+            // It keeps the arguments that it has been given, where nothing would see them.
+            ffi::ZEND_CALLABLE_CONVERT_PARTIAL => {
+                let call = (*frame).call;
+                ((0..).map_while(|index| crate::builtin::argument(call, index)))
+                    .try_for_each(|argument| server_array::check_within(argument))?;
+            }
             ffi::ZEND_ECHO => observe(Subject::Output, "echo")?,
-            #[cfg(not(php84))]
             ffi::ZEND_EXIT => observe(Subject::Output, "exit")?,
             ffi::ZEND_INCLUDE_OR_EVAL if (*op).extended_value != ffi::ZEND_EVAL => {
                 match text(first()) {

@@ -46,7 +46,7 @@ pub(super) unsafe fn defer(frame: *mut ffi::zend_execute_data) -> Next {
             && is(call, 1, "microtime")
             && builtin::argument(call, 0).is_some_and(|flag| kind(flag) == ffi::IS_TRUE)
             && is(outer, 2, "define")
-            && ffi::ox_sends_result_as(op, 2);
+            && sends_result_as(op, 2);
         let name = matches
             .then(|| text(builtin::argument(outer, 0)?))
             .flatten();
@@ -103,4 +103,25 @@ pub(super) unsafe fn complete() {
             }
         }
     });
+}
+
+/// Whether the result of this call is sent as that argument of another, which then runs.
+unsafe fn sends_result_as(call: *const ffi::zend_op, number: u32) -> bool {
+    // SAFETY: the caller knows that a call waits, so two instructions follow. Each operand is read
+    // as its type says.
+    unsafe {
+        let (call, send, outer) = (&*call, &*call.add(1), &*call.add(2));
+        let sends = matches!(
+            send.opcode.into(),
+            ffi::ZEND_SEND_VAR
+                | ffi::ZEND_SEND_VAR_NO_REF_EX
+                | ffi::ZEND_SEND_VAL
+                | ffi::ZEND_SEND_VAL_EX
+        );
+        sends
+            && u32::from(call.result_type) != ffi::IS_UNUSED
+            && (send.op1_type, send.op1.var) == (call.result_type, call.result.var)
+            && (send.op2_type.into(), send.op2.num) == (ffi::IS_UNUSED, number)
+            && crate::frame::is_call(outer)
+    }
 }

@@ -29,7 +29,6 @@ enum Cached {
     /// A function that is called by name.
     Function,
     /// That the namespace has no function in place of a built-in one.
-    #[cfg(php84)]
     NoOverride,
     /// A class, and its method.
     Method,
@@ -53,7 +52,6 @@ unsafe fn cached_by(op: *const ffi::zend_op) -> Option<(Cached, u32)> {
             ffi::ZEND_INIT_FCALL
             | ffi::ZEND_INIT_FCALL_BY_NAME
             | ffi::ZEND_INIT_NS_FCALL_BY_NAME => (Cached::Function, (*op).result.num),
-            #[cfg(php84)]
             ffi::ZEND_JMP_FRAMELESS => (Cached::NoOverride, (*op).extended_value),
             ffi::ZEND_INIT_METHOD_CALL | ffi::ZEND_INIT_STATIC_METHOD_CALL if has_name => {
                 (Cached::Method, (*op).result.num)
@@ -177,7 +175,6 @@ pub fn call_sites(mut found: impl FnMut(Site)) {
                 };
                 let lasts = match cached {
                     Cached::Function => is(named_function(op), words[0]),
-                    #[cfg(php84)]
                     Cached::NoOverride => words[0] == ffi::ZEND_JMP_FL_HIT as usize,
                     Cached::Method => is(class(words[0]).and_then(method_of), words[1]),
                     Cached::Property => {
@@ -240,7 +237,6 @@ impl Site {
                     named_function(op).is_some_and(|it| it.addr() == self.words[0]),
                     opcode == ffi::ZEND_INIT_NS_FCALL_BY_NAME,
                 ),
-                #[cfg(php84)]
                 Cached::NoOverride => {
                     let functions = global!(executor_globals.function_table);
                     (

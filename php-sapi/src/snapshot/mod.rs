@@ -60,14 +60,8 @@ pub fn evaluate(source: &str) -> crate::extension::Result<Value> {
         .and_then(crate::extension::unless_thrown)
 }
 
-/// Has GMP, and the draw that decides when old sessions are removed, seed themselves again on their
-/// next use.
+/// Has GMP seed itself again on its next use.
 pub fn forget_seeds() {
-    #[cfg(php84)]
-    if let Some(session) = crate::state::session_globals() {
-        // SAFETY: finding them has checked the thread.
-        unsafe { (*session).random_seeded = false };
-    }
     if let Some(gmp) = Extension::find("gmp") {
         // SAFETY: `find` checked the thread. This hook does nothing but forget the seed.
         unsafe { guard(|| gmp.end_request()) };
@@ -91,6 +85,14 @@ pub fn fill_mt_rand(fill: impl FnOnce(&mut [u8])) {
         let state = ffi::ox_renew_mt_rand(&mut size);
         std::slice::from_raw_parts_mut(state.cast(), size)
     });
+}
+
+/// Lets `fill` set the state of the draw that decides when old sessions are removed.
+pub fn fill_session_generator(fill: impl FnOnce(&mut [u8])) {
+    if let Some(state) = state::session_globals().and_then(crate::compat::session_generator) {
+        // SAFETY: finding the globals has checked the thread, and any bytes are a valid state.
+        fill(unsafe { &mut *state });
+    }
 }
 
 /// The seconds and microseconds in the result of a call of `uniqid`, as one number. `None` if the

@@ -8,7 +8,7 @@ use super::Part;
 use crate::engine::global;
 use crate::table::{Entry, OnModify};
 use crate::wrap::Wrapping;
-use crate::{ffi, table};
+use crate::{compat, ffi, table};
 
 thread_local! {
     /// How many requests that are not running have each `memory_limit`.
@@ -38,7 +38,7 @@ unsafe fn unlist(matches: impl Fn(&[u8]) -> bool, mut action: impl FnMut(Entry))
                 .find(|&entry| matches(table::bytes((*entry).name)))
         {
             ffi::zend_hash_del(changed, (*entry).name);
-            (*entry).modified = 0;
+            (*entry).modified = false as _;
             action(entry);
         }
     }
@@ -57,11 +57,10 @@ pub(super) unsafe fn commit_where(matches: impl Fn(&[u8]) -> bool) {
 }
 
 /// The baseline is what its entry says, so that must hold the paths as `ini_set()` resolved them.
-#[cfg(php83)]
 unsafe fn commit_resolved_basedir() {
     // SAFETY: the callers are on the engine's thread, under a guard. `exchange` frees the old paths.
     unsafe {
-        if global!(core_globals.open_basedir_modified) {
+        if compat::has_resolved_basedir().is_some_and(|flag| *flag) {
             let entries = global!(executor_globals.ini_directives);
             let entry: Entry = table::find(entries, "open_basedir").expect("PHP defines it");
             let paths = std::ffi::CStr::from_ptr(global!(core_globals.open_basedir));
@@ -134,7 +133,6 @@ pub(super) struct Ini {
     /// `None` for the bootstrap, whose limit is the baseline.
     memory_limit: Option<usize>,
     /// `ini_set()` resolves the paths of `open_basedir`, and the entry's value does not show that.
-    #[cfg(php83)]
     resolved_basedir: Option<*mut std::ffi::c_char>,
 }
 
@@ -176,7 +174,6 @@ impl Part for Ini {
         // SAFETY: the caller keeps the rule of `Part`.
         unsafe {
             commit_where(|_| true);
-            #[cfg(php83)]
             commit_resolved_basedir();
         }
     }
@@ -189,8 +186,7 @@ impl Part for Ini {
                     *(self.memory_limit).insert(global!(core_globals.memory_limit) as usize);
                 PARKED_LIMITS.with_borrow_mut(|limits| *limits.entry(limit).or_default() += 1);
             }
-            #[cfg(php83)]
-            if std::mem::take(&mut global!(core_globals.open_basedir_modified)) {
+            if compat::has_resolved_basedir().is_some_and(|flag| flag.replace(false)) {
                 self.resolved_basedir = Some(global!(core_globals.open_basedir));
             }
             unlist(
@@ -211,17 +207,16 @@ impl Part for Ini {
                 (listed.value.ptr, listed.u1.type_info) = (entry.cast(), ffi::IS_PTR);
                 let changed = global!(executor_globals.modified_ini_directives);
                 ffi::zend_hash_add(changed, (*entry).name, &mut listed);
-                (*entry).modified = 1;
+                (*entry).modified = true as _;
                 (*entry).orig_modifiable = (*entry).modifiable;
                 (*entry).orig_value = (*entry).value;
                 if exchange(entry, value) == value {
                     ffi::ox_release_string(value);
                 }
             }
-            #[cfg(php83)]
-            if let Some(paths) = self.resolved_basedir {
+            if let Some((paths, flag)) = self.resolved_basedir.zip(compat::has_resolved_basedir()) {
                 global!(core_globals.open_basedir) = paths;
-                global!(core_globals.open_basedir_modified) = true;
+                *flag = true;
             }
         }
         if let Some(limit) = self.memory_limit {

@@ -7,34 +7,35 @@ use std::ffi::c_void;
 use super::call_with_texts;
 use crate::compat::{self, Extension};
 
+type Free = unsafe fn(Extension, *mut c_void);
+
 /// The field that points to an error, and what frees that.
-type Owner = (
-    *mut *mut c_void,
-    unsafe fn(Extension, *mut c_void),
-    Extension,
-);
+type Owner = (*mut *mut c_void, Free, Extension);
 
 fn owners() -> Vec<Owner> {
     let mut owners: Vec<Owner> = Vec::new();
+    let mut add = |extension: Option<Extension>, field: Option<*mut *mut c_void>, free| {
+        owners.extend(
+            field
+                .zip(extension)
+                .map(|(field, extension)| (field, free, extension)),
+        );
+    };
     macro_rules! add {
-        ($globals:expr => $field:ident, $free:expr) => {
-            if let Some(extension) = $globals.extension()
-                && let Some(globals) = $globals.find()
-            {
-                // SAFETY: only an address is taken, inside globals that live for ever.
-                let field = unsafe { &raw mut (*globals).$field };
-                owners.push((field.cast(), $free, extension));
-            }
+        ($globals:expr => $($field:ident).+, $free:expr) => {
+            // SAFETY: only an address is taken, inside globals that live for ever.
+            let field = $globals.find().map(|it| unsafe { &raw mut (*it).$($field).+ }.cast());
+            add($globals.extension(), field, $free);
         };
     }
-    add!(compat::DATE => last_errors, parse_good_date);
-    add!(compat::INTL => error_message, end_request);
-    #[cfg(not(php83))]
-    add!(compat::MBSTRING => outconv, end_output);
+    add!(compat::DATE => last_errors, parse_good_date as Free);
+    add!(compat::INTL => error.message, end_request);
     add!(compat::MYSQLI => error_msg, end_request);
-    add!(compat::OPENSSL => errors, free);
-    #[cfg(php83)]
-    add!(compat::OPENSSL => errors_mark, free);
+    let mbstring = compat::MBSTRING.extension();
+    add(mbstring, compat::mbstring_converter(), end_output);
+    for errors in compat::openssl_errors() {
+        add(compat::OPENSSL.extension(), Some(errors), free);
+    }
     owners
 }
 
@@ -44,7 +45,6 @@ unsafe fn parse_good_date(_: Extension, _: *mut c_void) {
     unsafe { call_with_texts(c"date_create", &["@0"]) }
 }
 
-#[cfg(not(php83))]
 unsafe fn end_output(_: Extension, _: *mut c_void) {
     const PHP_OUTPUT_HANDLER_END: &str = "8";
     // SAFETY: as above.

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
 use super::{Part, call, integer, is_watching, kind, release, share};
-use crate::compat::{self, PgsqlGlobals};
+use crate::compat::{self, PgsqlGlobals, connection_of};
 use crate::engine::catch_bailout;
 use crate::wrap::{Call, Wrapping, object_zval};
 use crate::{Bailout, ffi};
@@ -56,8 +56,7 @@ pub(crate) fn default_link() -> Option<&'static Cell<Link>> {
 
 fn note_connect(mut own: Connects, persistent: bool) {
     own.count = (own.count).saturating_add(u32::from(!persistent || own.count > 0));
-    // SAFETY: only the engine's thread uses it, and that makes these calls.
-    own.chooser = Some(match unsafe { ffi::ox_collections } {
+    own.chooser = Some(match crate::collector::runs() {
         0 => Chooser::Script,
         _ => Chooser::Collector,
     });
@@ -108,7 +107,7 @@ fn pconnect(call: &Call) -> Result<(), Bailout> {
             return Ok(());
         }
         let new = share(*call.result).value.obj;
-        let connection = ffi::ox_first_field(new);
+        let connection = connection_of(new);
         match NOTICE_TAKERS.with_borrow_mut(|takers| takers.insert(connection, new)) {
             Some(old) => catch_bailout(|| release(&mut object_zval(old))),
             None => Ok(()),
@@ -120,7 +119,7 @@ fn pconnect(call: &Call) -> Result<(), Bailout> {
 unsafe fn assign(slot: &Cell<Link>, link: Link) {
     // SAFETY: the callers keep the rule of `Part`, and each link is alive or null.
     unsafe {
-        let is_open = !link.is_null() && !ffi::ox_first_field(link).is_null();
+        let is_open = !link.is_null() && !connection_of(link).is_null();
         let old = slot.replace(match is_open {
             true => share(object_zval(link)).value.obj,
             false => null_mut(),

@@ -4,6 +4,7 @@
 use std::cell::{Cell, OnceCell};
 
 use super::{Part, ini, kind, release, share};
+use crate::compat::HandlerKind;
 use crate::engine::catch_bailout;
 use crate::ffi;
 use crate::wrap::{Call, Wrapping};
@@ -13,7 +14,7 @@ const CALLBACKS: usize = 9;
 #[derive(Clone, Copy)]
 struct SaveHandler {
     callbacks: [ffi::zval; CALLBACKS],
-    class_name: *mut ffi::zend_string,
+    kind: HandlerKind,
     /// What `SessionHandler` extends.
     parent: *const ffi::ps_module,
 }
@@ -32,6 +33,10 @@ pub(crate) fn globals() -> Option<*mut ffi::php_ps_globals> {
 
 /// They are a union of names and an array, or only names, depending on PHP's version.
 unsafe fn callbacks(session: *mut ffi::php_ps_globals) -> *mut [ffi::zval; CALLBACKS] {
+    const fn has_room<T>(_: fn(&ffi::php_ps_globals) -> &T) -> bool {
+        size_of::<T>() == size_of::<[ffi::zval; CALLBACKS]>()
+    }
+    const { assert!(has_room(|session| &session.mod_user_names)) };
     // SAFETY: only the address is taken.
     unsafe { (&raw mut (*session).mod_user_names).cast() }
 }
@@ -43,11 +48,11 @@ unsafe fn keep_save_handler(session: *mut ffi::php_ps_globals) {
         ini::commit_where(|name| name.starts_with(b"session."));
         let old = SAVE_HANDLER.replace(Some(SaveHandler {
             callbacks: (*callbacks(session)).map(|callback| share(callback)),
-            class_name: ffi::ox_copy_string((*session).mod_user_class_name),
+            kind: HandlerKind::copy_from(session),
             parent: (*session).default_mod,
         }));
         if let Some(mut old) = old {
-            ffi::ox_release_string(old.class_name);
+            old.kind.release();
             (old.callbacks.iter_mut()).for_each(|callback| release(callback));
         }
     }
@@ -72,7 +77,7 @@ impl Session {
             // SAFETY: as the caller guarantees. The extension releases these at the request's end.
             unsafe {
                 *callbacks(session) = handler.callbacks.map(|callback| share(callback));
-                (*session).mod_user_class_name = ffi::ox_copy_string(handler.class_name);
+                handler.kind.copy_to(session);
                 (*session).default_mod = handler.parent;
             }
         }

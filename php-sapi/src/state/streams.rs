@@ -65,7 +65,7 @@ impl Streams {
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
             (&raw mut global!(file_globals.default_context)).swap(&mut self.default_context);
-            (&raw mut global!(file_globals.wrapper_errors)).swap(&mut self.errors);
+            crate::compat::wrapper_errors().swap(&mut self.errors);
             xml_context()
                 .into_iter()
                 .for_each(|slot| slot.swap(&mut self.xml_context));

@@ -35,30 +35,6 @@ fn a_bootstrap_refuses_a_file_that_would_not_run_for_each_request() {
     assert_eq!(emptied.start().get("/").text(), "open");
 }
 
-#[test]
-fn a_php_whose_structures_have_changed_runs_classic_mode_only() {
-    let classic = Server::builder()
-        .fixture("defaults")
-        .file("index.php", "<?php echo 'served';");
-    let worker = classic.clone().worker("");
-    let site = worker.build_site();
-    site.add_extension("grown");
-    for builder in [
-        worker.clone(),
-        worker.snapshot(),
-        classic.clone().env("ASYNC_WORKERS", "1"),
-    ] {
-        let log = builder.fail_to_start_on(&site);
-        assert!(
-            log.expect("ERROR", "the session extension")
-                .contains("build again")
-        );
-    }
-    let server = classic.start_on(&site);
-    assert_eq!(server.get("/").text(), "served");
-    server.log().expect("WARN", "build again");
-}
-
 const SHOWS_PROGRESS: &str = "session_start();
     $progress = $_SESSION['upload_progress_photo'] ?? null;
     $seen = [$progress['done'] ?? null, $progress['files'][0]['bytes_processed'] ?? null];";
@@ -139,6 +115,7 @@ fn assert_debugs_on_demand(server: &Server, ide: &TcpListener, path: &str) {
 }
 
 #[test]
+#[cfg_attr(php85, ignore = "Debian has no Xdebug for this PHP")]
 fn a_trigger_starts_a_debug_session_in_every_mode() {
     let classic = Server::builder().file("a.php", php(&format!("{DEBUGGED} reply($seen);")));
     let worker = classic.clone().worker_for_scripts("");
@@ -153,6 +130,7 @@ fn a_trigger_starts_a_debug_session_in_every_mode() {
 }
 
 #[test]
+#[cfg_attr(php85, ignore = "Debian has no Xdebug for this PHP")]
 fn a_preset_steps_back_to_classic_mode_for_a_debugger() {
     let (site, ide) = (
         small_site(DEBUGGED).build(),

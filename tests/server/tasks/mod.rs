@@ -3,6 +3,8 @@
 mod code;
 #[cfg(php84)]
 mod php84;
+#[cfg(php85)]
+mod php85;
 mod processes;
 mod promises;
 mod scripts;

@@ -12,6 +12,8 @@ mod lifecycle;
 mod overlap;
 #[cfg(php84)]
 mod php84;
+#[cfg(php85)]
+mod php85;
 mod process_state;
 mod recycling;
 mod request_loop;

@@ -10,7 +10,7 @@ use shm_proto::spans::{self as span, Attribute, SpanId, Status};
 use super::errors::capped_as_message;
 use super::functions::scalar_text;
 use super::source::Source;
-use super::{settings, sql};
+use super::{mysqli_databases, settings, sql};
 use crate::spans::{self, text};
 
 /// A parameter's value is hidden if its name or its statement has one of these in it.
@@ -64,8 +64,8 @@ fn pdo_source(call: &Call) -> Source {
 }
 
 fn mysqli_source(call: &Call) -> Source {
-    let (host, port, database) = call.this().and_then(origin::of_mysqli).unwrap_or_default();
-    Source::of_mysql(host, Some(port.into()), database)
+    let (link, host, port) = call.this().and_then(origin::of_mysqli).unwrap_or_default();
+    Source::of_mysql(host, Some(port.into()), &mysqli_databases::of(link))
 }
 
 pub(super) fn new_pdo(call: &Call) -> Vec<Attribute> {

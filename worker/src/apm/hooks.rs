@@ -44,6 +44,7 @@ pub(crate) fn install(functions: &Wrapping) {
         return;
     }
     php_sapi::throwable::watch_escapes();
+    super::mysqli_databases::watch(functions);
     for &(hook, names) in HOOKS {
         for &name in names {
             let around = Box::leak(Box::new(move |call: &Call| run(hook, name, call)));

@@ -4,6 +4,7 @@ mod database;
 pub(crate) mod errors;
 mod functions;
 mod hooks;
+mod mysqli_databases;
 mod source;
 mod sql;
 

@@ -92,8 +92,7 @@ impl Refusal {
         let message = self.explain()?;
         let mode = match (client, self.link.database()) {
             (Client::Database(Driver::Pdo), Some(link)) => link.pdo_error_mode(),
-            // SAFETY: one of its objects is in use.
-            (Client::Database(Driver::Mysqli), _) => unsafe { connection::mysqli_error_mode() },
+            (Client::Database(Driver::Mysqli), _) => connection::mysqli_error_mode(),
             (Client::Database(Driver::Pgsql), _) => ErrorMode::Warning,
             _ => ErrorMode::Exception,
         };

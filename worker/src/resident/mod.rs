@@ -94,7 +94,7 @@ pub(crate) fn run_bootstrap(mut engine: Engine, boot: &Boot, settings: &Resident
         snapshot::before_bootstrap();
     }
     crate::directory::enter(info.script_filename);
-    let outcome = engine.run_code(&info, php_sapi::opcache::find_clock, code.as_deref());
+    let outcome = engine.run_code(&info, crate::opcache::follow_clock, code.as_deref());
     host::exit_if_forked_by_script();
     if serving::has_begun() {
         // A script that loops by itself leaves the loop to be replaced.

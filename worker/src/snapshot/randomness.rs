@@ -87,6 +87,7 @@ impl Generators {
 pub(super) fn seed_php() {
     php_sapi::snapshot::seed_lcg(fastrand::u32);
     php_sapi::snapshot::fill_mt_rand(fastrand::fill);
+    php_sapi::snapshot::fill_session_generator(fastrand::fill);
 }
 
 /// `uniqid` is the time in microseconds, which two processes can read at once. So each claims its

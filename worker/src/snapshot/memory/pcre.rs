@@ -1,6 +1,6 @@
 //! Leaves room in the memory of PCRE's JIT compiler, which otherwise maps more for a new pattern.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
@@ -12,8 +12,18 @@ type Compile = unsafe extern "C" fn(*const u8, usize, u32, &mut c_int, &mut usiz
 /// The small pattern of the last call.
 static ANCHOR: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
+/// From PHP's own copy of the library, or else from the system's.
+///
+/// # Safety
+/// As for [`function`].
+unsafe fn pcre<F: Copy>(name: &str) -> Option<F> {
+    let names = [format!("php_pcre2_{name}"), format!("pcre2_{name}_8")];
+    // SAFETY: as the caller guarantees.
+    (names.into_iter()).find_map(|name| unsafe { function(&CString::new(name).ok()?) })
+}
+
 /// Compiles a large pattern and frees it. A small one, which lands behind it, keeps the memory
-/// mapped. It does nothing for a PHP that has its own copy of the library.
+/// mapped.
 pub(super) fn reserve_room() {
     const JIT_COMPLETE: u32 = 1;
     if php_sapi::connection::setting(c"pcre.jit", false) == 0 {
@@ -21,10 +31,9 @@ pub(super) fn reserve_room() {
     }
     // SAFETY: the types are those of `pcre2.h`. Its functions take null for a failed compilation.
     unsafe {
-        if let Some(parse) = function::<Compile>(c"pcre2_compile_8")
-            && let Some(jit) =
-                function::<unsafe extern "C" fn(Code, u32) -> c_int>(c"pcre2_jit_compile_8")
-            && let Some(free) = function::<unsafe extern "C" fn(Code)>(c"pcre2_code_free_8")
+        if let Some(parse) = pcre::<Compile>("compile")
+            && let Some(jit) = pcre::<unsafe extern "C" fn(Code, u32) -> c_int>("jit_compile")
+            && let Some(free) = pcre::<unsafe extern "C" fn(Code)>("code_free")
         {
             free(ANCHOR.swap(null_mut(), Relaxed));
             let [large, small] = ["(a|b+)c".repeat(500), "a".into()].map(|text| {

@@ -77,7 +77,7 @@ impl Script {
             directory::enter(script.script_filename);
             let mut obstacle = None;
             engine.run_ahead(&script, &Ahead, addresses, || {
-                php_sapi::opcache::find_clock();
+                crate::opcache::follow_clock();
                 resident::sample_opcache();
                 let is_loaded = frameworks::load(preset).is_some();
                 obstacle =

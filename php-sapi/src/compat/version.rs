@@ -4,6 +4,7 @@
 
 use std::ffi::{c_uint, c_void};
 
+use super::supported::minor_version;
 use crate::ffi;
 
 /// Stands in for the answer of a library from before `php_version_id()`.
@@ -23,10 +24,6 @@ pub fn check() -> Result<(), String> {
 /// Such as `8.2`.
 pub fn built_for() -> String {
     minor_version(ffi::PHP_VERSION_ID)
-}
-
-fn minor_version(id: u32) -> String {
-    format!("{}.{}", id / 10000, id / 100 % 100)
 }
 
 fn loaded_id() -> u32 {

@@ -1,0 +1,59 @@
+//! A PHP whose private structures are not as this build knows them.
+
+use test_support::{Endpoint, Server, ServerBuilder, Site};
+
+use crate::twins::small_site;
+
+fn classic() -> ServerBuilder {
+    (Server::builder().fixture("layouts")).file("index.php", "<?php echo 'served';")
+}
+
+fn changed_site() -> Site {
+    let site = classic().worker("").build_site();
+    site.add_extension("changed");
+    site
+}
+
+#[test]
+fn a_changed_structure_leaves_only_classic_mode() {
+    let (site, classic) = (changed_site(), classic().env("CHANGE", "size"));
+    for builder in [
+        classic.clone().worker(""),
+        classic.clone().worker("").snapshot(),
+        classic.clone().env("ASYNC_WORKERS", "1"),
+    ] {
+        let log = builder.fail_to_start_on(&site);
+        let error = log.expect("ERROR", "the session extension");
+        assert!(error.contains("build again"));
+    }
+    let server = classic.start_on(&site);
+    assert_eq!(server.get("/").text(), "served");
+    server.log().expect("WARN", "build again");
+}
+
+#[test]
+fn each_kind_of_change_is_noticed_and_named() {
+    let site = changed_site();
+    let rows = [
+        ("order", "the pgsql extension (pgsql.log_notice has moved)"),
+        ("pointer", "the pgsql extension (a pointer has moved)"),
+        ("error", "the intl extension (its last error has moved)"),
+        ("object", "the class Socket (64 bytes, not 32)"),
+        ("release", "the redis extension (version 99.0.0"),
+        ("settings", "OPcache (its settings have moved)"),
+        ("clock", "OPcache (its clock has moved)"),
+    ];
+    for (change, message) in rows {
+        let log = (classic().worker("").env("CHANGE", change)).fail_to_start_on(&site);
+        log.expect("ERROR", message);
+    }
+}
+
+#[test]
+fn a_preset_does_not_run_without_the_clock_of_opcache() {
+    let site = small_site("").fixture("layouts").build();
+    site.add_extension("changed");
+    let builder = Server::builder().env("APP_PRESET", "laravel");
+    let log = builder.env("CHANGE", "clock").fail_to_start_on(&site);
+    log.expect("ERROR", "changed files would go unnoticed");
+}
