@@ -35,13 +35,15 @@ fn a_changed_structure_leaves_only_classic_mode() {
 fn each_kind_of_change_is_noticed_and_named() {
     let site = changed_site();
     let rows = [
-        ("order", "the pgsql extension (pgsql.log_notice has moved)"),
+        (
+            "order",
+            "the pgsql extension (pgsql.auto_reset_persistent has moved)",
+        ),
         ("pointer", "the pgsql extension (a pointer has moved)"),
         ("error", "the intl extension (its last error has moved)"),
         ("object", "the class Socket (64 bytes, not 32)"),
         ("release", "the redis extension (version 99.0.0"),
         ("settings", "OPcache (its settings have moved)"),
-        ("clock", "OPcache (its clock has moved)"),
     ];
     for (change, message) in rows {
         let log = (classic().worker("").env("CHANGE", change)).fail_to_start_on(&site);
@@ -50,10 +52,16 @@ fn each_kind_of_change_is_noticed_and_named() {
 }
 
 #[test]
-fn a_preset_does_not_run_without_the_clock_of_opcache() {
-    let site = small_site("").fixture("layouts").build();
-    site.add_extension("changed");
-    let builder = Server::builder().env("APP_PRESET", "laravel");
-    let log = builder.env("CHANGE", "clock").fail_to_start_on(&site);
-    log.expect("ERROR", "changed files would go unnoticed");
+fn nothing_stays_in_memory_without_the_clock_of_opcache() {
+    let preset_site = small_site("").fixture("layouts").build();
+    preset_site.add_extension("changed");
+    for (builder, site) in [
+        (classic().worker(""), changed_site()),
+        (Server::builder().env("APP_PRESET", "laravel"), preset_site),
+    ] {
+        let builder = builder.env("CHANGE", "clock").expect_crashes();
+        let server = builder.expect_error("its clock has moved").start_on(&site);
+        server.wait_for_log("changed files would go unnoticed");
+        server.get("/").assert_status(503);
+    }
 }

@@ -135,7 +135,10 @@ pub fn take_apart(closure: &Value, error: &Class) -> Result<Parts> {
             ..Address::default()
         };
         if address.stamp == 0 {
-            return refuse("a closure that is not written in a file, such as one from eval(),");
+            return refuse(
+                "a closure that is not written in a file's statements, such as one from eval() \
+                 or from a constant expression,",
+            );
         }
         let scopes = [(*code).scope, opened.called_scope].map(|class| class.as_ref());
         // An anonymous class has no name to be found by, so the closure goes without a scope.

@@ -7,7 +7,8 @@ use crate::ffi;
 /// Their start.
 #[repr(C)]
 pub(crate) struct IntlGlobals {
-    pub(crate) current_collator: *mut c_void,
+    /// That of the running sort, and from 8.6 on where its error goes.
+    pub(crate) current_collator: [*mut c_void; if cfg!(php86) { 2 } else { 1 }],
     pub(super) default_locale: *mut c_void,
     pub(crate) compare_func: *mut c_void,
     grapheme_iterator: *mut c_void,
@@ -45,10 +46,11 @@ pub(crate) struct ZlibGlobals {
 #[repr(C)]
 pub(crate) struct PgsqlGlobals {
     counts_and_limits: [ffi::zend_long; 4],
-    pub(crate) allow_persistent: bool,
-    ignore_notices: c_int,
-    auto_reset_persistent: ffi::zend_long,
-    pub(super) log_notices: c_int,
+    #[cfg(not(php85))]
+    flags: [c_int; 2],
+    pub(super) auto_reset_persistent: ffi::zend_long,
+    #[cfg(not(php85))]
+    log_notices: c_int,
     pub(crate) default_link: *mut ffi::zend_object,
 }
 

@@ -54,7 +54,7 @@ table! {
         // Its queue of errors.
         OPENSSL: Globals<*mut c_void> = globals!("openssl", *mut c_void, START,);
         PGSQL: Globals<PgsqlGlobals> = globals!("pgsql", PgsqlGlobals, START,
-            "pgsql.allow_persistent" => allow_persistent "pgsql.log_notice" => log_notices);
+            "pgsql.auto_reset_persistent" => auto_reset_persistent);
         SESSION: Globals<ffi::php_ps_globals> =
             globals!("session", ffi::php_ps_globals, WHOLE, "session.lazy_write" => lazy_write);
         ZLIB: Globals<ZlibGlobals> = globals!("zlib", ZlibGlobals, WHOLE,

@@ -10,7 +10,7 @@ use super::{Part, call, integer, is_watching, kind, release, share};
 use crate::compat::{self, PgsqlGlobals, connection_of};
 use crate::engine::catch_bailout;
 use crate::wrap::{Call, Wrapping, object_zval};
-use crate::{Bailout, ffi};
+use crate::{Bailout, ffi, table};
 
 type Link = *mut ffi::zend_object;
 
@@ -94,8 +94,9 @@ fn connect(outer: &Call, name: &CStr) -> Result<(), Bailout> {
 }
 
 fn pconnect(call: &Call) -> Result<(), Bailout> {
-    // SAFETY: as in `default_link`.
-    if globals().is_some_and(|globals| unsafe { !(*globals).allow_persistent }) {
+    let allowed = table::ini_entry("pgsql.allow_persistent").map(|entry| entry.value);
+    // SAFETY: it only reads the setting's value.
+    if allowed.is_some_and(|value| value.is_null() || !unsafe { ffi::zend_ini_parse_bool(value) }) {
         return connect(call, c"pg_pconnect");
     }
     note_connect(CONNECTS.get(), true);

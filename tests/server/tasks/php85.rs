@@ -10,12 +10,13 @@ const CLASSES: &str = "<?php class Steps {
 }";
 
 #[test]
-fn closures_in_constant_expressions_travel() {
+fn pipes_travel_and_closures_in_constant_expressions_are_refused() {
     let main = script(
         "require_once 'classes.php';
         rows([
-            [fn () => run(Steps::DOUBLE, 21), 42],
-            [fn () => Steps::with_default(), 'default'],
+            [fn () => run(Steps::DOUBLE, 21), 'AsyncException: Cannot pass *constant expression*'],
+            [fn () => run(fn () => (Steps::DOUBLE)(21)), 42],
+            [fn () => Steps::with_default(), 'AsyncException: Cannot pass *constant expression*'],
             [fn () => run(fn () => 'abc' |> strtoupper(...) |> (fn ($it) => \"$it!\")), 'ABC!'],
         ]);",
     );

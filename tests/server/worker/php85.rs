@@ -35,10 +35,10 @@ fn the_backtrace_of_a_fatal_error_stays_with_its_request() {
 #[test]
 fn each_worker_gives_its_heap_a_key_of_its_own() {
     let site = Site::builder().build();
-    let spy = r#"#include <unistd.h>
-        #define LINE "{\"level\":\"INFO\",\"fields\":{\"message\":\"child initialised\"}}\n"
-        void php_child_init(void) { write(2, LINE, sizeof LINE - 1); }"#;
-    let source = site.write("../spy.c", spy);
+    let spy = r#"#include <stdio.h>
+        void php_child_init(void) { FILE *log = fopen(MARK, "a"); fputs("x", log); fclose(log); }"#;
+    let mark = format!("{:?}", site.dir().join("signals/forks.mark"));
+    let source = site.write("../spy.c", spy.replace("MARK", &mark));
     let library = source.with_extension("so");
     test_support::run(
         Command::new(program("cc"))
@@ -46,8 +46,8 @@ fn each_worker_gives_its_heap_a_key_of_its_own() {
             .args([&library, &source]),
     );
     let builder = Server::builder().workers(3).env("LD_PRELOAD", library);
-    let server = builder.start_on(&site);
+    let _server = builder.start_on(&site);
     wait_until("three calls", || {
-        server.log().count("child initialised") == 3
+        site.mark("forks").as_deref() == Some("xxx")
     });
 }
