@@ -7,14 +7,14 @@ mod php_config;
 const STAND_INS: &[&str] = &[
     "dlopen",
     // Hooks.
-    "__poll_chk accept close connect flock getaddrinfo gethostbyname_r getnameinfo nanosleep poll",
-    "pthread_join read recv recvfrom recvmsg res_nsearch select send sendmsg sendto sleep usleep",
-    "getgrnam getpwnam getpwuid getpwuid_r write",
+    "__poll_chk accept accept4 close connect flock getaddrinfo gethostbyname_r getnameinfo",
+    "nanosleep poll pthread_join read recv recvfrom recvmsg res_nsearch select send sendmsg sendto",
+    "sleep usleep getgrnam getpwnam getpwnam_r getpwuid getpwuid_r write",
     // Snapshots.
     "alarm chdir chroot fchdir initgroups nice prlimit prlimit64 sched_setaffinity setegid",
     "seteuid setgid setns setpgid setpriority setrlimit setrlimit64 setsid setuid sigaction signal",
     "semop timer_create umask unshare",
-    "madvise mmap mmap64 mprotect mremap munmap shmat",
+    "madvise mmap mmap64 mprotect mremap munmap shmat OSSL_LIB_CTX_free OSSL_LIB_CTX_new",
     // Reports of writes.
     "chmod chown fopen fopen64 link mkdir mkstemp mkstemp64 open open64 remove rename rmdir",
     "symlink unlink utime",

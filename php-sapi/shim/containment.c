@@ -79,6 +79,12 @@ static void release_user_frame(zend_execute_data *frame)
     }
     if (info & ZEND_CALL_CODE) {
         return_variables(frame);
+        /* Otherwise the code belongs to the C function that has called it. */
+        if (!(info & ZEND_CALL_TOP)) {
+            zend_destroy_static_vars(&frame->func->op_array);
+            destroy_op_array(&frame->func->op_array);
+            efree(frame->func);
+        }
         return;
     }
     release_magic_guard(frame);
@@ -288,6 +294,7 @@ ox_ending ox_guard(void (*body)(void *), void *data)
     zend_fiber *fiber = EG(active_fiber);
     int error_reporting = EG(error_reporting);
     size_t open_files = CG(open_files).count;
+    const char *user_stream = FG(user_stream_current_filename);
     bool blocked = zend_fiber_switch_blocked();
     bool was_unclean = CG(unclean_shutdown);
 
@@ -332,6 +339,7 @@ ox_ending ox_guard(void (*body)(void *), void *data)
             OG(running)->flags |= PHP_OUTPUT_HANDLER_DISABLED;
             OG(running) = NULL;
         }
+        FG(user_stream_current_filename) = user_stream;
         PG(in_error_log) = PG(in_user_include) = false;
         BG(serialize_lock) = BG(serialize).level = BG(unserialize).level = 0;
         gc_protect(false);

@@ -286,7 +286,12 @@ pub(crate) unsafe fn log_entry<'a>(message: *const c_char) -> LogEntry<'a> {
     // php_error_cb() records an error just before it logs it. Any other text is from error_log().
     let file = file.filter(|file| {
         let place = [b" in ", *file, format!(" on line {line}").as_bytes()].concat();
-        message.starts_with(b"PHP ") && message.ends_with(&place)
+        let with_trace = [&place[..], b"\nStack trace:\n"].concat();
+        message.starts_with(b"PHP ")
+            && (message.ends_with(&place)
+                || message
+                    .windows(with_trace.len())
+                    .any(|part| part == with_trace))
     });
     let (kind, severity) = error_kind(kind);
     LogEntry {

@@ -56,6 +56,11 @@ impl Request {
             crate::time_limit::begin();
             state::enforce_memory_limit();
             ffi::php_output_activate();
+            // Recording an upload's progress takes the session's lock, which a parked request
+            // could hold and not give back here.
+            let records_progress = (state::session_globals().filter(|_| !is_alone))
+                .map(|session| &raw mut (*session).rfc1867_enabled)
+                .map(|flag| (flag, flag.replace(false)));
             fiber::without_switching(|| {
                 request.step(|| {
                     global!(core_globals.during_request_startup) = true;
@@ -67,13 +72,13 @@ impl Request {
                     ffi::sapi_activate();
                     crate::opcache::advance_clock();
                     ffi::ox_start_output();
-                    // Sessions record an upload's progress only while this is off. That takes the
-                    // session's lock, which a parked request could hold and not give back here.
-                    global!(core_globals.modules_activated) = !is_alone;
+                    // Sessions record an upload's progress only while this is off.
+                    global!(core_globals.modules_activated) = false;
                     Superglobals::build();
                     extensions().for_each(|extension| extension.begin_request());
                 });
                 global!(core_globals.modules_activated) = true;
+                records_progress.inspect(|&(flag, before)| *flag = before);
                 // Last, since a warning about the input is not for the application's handler.
                 request.step(|| ErrorHandlers::install());
             });

@@ -80,12 +80,12 @@ pub(crate) fn openssl_errors() -> impl Iterator<Item = *mut *mut c_void> {
 /// The state of the draw that decides when old sessions are removed, unless `lcg_value`'s serves.
 #[allow(unused_variables)]
 pub(crate) fn session_generator(session: *mut ffi::php_ps_globals) -> Option<*mut [u8]> {
-    #[cfg(php84)]
+    #[cfg(has = "random_state")]
     return Some(std::ptr::slice_from_raw_parts_mut(
         (session.wrapping_byte_add(std::mem::offset_of!(ffi::php_ps_globals, random_state))).cast(),
         size_of::<ffi::php_random_status_state_pcgoneseq128xslrr64>(),
     ));
-    #[cfg(not(php84))]
+    #[cfg(not(has = "random_state"))]
     None
 }
 

@@ -1,8 +1,9 @@
 //! What a process holds on to after many requests.
 
 use std::fs;
+use std::process::Command;
 
-use test_support::{Endpoint, Process, Server, allow_many_connections, wait_until};
+use test_support::{Endpoint, Process, Server, allow_many_connections, program, run, wait_until};
 
 use super::stage::{failing, multipart, output, pid, resident, script, send};
 
@@ -30,7 +31,12 @@ fn footprint(server: &Server) -> Footprint {
 
 /// Checks that `turns` calls of `turn`, after a tenth as many to warm up, leave nothing behind.
 #[track_caller]
-fn assert_flat(server: &Server, turns: usize, mut turn: impl FnMut()) {
+fn assert_flat(server: &Server, turns: usize, turn: impl FnMut()) {
+    assert_flat_but_for(0, server, turns, turn);
+}
+
+/// Each turn may leave that many `bytes` on the heap.
+fn assert_flat_but_for(bytes: usize, server: &Server, turns: usize, mut turn: impl FnMut()) {
     (0..turns / 10).for_each(|_| turn());
     let start = footprint(server);
     let [middle, end] = [(); 2].map(|()| {
@@ -39,7 +45,8 @@ fn assert_flat(server: &Server, turns: usize, mut turn: impl FnMut()) {
     });
     // The heap may grow by less than PHP's smallest allocation for each turn.
     let is_flat = |before: &Footprint, after: &Footprint| {
-        after.heap < before.heap + 8 * (turns / 2) as u64 && after.rss < before.rss + MIB / 2
+        after.heap < before.heap + ((8 + bytes) * (turns / 2)) as u64
+            && after.rss < before.rss + MIB / 2
     };
     // A leak shows in both halves. One more spare fiber, or a table that doubles, in one only.
     assert!(
@@ -112,7 +119,15 @@ fn failing_requests_leave_nothing_behind() {
     let scripts = ["throw new Exception();", "exhaust_memory();", "exit;"]
         .map(|ending| script(&server, &format!("{holding} {ending}")));
     let mut connection = server.connect();
-    assert_flat(&server, 600, || {
+    // Only some builds unwind for this error. The others jump past the freeing of its message.
+    let headers = run(Command::new(program("php-config")).arg("--include-dir"));
+    let globals = fs::read_to_string(format!("{}/Zend/zend_globals.h", headers.trim())).unwrap();
+    let message = if globals.contains("delayed_oom") {
+        0
+    } else {
+        128
+    };
+    assert_flat_but_for(message, &server, 600, || {
         let statuses = scripts
             .each_ref()
             .map(|target| connection.get(target).status);

@@ -22,5 +22,6 @@ never_park! {
     getpwuid(id: libc::uid_t) -> Out;
     getpwnam(name: *const c_char) -> Out;
     getgrnam(name: *const c_char) -> Out;
+    getpwnam_r(name: *const c_char, entry: Out, storage: Out, room: usize, result: Out) -> c_int;
     getpwuid_r(id: libc::uid_t, entry: Out, storage: Out, room: usize, result: Out) -> c_int;
 }

@@ -17,13 +17,24 @@ const QUEUE_PATIENCE: f64 = 1.0;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn accept(fd: c_int, peer: *mut sockaddr, length: *mut socklen_t) -> c_int {
-    let original = original!(accept: fn(c_int, *mut sockaddr, *mut socklen_t) -> c_int);
+    // SAFETY: the caller's arguments.
+    unsafe { accept4(fd, peer, length, 0) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn accept4(
+    fd: c_int,
+    peer: *mut sockaddr,
+    length: *mut socklen_t,
+    flags: c_int,
+) -> c_int {
+    let original = original!(accept4: fn(c_int, *mut sockaddr, *mut socklen_t, c_int) -> c_int);
     let ready = match parks(Category::Net) && option(fd, libc::SO_ACCEPTCONN, 0) == Some(1) {
         true => until_ready(fd, POLLIN),
         false => Ok(()),
     };
     // SAFETY: the caller's arguments.
-    to_c(ready.map(|()| unsafe { original(fd, peer, length) }))
+    to_c(ready.map(|()| unsafe { original(fd, peer, length, flags) }))
 }
 
 #[unsafe(no_mangle)]

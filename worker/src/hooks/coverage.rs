@@ -10,8 +10,8 @@ use crate::{host, interpose};
 
 const SLEEP: &str = "nanosleep sleep usleep";
 const STREAMS: &str = "dlopen __poll_chk poll select read write send sendmsg sendto connect close \
-                       flock getgrnam getpwnam getpwuid getpwuid_r";
-const NET: &str = "accept recv recvfrom recvmsg getaddrinfo gethostbyname_r getnameinfo \
+                       flock getgrnam getpwnam getpwnam_r getpwuid getpwuid_r";
+const NET: &str = "accept accept4 recv recvfrom recvmsg getaddrinfo gethostbyname_r getnameinfo \
                    res_nsearch pthread_join";
 
 /// Those of the wanted categories that work in full. Each of the others is logged.

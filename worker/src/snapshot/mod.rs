@@ -14,6 +14,7 @@ mod cycle;
 mod kept;
 mod libraries;
 mod memory;
+mod openssl;
 mod presets;
 mod process;
 mod randomness;

@@ -10,11 +10,12 @@ use php_sapi::wrap::{Call, Wrapping};
 
 use super::kept::shared_memory;
 use super::libraries::function;
+use super::openssl::Openssl;
 
 /// The reseeding functions of the libraries that this process has loaded.
 #[derive(Clone, Copy)]
 pub(super) struct Generators {
-    openssl: Option<unsafe extern "C" fn(*const c_void, c_int)>,
+    openssl: Option<Openssl>,
     gnutls: Option<unsafe extern "C" fn()>,
 }
 
@@ -44,7 +45,7 @@ impl Generators {
                 reset(0, std::ptr::null_mut());
             }
             Self {
-                openssl: function(c"RAND_seed"),
+                openssl: Openssl::find(),
                 gnutls: function(c"gnutls_rnd_refresh"),
             }
         };
@@ -69,11 +70,8 @@ impl Generators {
         // SAFETY: each only reads its seed.
         unsafe {
             libc::seed48(seed48.as_mut_ptr());
-            if let Some(seed) = self.openssl {
-                seed(
-                    openssl_seed.as_ptr().cast(),
-                    size_of_val(&openssl_seed) as c_int,
-                );
+            if let Some(openssl) = self.openssl {
+                openssl.reseed(openssl_seed.map(u64::to_ne_bytes).as_flattened());
             }
             if let Some(refresh) = self.gnutls {
                 refresh();
