@@ -49,10 +49,10 @@ fn main() {
         .allowlist_var("SERVER_STATUS_.*|TRANS_COR_NO_OPT|zend_empty_string")
         .allowlist_function("object_init_ex")
         .allowlist_var("(E|EG_FLAGS|PHP_CONNECTION)_.*|PHP_VERSION(_ID)?")
-        .allowlist_var("SAPI_(OPTION_NO_CHDIR|HEADER_SENT_SUCCESSFULLY)")
+        .allowlist_var("SAPI_(OPTION_NO_CHDIR|POST_BLOCK_SIZE|HEADER_SENT_SUCCESSFULLY)")
         .allowlist_var("PHP_DISPLAY_ERRORS_STDERR")
         .allowlist_var("ZEND_[A-Z0-9_]+|CONST_DEPRECATED|GC_IMMUTABLE|HASH_FLAG_PACKED")
-        .allowlist_var("PHP_STREAM_(AS_FD_FOR_SELECT|CAST_INTERNAL|FLAG_NO_SEEK)")
+        .allowlist_var("PHP_STREAM_(AS_FD_FOR_SELECT|CAST_INTERNAL|FLAG_NO_(BUFFER|SEEK))")
         .allowlist_item("do_bind_class|execute_(ex|internal)|realpath_cache_clean")
         .allowlist_var(
             "zend_(autoload|compile_(file|string)|error_cb|execute_internal|resolve_path)",

@@ -23,6 +23,11 @@ void ox_stop_tls(php_stream *stream)
     php_stream_set_option(stream, PHP_STREAM_OPTION_CRYPTO_API, 0, &off);
 }
 
+php_stream *ox_new_stream(const php_stream_ops *operations, void *data)
+{
+    return php_stream_alloc(operations, data, 0, "rb");
+}
+
 pdo_dbh_t *ox_new_pdo_link(void)
 {
     return ecalloc(1, sizeof(pdo_dbh_t));

@@ -18,6 +18,7 @@ int ox_cast_stream(php_stream *stream, int kind, void **result);
 void ox_stop_tls(php_stream *stream);
 
 /* These may bail out. */
+php_stream *ox_new_stream(const php_stream_ops *operations, void *data);
 pdo_dbh_t *ox_new_pdo_link(void);
 void ox_free_pdo_link(pdo_dbh_t *dbh);
 /* Leaves `out` alone if there is no such line. */

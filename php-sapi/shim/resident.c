@@ -98,7 +98,7 @@ void ox_start_output(void)
 }
 
 /* A php://input handle that the application keeps would point at the freed body, and read the
- * next request's. Such handles are younger than the body, and their data starts with its address. */
+ * next request's. Such handles are younger than the body. */
 void ox_close_request_body(void)
 {
     php_stream *body = SG(request_info).request_body;
@@ -111,8 +111,7 @@ void ox_close_request_body(void)
             break;
         }
         php_stream *stream = resource->ptr;
-        if (resource->type == php_file_le_stream() && strcmp(stream->ops->label, "Input") == 0 &&
-            *(php_stream **) stream->abstract == body) {
+        if (resource->type == php_file_le_stream() && OX_BODY_BEHIND(stream) == body) {
             zend_list_close(resource);
         }
     } ZEND_HASH_FOREACH_END();

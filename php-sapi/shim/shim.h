@@ -53,10 +53,6 @@ bool ox_try(void (*body)(void *), void *data);
 /* Empties every output buffer without closing it. May bail out. */
 void ox_drain_output_buffers(void);
 
-/* Call the first once the engine has started, and the second at the end of each sapi_activate(). */
-void ox_install_body_stream(size_t (*read)(uint64_t offset, char *buffer, size_t len));
-void ox_open_body_stream(void);
-
 bool ox_request_startup(void);
 
 /* Both return whether the script ran to its end. */

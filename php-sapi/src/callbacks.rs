@@ -43,7 +43,7 @@ pub(crate) fn sapi() -> ffi::sapi_module_struct {
 
 extern "C" fn activate() -> c_int {
     // SAFETY: the engine calls this on its thread, and the closure owns nothing.
-    let opened = || unsafe { catch_bailout(|| ffi::ox_open_body_stream()) };
+    let opened = || unsafe { catch_bailout(|| crate::body_stream::open()) };
     // A fatal error here has been reported, and the script still runs under php.ini's settings.
     c_int::from(in_request() && opened().and(user_ini::apply()).is_err())
 }
@@ -132,7 +132,7 @@ unsafe extern "C" fn read_post(buffer: *mut c_char, len: usize) -> usize {
     }
 }
 
-unsafe extern "C" fn read_body(offset: u64, buffer: *mut c_char, len: usize) -> usize {
+pub(crate) unsafe fn read_body(offset: u64, buffer: *mut c_char, len: usize) -> usize {
     // SAFETY: the engine passes `len` writable bytes, which are zeroed before they are borrowed.
     unsafe {
         let announced = global!(sapi_globals.request_info.content_length) as u64;
@@ -185,7 +185,7 @@ unsafe extern "C" fn open_script(path: *const c_char, allowed: bool) -> c_int {
 
 extern "C" fn started() {
     // SAFETY: the engine has just registered its own reader.
-    unsafe { ffi::ox_install_body_stream(Some(read_body)) };
+    unsafe { crate::body_stream::install() };
     // SAFETY: the shim calls this once, before OPcache's own last step of start-up.
     unsafe { crate::closure::stamps::install() };
     // SAFETY: as above, and every module has started.

@@ -6,6 +6,7 @@
 //! A fatal error leaves the engine by `longjmp`. That must never cross a Rust frame that owns
 //! something, so callbacks return a status, and calls that may bail out go through `catch_bailout`.
 
+mod body_stream;
 pub mod builtin;
 mod callbacks;
 pub mod closure;

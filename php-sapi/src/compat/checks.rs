@@ -48,12 +48,12 @@ impl<T> Globals<T> {
     /// `None` without the extension, and after a mismatch.
     pub(crate) fn find(&self) -> Option<*mut T> {
         let extension = self.extension().filter(|_| self.mismatch().is_none())?;
-        Some(match extension.0.globals_ptr {
+        let globals = match extension.0.globals_ptr {
             // It has not registered them, but its settings point to them.
             unknown if unknown.is_null() => table::ini_entry(self.settings.first()?.0)?.mh_arg2,
             globals => globals,
-        })
-        .map(<*mut c_void>::cast)
+        };
+        Some(globals.cast())
     }
 }
 

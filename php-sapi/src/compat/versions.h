@@ -26,6 +26,12 @@ enum {
 /* Private to zend_constants.c. With this flag, a class constant counts as referring to itself. */
 #define OX_CONSTANT_BEING_EVALUATED 0x80
 
+/* Private to php_fopen_wrapper.c. What a handle of php://input reads, or null for another stream. */
+#define OX_BODY_BEHIND(stream) (strcmp((stream)->ops->label, "Input") ? NULL : *(php_stream **) (stream)->abstract)
+
+/* Flags of a stream that the engine leaves unused. */
+enum { OX_STREAM_HAS_BEEN_READ = 1 << 29, OX_STREAM_ONE_WAY = 1 << 30 };
+
 /* An opcode that a version lacks gets a number that no instruction can have. */
 #if PHP_VERSION_ID < 80400
 #define ZEND_FRAMELESS_ICALL_0 0x100

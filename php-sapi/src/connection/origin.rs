@@ -18,11 +18,11 @@ static MYSQLI_STATEMENT: Class = Class::named("mysqli_stmt");
 /// # Safety
 /// `start` must be null, or a C string that stays valid for `'a`.
 pub(super) unsafe fn text<'a>(start: *const c_char) -> &'a [u8] {
-    // SAFETY: as the caller guarantees.
-    (!start.is_null())
-        .then(|| unsafe { CStr::from_ptr(start) })
-        .unwrap_or_default()
-        .to_bytes()
+    match start.is_null() {
+        true => &[],
+        // SAFETY: as the caller guarantees.
+        false => unsafe { CStr::from_ptr(start) }.to_bytes(),
+    }
 }
 
 fn link(object: &Value, layouts: [(&Class, Layout); 2]) -> Option<*const c_void> {

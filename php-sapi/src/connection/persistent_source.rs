@@ -27,8 +27,8 @@ impl PersistentSource {
         let Some(persistent) = persistent.filter(|value| value.object().is_none()) else {
             return Ok(None);
         };
-        // SAFETY: it only reads the string.
         let is_name = |name: &&[u8]| {
+            // SAFETY: it only reads the string.
             !name.is_empty() && !unsafe { ffi::ox_is_numeric(name.as_ptr().cast(), name.len()) }
         };
         let name = (persistent.as_bytes().filter(is_name)).map(|name| until_nul(name).to_vec());

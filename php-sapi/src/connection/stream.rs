@@ -18,9 +18,9 @@ pub enum StreamKind {
     Conversation,
 }
 
-/// Flags that the engine leaves unused. They last exactly as long as their stream.
-const HAS_BEEN_READ: u32 = 1 << 29;
-const ONE_WAY: u32 = 1 << 30;
+/// These last exactly as long as their stream.
+const HAS_BEEN_READ: u32 = ffi::OX_STREAM_HAS_BEEN_READ;
+const ONE_WAY: u32 = ffi::OX_STREAM_ONE_WAY;
 
 /// Names a stream without keeping it open. Once it is closed, the methods do nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -71,12 +71,16 @@ pub(super) unsafe fn entry(signature: &str, class: Option<&str>, body: Option<Bo
 
     let is_abstract = body.is_none();
     function.body = body.map_or(null(), |body| Box::into_raw(Box::new(body)).cast());
-    let mut listed = ffi::zend_function_entry::default();
-    listed.fname = permanent_text(name);
-    listed.handler = (!is_abstract).then_some(ffi::ox_dispatch as _);
-    listed.num_args = infos.len() as u32 - 1;
-    listed.arg_info = infos.leak().as_ptr();
-    listed.flags = (flags(modifiers) | (u32::from(is_abstract) * ffi::OX_ABSTRACT)) as _;
+    // Later versions have more fields.
+    #[allow(clippy::needless_update)]
+    let listed = ffi::zend_function_entry {
+        fname: permanent_text(name),
+        handler: (!is_abstract).then_some(ffi::ox_dispatch as _),
+        num_args: infos.len() as u32 - 1,
+        arg_info: infos.leak().as_ptr(),
+        flags: (flags(modifiers) | (u32::from(is_abstract) * ffi::OX_ABSTRACT)) as _,
+        ..Default::default()
+    };
     Entry {
         listed,
         function: Box::into_raw(function),

@@ -48,7 +48,9 @@ check(fn () => others(1, null, new ArrayObject())[2]::class, 'ArrayObject');
 check(fn () => others([]), 'TypeError: Acme\others(): Argument #1 ($key) must be of type string|int, array given');
 check(fn () => others(1, new Crate()), 'TypeError: Acme\others(): Argument #2 ($token) must be of type ?Acme\Token, Crate given');
 check(fn () => others(1, null, [], 'x'), 'TypeError: Acme\others(): Argument #4 must be of type int, string given');
-check(fn () => others(1, extra: 2), 'ArgumentCountError: Acme\others() does not accept unknown named parameters');
+check(fn () => others(1, extra: 2), 'ArgumentCountError: ' . (PHP_VERSION_ID < 80600
+    ? 'Acme\others() does not accept unknown named parameters'
+    : 'Internal function Acme\others() does not accept named variadic arguments'));
 check(fn () => attempt('nope'), 'TypeError: attempt(): Argument #1 ($fn) must be a valid callback, function "nope" not found or invalid function name');
 check(fn () => flipped(['a' => '-', 5 => '7', "\xff" => '']), ['-' => 'a', 7 => 5, '' => "\xff"]);
 

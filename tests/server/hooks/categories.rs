@@ -61,7 +61,8 @@ fn what_is_reported_is_what_parks() {
 #[test]
 fn outside_worker_mode_only_coroutines_are_hooked() {
     let script = "<?php require_once 'tools.php';
-        echo implode(',', oxphp_server_info()['runtime_hooks']), ' ', usleep(1 << 32);
+        echo implode(',', oxphp_server_info()['runtime_hooks']), ' ';
+        PHP_VERSION_ID < 80600 && usleep(1 << 32);
         echo json_encode(parks(fn () => usleep(20_000))), ' ';
         OxPHP\\Coroutine::create(fn () => print json_encode(parks(fn () => usleep(20_000))));";
     let classic = Server::builder()

@@ -235,7 +235,7 @@ fn sleep_blocks_where_switching_is_refused() {
             "blocks",
         ),
         (
-            "register_tick_function($tick = fn () => PROBE); declare(ticks=1) { $a = 1; } unregister_tick_function($tick);",
+            "register_tick_function($tick = fn () => PROBE); declare(ticks=1) { $a = 1; $a++; } unregister_tick_function($tick);",
             "blocks",
         ),
         (

@@ -14,6 +14,8 @@ mod overlap;
 mod php84;
 #[cfg(php85)]
 mod php85;
+#[cfg(php86)]
+mod php86;
 mod process_state;
 mod recycling;
 mod request_loop;

@@ -79,6 +79,8 @@ const STORE: &str = "
         function write($id, $data): bool { self::$rows[$id] = $data; return true; }
         function destroy($id): bool { return true; }
         function gc($lifetime): int { return 0; }
+        function create_sid(): string { return bin2hex(random_bytes(16)); }
+        function validateId($id): bool { return true; }
     }
     function install_store() {
         ini_set('session.name', 'SHOP');

@@ -46,7 +46,7 @@ fn a_boot_that_begins_the_response_does_so_for_each_request() {
         ("ob_start(fn ($text) => strrev($text)); $seen = ob_get_level();", "the request, through ob_start()"),
         ("echo 'first ';", "the output, through echo"),
         ("?>stray <?php", "the output, through echo"),
-        ("printf('%d ', 7);", "the output, through printf()"),
+        ("printf('%5d ', 7);", "the output, through printf()"),
         ("exit('closed');", "the output, through exit"),
         ("$seen = $missing;", "the output, through the message \"Undefined variable $missing\""),
         ("trigger_error('careful', E_USER_WARNING);", "the output, through the message \"careful\""),
