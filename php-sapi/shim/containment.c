@@ -79,12 +79,6 @@ static void release_user_frame(zend_execute_data *frame)
     }
     if (info & ZEND_CALL_CODE) {
         return_variables(frame);
-        /* Otherwise the code belongs to the C function that has called it. */
-        if (!(info & ZEND_CALL_TOP)) {
-            zend_destroy_static_vars(&frame->func->op_array);
-            destroy_op_array(&frame->func->op_array);
-            efree(frame->func);
-        }
         return;
     }
     release_magic_guard(frame);
@@ -97,6 +91,41 @@ static void release_user_frame(zend_execute_data *frame)
     }
     zend_vm_stack_free_extra_args_ex(info, frame);
     release_callee(frame);
+}
+
+/* The code of failed frames. An extension that catches the bailout, as SOAP does, still reads it. */
+static HashTable *failed_code;
+
+static void release_code(zval *code)
+{
+    if (Z_TYPE_P(code) == IS_PTR) {
+        zend_destroy_static_vars(Z_PTR_P(code));
+        destroy_op_array(Z_PTR_P(code));
+        efree(Z_PTR_P(code));
+    } else {
+        zval_ptr_dtor(code);
+    }
+}
+
+static void keep_code(zend_execute_data *frame)
+{
+    uint32_t info = ZEND_CALL_INFO(frame);
+    uint8_t opcode = frame->opline->opcode;
+    zval code;
+    if ((info & (ZEND_CALL_CODE | ZEND_CALL_TOP)) == ZEND_CALL_CODE && opcode != ZEND_RETURN &&
+        opcode != ZEND_HANDLE_EXCEPTION) {
+        /* An included file. One that was returning may have half destroyed its static variables. */
+        ZVAL_PTR(&code, frame->func);
+    } else if (info & ZEND_CALL_CLOSURE) {
+        ZVAL_OBJ_COPY(&code, ZEND_CLOSURE_OBJECT(frame->func));
+    } else {
+        return;
+    }
+    if (!failed_code) {
+        failed_code = zend_new_array(0);
+        failed_code->pDestructor = release_code;
+    }
+    zend_hash_next_index_insert(failed_code, &code);
 }
 
 /* Stands in for the VM, so that a destructor or a generator's finally block does nothing. */
@@ -195,6 +224,7 @@ static void release_frames(bool between_opcodes)
             if ((frame != innermost || between_opcodes) && ox_has_known_temporaries(frame)) {
                 release_temporaries(frame);
             }
+            keep_code(frame);
             release_user_frame(frame);
         }
     } zend_end_try();
@@ -223,6 +253,9 @@ void ox_abandon(bool between_opcodes)
 
 void ox_contain_fatal_error(bool between_opcodes)
 {
+    if (ox_containing) {
+        ox_drop_arguments_of_fatal_backtrace();
+    }
     if (!ox_is_unwinding_for_memory()) {
         ox_abandon(between_opcodes);
     }
@@ -295,6 +328,7 @@ ox_ending ox_guard(void (*body)(void *), void *data)
     int error_reporting = EG(error_reporting);
     size_t open_files = CG(open_files).count;
     const char *user_stream = FG(user_stream_current_filename);
+    ox_stream_operations stream_operations = ox_open_stream_operations();
     bool blocked = zend_fiber_switch_blocked();
     bool was_unclean = CG(unclean_shutdown);
 
@@ -319,6 +353,12 @@ ox_ending ox_guard(void (*body)(void *), void *data)
     }
     EG(vm_stack_top) = top;
     EG(vm_stack_end) = page->end;
+    if (failed_code) {
+        zval code;
+        ZVAL_ARR(&code, failed_code);
+        failed_code = NULL;
+        ox_discard(&code);
+    }
     while (zend_fiber_switch_blocked()) {
         zend_fiber_switch_unblock();
     }
@@ -340,6 +380,7 @@ ox_ending ox_guard(void (*body)(void *), void *data)
             OG(running) = NULL;
         }
         FG(user_stream_current_filename) = user_stream;
+        ox_abort_stream_operations(stream_operations);
         PG(in_error_log) = PG(in_user_include) = false;
         BG(serialize_lock) = BG(serialize).level = BG(unserialize).level = 0;
         gc_protect(false);

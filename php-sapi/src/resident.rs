@@ -203,7 +203,6 @@ impl Request {
             }
             let release_values = || {
                 Superglobals::release(keep_input);
-                discard_fatal_backtrace();
                 ffi::ox_release_request_fields();
                 ffi::php_free_shutdown_functions();
                 ErrorHandlers::release();
@@ -229,21 +228,6 @@ impl Request {
 }
 
 const MAX_FAILED_DESTRUCTORS: usize = 16;
-
-/// It holds the arguments of the calls that have failed, whose destructors must not run.
-///
-/// # Safety
-/// Call it on the engine's thread.
-unsafe fn discard_fatal_backtrace() {
-    // SAFETY: as the caller guarantees. The value is ours, and `ox_discard` leaves switches blocked.
-    unsafe {
-        let mut backtrace = ffi::ox_take_fatal_backtrace();
-        if backtrace.u1.type_info != ffi::IS_UNDEF {
-            ffi::ox_discard(&mut backtrace);
-            ffi::zend_fiber_switch_unblock();
-        }
-    }
-}
 
 /// Gives the bootstrap's code the superglobals that the last request kept.
 ///

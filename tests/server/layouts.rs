@@ -41,6 +41,7 @@ fn each_kind_of_change_is_noticed_and_named() {
         ),
         ("pointer", "the pgsql extension (a pointer has moved)"),
         ("error", "the intl extension (its last error has moved)"),
+        ("queue", "the openssl extension (a pointer has moved)"),
         ("object", "the class Socket (64 bytes, not 32)"),
         ("release", "the redis extension (version 99.0.0"),
         ("settings", "OPcache (its settings have moved)"),
@@ -49,6 +50,14 @@ fn each_kind_of_change_is_noticed_and_named() {
         let log = (classic().worker("").env("CHANGE", change)).fail_to_start_on(&site);
         log.expect("ERROR", message);
     }
+}
+
+#[test]
+fn a_disabled_class_is_no_change() {
+    let builder = classic()
+        .worker("echo 'served';")
+        .ini("disable_classes = \"Socket, redis\"");
+    assert_eq!(builder.start().get("/").text(), "served");
 }
 
 #[test]

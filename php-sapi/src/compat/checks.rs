@@ -89,6 +89,17 @@ impl<T> Check for ClearedAtStart<T> {
     }
 }
 
+/// OpenSSL's queues of errors, which are empty until a request runs, unlike the fields after them.
+pub(super) struct OpensslErrors;
+
+impl Check for OpensslErrors {
+    fn mismatch(&self) -> Option<String> {
+        // SAFETY: the fields lie in the extension's globals.
+        (super::openssl_errors().any(|queue| unsafe { !queue.read().is_null() }))
+            .then(|| "the openssl extension (a pointer has moved)".into())
+    }
+}
+
 /// The number among an extension's globals that one of its functions returns.
 pub(crate) struct ErrorNumber {
     extension: &'static str,
@@ -187,7 +198,10 @@ impl<T> Check for Native<T> {
         let target = &raw mut loaded;
         // SAFETY: `find_class` has checked the thread, no request runs, and the closure owns nothing.
         unsafe {
-            if (*class).type_ as u32 != ffi::ZEND_INTERNAL_CLASS {
+            let is_disabled = (table::setting("disable_classes")
+                .split(|byte| b", ".contains(byte)))
+            .any(|name| name.eq_ignore_ascii_case(self.0.as_bytes()));
+            if is_disabled || (*class).type_ as u32 != ffi::ZEND_INTERNAL_CLASS {
                 return None;
             }
             let _ = catch_bailout(|| *target = ffi::ox_native_size(class));

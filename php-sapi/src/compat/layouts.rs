@@ -89,7 +89,13 @@ pub(crate) struct Connected {
 /// `object` must be alive, and its native part one of those below.
 pub(crate) unsafe fn connection_of(object: *mut ffi::zend_object) -> *mut c_void {
     // SAFETY: as the caller guarantees.
-    unsafe { (*native_part::<Connected>(object)).connection }
+    unsafe {
+        match native_part::<Connected>(object) {
+            // `disable_classes` leaves a class with plain objects.
+            none if none.cast() == object => std::ptr::null_mut(),
+            native => (*native).connection,
+        }
+    }
 }
 
 #[repr(C)]

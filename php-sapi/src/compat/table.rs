@@ -3,7 +3,9 @@
 use std::ffi::c_void;
 use std::mem::offset_of;
 
-use super::checks::{Check, ClearedAtStart, ErrorNumber, Exported, Globals, Native, Release};
+use super::checks::{
+    Check, ClearedAtStart, ErrorNumber, Exported, Globals, Native, OpensslErrors, Release,
+};
 use super::layouts::*;
 use crate::ffi;
 
@@ -70,6 +72,7 @@ table! {
     }
     assumed {
         ClearedAtStart(&PGSQL, offset_of!(PgsqlGlobals, default_link));
+        OpensslErrors;
         Native::<PgsqlConnection>::of(r"PgSql\Connection");
         Native::<PgsqlResult>::of(r"PgSql\Result");
         Native::<PgsqlLob>::of(r"PgSql\Lob");

@@ -2,6 +2,7 @@
 
 #include <ext/random/php_random.h>
 #include <ext/standard/basic_functions.h>
+#include <ext/standard/file.h>
 #include <php_main.h>
 
 void ox_after_fork(void)
@@ -152,6 +153,41 @@ void ox_forget_fatal_error(void)
 #endif
 }
 
+void ox_drop_arguments_of_fatal_backtrace(void)
+{
+#if PHP_VERSION_ID >= 80500
+    zval *call, *backtrace = &EG(last_fatal_error_backtrace);
+    if (Z_TYPE_P(backtrace) == IS_ARRAY && Z_REFCOUNTED_P(backtrace)) {
+        ZEND_HASH_FOREACH_VAL(Z_ARR_P(backtrace), call) {
+            zend_hash_del(Z_ARR_P(call), ZSTR_KNOWN(ZEND_STR_ARGS));
+        } ZEND_HASH_FOREACH_END();
+    }
+#endif
+}
+
+ox_stream_operations ox_open_stream_operations(void)
+{
+#if PHP_VERSION_ID >= 80600
+    php_stream_error_state *state = &FG(stream_error_state);
+    return (ox_stream_operations){state->operation_depth, state->operation_floor, state->refused_operations};
+#else
+    return (ox_stream_operations){0};
+#endif
+}
+
+void ox_abort_stream_operations(ox_stream_operations kept)
+{
+#if PHP_VERSION_ID >= 80600
+    php_stream_error_state *state = &FG(stream_error_state);
+    state->operation_floor = kept.floor;
+    state->refused_operations = 0;
+    for (uint32_t depth = state->operation_depth; depth > kept.depth; depth--) {
+        php_stream_error_operation_abort();
+    }
+    state->refused_operations = kept.refused;
+#endif
+}
+
 /* Requests */
 
 static void release(zval *field)
@@ -161,20 +197,13 @@ static void release(zval *field)
     zval_ptr_dtor(&value);
 }
 
-zval ox_take_fatal_backtrace(void)
-{
-    zval backtrace = {0};
-#if PHP_VERSION_ID >= 80500
-    backtrace = EG(last_fatal_error_backtrace);
-    ZVAL_UNDEF(&EG(last_fatal_error_backtrace));
-#endif
-    return backtrace;
-}
-
 void ox_release_request_fields(void)
 {
 #if PHP_VERSION_ID >= 80400
     release(&BG(last_http_headers));
+#endif
+#if PHP_VERSION_ID >= 80500
+    release(&EG(last_fatal_error_backtrace));
 #endif
 #if PHP_VERSION_ID >= 80600
     php_stream_error_clear_stored();

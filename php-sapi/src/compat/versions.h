@@ -93,9 +93,17 @@ void ox_raise_out_of_memory(void);
 void ox_forget_out_of_memory(void);
 /* Clears what else a fatal error has left in the executor's globals. */
 void ox_forget_fatal_error(void);
+/* They would keep files locked, and their destructors would run at the next error message. */
+void ox_drop_arguments_of_fatal_backtrace(void);
 
-/* What error_get_last() would show, or an undefined value. */
-zval ox_take_fatal_backtrace(void);
+/* Calls of stream functions that are still collecting their errors. */
+typedef struct {
+    uint32_t depth, floor, refused;
+} ox_stream_operations;
+
+ox_stream_operations ox_open_stream_operations(void);
+void ox_abort_stream_operations(ox_stream_operations kept);
+
 /* Releases the header callback, and the values that only some versions keep. May bail out. */
 void ox_release_request_fields(void);
 

@@ -19,13 +19,16 @@ fn the_backtrace_of_a_fatal_error_stays_with_its_request() {
         &server,
         "@trigger_error('own'); PARK; reply(error_get_last()['trace'] ?? null);",
     );
-    let at_shutdown = "register_shutdown_function(fn () => mark('trace', json_encode(error_get_last()['trace'])));";
+    let at_shutdown = "register_shutdown_function(function () {
+        mark('trace', json_encode(error_get_last()['trace']));
+        @trigger_error('later');
+    });";
     run(
         &server,
         &format!("{at_shutdown} fail_with(['password', new Noisy]);"),
     )
     .assert_status(500);
-    assert!(server.site().mark("trace").unwrap().contains("password"));
+    assert!(server.site().mark("trace").unwrap().contains("fail_with"));
     assert_eq!(parked.resume().json(), json!(null));
     assert_eq!(run(&server, show).json(), json!(null));
     output(&server, "error_clear_last(); gc_collect_cycles();");

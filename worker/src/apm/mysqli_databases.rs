@@ -8,7 +8,10 @@ use php_sapi::connection::origin;
 use php_sapi::wrap::{Call, Wrapping};
 
 /// Each function that chooses one, with the place of that argument.
-const CHOOSERS: [(&str, usize); 9] = [
+const CHOOSERS: [(&str, usize); 11] = [
+    // These have none, and so forget the last connection at that address.
+    ("mysqli_init", 0),
+    ("mysqli::init", 0),
     ("mysqli::__construct", 3),
     ("mysqli::connect", 3),
     ("mysqli::real_connect", 3),

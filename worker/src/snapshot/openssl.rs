@@ -62,9 +62,10 @@ impl Openssl {
             };
             for address in with_contexts(|all| all.clone()) {
                 let primary = primary_of(address as Pointer);
-                if !primary.is_null() {
-                    reseed(primary, 0, null(), 0, seed.as_ptr(), seed.len());
-                }
+                // Without a primary generator, a context gives no random bytes at all.
+                let is_fresh = primary.is_null()
+                    || reseed(primary, 0, null(), 0, seed.as_ptr(), seed.len()) == 1;
+                assert!(is_fresh, "OpenSSL takes no new seed");
             }
         }
     }
