@@ -2,7 +2,7 @@
 //! since it stands in for parts of libc.
 #![allow(dead_code)]
 
-#[path = "../src/apm/source.rs"]
+#[path = "../src/features/telemetry/apm/source.rs"]
 mod source;
-#[path = "../src/apm/sql.rs"]
+#[path = "../src/features/telemetry/apm/sql.rs"]
 mod sql;

@@ -2,8 +2,7 @@
 
 use php_sapi::extension::{Array, Call, Declarations, Result};
 
-use crate::host::{request_id, with_exchange};
-use crate::request::{title_case, visible_headers};
+use crate::channel::{request_id, title_case, visible_headers, with_exchange};
 
 fn request_headers(_: &Call) -> Result<Array> {
     // Copied first: allocating PHP values may raise an error, which calls back into the host.

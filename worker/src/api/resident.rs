@@ -1,29 +1,28 @@
 //! The two ways for a bootstrap to serve requests.
 
-use php_sapi::extension::Declarations;
+use php_sapi::extension::{Declarations, Result, Value};
 use shm_proto::notice::Level;
 
-use crate::{host, resident};
+use crate::{channel, config};
 
-pub(super) fn declare(api: &Declarations) {
-    resident::octane::watch_boot(api);
-    api.function(
-        "oxphp_is_worker(): bool",
-        |_| Ok(resident::is_worker_mode()),
-    );
-    api.function("oxphp_worker(callable $handler): bool", |call| {
-        if !resident::is_enabled() {
+/// A request loop, which is given the handler.
+pub(crate) type Serve<T> = fn(&Value) -> Result<T>;
+
+pub(super) fn declare(api: &Declarations, serve: Serve<()>, serve_one: Serve<bool>) {
+    api.function("oxphp_is_worker(): bool", |_| Ok(config::is_worker_mode()));
+    api.function("oxphp_worker(callable $handler): bool", move |call| {
+        if !config::is_resident() {
             let message = "oxphp_worker() does nothing outside worker mode";
-            host::log(Level::Warn, message.into());
+            channel::log(Level::Warn, message.into());
             return Ok(false);
         }
-        resident::serve(call.arg(0)).map(|()| true)
+        serve(call.arg(0)).map(|()| true)
     });
     // Libraries take its existence to mean that they may call it.
-    if resident::is_enabled() && !crate::snapshot::is_enabled() {
+    if config::is_resident() && !config::is_snapshot() {
         api.function(
             "frankenphp_handle_request(callable $handler): bool",
-            |call| resident::serve_one(call.arg(0)),
+            move |call| serve_one(call.arg(0)),
         );
     }
 }

@@ -1,11 +1,20 @@
 //! Functions that stream the response, or finish it early.
 
+use std::cell::Cell;
+
 use php_sapi::extension::{Array, Call, Declarations, Result};
 use php_sapi::output;
 
-use crate::host::{is_script, with_exchange};
-use crate::request::{Exchange, is_event_stream, split_line};
-use crate::server::announce_stream_flush;
+use crate::channel::{Exchange, is_event_stream, is_script, split_line, with_exchange};
+
+thread_local! {
+    static STREAM_FLUSH: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this flush comes from `oxphp_stream_flush()`, whose wait lets other requests in.
+pub(crate) fn take_stream_flush() -> bool {
+    STREAM_FLUSH.take()
+}
 
 fn is_answered() -> bool {
     with_exchange(|exchange| exchange.is_answered()).unwrap_or_else(|| !is_script())
@@ -24,9 +33,9 @@ fn stream_flush(_: &Call) -> Result<bool> {
     if is_answered() {
         return Ok(false);
     }
-    announce_stream_flush(true);
+    STREAM_FLUSH.set(true);
     let flushed = output::flush_all();
-    announce_stream_flush(false);
+    STREAM_FLUSH.set(false);
     flushed?;
     Ok(true)
 }

@@ -9,8 +9,9 @@ use php_sapi::extension::{
 };
 use shm_proto::process::resident_bytes;
 
-use crate::host::{with_exchange, worker_id};
-use crate::resident;
+use crate::channel::{with_exchange, worker_id};
+use crate::config;
+use crate::features::recycling;
 
 static WORKER: Class = Class::named(r"OxPHP\Server\Worker");
 static INVALID_SERVE_CONTEXT: Class =
@@ -30,7 +31,7 @@ pub(crate) fn note_process_start() {
     START_TIME.set(now.unwrap_or_default().as_secs_f64());
 }
 
-pub(super) fn forget_instance() {
+pub(crate) fn forget_instance() {
     INSTANCE.set(None);
 }
 
@@ -44,23 +45,23 @@ fn current(_: &Call) -> Result<Value> {
     Ok(copy)
 }
 
-fn serve(call: &Call) -> Result<()> {
-    if !resident::is_enabled() {
+fn serve(call: &Call, run: super::Serve<()>) -> Result<()> {
+    if !config::is_resident() {
         return Err(
             INVALID_SERVE_CONTEXT.throw("serve() needs worker mode; set WORKER_MODE_ENABLED=true")
         );
     }
-    resident::serve(call.arg(0))
+    run(call.arg(0))
 }
 
-pub(super) fn declare(api: &Declarations) {
+pub(super) fn declare(api: &Declarations, run: super::Serve<()>) {
     api.class(&INVALID_SERVE_CONTEXT)
         .extends(&RUNTIME_EXCEPTION)
         .declare();
     (api.class(&WORKER).is_final().with_state())
         .method("static current(): self", current)
         .method("static isWorkerMode(): bool", |_| {
-            Ok(resident::is_worker_mode())
+            Ok(config::is_worker_mode())
         })
         .method("id(): int", |_| Ok(worker_id() as i64))
         .method("startTime(): float", |_| Ok(START_TIME.get()))
@@ -75,19 +76,19 @@ pub(super) fn declare(api: &Declarations) {
                 .ok_or_else(|| RUNTIME_EXCEPTION.throw("Cannot read /proc/self/statm"))
         })
         .method("maxMemoryBytes(): int", |_| {
-            Ok(resident::settings().map_or(0, |settings| settings.max_memory_bytes as i64))
+            Ok(config::resident().map_or(0, |settings| settings.max_memory_bytes as i64))
         })
         .method("scheduleExit(): void", |_| {
-            resident::schedule_exit();
+            recycling::schedule_exit();
             Ok(())
         })
         .method("isExitScheduled(): bool", |_| {
-            Ok(resident::exit_reason().is_some())
+            Ok(recycling::exit_reason().is_some())
         })
         .method("exitReason(): ?string", |_| {
-            Ok(resident::exit_reason().map(|reason| reason.name()))
+            Ok(recycling::exit_reason().map(|reason| reason.name()))
         })
-        .method("serve(callable $h): void", serve)
+        .method("serve(callable $h): void", move |call| serve(call, run))
         .method("__clone(): void", |_| {
             Err::<(), _>(ERROR.throw(r"Cloning OxPHP\Server\Worker is not allowed"))
         })

@@ -7,9 +7,8 @@ use php_sapi::guard::{self, Ending};
 use shm_proto::channel::Intake;
 use shm_proto::monotonic_nanos;
 
-use super::{Doom, Task, TaskId, add, can_park, current, doom, scopes, switch_to, with};
-use crate::request::InFlight;
-use crate::shared;
+use super::{Doom, Task, TaskId, add, can_park, current, doom, listener, scopes, switch_to, with};
+use crate::channel::InFlight;
 
 /// While there is always something to run, descriptors and timers are still checked this often.
 const POLL_INTERVAL_NANOS: u64 = 100_000;
@@ -34,9 +33,9 @@ impl Driver {
         })
     }
 
-    /// Whether every wait so far lets a further request in. With hooks on, each one does.
+    /// Whether every wait so far lets a further request in.
     pub(crate) fn admits(&self) -> bool {
-        crate::hooks::installed().any() || with(|scheduler| scheduler.exclusive_waits == 0)
+        with(|scheduler| scheduler.exclusive_waits == 0)
     }
 
     /// Runs `job` as the root of a new scope, up to its first wait. It finds the engine blank, and
@@ -77,14 +76,14 @@ impl Driver {
                 switch_to(id, || fiber.resume());
             }
         }
-        self.tend_pools() || count > 0
+        self.run_upkeep() || count > 0
     }
 
-    /// Other processes may be waiting for the slots of this one's idle resources.
-    fn tend_pools(&self) -> bool {
-        let is_due = shared::is_tending_due();
+    /// Returns whether any was due.
+    fn run_upkeep(&self) -> bool {
+        let is_due = listener().is_upkeep_due();
         if is_due {
-            let ending = self.outside_requests(|| guard::run(|| _ = shared::tend()));
+            let ending = self.outside_requests(|| guard::run(|| listener().upkeep()));
             if ending == Ending::BailedOut && !guard::is_containing() {
                 doom(TaskId::OUTER, Some(Doom::Abandon));
             }

@@ -5,10 +5,8 @@ use php_sapi::fiber::{self, Fiber};
 use php_sapi::guard;
 
 use super::parking::step_aside;
-use super::{Task, TaskId, add, can_park, current, has_started, switch_to, with};
-use crate::host::with_exchange;
-use crate::request::Exchange;
-use crate::tasks::cancellation;
+use super::{Task, TaskId, add, can_park, current, has_started, listener, switch_to, with};
+use crate::channel::{Exchange, with_exchange};
 
 /// How a task must end, as soon as it runs again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +32,14 @@ pub(crate) fn lineage(id: TaskId) -> Option<Lineage> {
         let &Task { parent, root, .. } = scheduler.tasks.all.get(&id)?;
         Some(Lineage { parent, root })
     })
+}
+
+/// The root of the running task's tree, or the outer task outside any.
+pub(crate) fn root() -> TaskId {
+    match super::has_tasks() {
+        true => with(|scheduler| scheduler.current().root),
+        false => TaskId::OUTER,
+    }
 }
 
 /// That of the running task.
@@ -107,7 +113,7 @@ pub(crate) fn meet_doom() -> bool {
         let doom = &mut scheduler.current().doom;
         doom.take_if(unwinds).or(*doom)
     }) {
-        Some(Doom::Cancel) => cancellation::throw(),
+        Some(Doom::Cancel) => listener().throw_cancellation(),
         Some(Doom::Unwind) => guard::unwind(),
         Some(Doom::Abandon) => php_sapi::request_attention(),
         None => return false,
@@ -119,7 +125,7 @@ pub(crate) fn meet_doom() -> bool {
 /// request's own task, which then has the others unwind. One that is not `patient` cannot wait for
 /// that, and unwinds now.
 pub(super) fn begin_to_end(heeds_doom: bool, patient: bool) -> bool {
-    cancellation::look();
+    listener().check_cancellation();
     if heeds_doom && meet_doom() {
         return true;
     }

@@ -10,7 +10,7 @@ use php_sapi::fiber::{self, Fiber};
 use php_sapi::memory;
 
 use super::{TaskId, can_park, scopes};
-use crate::host;
+use crate::os;
 
 /// The requests that have run since the last collection.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub(crate) fn divert_collection() -> Option<i32> {
             OWNERS.set(Owners::Nobody);
             None
         }
-        Some(scope) if OWNERS.get() == Owners::Only(scope) || host::is_forked_by_script() => None,
+        Some(scope) if OWNERS.get() == Owners::Only(scope) || os::is_forked_by_script() => None,
         Some(scope) => Some(fiber::for_excursion(|| collect_outside(scope)).unwrap_or(0)),
     }
 }

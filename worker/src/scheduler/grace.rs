@@ -3,7 +3,7 @@
 use shm_proto::monotonic_nanos;
 
 use super::{TaskId, after, family, with};
-use crate::host::with_exchange;
+use crate::channel::with_exchange;
 
 /// Most statements are over by then, and a deadline is still kept to the second.
 const SECONDS: f64 = 0.5;

@@ -28,11 +28,10 @@ use rustc_hash::FxHashMap;
 use shm_proto::channel::Intake;
 use shm_proto::monotonic_nanos;
 
-use crate::host::with_exchange;
-use crate::request::Starved;
+use crate::channel::{self, Starved, with_exchange};
 pub(crate) use driver::Driver;
 pub(crate) use family::{
-    Doom, all_tasks, doom, force_to_end, lineage, meet_doom, must_unwind, scope, seal, spawn,
+    Doom, all_tasks, doom, force_to_end, lineage, meet_doom, must_unwind, root, scope, seal, spawn,
     take_interruption, was_doomed,
 };
 pub(crate) use garbage::divert_collection;
@@ -55,8 +54,8 @@ pub(crate) struct TaskId(pub(crate) i64);
 
 impl TaskId {
     pub(crate) const OUTER: Self = Self(-1);
-    /// Watches the line of async tasks for all who await one.
-    const LINE: Self = Self(0);
+    /// Stands for the reader of `watch_for_all`.
+    const READER: Self = Self(0);
 }
 
 struct Task {
@@ -124,6 +123,25 @@ impl Tasks {
     }
 }
 
+/// How the layers above take part in scheduling. `lifecycle` implements it.
+pub(crate) trait Listener {
+    /// Before a task runs, and after it has parked.
+    fn switching(&self);
+    /// The state of a request, or else the outer one, is about to leave the engine.
+    fn unloading(&self, is_request: bool);
+    /// After each poll. The scheduler is borrowed, so only `wake` can wake a task.
+    fn polled(&self, wake: Waker);
+    /// Whether `upkeep` should run between tasks, with the outer state.
+    fn is_upkeep_due(&self) -> bool;
+    fn upkeep(&self);
+    /// Before a task parks. It may doom tasks.
+    fn check_cancellation(&self);
+    /// Throws the exception of `Doom::Cancel`.
+    fn throw_cancellation(&self);
+}
+
+pub(crate) type Waker<'a> = &'a mut dyn FnMut(TaskId);
+
 struct Scheduler {
     tasks: Tasks,
     reactor: Reactor,
@@ -137,15 +155,22 @@ struct Scheduler {
     /// that were ready meanwhile.
     frozen: FxHashMap<TaskId, (TaskId, Vec<TaskId>)>,
     last_poll: u64,
+    /// See `watch_for_all`.
+    reader: fn(Waker) -> bool,
 }
 
 thread_local! {
     /// Made at the first wait. Never borrowed across a switch or a call into the engine.
     static SCHEDULER: RefCell<Option<Scheduler>> = const { RefCell::new(None) };
+    static LISTENER: Cell<Option<&'static dyn Listener>> = const { Cell::new(None) };
     static CURRENT: Cell<TaskId> = const { Cell::new(TaskId::OUTER) };
     static LAST_ID: Cell<i64> = const { Cell::new(0) };
     /// Not counting the outer one. It can be read while the scheduler is borrowed.
     static TASK_COUNT: Cell<usize> = const { Cell::new(0) };
+}
+
+fn listener() -> &'static dyn Listener {
+    LISTENER.get().expect("it is installed before any script")
 }
 
 fn with<T>(action: impl FnOnce(&mut Scheduler) -> T) -> T {
@@ -169,6 +194,7 @@ impl Scheduler {
             outside_waits: 0,
             frozen: FxHashMap::default(),
             last_poll: 0,
+            reader: |_| false,
         }
     }
 
@@ -178,20 +204,15 @@ impl Scheduler {
 
     /// Wakes the tasks whose wait is over. With an intake, it first sleeps until there may be one.
     fn poll(&mut self, sleep: Option<Intake>) {
-        let Self {
-            tasks,
-            reactor,
-            starved,
-            ..
-        } = self;
+        let (tasks, reactor, starved) = (&mut self.tasks, &mut self.reactor, &self.starved);
         let must_look = reactor.is_watching();
-        let mut line = None;
+        let mut readable = None;
         let mut poll = |sleep| {
             reactor.poll(sleep, |id, fd, events| {
                 if let Some(task) = tasks.wake(id) {
                     task.woken_by = Some((fd, events.bits() as i16));
-                } else if id == TaskId::LINE {
-                    line = Some(fd);
+                } else if id == TaskId::READER {
+                    readable = Some(fd);
                 }
             });
         };
@@ -208,16 +229,16 @@ impl Scheduler {
         if must_look && !slept {
             poll(false);
         }
-        crate::shared::answer_bell(|id| _ = tasks.wake(id));
-        if let Some(fd) = line.filter(|_| crate::tasks::collect(|id| _ = tasks.wake(id))) {
-            let _ = reactor.watch(fd, TaskId::LINE, EpollFlags::EPOLLIN);
+        listener().polled(&mut |id| _ = tasks.wake(id));
+        if let Some(fd) = readable.filter(|_| (self.reader)(&mut |id| _ = tasks.wake(id))) {
+            let _ = reactor.watch(fd, TaskId::READER, EpollFlags::EPOLLIN);
         }
         if reactor.has_timers() || must_look {
             self.last_poll = monotonic_nanos();
             reactor.expire(self.last_poll, |id| _ = tasks.wake(id));
         }
         with_exchange(|exchange| {
-            for &(id, response) in &*starved {
+            for &(id, response) in starved {
                 if exchange.is_granted(response) {
                     tasks.wake(id);
                 }
@@ -230,7 +251,8 @@ impl Scheduler {
     }
 }
 
-pub(crate) fn install(functions: &Wrapping) {
+pub(crate) fn install(functions: &Wrapping, listener: &'static dyn Listener) {
+    LISTENER.set(Some(listener));
     fiber::refuse_foreign_switches(functions, || {
         let refused = with(|scheduler| {
             scheduler.current().refused_suspensions += 1;
@@ -238,7 +260,7 @@ pub(crate) fn install(functions: &Wrapping) {
         });
         let endless = refused.is_multiple_of(MAX_REFUSED_SUSPENSIONS);
         if endless {
-            crate::resident::note_failure("fiber refused to park".into());
+            channel::note_failure("fiber refused to park".into());
         }
         endless
     });
@@ -270,11 +292,14 @@ pub(crate) fn current() -> TaskId {
     CURRENT.get()
 }
 
-/// Has `tasks::collect` called when the line has something to read. Returns false if it cannot.
-pub(crate) fn watch_task_line(fd: RawFd) -> bool {
-    with(|Scheduler { reactor, .. }| {
-        reactor.unwatch(fd, TaskId::LINE);
-        (reactor.watch(fd, TaskId::LINE, EpollFlags::EPOLLIN)).is_ok()
+/// Has `reader` called when `fd` is readable, so that the tasks which await its data need not all
+/// wake. `reader` returns whether to go on watching. Returns false if `fd` cannot be watched.
+pub(crate) fn watch_for_all(fd: RawFd, reader: fn(Waker) -> bool) -> bool {
+    with(|scheduler| {
+        scheduler.reader = reader;
+        let reactor = &mut scheduler.reactor;
+        reactor.unwatch(fd, TaskId::READER);
+        (reactor.watch(fd, TaskId::READER, EpollFlags::EPOLLIN)).is_ok()
     })
 }
 
@@ -315,7 +340,7 @@ pub(crate) fn woken_by() -> Option<(RawFd, i16)> {
 
 /// Runs a task until it parks or ends. Its scope is loaded.
 fn switch_to(id: TaskId, run: impl FnOnce() -> Option<Parked>) {
-    crate::profiler::note_switch();
+    listener().switching();
     let caller = CURRENT.replace(id);
     // A child that has just been created goes on with its parent's turn.
     if caller == TaskId::OUTER {
@@ -323,7 +348,7 @@ fn switch_to(id: TaskId, run: impl FnOnce() -> Option<Parked>) {
     }
     let parked = run();
     if parked.is_some() {
-        crate::profiler::note_switch();
+        listener().switching();
     }
     CURRENT.set(caller);
     with(|scheduler| match scheduler.tasks.all.get_mut(&id) {

@@ -6,8 +6,7 @@ use php_sapi::state::State;
 use rustc_hash::FxHashMap;
 
 use super::{TaskId, garbage};
-use crate::host::with_exchange;
-use crate::request::InFlight;
+use crate::channel::{InFlight, with_exchange};
 
 thread_local! {
     /// A scope is named after its root task. `None` while the engine is blank.
@@ -18,7 +17,7 @@ thread_local! {
 /// Leaves the engine blank, and no request running.
 pub(super) fn unload() {
     let Some(scope) = LOADED.take() else { return };
-    crate::coroutine::statics::review(scope != TaskId::OUTER);
+    super::listener().unloading(scope != TaskId::OUTER);
     // SAFETY: the engine holds that scope's state. Each caller fills it again, or returns to the
     // scheduler, which runs no PHP code without loading a scope.
     let state = unsafe {

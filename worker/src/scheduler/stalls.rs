@@ -7,7 +7,7 @@ use nix::time::{ClockId, clock_gettime};
 use shm_proto::notice::Level;
 
 use super::{TASK_COUNT, TaskId, current, with};
-use crate::{hooks, host};
+use crate::{channel, os};
 
 const STALL: Duration = Duration::from_secs(1);
 const PAUSE_BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
@@ -35,7 +35,7 @@ pub(crate) fn end_turn() {
     let others_were_ready = || {
         with(|scheduler| {
             // This is the task's stack, perhaps inside a function whose calls park.
-            hooks::unhooked(|| scheduler.poll(None));
+            os::unhooked(|| scheduler.poll(None));
             scheduler.tasks.ready.iter().any(|&id| id != current())
         })
     };
@@ -45,6 +45,6 @@ pub(crate) fn end_turn() {
             "A coroutine stalled its worker for {} ms while others were ready",
             turn.as_millis()
         );
-        host::log(Level::Warn, message);
+        channel::log(Level::Warn, message);
     }
 }

@@ -10,8 +10,8 @@ use shm_proto::monotonic_nanos;
 use super::driver::is_driving;
 use super::parking::{Parking, Prospect};
 use super::{TaskId, current, family, grace};
-use crate::host::{self, with_exchange};
-use crate::request::Starved;
+use crate::channel::{Starved, with_exchange};
+use crate::os;
 
 /// What may make a condition come true, beside a `wake`.
 #[derive(Clone, Copy, Default)]
@@ -67,7 +67,7 @@ pub(crate) fn after(seconds: f64) -> u64 {
 pub(crate) fn can_park() -> bool {
     (current() != TaskId::OUTER || !is_driving())
         && fiber::may_switch()
-        && !host::is_forked_by_script()
+        && !os::is_forked_by_script()
 }
 
 /// A sleep of our own API.

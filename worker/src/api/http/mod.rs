@@ -10,7 +10,7 @@ mod values;
 
 use php_sapi::extension::Declarations;
 
-pub(super) use values::{forget_values, release_values};
+pub(crate) use values::{forget_values, release_values};
 
 pub(super) fn declare(api: &Declarations) {
     owner::declare(api);

@@ -4,8 +4,8 @@ use php_sapi::extension::{Class, Declarations, RUNTIME_EXCEPTION, Result, State}
 use shm_proto::queue::Ticket;
 use shm_proto::request::Request;
 
-use crate::host::with_exchange;
-use crate::tasks::is_async_process;
+use crate::channel::with_exchange;
+use crate::config::{self, is_async_process};
 
 static NO_ACTIVE_REQUEST: Class = Class::named(r"OxPHP\Http\Exception\NoActiveRequestException");
 static ASYNC_CONTEXT: Class = Class::named(r"OxPHP\Http\Exception\AsyncContextException");
@@ -25,7 +25,7 @@ impl Owner {
     }
 
     pub(super) fn require_running() -> Result<Self> {
-        Self::running().ok_or_else(|| match crate::resident::is_enabled() {
+        Self::running().ok_or_else(|| match config::is_resident() {
             _ if is_async_process() => ASYNC_CONTEXT.throw("An async task has no HTTP request"),
             true => WORKER_IDLE.throw("No HTTP request is running outside the handler"),
             false => NO_ACTIVE_REQUEST.throw("No HTTP request is running"),

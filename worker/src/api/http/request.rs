@@ -14,7 +14,7 @@ use super::owner::Owner;
 use super::session::SESSION;
 use super::uploads::Form;
 use super::values::{Values, cached};
-use crate::request::visible_value;
+use crate::channel::visible_value;
 
 static REQUEST: Class = Class::named(r"OxPHP\Http\Request");
 static INTERFACE: Class = Class::named(r"OxPHP\Http\RequestInterface");

@@ -8,7 +8,7 @@ use php_sapi::extension::{Array, Result};
 
 use super::owner::Owner;
 use super::uploads::Form;
-use crate::host::with_exchange;
+use crate::channel::with_exchange;
 
 #[derive(Default)]
 pub(super) struct Values {
@@ -33,7 +33,7 @@ impl Values {
     }
 }
 
-pub(in crate::api) fn release_values() {
+pub(crate) fn release_values() {
     with_exchange(|exchange| {
         exchange
             .running
@@ -48,7 +48,7 @@ pub(in crate::api) fn release_values() {
 }
 
 /// For the end of the engine's request. Until then a session handler may still use the values.
-pub(in crate::api) fn forget_values() {
+pub(crate) fn forget_values() {
     VALUES.with_borrow_mut(|all| {
         for values in all.drain().filter_map(|(_, values)| Rc::into_inner(values)) {
             let form = values.form.into_inner();

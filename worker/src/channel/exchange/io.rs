@@ -1,0 +1,92 @@
+//! The running request's input and output, as its script reads and writes them.
+
+use php_sapi::{Failure, Flow, Head, Variables};
+use shm_proto::queue::Ticket;
+use shm_proto::request::Request;
+
+use super::response::{Response, Starved};
+use super::{Exchange, Link};
+use crate::channel::variables;
+
+impl Exchange {
+    pub(crate) fn variables(&self, variables: &mut Variables) {
+        match (&self.running, &self.boot.resident) {
+            _ if self.runs_tasks => {
+                variables.add(
+                    *b"DOCUMENT_ROOT",
+                    self.boot.document_root.as_encoded_bytes(),
+                );
+            }
+            (Some(_), _) if self.boot.superglobals => {
+                variables::list(&self.request(), self.boot, variables);
+            }
+            (None, Some(resident)) => variables::list_for_bootstrap(self.boot, resident, variables),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn read_body(&mut self, offset: u64, into: &mut [u8]) -> usize {
+        self.running.as_mut().map_or(0, |running| {
+            let request = Request::decode(&running.buffers.encoded).unwrap_or_default();
+            (running.body).read(
+                &request,
+                &mut self.link.sender,
+                running.ticket,
+                offset,
+                into,
+            )
+        })
+    }
+
+    fn respond<T>(
+        &mut self,
+        step: impl FnOnce(&mut Response, &mut Link, Ticket) -> T,
+    ) -> Option<T> {
+        let request = self.running.as_mut().filter(|_| !self.runs_tasks)?;
+        Some(step(
+            &mut request.buffers.response,
+            &mut self.link,
+            request.ticket,
+        ))
+    }
+
+    pub(crate) fn set_head(&mut self, head: Head) -> Result<(), String> {
+        (self.respond(|response, _, _| response.set_head(head))).unwrap_or(Ok(()))
+    }
+
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        self.respond(|response, _, _| response.fail(failure));
+    }
+
+    /// For a script that was interrupted while its output waited for the client.
+    pub(crate) fn break_response(&mut self) {
+        self.respond(|response, _, _| response.break_off());
+    }
+
+    pub(crate) fn write(&mut self, data: &mut &[u8]) -> Result<Flow, Starved> {
+        if let Some(task) = self.running.as_mut().filter(|_| self.runs_tasks) {
+            task.discarded += data.len() as u64;
+        }
+        (self.respond(|response, link, ticket| response.write(link, ticket, data)))
+            .unwrap_or(Ok(Flow::Continue))
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<Flow, Starved> {
+        self.respond(Response::flush).unwrap_or(Ok(Flow::Continue))
+    }
+
+    /// Completes the response while the script goes on.
+    pub(crate) fn answer(&mut self) {
+        self.respond(Response::answer);
+    }
+
+    /// Also true if no request runs.
+    pub(crate) fn is_answered(&self) -> bool {
+        self.runs_tasks
+            || (self.running.as_ref()).is_none_or(|request| request.buffers.response.is_answered())
+    }
+
+    pub(crate) fn has_flushed(&self) -> bool {
+        (self.running.as_ref()).is_some_and(|request| request.buffers.response.has_flushed())
+    }
+}

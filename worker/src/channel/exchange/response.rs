@@ -1,0 +1,180 @@
+//! Gathers the script's output into frames, and says when its client lags too far behind.
+
+use php_sapi::{Failure, Flow, Head};
+use shm_proto::frame::{MAX_CHUNK, Progress, Status, WINDOW, cost};
+use shm_proto::queue::{Claimer, Ticket};
+
+use super::Link;
+use crate::channel::head;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    NoHead,
+    Open,
+    Answered,
+    /// The head is unusable, or the script was interrupted while output waited for the client.
+    Broken,
+}
+
+#[derive(Default)]
+struct State {
+    stage: Stage,
+    status: u16,
+    failure: Option<Failure>,
+    sent_bytes: u64,
+    /// The total cost of the chunks sent.
+    spent: u64,
+    flushed: bool,
+}
+
+/// A response has used up its window, and can send more only after a grant.
+#[derive(Clone, Copy)]
+pub(crate) struct Starved {
+    ticket: Ticket,
+    spent: u64,
+}
+
+impl Starved {
+    pub(crate) fn is_granted(self, queue: &Claimer) -> bool {
+        self.spent < WINDOW || self.spent < queue.feedback(self.ticket).granted + WINDOW
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Response {
+    state: State,
+    /// Both stay here until the next frame.
+    head: Vec<u8>,
+    body: Vec<u8>,
+}
+
+impl Response {
+    pub(super) fn reset(&mut self) {
+        self.state = State::default();
+    }
+
+    pub(super) fn is_answered(&self) -> bool {
+        self.state.stage == Stage::Answered
+    }
+
+    pub(super) fn has_flushed(&self) -> bool {
+        self.state.flushed
+    }
+
+    pub(super) fn set_head(&mut self, head: Head) -> Result<(), String> {
+        if self.state.stage != Stage::NoHead {
+            return Ok(());
+        }
+        self.state.status = head::encode(head, &mut self.head).inspect_err(|_| self.refuse(500))?;
+        self.state.stage = Stage::Open;
+        Ok(())
+    }
+
+    pub(super) fn open_without_head(&mut self, status: u16) {
+        (self.state.stage, self.state.status) = (Stage::Open, status);
+    }
+
+    pub(super) fn fail(&mut self, failure: Failure) {
+        if self.state.failure != Some(Failure::Timeout) {
+            self.state.failure = Some(failure);
+        }
+    }
+
+    /// Has the supervisor answer with an error of its own, or cut the response if it has begun.
+    pub(super) fn refuse(&mut self, status: u16) {
+        self.head.clear();
+        self.body.clear();
+        (self.state.stage, self.state.status) = (Stage::Broken, status);
+    }
+
+    pub(super) fn break_off(&mut self) {
+        self.refuse(self.state.status);
+    }
+
+    fn check_window(&self, link: &Link, ticket: Ticket) -> Result<(), Starved> {
+        let starved = Starved {
+            ticket,
+            spent: self.state.spent,
+        };
+        starved.is_granted(&link.queue).then_some(()).ok_or(starved)
+    }
+
+    /// Advances `data` past what it has taken.
+    pub(super) fn write(
+        &mut self,
+        link: &mut Link,
+        ticket: Ticket,
+        data: &mut &[u8],
+    ) -> Result<Flow, Starved> {
+        let mut flow = Flow::Continue;
+        while self.state.stage == Stage::Open {
+            let Some((piece, rest)) = data.split_at_checked(MAX_CHUNK - self.body.len()) else {
+                self.body.extend_from_slice(data);
+                break;
+            };
+            self.check_window(link, ticket)?;
+            self.send(link, ticket, Progress::More, piece);
+            *data = rest;
+            // A response that is still being buffered runs to its end, whoever listens.
+            if self.state.flushed || self.state.sent_bytes >= link.streaming_threshold {
+                flow = client_flow(link, ticket);
+            }
+        }
+        Ok(flow)
+    }
+
+    pub(super) fn flush(&mut self, link: &mut Link, ticket: Ticket) -> Result<Flow, Starved> {
+        match self.state.stage {
+            Stage::Open if !self.body.is_empty() || !self.state.flushed => {
+                self.check_window(link, ticket)?;
+                self.state.flushed = true;
+                self.send(link, ticket, Progress::Flush, b"");
+            }
+            Stage::Open | Stage::NoHead => {}
+            Stage::Answered | Stage::Broken => return Ok(Flow::Continue),
+        }
+        Ok(client_flow(link, ticket))
+    }
+
+    pub(super) fn answer(&mut self, link: &mut Link, ticket: Ticket) {
+        if self.state.stage == Stage::Open {
+            self.send(link, ticket, Progress::Answered, b"");
+        }
+        if self.state.stage != Stage::Broken {
+            self.state.stage = Stage::Answered;
+        }
+    }
+
+    pub(super) fn end(&mut self, link: &mut Link, ticket: Ticket) {
+        let progress = match self.state.stage {
+            Stage::Broken | Stage::NoHead => Progress::Broken,
+            _ => Progress::Done,
+        };
+        self.send(link, ticket, progress, b"");
+    }
+
+    /// Sends what is held, followed by `more`. The last chunk may overdraw the window: waiting for
+    /// it would only keep the worker busy.
+    fn send(&mut self, link: &mut Link, ticket: Ticket, progress: Progress, more: &[u8]) {
+        let state = &mut self.state;
+        let len = self.body.len() + more.len();
+        let status = match state.failure {
+            Some(Failure::Timeout) => Status::TimedOut,
+            Some(Failure::Fatal) if state.status == 200 => Status::Code(500),
+            _ => Status::Code(state.status),
+        };
+        (link.sender).send_output(ticket, progress, status, &self.head, [&self.body, more]);
+        state.sent_bytes += len as u64;
+        state.spent += cost(len);
+        self.head.clear();
+        self.body.clear();
+    }
+}
+
+fn client_flow(link: &Link, ticket: Ticket) -> Flow {
+    match link.queue.feedback(ticket).client_gone {
+        true => Flow::ClientGone,
+        false => Flow::Continue,
+    }
+}

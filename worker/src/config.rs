@@ -1,0 +1,62 @@
+//! The supervisor's settings, and the mode that they select for this process.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+
+use shm_proto::control::{Boot, Resident, Snapshot};
+
+static BOOT: OnceLock<Boot> = OnceLock::new();
+
+thread_local! {
+    static IS_ASYNC_PROCESS: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn set_boot(boot: Boot) -> &'static Boot {
+    BOOT.get_or_init(|| boot)
+}
+
+/// `None` on the command line.
+pub(crate) fn boot() -> Option<&'static Boot> {
+    BOOT.get()
+}
+
+pub(crate) fn become_async_process() {
+    IS_ASYNC_PROCESS.set(true);
+}
+
+pub(crate) fn is_async_process() -> bool {
+    IS_ASYNC_PROCESS.get()
+}
+
+/// The server's mode, whatever this process does.
+pub(crate) fn is_worker_mode() -> bool {
+    boot().is_some_and(|boot| boot.resident.is_some())
+}
+
+/// `None` unless this process is a resident worker or an async process. A preset's requests are
+/// classic ones.
+pub(crate) fn resident() -> Option<&'static Resident> {
+    match is_async_process() {
+        true => Some(&boot()?.tasks.as_ref()?.resident),
+        false => boot()?.resident.as_ref().filter(|_| preset().is_none()),
+    }
+}
+
+pub(crate) fn is_resident() -> bool {
+    resident().is_some()
+}
+
+/// `None` unless a user's own bootstrap runs in snapshot mode.
+pub(crate) fn snapshot() -> Option<Snapshot> {
+    resident()?.snapshot
+}
+
+pub(crate) fn is_snapshot() -> bool {
+    snapshot().is_some()
+}
+
+/// `None` unless this process serves an application through a preset.
+pub(crate) fn preset() -> Option<Snapshot> {
+    let snapshot = boot()?.resident.as_ref()?.snapshot?;
+    (snapshot.preset.is_some() && !is_async_process()).then_some(snapshot)
+}

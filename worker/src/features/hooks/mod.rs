@@ -1,0 +1,124 @@
+//! Stand-ins for libc's blocking calls, which park the calling task instead.
+//!
+//! Each is the native call unless [`parks`] says otherwise. All have the contract of the function
+//! that they replace, which is what their `unsafe` relies on.
+
+mod accounts;
+mod connecting;
+mod coverage;
+mod descriptors;
+mod file_locks;
+mod names;
+mod pipes;
+mod polling;
+mod sleeps;
+mod sockets;
+mod stream_select;
+mod turns;
+mod waiting;
+
+use std::cell::Cell;
+
+use php_sapi::builtin;
+use php_sapi::extension::Value;
+use php_sapi::wrap::Wrapping;
+use shm_proto::hooks::Hooks;
+use shm_proto::notice::Level;
+
+use crate::scheduler::{self, TaskId};
+use crate::{channel, config, os};
+pub(crate) use file_locks::release_file_locks;
+
+thread_local! {
+    /// Nothing on any thread but the engine's.
+    static INSTALLED: Cell<Hooks> = const { Cell::new(Hooks { sleep: false, streams: false, net: false }) };
+}
+
+pub(crate) fn install(functions: &Wrapping) {
+    // A command-line script has no supervisor to read the variable for it.
+    let hooks = config::boot().map_or_else(
+        || {
+            let list = std::env::var("RUNTIME_HOOKS").unwrap_or_default();
+            Hooks::parse(&list, |warning| channel::log(Level::Warn, warning))
+        },
+        |boot| boot.hooks,
+    );
+    let hooks = coverage::working(hooks);
+    INSTALLED.set(hooks);
+    php_sapi::stream::defer_closing(functions);
+    if hooks.sleep {
+        sleeps::install(functions);
+    }
+    if hooks.streams {
+        stream_select::install(functions);
+        turns::install(functions);
+        waiting::install(functions);
+    }
+}
+
+pub(crate) fn installed() -> Hooks {
+    INSTALLED.get()
+}
+
+/// Whether a task is running that an installed hook could park now.
+pub(crate) fn is_active() -> bool {
+    let is_on = installed().any() && !os::is_unhooked();
+    is_on && scheduler::current() != TaskId::OUTER && scheduler::can_park()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Category {
+    Sleep,
+    Streams,
+    Net,
+}
+
+/// Whether the library call that is being made should park. It leaves `errno` alone.
+#[inline]
+fn parks(category: Category) -> bool {
+    let hooks = installed();
+    let is_on = match category {
+        Category::Sleep => hooks.sleep,
+        Category::Streams => hooks.streams,
+        Category::Net => hooks.net,
+    };
+    is_on && is_active() && !channel::is_busy() && builtin::extension().is_some_and(is_reentrant)
+}
+
+/// The extensions that hold no lock while they wait, keep no progress in globals, and share no
+/// connection behind the script's back. SOAP, libxml, LDAP, IMAP and SQLite3 each do one of these,
+/// and of any other we cannot know.
+fn is_reentrant(extension: &[u8]) -> bool {
+    matches!(
+        extension,
+        b"standard"
+            | b"SPL"
+            | b"session"
+            | b"hash"
+            | b"zlib"
+            | b"sockets"
+            | b"ftp"
+            | b"curl"
+            | b"PDO"
+            | b"pdo_mysql"
+            | b"pdo_pgsql"
+            | b"mysqli"
+            | b"pgsql"
+            | b"redis"
+            | b"memcached"
+    )
+}
+
+fn is_called_by(extension: &str) -> bool {
+    builtin::extension() == Some(extension.as_bytes())
+}
+
+/// An argument that PHP would accept as a number.
+fn number(value: &Value) -> Option<f64> {
+    let text = || str::from_utf8(value.as_bytes()?).ok()?.trim().parse().ok();
+    (value
+        .as_int()
+        .map(|number| number as f64)
+        .or(value.as_float()))
+    .or_else(text)
+}

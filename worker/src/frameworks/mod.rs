@@ -1,0 +1,4 @@
+//! All that the server knows about particular frameworks.
+
+pub(crate) mod octane;
+pub(crate) mod presets;

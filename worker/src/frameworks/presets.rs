@@ -1,0 +1,53 @@
+//! What each preset knows about its framework. The part that is PHP lives in `presets/`.
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+
+use php_sapi::extension::{Array, Value};
+use php_sapi::sensing;
+use php_sapi::snapshot::evaluate;
+use shm_proto::control::Preset;
+
+thread_local! {
+    /// It goes with PHP's heap.
+    static STEPS: RefCell<Option<ManuallyDrop<Array>>> = const { RefCell::new(None) };
+}
+
+/// Call it at the start of each boot, inside the engine's request. `None` if it fails.
+pub(crate) fn load(preset: Preset) -> Option<()> {
+    let source = match preset {
+        Preset::Laravel => include_str!("../../presets/laravel.php"),
+        Preset::Symfony => include_str!("../../presets/symfony.php"),
+    };
+    let defer_request = evaluate(include_str!("../../presets/request.php")).ok()?;
+    let tables = evaluate(source)
+        .ok()?
+        .call(&[defer_request])
+        .ok()?
+        .into_array()?;
+    sensing::defer_calls(tables.get("deferred")?.clone());
+    STEPS.set(Some(ManuallyDrop::new(
+        tables.get("warm")?.as_array()?.clone(),
+    )));
+    Some(())
+}
+
+/// The set-up that a class does on its first use, as a closure, by the name of that class.
+pub(crate) fn steps() -> Vec<(Vec<u8>, Value)> {
+    STEPS.with_borrow(|steps| {
+        (steps.iter().flat_map(|steps| steps.iter()))
+            .filter_map(|(class, step)| Some((class.as_bytes()?.to_vec(), step.clone())))
+            .collect()
+    })
+}
+
+/// The framework has booted once one of these runs.
+pub(crate) fn handlers(preset: Preset) -> &'static [&'static str] {
+    match preset {
+        Preset::Laravel => &[r"Illuminate\Pipeline\Pipeline::then"],
+        Preset::Symfony => &[
+            r"Symfony\Component\HttpKernel\HttpKernel::handle",
+            r"Symfony\Component\HttpKernel\HttpCache\HttpCache::handle",
+        ],
+    }
+}
