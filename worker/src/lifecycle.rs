@@ -14,7 +14,7 @@ use php_sapi::{FatalError, Interruption, Runtime};
 use shm_proto::channel::Positions;
 
 use crate::channel::with_exchange;
-use crate::features::coroutines::{self, Tree};
+use crate::features::coroutines::{self, RequestTree};
 use crate::features::telemetry::{apm, profiler};
 use crate::features::{connections, decorators, hooks, opcache, recycling, shared, tasks};
 use crate::scheduler::{self, Driver, Waker};
@@ -148,7 +148,7 @@ pub(crate) fn objects_ending() {
 
 /// Drops the PHP values that are kept for a resident worker's request or an async task, which may
 /// run destructors. In classic mode they go with the heap.
-pub(crate) fn release_request(request: &mut Request, tree: &Tree) -> Ending {
+pub(crate) fn release_request(request: &mut Request, tree: &RequestTree) -> Ending {
     // First, since a save handler may use the request's context, attributes and connections.
     request.end_extensions();
     request.note(tree.release());
@@ -163,15 +163,15 @@ pub(crate) fn release_request(request: &mut Request, tree: &Tree) -> Ending {
 /// Follows `release_request`, unless a restore does, and leaves the engine blank.
 ///
 /// # Safety
-/// The task must end without running more PHP code.
+/// The fiber must end without running more PHP code.
 pub(crate) unsafe fn reset_request(
     mut request: Request,
     ending: Ending,
     keep_input: bool,
 ) -> Ending {
-    request.note(connections::end_task(ending));
+    request.note(connections::end_fiber(ending));
     // SAFETY: as the caller guarantees.
-    unsafe { request.end(keep_input, connections::end_task) }
+    unsafe { request.end(keep_input, connections::end_fiber) }
 }
 
 /// Follows `reset_request`, for an HTTP request.

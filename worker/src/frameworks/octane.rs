@@ -6,7 +6,7 @@ use std::cell::Cell;
 use php_sapi::extension::Declarations;
 use php_sapi::intercept::Watch;
 
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 thread_local! {
     static ONLY_ONE: Cell<bool> = const { Cell::new(false) };
@@ -28,7 +28,7 @@ pub(crate) fn watch_boot(api: &Declarations) {
 }
 
 fn boots_in_a_request() -> bool {
-    ONLY_ONE.get() && scheduler::scope() != TaskId::OUTER
+    ONLY_ONE.get() && scheduler::scope() != FiberId::OUTER
 }
 
 fn keep_settings() {

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use php_sapi::directory_of;
 use shm_proto::queue::Ticket;
 
-use crate::os::process_changes::{Changes, Kind};
+use crate::os::process_changes::{Change, Changes};
 
 /// Returns false if the directory is gone. The script then runs only if OPcache holds it.
 pub(crate) fn enter(script: &[u8]) -> bool {
@@ -30,7 +30,7 @@ impl Visit {
         let path = directory_of(script);
         if self.horizon.is_none_or(|horizon| horizon <= ticket)
             || self.path != path
-            || Changes::noted().include(Kind::Directory)
+            || Changes::noted().include(Change::Directory)
         {
             self.horizon = enter(script).then_some(upcoming);
             Changes::forget();

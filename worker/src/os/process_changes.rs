@@ -11,7 +11,7 @@ use php_sapi::wrap::Wrapping;
 use crate::os::original;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum Change {
     Directory,
     Umask,
     Limits,
@@ -49,7 +49,7 @@ impl Changes {
         SIGNALS.store(0, Relaxed);
     }
 
-    pub(crate) fn include(self, kind: Kind) -> bool {
+    pub(crate) fn include(self, kind: Change) -> bool {
         self.kinds & 1 << kind as u8 != 0
     }
 
@@ -59,7 +59,7 @@ impl Changes {
     }
 }
 
-pub(crate) fn note(kind: Kind, changed: bool) {
+pub(crate) fn note(kind: Change, changed: bool) {
     KINDS.fetch_or(u64::from(changed) << kind as u8, Relaxed);
 }
 
@@ -67,7 +67,7 @@ pub(crate) fn note(kind: Kind, changed: bool) {
 pub(crate) fn watch(functions: &Wrapping) {
     for name in ["stream_set_blocking", "socket_set_blocking"] {
         functions.wrap(name, &|call| {
-            note(Kind::Blocking, true);
+            note(Change::Blocking, true);
             call.proceed()
         });
     }
@@ -100,28 +100,28 @@ type Out = *mut c_void;
 noting! {
     sigaction(number: c_int, new: In, old: Out) -> c_int, |_| note_signal(number, !new.is_null());
     signal(number: c_int, new: sighandler_t) -> sighandler_t, |_| note_signal(number, true);
-    chdir(path: *const c_char) -> c_int, |_| note(Kind::Directory, true);
-    fchdir(fd: c_int) -> c_int, |_| note(Kind::Directory, true);
-    umask(mask: mode_t) -> mode_t, |_| note(Kind::Umask, true);
-    alarm(seconds: c_uint) -> c_uint, |_| note(Kind::Alarm, true);
-    setrlimit(which: c_uint, new: In) -> c_int, |_| note(Kind::Limits, true);
-    setrlimit64(which: c_uint, new: In) -> c_int, |_| note(Kind::Limits, true);
-    prlimit(pid: pid_t, which: c_uint, new: In, old: Out) -> c_int, |_| note(Kind::Limits, true);
-    prlimit64(pid: pid_t, which: c_uint, new: In, old: Out) -> c_int, |_| note(Kind::Limits, true);
-    nice(step: c_int) -> c_int, |_| note(Kind::Lasting, step != 0);
-    setpriority(kind: c_uint, who: c_uint, new: c_int) -> c_int, |r| note(Kind::Lasting, r == 0);
-    sched_setaffinity(pid: pid_t, len: usize, new: In) -> c_int, |r| note(Kind::Lasting, r == 0);
-    setuid(id: uid_t) -> c_int, |r| note(Kind::Lasting, r == 0);
-    seteuid(id: uid_t) -> c_int, |r| note(Kind::Lasting, r == 0);
-    setgid(id: gid_t) -> c_int, |r| note(Kind::Lasting, r == 0);
-    setegid(id: gid_t) -> c_int, |r| note(Kind::Lasting, r == 0);
-    initgroups(user: *const c_char, id: gid_t) -> c_int, |r| note(Kind::Lasting, r == 0);
-    setsid() -> pid_t, |r| note(Kind::Lasting, r != -1);
-    setpgid(pid: pid_t, group: pid_t) -> c_int, |r| note(Kind::Lasting, r == 0 && is_us(pid));
-    chroot(path: *const c_char) -> c_int, |r| note(Kind::Lasting, r == 0);
-    unshare(flags: c_int) -> c_int, |r| note(Kind::Lasting, r == 0);
-    setns(fd: c_int, kind: c_int) -> c_int, |r| note(Kind::Lasting, r == 0);
-    timer_create(clock: c_int, event: Out, id: Out) -> c_int, |r| note(Kind::Lasting, r == 0);
+    chdir(path: *const c_char) -> c_int, |_| note(Change::Directory, true);
+    fchdir(fd: c_int) -> c_int, |_| note(Change::Directory, true);
+    umask(mask: mode_t) -> mode_t, |_| note(Change::Umask, true);
+    alarm(seconds: c_uint) -> c_uint, |_| note(Change::Alarm, true);
+    setrlimit(which: c_uint, new: In) -> c_int, |_| note(Change::Limits, true);
+    setrlimit64(which: c_uint, new: In) -> c_int, |_| note(Change::Limits, true);
+    prlimit(pid: pid_t, which: c_uint, new: In, old: Out) -> c_int, |_| note(Change::Limits, true);
+    prlimit64(pid: pid_t, which: c_uint, new: In, old: Out) -> c_int, |_| note(Change::Limits, true);
+    nice(step: c_int) -> c_int, |_| note(Change::Lasting, step != 0);
+    setpriority(kind: c_uint, who: c_uint, new: c_int) -> c_int, |r| note(Change::Lasting, r == 0);
+    sched_setaffinity(pid: pid_t, len: usize, new: In) -> c_int, |r| note(Change::Lasting, r == 0);
+    setuid(id: uid_t) -> c_int, |r| note(Change::Lasting, r == 0);
+    seteuid(id: uid_t) -> c_int, |r| note(Change::Lasting, r == 0);
+    setgid(id: gid_t) -> c_int, |r| note(Change::Lasting, r == 0);
+    setegid(id: gid_t) -> c_int, |r| note(Change::Lasting, r == 0);
+    initgroups(user: *const c_char, id: gid_t) -> c_int, |r| note(Change::Lasting, r == 0);
+    setsid() -> pid_t, |r| note(Change::Lasting, r != -1);
+    setpgid(pid: pid_t, group: pid_t) -> c_int, |r| note(Change::Lasting, r == 0 && is_us(pid));
+    chroot(path: *const c_char) -> c_int, |r| note(Change::Lasting, r == 0);
+    unshare(flags: c_int) -> c_int, |r| note(Change::Lasting, r == 0);
+    setns(fd: c_int, kind: c_int) -> c_int, |r| note(Change::Lasting, r == 0);
+    timer_create(clock: c_int, event: Out, id: Out) -> c_int, |r| note(Change::Lasting, r == 0);
 }
 
 fn is_us(pid: pid_t) -> bool {

@@ -77,8 +77,8 @@ fn run() -> Result<()> {
     match fork_workers(&engine, boot)? {
         Some(mut new) => {
             let is_async = new.id >= FIRST_SEAT;
-            if let Some(line) = boot.tasks.as_ref().and_then(|_| new.channel.pop()) {
-                tasks::connect(line, is_async);
+            if let Some(socket) = boot.tasks.as_ref().and_then(|_| new.channel.pop()) {
+                tasks::connect(socket, is_async);
             }
             let queue = task_queue.filter(|_| is_async).unwrap_or(queue);
             let sender = Sender::open(exactly(new.channel)?)?;

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use php_sapi::{Failure, Flow, Head, Host, LogEntry, Runtime, Severity, TimeLimit, Variables};
 use shm_proto::notice::{Level, LogLine, PhpError, log_text};
 
-use crate::channel::{Exchange, Starved, log, send_log, with_exchange};
+use crate::channel::{Blocked, Exchange, log, send_log, with_exchange};
 use crate::lifecycle::Lifecycle;
 use crate::modes::callbacks::AllModes;
 use crate::scheduler::{self, Outcome, Wait};
@@ -18,20 +18,20 @@ pub(crate) struct ServerHost;
 /// Repeats `send`, with a wait for the client whenever that lags too far behind.
 fn send_when_granted(
     admits: bool,
-    mut send: impl FnMut(&mut Exchange) -> Result<Flow, Starved>,
+    mut send: impl FnMut(&mut Exchange) -> Result<Flow, Blocked>,
 ) -> Flow {
     loop {
-        let starved = match with_exchange(&mut send) {
+        let blocked = match with_exchange(&mut send) {
             None => return Flow::Continue,
             Some(Ok(flow)) => return flow,
-            Some(Err(starved)) => starved,
+            Some(Err(blocked)) => blocked,
         };
         let wait = Wait {
-            grant: Some(starved),
+            grant: Some(blocked),
             admits,
             ..Wait::default()
         };
-        let granted = || with_exchange(|exchange| exchange.is_granted(starved)) != Some(false);
+        let granted = || with_exchange(|exchange| exchange.is_granted(blocked)) != Some(false);
         if scheduler::wait_until(wait, granted) != Outcome::Done {
             with_exchange(Exchange::break_response);
         }

@@ -1,4 +1,4 @@
-//! How the outer task runs the others.
+//! How the outer fiber runs the others.
 
 use std::cell::Cell;
 
@@ -7,7 +7,10 @@ use php_sapi::guard::{self, Ending};
 use shm_proto::channel::Intake;
 use shm_proto::monotonic_nanos;
 
-use super::{Doom, Task, TaskId, add, can_park, current, doom, listener, scopes, switch_to, with};
+use super::{
+    FiberId, FiberState, Termination, add, can_park, current, listener, scopes, switch_to,
+    terminate, with,
+};
 use crate::channel::InFlight;
 
 /// While there is always something to run, descriptors and timers are still checked this often.
@@ -21,13 +24,13 @@ pub(super) fn is_driving() -> bool {
     DRIVING.get()
 }
 
-/// Proof that the outer task is running the others. Its own state is back once this is dropped.
+/// Proof that the outer fiber is running the others. Its own state is back once this is dropped.
 pub(crate) struct Driver(());
 
 impl Driver {
-    /// `None` inside a task, and where no switch is possible.
+    /// `None` inside a fiber, and where no switch is possible.
     pub(crate) fn new() -> Option<Self> {
-        (current() == TaskId::OUTER && can_park()).then(|| {
+        (current() == FiberId::OUTER && can_park()).then(|| {
             DRIVING.set(true);
             Self(())
         })
@@ -46,7 +49,7 @@ impl Driver {
         request: InFlight,
         job: impl FnOnce() + 'static,
     ) {
-        let id = add(|id, _| Task::root(id, id));
+        let id = add(|id, _| FiberState::root(id, id));
         scopes::open(id, request);
         switch_to(id, || {
             fiber.start(|| {
@@ -56,24 +59,24 @@ impl Driver {
         });
     }
 
-    /// Runs the tasks that are ready now, and returns whether there were any.
+    /// Runs the fibers that are ready now, and returns whether there were any.
     pub(crate) fn run_ready(&self) -> bool {
-        let count = with(|scheduler| scheduler.tasks.ready.len());
+        let count = with(|scheduler| scheduler.fibers.ready.len());
         for _ in 0..count {
             let next = with(|scheduler| {
-                let id = scheduler.tasks.ready.pop_front()?;
-                let task = scheduler.tasks.all.get_mut(&id)?;
-                if let Some((writer, deferred)) = scheduler.frozen.get_mut(&task.scope)
+                let id = scheduler.fibers.ready.pop_front()?;
+                let fiber = scheduler.fibers.all.get_mut(&id)?;
+                if let Some((writer, deferred)) = scheduler.frozen.get_mut(&fiber.scope)
                     && *writer != id
                 {
                     deferred.push(id);
                     return None;
                 }
-                Some((id, task.scope, task.fiber.take()?))
+                Some((id, fiber.scope, fiber.parked.take()?))
             });
-            if let Some((id, scope, fiber)) = next {
+            if let Some((id, scope, parked)) = next {
                 scopes::load(scope);
-                switch_to(id, || fiber.resume());
+                switch_to(id, || parked.resume());
             }
         }
         self.run_upkeep() || count > 0
@@ -85,23 +88,23 @@ impl Driver {
         if is_due {
             let ending = self.outside_requests(|| guard::run(|| listener().upkeep()));
             if ending == Ending::BailedOut && !guard::is_containing() {
-                doom(TaskId::OUTER, Some(Doom::Abandon));
+                terminate(FiberId::OUTER, Termination::Abandon);
             }
         }
         is_due
     }
 
-    /// Between two stretches of work. It costs next to nothing while no task waits.
+    /// Between two stretches of work. It costs next to nothing while no fiber waits.
     pub(crate) fn poll_if_due(&self) {
         with(|scheduler| {
-            let waits = scheduler.tasks.all.len() > 1;
+            let waits = scheduler.fibers.all.len() > 1;
             if waits && monotonic_nanos() >= scheduler.last_poll + POLL_INTERVAL_NANOS {
                 scheduler.poll(None);
             }
         });
     }
 
-    /// Sleeps until a task may be ready, or a request is on offer for this intake.
+    /// Sleeps until a fiber may be ready, or a request is on offer for this intake.
     pub(crate) fn sleep(&self, intake: Intake) {
         with(|scheduler| scheduler.poll(Some(intake)));
     }
@@ -116,16 +119,16 @@ impl Driver {
         scopes::unload();
     }
 
-    /// Runs PHP code between requests, with the outer task's state.
+    /// Runs PHP code between requests, with the outer fiber's state.
     pub(crate) fn outside_requests<T>(&self, action: impl FnOnce() -> T) -> T {
-        scopes::load(TaskId::OUTER);
+        scopes::load(FiberId::OUTER);
         action()
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        scopes::load(TaskId::OUTER);
+        scopes::load(FiberId::OUTER);
         DRIVING.set(false);
     }
 }

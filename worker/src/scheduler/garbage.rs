@@ -9,14 +9,14 @@ use std::rc::Rc;
 use php_sapi::fiber::{self, Fiber};
 use php_sapi::memory;
 
-use super::{TaskId, can_park, scopes};
+use super::{FiberId, can_park, scopes};
 use crate::os;
 
 /// The requests that have run since the last collection.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owners {
     Nobody,
-    Only(TaskId),
+    Only(FiberId),
     Several,
 }
 
@@ -24,9 +24,9 @@ thread_local! {
     static OWNERS: Cell<Owners> = const { Cell::new(Owners::Nobody) };
 }
 
-pub(super) fn note_running(scope: TaskId) {
+pub(super) fn note_running(scope: FiberId) {
     match OWNERS.get() {
-        _ if scope == TaskId::OUTER => {}
+        _ if scope == FiberId::OUTER => {}
         Owners::Nobody => OWNERS.set(Owners::Only(scope)),
         Owners::Only(owner) if owner == scope => {}
         _ => OWNERS.set(Owners::Several),
@@ -37,7 +37,7 @@ pub(super) fn note_running(scope: TaskId) {
 pub(crate) fn divert_collection() -> Option<i32> {
     match scopes::loaded() {
         None => Some(0),
-        Some(TaskId::OUTER) => {
+        Some(FiberId::OUTER) => {
             OWNERS.set(Owners::Nobody);
             None
         }
@@ -46,13 +46,13 @@ pub(crate) fn divert_collection() -> Option<i32> {
     }
 }
 
-fn collect_outside(scope: TaskId) -> Option<i32> {
+fn collect_outside(scope: FiberId) -> Option<i32> {
     // On a fiber of its own, which puts a pending exception aside and contains a fatal error.
     let fiber = can_park().then(|| Fiber::spare().or_else(|| Fiber::new().ok()))??;
     let count = Rc::new(Cell::new(0));
     let report = count.clone();
     let parked = fiber.start(move || {
-        scopes::load(TaskId::OUTER);
+        scopes::load(FiberId::OUTER);
         report.set(memory::collect_cycles());
         scopes::load(scope);
     });

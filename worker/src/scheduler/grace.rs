@@ -1,8 +1,8 @@
-//! Lets a wait go on a little past its task's end, or has one time out early.
+//! Lets a wait go on a little past its fiber's end, or has one time out early.
 
 use shm_proto::monotonic_nanos;
 
-use super::{TaskId, after, family, with};
+use super::{FiberId, after, termination, with};
 use crate::channel::with_exchange;
 
 /// Most statements are over by then, and a deadline is still kept to the second.
@@ -11,19 +11,19 @@ const SECONDS: f64 = 0.5;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Grace {
     None,
-    /// It begins when the task is told to end.
+    /// It begins when the fiber is told to end.
     Granted,
     Until(u64),
 }
 
 fn is_told_to_end() -> bool {
-    with(|scheduler| scheduler.current().doom.is_some())
+    with(|scheduler| scheduler.current().termination.is_some())
         || with_exchange(|exchange| exchange.interruption().is_some()) == Some(true)
 }
 
-/// Whether the running task is on its way out, or is about to be.
+/// Whether the running fiber is on its way out, or is about to be.
 pub(crate) fn is_ending() -> bool {
-    family::was_doomed() || is_told_to_end()
+    termination::was_terminated() || is_told_to_end()
 }
 
 /// A deadline or a cancellation interrupts the waits in `body` only after a short time. If they
@@ -32,18 +32,18 @@ pub(crate) fn with_grace<T>(body: impl FnOnce() -> T) -> T {
     let swap = |grace| with(|scheduler| std::mem::replace(&mut scheduler.current().grace, grace));
     let outer = swap(Grace::Granted);
     let result = body();
-    // An exception would swallow the unwinding. The task's next wait notices it instead.
+    // An exception would swallow the unwinding. The fiber's next wait notices it instead.
     if matches!(swap(outer), Grace::Until(_))
         && php_sapi::extension::check().is_ok()
         && !php_sapi::builtin::is_throwing()
     {
-        family::begin_to_end(true, true);
+        termination::begin_to_end(true, true);
     }
     result
 }
 
-/// Until when the running task's waits ignore that it has been told to end, if they do.
-pub(super) fn reprieve() -> Option<u64> {
+/// Until when the running fiber's waits ignore that it has been told to end, if they do.
+pub(super) fn grace_end() -> Option<u64> {
     if !super::has_started() {
         return None;
     }
@@ -56,9 +56,9 @@ pub(super) fn reprieve() -> Option<u64> {
     (until > monotonic_nanos()).then_some(until)
 }
 
-/// Has the task's waits with a time limit time out at once, or no longer.
-pub(crate) fn hurry(id: TaskId, hurried: bool) {
-    with(|scheduler| (scheduler.tasks.wake(id)).map(|task| task.hurried = hurried));
+/// Has the fiber's waits with a time limit time out at once, or no longer.
+pub(crate) fn hurry(id: FiberId, hurried: bool) {
+    with(|scheduler| (scheduler.fibers.wake(id)).map(|fiber| fiber.hurried = hurried));
 }
 
 pub(super) fn is_hurried() -> bool {

@@ -1,20 +1,21 @@
-//! Runs requests and coroutines as tasks, each on a fiber, until they wait.
+//! Runs requests and coroutines as fibers, each on a fiber, until they wait.
 //!
-//! Code outside any task (a classic script, a bootstrap) is the *outer* task. It has no fiber, so
-//! when it waits, it runs the others itself. Every task belongs to a *scope*, whose request state it
+//! Code outside any fiber (a classic script, a bootstrap) is the *outer* fiber. It has no fiber, so
+//! when it waits, it runs the others itself. Every fiber belongs to a *scope*, whose request state it
 //! uses: the outer one, or that of a resident worker's request.
 //!
-//! A wake-up is only a hint. The task then checks for itself what it was waiting for.
+//! A wake-up is only a hint. The fiber then checks for itself what it was waiting for.
 
 mod driver;
-mod family;
 mod garbage;
 mod grace;
-mod line;
 mod parking;
 mod reactor;
 mod scopes;
+mod spawning;
 mod stalls;
+mod termination;
+mod wait_queue;
 mod waiting;
 
 use std::cell::{Cell, RefCell};
@@ -28,53 +29,51 @@ use rustc_hash::FxHashMap;
 use shm_proto::channel::Intake;
 use shm_proto::monotonic_nanos;
 
-use crate::channel::{self, Starved, with_exchange};
+use crate::channel::{self, Blocked, with_exchange};
 pub(crate) use driver::Driver;
-pub(crate) use family::{
-    Doom, all_tasks, doom, force_to_end, lineage, meet_doom, must_unwind, root, scope, seal, spawn,
-    take_interruption, was_doomed,
-};
 pub(crate) use garbage::divert_collection;
 use grace::Grace;
 pub(crate) use grace::{hurry, is_ending, with_grace};
-pub(crate) use line::Line;
-use parking::Prospect;
+use parking::WakeSource;
 use reactor::Reactor;
+pub(crate) use spawning::*;
 pub(crate) use stalls::end_turn;
+pub(crate) use termination::*;
+pub(crate) use wait_queue::WaitQueue;
 pub(crate) use waiting::{
     Outcome, Wait, after, can_park, join, outlast, require, sleep, wait_until,
 };
 
-/// A task that tries `Fiber::suspend()` this often without parking in between is ended.
+/// A fiber that tries `Fiber::suspend()` this often without parking in between is ended.
 const MAX_REFUSED_SUSPENSIONS: u32 = 1000;
 
 /// Also the coroutine id that scripts see. It is never reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct TaskId(pub(crate) i64);
+pub(crate) struct FiberId(pub(crate) i64);
 
-impl TaskId {
+impl FiberId {
     pub(crate) const OUTER: Self = Self(-1);
     /// Stands for the reader of `watch_for_all`.
     const READER: Self = Self(0);
 }
 
-struct Task {
-    scope: TaskId,
-    /// The outer task for a root.
-    parent: TaskId,
-    root: TaskId,
-    doom: Option<Doom>,
-    was_doomed: bool,
-    /// Another task has noticed an interruption that this one must raise.
+struct FiberState {
+    scope: FiberId,
+    /// The outer fiber for a root.
+    parent: FiberId,
+    root: FiberId,
+    termination: Option<Termination>,
+    was_terminated: bool,
+    /// Another fiber has noticed an interruption that this one must raise.
     alerted: bool,
     grace: Grace,
     /// Its wait must time out now.
     hurried: bool,
     sealed: bool,
     /// What its wait, if any, depends on.
-    prospect: Prospect,
-    /// `None` while it runs, and for the outer task.
-    fiber: Option<Parked>,
+    source: WakeSource,
+    /// `None` while it runs, and for the outer fiber.
+    parked: Option<Parked>,
     /// It has not been woken since it began to wait.
     asleep: bool,
     refused_suspensions: u32,
@@ -82,20 +81,20 @@ struct Task {
     woken_by: Option<(RawFd, i16)>,
 }
 
-impl Task {
-    fn root(id: TaskId, scope: TaskId) -> Self {
+impl FiberState {
+    fn root(id: FiberId, scope: FiberId) -> Self {
         Self {
             scope,
-            parent: TaskId::OUTER,
+            parent: FiberId::OUTER,
             root: id,
-            doom: None,
-            was_doomed: false,
+            termination: None,
+            was_terminated: false,
             alerted: false,
             grace: Grace::None,
             hurried: false,
             sealed: false,
-            prospect: Prospect::Outside,
-            fiber: None,
+            source: WakeSource::Outside,
+            parked: None,
             asleep: false,
             refused_suspensions: 0,
             woken_by: None,
@@ -103,18 +102,18 @@ impl Task {
     }
 }
 
-struct Tasks {
-    all: FxHashMap<TaskId, Task>,
-    ready: VecDeque<TaskId>,
+struct Fibers {
+    all: FxHashMap<FiberId, FiberState>,
+    ready: VecDeque<FiberId>,
 }
 
-impl Tasks {
-    fn wake(&mut self, id: TaskId) -> Option<&mut Task> {
-        let task = self.all.get_mut(&id)?;
-        if std::mem::take(&mut task.asleep) && id != TaskId::OUTER {
+impl Fibers {
+    fn wake(&mut self, id: FiberId) -> Option<&mut FiberState> {
+        let fiber = self.all.get_mut(&id)?;
+        if std::mem::take(&mut fiber.asleep) && id != FiberId::OUTER {
             self.ready.push_back(id);
         }
-        Some(task)
+        Some(fiber)
     }
 
     fn wake_all(&mut self) {
@@ -125,35 +124,35 @@ impl Tasks {
 
 /// How the layers above take part in scheduling. `lifecycle` implements it.
 pub(crate) trait Listener {
-    /// Before a task runs, and after it has parked.
+    /// Before a fiber runs, and after it has parked.
     fn switching(&self);
     /// The state of a request, or else the outer one, is about to leave the engine.
     fn unloading(&self, is_request: bool);
-    /// After each poll. The scheduler is borrowed, so only `wake` can wake a task.
+    /// After each poll. The scheduler is borrowed, so only `wake` can wake a fiber.
     fn polled(&self, wake: Waker);
-    /// Whether `upkeep` should run between tasks, with the outer state.
+    /// Whether `upkeep` should run between fibers, with the outer state.
     fn is_upkeep_due(&self) -> bool;
     fn upkeep(&self);
-    /// Before a task parks. It may doom tasks.
+    /// Before a fiber parks. It may doom fibers.
     fn check_cancellation(&self);
-    /// Throws the exception of `Doom::Cancel`.
+    /// Throws the exception of `Termination::Cancel`.
     fn throw_cancellation(&self);
 }
 
-pub(crate) type Waker<'a> = &'a mut dyn FnMut(TaskId);
+pub(crate) type Waker<'a> = &'a mut dyn FnMut(FiberId);
 
 struct Scheduler {
-    tasks: Tasks,
+    fibers: Fibers,
     reactor: Reactor,
-    /// Tasks whose response waits for its client, and those responses.
-    starved: Vec<(TaskId, Starved)>,
+    /// Fibers whose response waits for its client, and those responses.
+    blocked: Vec<(FiberId, Blocked)>,
     /// Waits that must let no further request in.
     exclusive_waits: usize,
     /// Waits that time or something outside this process can end.
     outside_waits: usize,
-    /// Scopes in which one task waits in the middle of its output, with that task and with those
+    /// Scopes in which one fiber waits in the middle of its output, with that fiber and with those
     /// that were ready meanwhile.
-    frozen: FxHashMap<TaskId, (TaskId, Vec<TaskId>)>,
+    frozen: FxHashMap<FiberId, (FiberId, Vec<FiberId>)>,
     last_poll: u64,
     /// See `watch_for_all`.
     reader: fn(Waker) -> bool,
@@ -163,10 +162,10 @@ thread_local! {
     /// Made at the first wait. Never borrowed across a switch or a call into the engine.
     static SCHEDULER: RefCell<Option<Scheduler>> = const { RefCell::new(None) };
     static LISTENER: Cell<Option<&'static dyn Listener>> = const { Cell::new(None) };
-    static CURRENT: Cell<TaskId> = const { Cell::new(TaskId::OUTER) };
+    static CURRENT: Cell<FiberId> = const { Cell::new(FiberId::OUTER) };
     static LAST_ID: Cell<i64> = const { Cell::new(0) };
     /// Not counting the outer one. It can be read while the scheduler is borrowed.
-    static TASK_COUNT: Cell<usize> = const { Cell::new(0) };
+    static FIBER_COUNT: Cell<usize> = const { Cell::new(0) };
 }
 
 fn listener() -> &'static dyn Listener {
@@ -181,15 +180,18 @@ impl Scheduler {
     #[cold]
     fn new() -> Self {
         let reactor = with_exchange(|exchange| Reactor::new(Some(exchange.bell())));
-        let outer = (TaskId::OUTER, Task::root(TaskId::OUTER, TaskId::OUTER));
+        let outer = (
+            FiberId::OUTER,
+            FiberState::root(FiberId::OUTER, FiberId::OUTER),
+        );
         Self {
-            tasks: Tasks {
+            fibers: Fibers {
                 all: FxHashMap::from_iter([outer]),
                 ready: VecDeque::new(),
             },
             reactor: (reactor.unwrap_or_else(|| Reactor::new(None)))
                 .expect("the scheduler needs two descriptors"),
-            starved: Vec::new(),
+            blocked: Vec::new(),
             exclusive_waits: 0,
             outside_waits: 0,
             frozen: FxHashMap::default(),
@@ -198,20 +200,20 @@ impl Scheduler {
         }
     }
 
-    fn current(&mut self) -> &mut Task {
-        (self.tasks.all.get_mut(&CURRENT.get())).expect("a running task is listed")
+    fn current(&mut self) -> &mut FiberState {
+        (self.fibers.all.get_mut(&CURRENT.get())).expect("a running task is listed")
     }
 
-    /// Wakes the tasks whose wait is over. With an intake, it first sleeps until there may be one.
+    /// Wakes the fibers whose wait is over. With an intake, it first sleeps until there may be one.
     fn poll(&mut self, sleep: Option<Intake>) {
-        let (tasks, reactor, starved) = (&mut self.tasks, &mut self.reactor, &self.starved);
+        let (fibers, reactor, blocked) = (&mut self.fibers, &mut self.reactor, &self.blocked);
         let must_look = reactor.is_watching();
         let mut readable = None;
         let mut poll = |sleep| {
             reactor.poll(sleep, |id, fd, events| {
-                if let Some(task) = tasks.wake(id) {
-                    task.woken_by = Some((fd, events.bits() as i16));
-                } else if id == TaskId::READER {
+                if let Some(fiber) = fibers.wake(id) {
+                    fiber.woken_by = Some((fd, events.bits() as i16));
+                } else if id == FiberId::READER {
                     readable = Some(fd);
                 }
             });
@@ -222,30 +224,30 @@ impl Scheduler {
                 poll(true);
                 slept = true;
             };
-            let responses = starved.iter().map(|&(_, response)| response);
+            let responses = blocked.iter().map(|&(_, response)| response);
             with_exchange(|exchange| exchange.doze(intake, responses, &mut sleep))
                 .unwrap_or_else(sleep);
         }
         if must_look && !slept {
             poll(false);
         }
-        listener().polled(&mut |id| _ = tasks.wake(id));
-        if let Some(fd) = readable.filter(|_| (self.reader)(&mut |id| _ = tasks.wake(id))) {
-            let _ = reactor.watch(fd, TaskId::READER, EpollFlags::EPOLLIN);
+        listener().polled(&mut |id| _ = fibers.wake(id));
+        if let Some(fd) = readable.filter(|_| (self.reader)(&mut |id| _ = fibers.wake(id))) {
+            let _ = reactor.watch(fd, FiberId::READER, EpollFlags::EPOLLIN);
         }
         if reactor.has_timers() || must_look {
             self.last_poll = monotonic_nanos();
-            reactor.expire(self.last_poll, |id| _ = tasks.wake(id));
+            reactor.expire(self.last_poll, |id| _ = fibers.wake(id));
         }
         with_exchange(|exchange| {
-            for &(id, response) in starved {
+            for &(id, response) in blocked {
                 if exchange.is_granted(response) {
-                    tasks.wake(id);
+                    fibers.wake(id);
                 }
             }
-            // Each task checks whether it is the one that has been cancelled.
+            // Each fiber checks whether it is the one that has been cancelled.
             if exchange.channel().take_alert() {
-                tasks.wake_all();
+                fibers.wake_all();
             }
         });
     }
@@ -272,7 +274,7 @@ pub(crate) fn prepare_for_snapshot() {
     with(|scheduler| scheduler.reactor.forget_timer());
 }
 
-/// For a command-line script. A process that it forks goes on with the same tasks, but must not
+/// For a command-line script. A process that it forks goes on with the same fibers, but must not
 /// take the parent's events.
 pub(crate) fn survive_forks() {
     extern "C" fn in_child() {
@@ -280,7 +282,7 @@ pub(crate) fn survive_forks() {
             with(|scheduler| {
                 scheduler.reactor =
                     Reactor::new(None).expect("the scheduler needs two descriptors");
-                scheduler.tasks.wake_all();
+                scheduler.fibers.wake_all();
             });
         }
     }
@@ -288,29 +290,29 @@ pub(crate) fn survive_forks() {
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
-pub(crate) fn current() -> TaskId {
+pub(crate) fn current() -> FiberId {
     CURRENT.get()
 }
 
-/// Has `reader` called when `fd` is readable, so that the tasks which await its data need not all
+/// Has `reader` called when `fd` is readable, so that the fibers which await its data need not all
 /// wake. `reader` returns whether to go on watching. Returns false if `fd` cannot be watched.
 pub(crate) fn watch_for_all(fd: RawFd, reader: fn(Waker) -> bool) -> bool {
     with(|scheduler| {
         scheduler.reader = reader;
         let reactor = &mut scheduler.reactor;
-        reactor.unwatch(fd, TaskId::READER);
-        (reactor.watch(fd, TaskId::READER, EpollFlags::EPOLLIN)).is_ok()
+        reactor.unwatch(fd, FiberId::READER);
+        (reactor.watch(fd, FiberId::READER, EpollFlags::EPOLLIN)).is_ok()
     })
 }
 
-/// Whether there is a task beside the outer one. False on any thread but the engine's.
-pub(crate) fn has_tasks() -> bool {
-    TASK_COUNT.get() > 0
+/// Whether there is a fiber beside the outer one. False on any thread but the engine's.
+pub(crate) fn has_fibers() -> bool {
+    FIBER_COUNT.get() > 0
 }
 
 /// Whether there are several beside the outer one.
-pub(crate) fn has_several_tasks() -> bool {
-    TASK_COUNT.get() > 1
+pub(crate) fn has_several_fibers() -> bool {
+    FIBER_COUNT.get() > 1
 }
 
 /// Whether anything has waited or been started in this process.
@@ -318,9 +320,9 @@ pub(crate) fn has_started() -> bool {
     SCHEDULER.with_borrow(Option::is_some)
 }
 
-/// Keeps the outer task's sleep from lasting past this moment.
+/// Keeps the outer fiber's sleep from lasting past this moment.
 pub(crate) fn wake_at(moment: u64) {
-    with(|scheduler| scheduler.reactor.timers.insert((moment, TaskId::OUTER)));
+    with(|scheduler| scheduler.reactor.timers.insert((moment, FiberId::OUTER)));
 }
 
 /// Has a bell that other processes ring end this one's sleep.
@@ -328,22 +330,22 @@ pub(crate) fn listen(bell: std::os::fd::BorrowedFd) -> nix::Result<()> {
     with(|scheduler| scheduler.reactor.listen(bell))
 }
 
-/// Has a task check its condition again. Does nothing for one that has ended.
-pub(crate) fn wake(id: TaskId) {
-    with(|scheduler| _ = scheduler.tasks.wake(id));
+/// Has a fiber check its condition again. Does nothing for one that has ended.
+pub(crate) fn wake(id: FiberId) {
+    with(|scheduler| _ = scheduler.fibers.wake(id));
 }
 
-/// The events of the descriptor that has ended the running task's last park, if one has.
+/// The events of the descriptor that has ended the running fiber's last park, if one has.
 pub(crate) fn woken_by() -> Option<(RawFd, i16)> {
     with(|scheduler| scheduler.current().woken_by)
 }
 
-/// Runs a task until it parks or ends. Its scope is loaded.
-fn switch_to(id: TaskId, run: impl FnOnce() -> Option<Parked>) {
+/// Runs a fiber until it parks or ends. Its scope is loaded.
+fn switch_to(id: FiberId, run: impl FnOnce() -> Option<Parked>) {
     listener().switching();
     let caller = CURRENT.replace(id);
     // A child that has just been created goes on with its parent's turn.
-    if caller == TaskId::OUTER {
+    if caller == FiberId::OUTER {
         stalls::start_turn();
     }
     let parked = run();
@@ -351,23 +353,23 @@ fn switch_to(id: TaskId, run: impl FnOnce() -> Option<Parked>) {
         listener().switching();
     }
     CURRENT.set(caller);
-    with(|scheduler| match scheduler.tasks.all.get_mut(&id) {
-        Some(task) if parked.is_some() => task.fiber = parked,
+    with(|scheduler| match scheduler.fibers.all.get_mut(&id) {
+        Some(fiber) if parked.is_some() => fiber.parked = parked,
         _ => {
-            scheduler.tasks.all.remove(&id);
-            TASK_COUNT.set(TASK_COUNT.get() - 1);
+            scheduler.fibers.all.remove(&id);
+            FIBER_COUNT.set(FIBER_COUNT.get() - 1);
         }
     });
 }
 
-/// Lists a task, which must be switched to next.
-fn add(task: impl FnOnce(TaskId, &Task) -> Task) -> TaskId {
+/// Lists a fiber, which must be switched to next.
+fn add(fiber: impl FnOnce(FiberId, &FiberState) -> FiberState) -> FiberId {
     LAST_ID.set(LAST_ID.get() + 1);
-    TASK_COUNT.set(TASK_COUNT.get() + 1);
-    let id = TaskId(LAST_ID.get());
+    FIBER_COUNT.set(FIBER_COUNT.get() + 1);
+    let id = FiberId(LAST_ID.get());
     with(|scheduler| {
-        let task = task(id, scheduler.current());
-        scheduler.tasks.all.insert(id, task);
+        let fiber = fiber(id, scheduler.current());
+        scheduler.fibers.all.insert(id, fiber);
     });
     id
 }

@@ -1,35 +1,35 @@
-//! What the scheduler notes of a task while it is parked.
+//! What the scheduler notes of a fiber while it is parked.
 
 use nix::sys::epoll::EpollFlags;
 use php_sapi::fiber;
 use shm_proto::channel::Intake;
 
-use super::{Driver, Scheduler, TaskId, Wait, current, stalls, with};
+use super::{Driver, FiberId, Scheduler, Wait, current, stalls, with};
 
 /// What can end a wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Prospect {
+pub(super) enum WakeSource {
     /// Time, or something outside this process.
     Outside,
-    OtherTask,
+    OtherFiber,
     /// If those are stuck, it is their waits that fail.
-    EndOfTasks,
-    /// The same, for a task that has no PHP code left for a doom to end.
+    EndOfFibers,
+    /// The same, for a fiber that has no PHP code left for a doom to end.
     EndOfSurvivors,
-    /// Every task waits for another, and this one has been chosen to give up.
+    /// Every fiber waits for another, and this one has been chosen to give up.
     None,
 }
 
-impl Prospect {
-    pub(super) fn heeds_doom(self) -> bool {
+impl WakeSource {
+    pub(super) fn can_terminate(self) -> bool {
         self != Self::EndOfSurvivors
     }
 }
 
-/// One round of the running task's wait.
+/// One round of the running fiber's wait.
 pub(super) struct Parking<'a> {
     pub(super) wait: &'a Wait<'a>,
-    pub(super) prospect: Prospect,
+    pub(super) source: WakeSource,
     pub(super) alarm: Option<u64>,
 }
 
@@ -37,7 +37,7 @@ impl Parking<'_> {
     /// Returns false if nothing can end the wait.
     pub(super) fn park(&self) -> bool {
         let must_park = with(|scheduler| self.begin(scheduler));
-        // Only now, since it may poll, and a task that is not yet asleep would miss its wake-up.
+        // Only now, since it may poll, and a fiber that is not yet asleep would miss its wake-up.
         stalls::end_turn();
         if must_park {
             step_aside();
@@ -48,12 +48,12 @@ impl Parking<'_> {
     /// Returns false if there is no need to park.
     fn begin(&self, scheduler: &mut Scheduler) -> bool {
         let (id, wait) = (current(), self.wait);
-        scheduler.outside_waits += usize::from(self.prospect == Prospect::Outside);
+        scheduler.outside_waits += usize::from(self.source == WakeSource::Outside);
         scheduler.exclusive_waits += usize::from(!wait.admits);
         (scheduler.reactor.timers).extend(self.alarm.map(|alarm| (alarm, id)));
         if let Some(response) = wait.grant {
-            scheduler.starved.push((id, response));
-            // The data to be sent may lie in an output buffer, which the scope's tasks share.
+            scheduler.blocked.push((id, response));
+            // The data to be sent may lie in an output buffer, which the scope's fibers share.
             let scope = scheduler.current().scope;
             scheduler.frozen.insert(scope, (id, Vec::new()));
         }
@@ -61,44 +61,44 @@ impl Parking<'_> {
             let events = EpollFlags::from_bits_truncate(events.into());
             scheduler.reactor.watch(fd, id, events).is_ok()
         });
-        let task = scheduler.current();
-        task.prospect = self.prospect;
-        (task.asleep, task.refused_suspensions, task.woken_by) = (watched, 0, None);
+        let fiber = scheduler.current();
+        fiber.source = self.source;
+        (fiber.asleep, fiber.refused_suspensions, fiber.woken_by) = (watched, 0, None);
         watched
     }
 
-    /// Returns false if the task has been chosen to give up.
+    /// Returns false if the fiber has been chosen to give up.
     fn end(&self, scheduler: &mut Scheduler) -> bool {
         let (id, wait) = (current(), self.wait);
-        scheduler.outside_waits -= usize::from(self.prospect == Prospect::Outside);
+        scheduler.outside_waits -= usize::from(self.source == WakeSource::Outside);
         scheduler.exclusive_waits -= usize::from(!wait.admits);
         if let Some(alarm) = self.alarm {
             scheduler.reactor.timers.remove(&(alarm, id));
         }
         if wait.grant.is_some() {
-            scheduler.starved.retain(|&(task, _)| task != id);
+            scheduler.blocked.retain(|&(fiber, _)| fiber != id);
             let scope = scheduler.current().scope;
             let deferred = scheduler
                 .frozen
                 .remove(&scope)
                 .map(|(_, deferred)| deferred);
-            scheduler.tasks.ready.extend(deferred.unwrap_or_default());
+            scheduler.fibers.ready.extend(deferred.unwrap_or_default());
         }
         for &(fd, _) in wait.descriptors {
             scheduler.reactor.unwatch(fd, id);
         }
-        let task = scheduler.current();
-        task.asleep = false;
-        task.prospect != Prospect::None
+        let fiber = scheduler.current();
+        fiber.asleep = false;
+        fiber.source != WakeSource::None
     }
 }
 
-/// Returns once this task is awake, and free to run.
+/// Returns once this fiber is awake, and free to run.
 pub(super) fn step_aside() {
     let Some(driver) = Driver::new() else {
         return fiber::park();
     };
-    while with(|scheduler| scheduler.current().asleep || scheduler.is_held_up(TaskId::OUTER)) {
+    while with(|scheduler| scheduler.current().asleep || scheduler.is_held_up(FiberId::OUTER)) {
         if driver.run_ready() {
             driver.poll_if_due();
         } else if !with(Scheduler::break_deadlock) {
@@ -108,22 +108,22 @@ pub(super) fn step_aside() {
 }
 
 impl Scheduler {
-    /// Whether another task of this one's scope waits in the middle of its output.
-    pub(super) fn is_held_up(&self, id: TaskId) -> bool {
-        let frozen = self.frozen.get(&self.tasks.all[&id].scope);
+    /// Whether another fiber of this one's scope waits in the middle of its output.
+    pub(super) fn is_held_up(&self, id: FiberId) -> bool {
+        let frozen = self.frozen.get(&self.fibers.all[&id].scope);
         frozen.is_some_and(|&(writer, _)| writer != id)
     }
 
-    /// With no task ready and no request to come. Returns whether there was a deadlock.
+    /// With no fiber ready and no request to come. Returns whether there was a deadlock.
     fn break_deadlock(&mut self) -> bool {
         if self.outside_waits > 0 {
             return false;
         }
-        let stuck = (self.tasks.all.iter())
-            .filter(|(_, task)| task.asleep && task.prospect == Prospect::OtherTask)
+        let stuck = (self.fibers.all.iter())
+            .filter(|(_, fiber)| fiber.asleep && fiber.source == WakeSource::OtherFiber)
             .map(|(&id, _)| id)
             .min();
-        let task = stuck.and_then(|id| self.tasks.wake(id));
-        task.map(|task| task.prospect = Prospect::None).is_some()
+        let fiber = stuck.and_then(|id| self.fibers.wake(id));
+        fiber.map(|fiber| fiber.source = WakeSource::None).is_some()
     }
 }

@@ -9,7 +9,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use rustc_hash::FxHashMap;
 
-use super::TaskId;
+use super::FiberId;
 
 /// An event that only ends the sleep. Any other carries its descriptor, and above that the
 /// number of its arming.
@@ -17,7 +17,7 @@ const WAKE_UP: u64 = u64::MAX;
 
 #[derive(Default)]
 struct Watchers {
-    tasks: Vec<(TaskId, EpollFlags)>,
+    fibers: Vec<(FiberId, EpollFlags)>,
     /// A file that a child process keeps open stays in epoll after its number has gone to another.
     /// This tells its events apart.
     arming: u32,
@@ -29,7 +29,7 @@ pub(super) struct Reactor {
     timer: TimerFd,
     /// It only ever moves earlier. Ringing too soon costs one turn; moving it costs each turn.
     armed_for: Option<u64>,
-    pub(super) timers: BTreeSet<(u64, TaskId)>,
+    pub(super) timers: BTreeSet<(u64, FiberId)>,
     watchers: FxHashMap<RawFd, Watchers>,
     watcher_count: usize,
     events: Vec<EpollEvent>,
@@ -63,9 +63,14 @@ impl Reactor {
     }
 
     /// Fails for what epoll cannot watch, such as a regular file, which is always ready.
-    pub(super) fn watch(&mut self, fd: RawFd, task: TaskId, events: EpollFlags) -> nix::Result<()> {
+    pub(super) fn watch(
+        &mut self,
+        fd: RawFd,
+        fiber: FiberId,
+        events: EpollFlags,
+    ) -> nix::Result<()> {
         let watchers = self.watchers.entry(fd).or_default();
-        watchers.tasks.push((task, events));
+        watchers.fibers.push((fiber, events));
         self.watcher_count += 1;
         match arm(&self.epoll, fd, watchers) {
             // But never with urgent data.
@@ -75,15 +80,18 @@ impl Reactor {
     }
 
     /// The kernel's registration stays, and causes at most one idle turn.
-    pub(super) fn unwatch(&mut self, fd: RawFd, task: TaskId) {
+    pub(super) fn unwatch(&mut self, fd: RawFd, fiber: FiberId) {
         if let Some(watchers) = self.watchers.get_mut(&fd) {
-            self.watcher_count -= watchers.tasks.extract_if(.., |(id, _)| *id == task).count();
+            self.watcher_count -= watchers
+                .fibers
+                .extract_if(.., |(id, _)| *id == fiber)
+                .count();
         }
     }
 
-    /// Reports the tasks whose descriptor is ready. With `sleep`, it first waits for one, for the
+    /// Reports the fibers whose descriptor is ready. With `sleep`, it first waits for one, for the
     /// next timer, the bell or a signal.
-    pub(super) fn poll(&mut self, sleep: bool, mut wake: impl FnMut(TaskId, RawFd, EpollFlags)) {
+    pub(super) fn poll(&mut self, sleep: bool, mut wake: impl FnMut(FiberId, RawFd, EpollFlags)) {
         if sleep
             && let Some(&(next, _)) = self.timers.first()
             && self.armed_for.is_none_or(|armed| next < armed)
@@ -114,24 +122,24 @@ impl Reactor {
             let always = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
             let concerned =
                 |(_, wanted): &mut (_, EpollFlags)| event.events().intersects(*wanted | always);
-            for (task, _) in watchers.tasks.extract_if(.., concerned) {
+            for (fiber, _) in watchers.fibers.extract_if(.., concerned) {
                 self.watcher_count -= 1;
-                wake(task, fd, event.events());
+                wake(fiber, fd, event.events());
             }
-            if !watchers.tasks.is_empty() {
+            if !watchers.fibers.is_empty() {
                 let _ = arm(&self.epoll, fd, watchers);
             }
         }
     }
 
-    /// Reports the tasks whose time has come.
-    pub(super) fn expire(&mut self, now: u64, mut wake: impl FnMut(TaskId)) {
+    /// Reports the fibers whose time has come.
+    pub(super) fn expire(&mut self, now: u64, mut wake: impl FnMut(FiberId)) {
         self.armed_for.take_if(|armed| *armed <= now);
         while self.timers.first().is_some_and(|&(at, _)| at <= now) {
             self.timers
                 .pop_first()
                 .into_iter()
-                .for_each(|(_, task)| wake(task));
+                .for_each(|(_, fiber)| wake(fiber));
         }
     }
 
@@ -153,7 +161,7 @@ fn listen(epoll: &Epoll, bell: BorrowedFd) -> nix::Result<()> {
 fn arm(epoll: &Epoll, fd: RawFd, watchers: &mut Watchers) -> nix::Result<()> {
     watchers.arming = watchers.arming.wrapping_add(1);
     let events =
-        (watchers.tasks.iter()).fold(EpollFlags::EPOLLONESHOT, |all, (_, events)| all | *events);
+        (watchers.fibers.iter()).fold(EpollFlags::EPOLLONESHOT, |all, (_, events)| all | *events);
     let mut event = EpollEvent::new(events, u64::from(watchers.arming) << 32 | fd as u64);
     // SAFETY: the number only goes to the kernel, which refuses one that is not open.
     let fd = unsafe { BorrowedFd::borrow_raw(fd) };

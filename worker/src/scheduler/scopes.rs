@@ -5,24 +5,24 @@ use std::cell::{Cell, RefCell};
 use php_sapi::state::State;
 use rustc_hash::FxHashMap;
 
-use super::{TaskId, garbage};
+use super::{FiberId, garbage};
 use crate::channel::{InFlight, with_exchange};
 
 thread_local! {
-    /// A scope is named after its root task. `None` while the engine is blank.
-    static LOADED: Cell<Option<TaskId>> = const { Cell::new(Some(TaskId::OUTER)) };
-    static STORED: RefCell<FxHashMap<TaskId, (State, Option<InFlight>)>> = RefCell::default();
+    /// A scope is named after its root fiber. `None` while the engine is blank.
+    static LOADED: Cell<Option<FiberId>> = const { Cell::new(Some(FiberId::OUTER)) };
+    static STORED: RefCell<FxHashMap<FiberId, (State, Option<InFlight>)>> = RefCell::default();
 }
 
 /// Leaves the engine blank, and no request running.
 pub(super) fn unload() {
     let Some(scope) = LOADED.take() else { return };
-    super::listener().unloading(scope != TaskId::OUTER);
+    super::listener().unloading(scope != FiberId::OUTER);
     // SAFETY: the engine holds that scope's state. Each caller fills it again, or returns to the
     // scheduler, which runs no PHP code without loading a scope.
     let state = unsafe {
         match scope {
-            TaskId::OUTER => State::take_as_baseline(),
+            FiberId::OUTER => State::take_as_baseline(),
             _ => State::take(),
         }
     };
@@ -30,7 +30,7 @@ pub(super) fn unload() {
     STORED.with_borrow_mut(|stored| stored.insert(scope, (state, request)));
 }
 
-pub(super) fn load(scope: TaskId) {
+pub(super) fn load(scope: FiberId) {
     if LOADED.get() == Some(scope) {
         return;
     }
@@ -44,20 +44,20 @@ pub(super) fn load(scope: TaskId) {
     garbage::note_running(scope);
 }
 
-/// The scope's root task must fill the engine first of all.
-pub(super) fn open(scope: TaskId, request: InFlight) {
+/// The scope's root fiber must fill the engine first of all.
+pub(super) fn open(scope: FiberId, request: InFlight) {
     unload();
     with_exchange(|exchange| exchange.switch_to(Some(request)));
     LOADED.set(Some(scope));
     garbage::note_running(scope);
 }
 
-/// The scope's root task has left the engine blank.
+/// The scope's root fiber has left the engine blank.
 pub(super) fn close() {
     LOADED.set(None);
 }
 
 /// The scope whose state is in the engine.
-pub(super) fn loaded() -> Option<TaskId> {
+pub(super) fn loaded() -> Option<FiberId> {
     LOADED.get()
 }

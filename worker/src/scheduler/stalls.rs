@@ -1,4 +1,4 @@
-//! Warns when one task keeps the others from running.
+//! Warns when one fiber keeps the others from running.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::time::{ClockId, clock_gettime};
 use shm_proto::notice::Level;
 
-use super::{TASK_COUNT, TaskId, current, with};
+use super::{FIBER_COUNT, FiberId, current, with};
 use crate::{channel, os};
 
 const STALL: Duration = Duration::from_secs(1);
@@ -25,18 +25,18 @@ pub(super) fn start_turn() {
     TURN_STARTED.set(now());
 }
 
-/// Call it when the running task parks or ends, while its request is still known.
+/// Call it when the running fiber parks or ends, while its request is still known.
 pub(crate) fn end_turn() {
-    if TASK_COUNT.get() < 2 || current() == TaskId::OUTER {
+    if FIBER_COUNT.get() < 2 || current() == FiberId::OUTER {
         return;
     }
     let now = now();
     let turn = now - TURN_STARTED.replace(now);
     let others_were_ready = || {
         with(|scheduler| {
-            // This is the task's stack, perhaps inside a function whose calls park.
+            // This is the fiber's stack, perhaps inside a function whose calls park.
             os::unhooked(|| scheduler.poll(None));
-            scheduler.tasks.ready.iter().any(|&id| id != current())
+            scheduler.fibers.ready.iter().any(|&id| id != current())
         })
     };
     if turn > STALL && now >= QUIET_UNTIL.get() && others_were_ready() {

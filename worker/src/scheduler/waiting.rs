@@ -1,4 +1,4 @@
-//! The one way to wait. It parks the task where that is possible, and blocks the process elsewhere.
+//! The one way to wait. It parks the fiber where that is possible, and blocks the process elsewhere.
 
 use std::os::fd::RawFd;
 use std::time::Duration;
@@ -8,9 +8,9 @@ use php_sapi::{fiber, guard};
 use shm_proto::monotonic_nanos;
 
 use super::driver::is_driving;
-use super::parking::{Parking, Prospect};
-use super::{TaskId, current, family, grace};
-use crate::channel::{Starved, with_exchange};
+use super::parking::{Parking, WakeSource};
+use super::{FiberId, current, grace, termination};
+use crate::channel::{Blocked, with_exchange};
 use crate::os;
 
 /// What may make a condition come true, beside a `wake`.
@@ -20,10 +20,10 @@ pub(crate) struct Wait<'a> {
     pub(crate) until: Option<u64>,
     /// With `poll` events.
     pub(crate) descriptors: &'a [(RawFd, i16)],
-    pub(crate) grant: Option<Starved>,
+    pub(crate) grant: Option<Blocked>,
     /// The script knows that it waits, so its worker may take a further request meanwhile.
     pub(crate) admits: bool,
-    /// The other tasks get a turn even if `until` has passed before the wait begins.
+    /// The other fibers get a turn even if `until` has passed before the wait begins.
     pub(crate) yields: bool,
 }
 
@@ -44,8 +44,8 @@ pub(crate) enum Outcome {
     TimedOut,
     /// The script ends as soon as the running function returns.
     Interrupted,
-    /// Only another task could end this wait, and none can run.
-    Hopeless,
+    /// Only another fiber could end this wait, and none can run.
+    Deadlocked,
 }
 
 /// For a function of our own API that has waited for `what`. Only `Done` and `TimedOut` pass.
@@ -53,7 +53,7 @@ pub(crate) fn require(outcome: Outcome, what: &str) -> Result<()> {
     match outcome {
         Outcome::Done | Outcome::TimedOut => Ok(()),
         Outcome::Interrupted => Err(guard::interrupt_function()),
-        Outcome::Hopeless => Err(RUNTIME_EXCEPTION.throw(format!(
+        Outcome::Deadlocked => Err(RUNTIME_EXCEPTION.throw(format!(
             "The wait for {what} would never end, because no other coroutine can run"
         ))),
     }
@@ -65,7 +65,7 @@ pub(crate) fn after(seconds: f64) -> u64 {
 }
 
 pub(crate) fn can_park() -> bool {
-    (current() != TaskId::OUTER || !is_driving())
+    (current() != FiberId::OUTER || !is_driving())
         && fiber::may_switch()
         && !os::is_forked_by_script()
 }
@@ -83,56 +83,64 @@ pub(crate) fn sleep(seconds: f64) {
 
 pub(crate) fn wait_until(wait: Wait, is_over: impl FnMut() -> bool) -> Outcome {
     let outside = wait.until.is_some() || !wait.descriptors.is_empty() || wait.grant.is_some();
-    let prospect = match outside {
-        true => Prospect::Outside,
-        false => Prospect::OtherTask,
+    let source = match outside {
+        true => WakeSource::Outside,
+        false => WakeSource::OtherFiber,
     };
-    wait_with(&wait, prospect, is_over)
+    wait_with(&wait, source, is_over)
 }
 
-/// Waits for tasks to end, which must `wake` this one.
+/// Waits for fibers to end, which must `wake` this one.
 pub(crate) fn join(have_ended: impl FnMut() -> bool) -> Outcome {
-    wait_with(&Wait::admitting(None), Prospect::EndOfTasks, have_ended)
+    wait_with(&Wait::admitting(None), WakeSource::EndOfFibers, have_ended)
 }
 
-/// As `join`, for a task that has no PHP code left to end, and so ignores a doom.
+/// As `join`, for a fiber that has no PHP code left to end, and so ignores a doom.
 pub(crate) fn outlast(have_ended: impl FnMut() -> bool) -> Outcome {
-    wait_with(&Wait::admitting(None), Prospect::EndOfSurvivors, have_ended)
+    wait_with(
+        &Wait::admitting(None),
+        WakeSource::EndOfSurvivors,
+        have_ended,
+    )
 }
 
-fn wait_with(wait: &Wait, prospect: Prospect, mut is_over: impl FnMut() -> bool) -> Outcome {
-    let heeds_doom = prospect.heeds_doom();
+fn wait_with(wait: &Wait, source: WakeSource, mut is_over: impl FnMut() -> bool) -> Outcome {
+    let can_terminate = source.can_terminate();
     let mut must_yield = wait.yields;
     while !is_over() {
-        let reprieve = grace::reprieve();
-        // While output waits for the client, no other task of the request runs.
-        if reprieve.is_none() && family::begin_to_end(heeds_doom, wait.grant.is_none()) {
+        let grace_end = grace::grace_end();
+        // While output waits for the client, no other fiber of the request runs.
+        if grace_end.is_none() && termination::begin_to_end(can_terminate, wait.grant.is_none()) {
             return Outcome::Interrupted;
         }
         let is_up = |until| until <= monotonic_nanos() || grace::is_hurried();
         if !std::mem::take(&mut must_yield) && wait.until.is_some_and(is_up) {
             return Outcome::TimedOut;
         }
-        let deadline = reprieve.or_else(|| with_exchange(|exchange| exchange.deadline()).flatten());
+        let deadline =
+            grace_end.or_else(|| with_exchange(|exchange| exchange.deadline()).flatten());
         let alarm = wait.until.into_iter().chain(deadline).min();
-        let hopeful = match prospect {
+        let hopeful = match source {
             _ if can_park() => Parking {
                 wait,
-                prospect,
+                source,
                 alarm,
             }
             .park(),
-            Prospect::Outside => {
+            WakeSource::Outside => {
                 block(wait, alarm);
                 true
             }
             _ => false,
         };
-        if super::has_started() && grace::reprieve().is_none() && family::heed_news(heeds_doom) {
+        if super::has_started()
+            && grace::grace_end().is_none()
+            && termination::check_termination(can_terminate)
+        {
             return Outcome::Interrupted;
         }
         if !hopeful {
-            return Outcome::Hopeless;
+            return Outcome::Deadlocked;
         }
     }
     Outcome::Done
@@ -140,9 +148,9 @@ fn wait_with(wait: &Wait, prospect: Prospect, mut is_over: impl FnMut() -> bool)
 
 /// A signal ends it too, so it notices a cancellation.
 fn block(wait: &Wait, alarm: Option<u64>) {
-    if let Some(starved) = wait.grant {
+    if let Some(blocked) = wait.grant {
         with_exchange(|exchange| {
-            let over = || exchange.is_granted(starved) || exchange.interruption().is_some();
+            let over = || exchange.is_granted(blocked) || exchange.interruption().is_some();
             exchange.channel().block_until(over);
         });
         return;

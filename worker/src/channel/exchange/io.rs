@@ -4,8 +4,8 @@ use php_sapi::{Failure, Flow, Head, Variables};
 use shm_proto::queue::Ticket;
 use shm_proto::request::Request;
 
-use super::response::{Response, Starved};
-use super::{Exchange, Link};
+use super::response::{Blocked, Response};
+use super::{Exchange, Transport};
 use crate::channel::variables;
 
 impl Exchange {
@@ -40,7 +40,7 @@ impl Exchange {
 
     fn respond<T>(
         &mut self,
-        step: impl FnOnce(&mut Response, &mut Link, Ticket) -> T,
+        step: impl FnOnce(&mut Response, &mut Transport, Ticket) -> T,
     ) -> Option<T> {
         let request = self.running.as_mut().filter(|_| !self.runs_tasks)?;
         Some(step(
@@ -63,7 +63,7 @@ impl Exchange {
         self.respond(|response, _, _| response.break_off());
     }
 
-    pub(crate) fn write(&mut self, data: &mut &[u8]) -> Result<Flow, Starved> {
+    pub(crate) fn write(&mut self, data: &mut &[u8]) -> Result<Flow, Blocked> {
         if let Some(task) = self.running.as_mut().filter(|_| self.runs_tasks) {
             task.discarded += data.len() as u64;
         }
@@ -71,7 +71,7 @@ impl Exchange {
             .unwrap_or(Ok(Flow::Continue))
     }
 
-    pub(crate) fn flush(&mut self) -> Result<Flow, Starved> {
+    pub(crate) fn flush(&mut self) -> Result<Flow, Blocked> {
         self.respond(Response::flush).unwrap_or(Ok(Flow::Continue))
     }
 

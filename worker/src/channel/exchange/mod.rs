@@ -24,14 +24,14 @@ use shm_proto::spans::{SpanTree, TRACE_ID_VARIABLE, text};
 use crate::config;
 use body::Body;
 
+pub(crate) use response::Blocked;
 use response::Response;
-pub(crate) use response::Starved;
 
 /// Encoding this many delays a response by less than a second wake-up of the supervisor costs.
 const FEW_SPANS: usize = 32;
 
 /// The way to the supervisor.
-struct Link {
+struct Transport {
     queue: Claimer,
     sender: Sender,
     /// Output beyond this is streamed to the client, with or without a flush.
@@ -72,12 +72,12 @@ pub(crate) trait Recording: Any {
 pub(crate) struct Exchange {
     pub(crate) boot: &'static Boot,
     /// What the queue knows this worker by.
-    seat: usize,
+    worker_index: usize,
     /// Its requests are async tasks, which have no client and no deadline.
     runs_tasks: bool,
     pub(crate) worker_id: usize,
     pub(crate) requests_taken: u64,
-    link: Link,
+    link: Transport,
     /// The request whose code runs. Any others are with the scheduler.
     pub(crate) running: Option<InFlight>,
     spare: Buffers,
@@ -86,18 +86,18 @@ pub(crate) struct Exchange {
 impl Exchange {
     pub(crate) fn new(
         boot: &'static Boot,
-        seat: usize,
+        worker_index: usize,
         worker_id: usize,
         queue: Claimer,
         sender: Sender,
     ) -> Self {
         Self {
             boot,
-            seat,
+            worker_index,
             runs_tasks: config::is_async_process(),
             worker_id,
             requests_taken: 0,
-            link: Link {
+            link: Transport {
                 queue,
                 sender,
                 streaming_threshold: boot.response_buffer_bytes,
@@ -152,9 +152,9 @@ impl Exchange {
         take: impl Fn(&Sender, &mut Claimer, usize, &mut Vec<u8>) -> Option<Ticket>,
     ) -> Option<InFlight> {
         loop {
-            let Link { queue, sender, .. } = &mut self.link;
+            let Transport { queue, sender, .. } = &mut self.link;
             let encoded = Rc::make_mut(&mut self.spare.encoded);
-            let ticket = take(sender, queue, self.seat, encoded)?;
+            let ticket = take(sender, queue, self.worker_index, encoded)?;
             self.spare.response.reset();
             if queue.feedback(ticket).needless {
                 self.spare.response.end(&mut self.link, ticket);
@@ -294,19 +294,19 @@ impl Exchange {
         self.link.sender.bell()
     }
 
-    /// Calls `sleep` so that the bell rings for a request, or for a grant to one of `starved`.
+    /// Calls `sleep` so that the bell rings for a request, or for a grant to one of `blocked`.
     pub(crate) fn doze(
         &mut self,
         intake: Intake,
-        starved: impl ExactSizeIterator<Item = Starved> + Clone,
+        blocked: impl ExactSizeIterator<Item = Blocked> + Clone,
         sleep: impl FnOnce(),
     ) {
-        let granted = |queue: &Claimer| starved.clone().any(|starved| starved.is_granted(queue));
-        let unblocked = (starved.len() > 0).then_some(&granted as &dyn Fn(&Claimer) -> bool);
+        let granted = |queue: &Claimer| blocked.clone().any(|blocked| blocked.is_granted(queue));
+        let unblocked = (blocked.len() > 0).then_some(&granted as &dyn Fn(&Claimer) -> bool);
         (self.link.sender).doze(&mut self.link.queue, intake, unblocked, sleep);
     }
 
-    pub(crate) fn is_granted(&self, starved: Starved) -> bool {
-        starved.is_granted(&self.link.queue)
+    pub(crate) fn is_granted(&self, blocked: Blocked) -> bool {
+        blocked.is_granted(&self.link.queue)
     }
 }

@@ -4,7 +4,7 @@ use php_sapi::{Failure, Flow, Head};
 use shm_proto::frame::{MAX_CHUNK, Progress, Status, WINDOW, cost};
 use shm_proto::queue::{Claimer, Ticket};
 
-use super::Link;
+use super::Transport;
 use crate::channel::head;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -18,7 +18,7 @@ enum Stage {
 }
 
 #[derive(Default)]
-struct State {
+struct ResponseState {
     stage: Stage,
     status: u16,
     failure: Option<Failure>,
@@ -30,12 +30,12 @@ struct State {
 
 /// A response has used up its window, and can send more only after a grant.
 #[derive(Clone, Copy)]
-pub(crate) struct Starved {
+pub(crate) struct Blocked {
     ticket: Ticket,
     spent: u64,
 }
 
-impl Starved {
+impl Blocked {
     pub(crate) fn is_granted(self, queue: &Claimer) -> bool {
         self.spent < WINDOW || self.spent < queue.feedback(self.ticket).granted + WINDOW
     }
@@ -43,7 +43,7 @@ impl Starved {
 
 #[derive(Default)]
 pub(super) struct Response {
-    state: State,
+    state: ResponseState,
     /// Both stay here until the next frame.
     head: Vec<u8>,
     body: Vec<u8>,
@@ -51,7 +51,7 @@ pub(super) struct Response {
 
 impl Response {
     pub(super) fn reset(&mut self) {
-        self.state = State::default();
+        self.state = ResponseState::default();
     }
 
     pub(super) fn is_answered(&self) -> bool {
@@ -92,21 +92,21 @@ impl Response {
         self.refuse(self.state.status);
     }
 
-    fn check_window(&self, link: &Link, ticket: Ticket) -> Result<(), Starved> {
-        let starved = Starved {
+    fn check_window(&self, link: &Transport, ticket: Ticket) -> Result<(), Blocked> {
+        let blocked = Blocked {
             ticket,
             spent: self.state.spent,
         };
-        starved.is_granted(&link.queue).then_some(()).ok_or(starved)
+        blocked.is_granted(&link.queue).then_some(()).ok_or(blocked)
     }
 
     /// Advances `data` past what it has taken.
     pub(super) fn write(
         &mut self,
-        link: &mut Link,
+        link: &mut Transport,
         ticket: Ticket,
         data: &mut &[u8],
-    ) -> Result<Flow, Starved> {
+    ) -> Result<Flow, Blocked> {
         let mut flow = Flow::Continue;
         while self.state.stage == Stage::Open {
             let Some((piece, rest)) = data.split_at_checked(MAX_CHUNK - self.body.len()) else {
@@ -124,7 +124,7 @@ impl Response {
         Ok(flow)
     }
 
-    pub(super) fn flush(&mut self, link: &mut Link, ticket: Ticket) -> Result<Flow, Starved> {
+    pub(super) fn flush(&mut self, link: &mut Transport, ticket: Ticket) -> Result<Flow, Blocked> {
         match self.state.stage {
             Stage::Open if !self.body.is_empty() || !self.state.flushed => {
                 self.check_window(link, ticket)?;
@@ -137,7 +137,7 @@ impl Response {
         Ok(client_flow(link, ticket))
     }
 
-    pub(super) fn answer(&mut self, link: &mut Link, ticket: Ticket) {
+    pub(super) fn answer(&mut self, link: &mut Transport, ticket: Ticket) {
         if self.state.stage == Stage::Open {
             self.send(link, ticket, Progress::Answered, b"");
         }
@@ -146,7 +146,7 @@ impl Response {
         }
     }
 
-    pub(super) fn end(&mut self, link: &mut Link, ticket: Ticket) {
+    pub(super) fn end(&mut self, link: &mut Transport, ticket: Ticket) {
         let progress = match self.state.stage {
             Stage::Broken | Stage::NoHead => Progress::Broken,
             _ => Progress::Done,
@@ -156,7 +156,7 @@ impl Response {
 
     /// Sends what is held, followed by `more`. The last chunk may overdraw the window: waiting for
     /// it would only keep the worker busy.
-    fn send(&mut self, link: &mut Link, ticket: Ticket, progress: Progress, more: &[u8]) {
+    fn send(&mut self, link: &mut Transport, ticket: Ticket, progress: Progress, more: &[u8]) {
         let state = &mut self.state;
         let len = self.body.len() + more.len();
         let status = match state.failure {
@@ -172,7 +172,7 @@ impl Response {
     }
 }
 
-fn client_flow(link: &Link, ticket: Ticket) -> Flow {
+fn client_flow(link: &Transport, ticket: Ticket) -> Flow {
     match link.queue.feedback(ticket).client_gone {
         true => Flow::ClientGone,
         false => Flow::Continue,

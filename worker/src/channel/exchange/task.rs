@@ -58,8 +58,8 @@ impl Exchange {
         let response = &mut task.buffers.response;
         response.open_without_head(report.into());
         // The supervisor takes an outcome as fast as it comes, so this is never for long.
-        while let Err(starved) = response.write(&mut self.link, task.ticket, &mut body) {
-            (self.link.sender).block_until(|| starved.is_granted(&self.link.queue));
+        while let Err(blocked) = response.write(&mut self.link, task.ticket, &mut body) {
+            (self.link.sender).block_until(|| blocked.is_granted(&self.link.queue));
         }
     }
 }

@@ -9,15 +9,15 @@ use php_sapi::connection::Stream;
 use rustc_hash::FxHashMap;
 
 use super::waiting::request;
-use crate::scheduler::TaskId;
+use crate::scheduler::FiberId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Leftover {
     /// This request has read a reply, but perhaps not all of it. Bytes that are waiting when
     /// another first writes will tell.
-    Possible(TaskId),
+    Possible(FiberId),
     /// This request has not read the reply to its last write. Only it still may.
-    Owed(TaskId),
+    Owed(FiberId),
     /// Another request has written since, and would take it for its own.
     Found,
 }
@@ -26,7 +26,7 @@ thread_local! {
     static LEFTOVERS: RefCell<FxHashMap<Stream, Leftover>> = RefCell::default();
 }
 
-/// The running task has done with the socket.
+/// The running fiber has done with the socket.
 pub(super) fn note(stream: Stream, is_owed: bool) {
     LEFTOVERS.with_borrow_mut(|all| {
         // Nothing reports the end of a stream.

@@ -5,10 +5,10 @@ use php_sapi::extension::{Result, Value};
 use php_sapi::fiber;
 use php_sapi::wrap::{Proceed, Watcher, Wrapping};
 
+use super::access::{forget, release_holder};
 use super::clients::{self, mysqli, pdo};
 use super::link::{CLASSES, Client, Link, MYSQLI, PDO, PGSQL, class_of, with_aliases};
-use super::turn::{forget, vacate};
-use super::{ledger, settle};
+use super::{settle, table};
 use crate::scheduler::current;
 
 pub(super) fn install(functions: &Wrapping) {
@@ -38,10 +38,10 @@ pub(super) fn install(functions: &Wrapping) {
     }
 }
 
-/// While it is another task's turn, the object is left for that one to free.
+/// While it is another fiber's turn, the object is left for that one to free.
 fn put_off(object: &Value) {
     if let Some(link) = Link::of(object) {
-        ledger::with_claim(link, |claim| {
+        table::with_claim(link, |claim| {
             if claim.holder.is_some_and(|holder| holder != current()) {
                 claim.put_off.push(object.clone());
             }
@@ -95,16 +95,16 @@ fn free(object: &Value, proceed: Proceed) -> Result<()> {
 /// Returns whether the connection may be reset now: nobody holds it, or its holder has used this
 /// handle and has no other.
 fn drop_handle(link: Link, id: ObjectId) -> bool {
-    ledger::with(|ledger| {
-        ledger.loans.remove(&link);
-        let Some(claim) = ledger.claims.get_mut(&link) else {
+    table::with(|table| {
+        table.loans.remove(&link);
+        let Some(claim) = table.claims.get_mut(&link) else {
             return true;
         };
         let is_last = claim.holder.is_none_or(|holder| {
             let handles = claim.members.get(&holder).map(|member| &member.handles[..]);
-            claim.calls == 0 && handles.map_or(claim.trace.handle == Some(id), |all| all == [id])
+            claim.calls == 0 && handles.map_or(claim.activity.handle == Some(id), |all| all == [id])
         });
-        claim.trace.handle.take_if(|handle| *handle == id);
+        claim.activity.handle.take_if(|handle| *handle == id);
         for member in claim.members.values_mut() {
             member.handles.retain(|&handle| handle != id);
         }
@@ -113,27 +113,27 @@ fn drop_handle(link: Link, id: ObjectId) -> bool {
 }
 
 /// Runs the freeing with nobody else on the connection. It cannot wait, so where it is another's
-/// turn it borrows that, and lets no task run meanwhile.
+/// turn it borrows that, and lets no fiber run meanwhile.
 fn as_holder(link: Link, proceed: Proceed) -> Result<()> {
-    let task = current();
-    let (holder, is_claimed) = ledger::with(|ledger| {
-        let is_claimed = ledger.claims.contains_key(&link);
-        let claim = ledger.claims.entry(link).or_default();
+    let fiber = current();
+    let (holder, is_claimed) = table::with(|table| {
+        let is_claimed = table.claims.contains_key(&link);
+        let claim = table.claims.entry(link).or_default();
         claim.calls += 1;
-        (claim.holder.replace(task), is_claimed)
+        (claim.holder.replace(fiber), is_claimed)
     });
-    let result = match is_claimed && holder != Some(task) {
+    let result = match is_claimed && holder != Some(fiber) {
         true => fiber::without_switching(proceed),
         false => proceed(),
     };
     if !is_claimed {
-        vacate(link);
+        release_holder(link);
         return result;
     }
-    ledger::with(|ledger| {
-        if let Some(claim) = ledger.claims.get_mut(&link) {
+    table::with(|table| {
+        if let Some(claim) = table.claims.get_mut(&link) {
             (claim.holder, claim.calls) = (holder, claim.calls - 1);
-            ledger.pass_on(link);
+            table.pass_on(link);
         }
     });
     result

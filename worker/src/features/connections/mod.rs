@@ -1,17 +1,17 @@
-//! Lets tasks share a connection without ever reading each other's replies.
+//! Lets fibers share a connection without ever reading each other's replies.
 //!
-//! A task *claims* a connection at its first call on it, until it ends. The tasks of one request
+//! A fiber *claims* a connection at its first call on it, until it ends. The fibers of one request
 //! may all have a claim, and take turns: the *holder* is the one whose turn it is. Any other
 //! request waits until all of them have ended.
 
+mod access;
 mod clients;
-mod ledger;
 mod leftovers;
 mod lifetime;
 mod link;
 mod refusal;
 mod settle;
-mod turn;
+mod table;
 mod waiting;
 
 use php_sapi::Bailout;
@@ -21,9 +21,9 @@ use php_sapi::guard::{Ending, was_interrupted};
 use php_sapi::wrap::{Call, Wrapping};
 
 use crate::{config, scheduler};
-use ledger::Loan;
 use link::Link;
-use settle::Departure;
+use settle::HolderExit;
+use table::PoolStatus;
 
 pub(crate) fn install(functions: &Wrapping) {
     waiting::note_bound();
@@ -32,10 +32,10 @@ pub(crate) fn install(functions: &Wrapping) {
 }
 
 /// Until this holds, a guarded call goes straight to its client. A request that starts from a
-/// snapshot is a task, but as alone as a classic script.
+/// snapshot is a fiber, but as alone as a classic script.
 fn is_needed() -> bool {
-    ledger::is_in_use()
-        || scheduler::has_tasks() && (scheduler::has_several_tasks() || !config::is_snapshot())
+    table::is_in_use()
+        || scheduler::has_fibers() && (scheduler::has_several_fibers() || !config::is_snapshot())
 }
 
 /// Puts `guard` around a function or method, if there is one of that name.
@@ -49,20 +49,20 @@ fn contained(body: impl FnOnce() -> Result<()>) -> std::result::Result<(), Bailo
     contain(|| _ = body())
 }
 
-/// Gives up the running task's claims, and undoes what it has left open. It may run again for
-/// the same task. `ending` is the task's so far, and the result that of the clean-up.
-pub(crate) fn end_task(ending: Ending) -> Ending {
-    if !ledger::is_in_use() {
+/// Gives up the running fiber's claims, and undoes what it has left open. It may run again for
+/// the same fiber. `ending` is the fiber's so far, and the result that of the clean-up.
+pub(crate) fn end_fiber(ending: Ending) -> Ending {
+    if !table::is_in_use() {
         return Ending::Returned;
     }
-    let departure = match ending {
-        _ if scheduler::was_doomed() => Departure::CutOff,
-        Ending::BailedOut => Departure::CutOff,
-        Ending::Exited if was_interrupted() => Departure::CutOff,
-        Ending::Threw => Departure::Threw,
-        Ending::Returned | Ending::Exited => Departure::Orderly,
+    let exit = match ending {
+        _ if scheduler::was_terminated() => HolderExit::CutOff,
+        Ending::BailedOut => HolderExit::CutOff,
+        Ending::Exited if was_interrupted() => HolderExit::CutOff,
+        Ending::Threw => HolderExit::Threw,
+        Ending::Returned | Ending::Exited => HolderExit::Orderly,
     };
-    let end = || settle::end_task(departure);
+    let end = || settle::end_fiber(exit);
     match ending {
         Ending::BailedOut => fiber::without_switching(end),
         _ => end(),
@@ -74,7 +74,7 @@ pub(crate) fn lend(connection: &Value) {
     if let Some(link) = Link::of_any(connection) {
         // Whoever opened or checked it has no further use for it.
         settle::release_all(link);
-        set_loan(link, Loan::Lent);
+        set_loan(link, PoolStatus::Lent);
     }
 }
 
@@ -82,7 +82,7 @@ pub(crate) fn lend(connection: &Value) {
 pub(crate) fn take_back(connection: &Value) {
     if let Some(link) = Link::of_any(connection) {
         settle::release_all(link);
-        set_loan(link, Loan::Returned);
+        set_loan(link, PoolStatus::Returned);
     }
 }
 
@@ -93,15 +93,15 @@ pub(crate) fn is_idle(connection: &Value) -> bool {
 }
 
 /// Nothing reports the end of a stream, so none is recorded.
-fn set_loan(link: Link, loan: Loan) {
+fn set_loan(link: Link, loan: PoolStatus) {
     if !matches!(link, Link::Stream(_)) {
-        ledger::with(|ledger| ledger.loans.insert(link, loan));
+        table::with(|table| table.loans.insert(link, loan));
     }
 }
 
 /// The engine's request has ended, and with it every object.
 pub(crate) fn forget_all() {
-    ledger::clear();
+    table::clear();
     leftovers::forget_all();
     clients::forget_all();
 }

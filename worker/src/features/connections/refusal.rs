@@ -9,8 +9,8 @@ use php_sapi::wrap::Call;
 use shm_proto::monotonic_nanos;
 use shm_proto::notice::Level;
 
-use super::ledger;
 use super::link::{Client, Link};
+use super::table;
 use crate::channel;
 use crate::features::shared::exceptions::ASYNC;
 use crate::scheduler::current;
@@ -35,7 +35,7 @@ pub(super) enum Cause {
     NotTheHolder,
     /// It is back in its pool.
     Returned,
-    /// The task is ending.
+    /// The fiber is ending.
     Interrupted,
 }
 
@@ -83,7 +83,7 @@ impl Refusal {
             _ => log_rarely(&LAST_LOGGED, &message),
         }
         let record = Some((self.link, message.clone()));
-        ledger::with(|ledger| ledger.accounts.entry(current()).or_default().refusal = record);
+        table::with(|table| table.accounts.entry(current()).or_default().refusal = record);
         Ok(message)
     }
 
@@ -141,10 +141,10 @@ pub(super) fn error_info(message: &str) -> Result<Array> {
     Ok(info)
 }
 
-/// Why the running task's last call on this link was refused, if it was.
+/// Why the running fiber's last call on this link was refused, if it was.
 pub(super) fn last(link: Option<Link>) -> Option<String> {
-    ledger::with(|ledger| {
-        let (refused, message) = ledger.accounts.get(&current())?.refusal.as_ref()?;
+    table::with(|table| {
+        let (refused, message) = table.accounts.get(&current())?.refusal.as_ref()?;
         (Some(*refused) == link).then(|| message.clone())
     })
 }

@@ -5,90 +5,90 @@ use php_sapi::extension::{Result, check};
 use php_sapi::guard::{self, Ending};
 use shm_proto::notice::Level;
 
+use super::access::{holds, release_holder};
 use super::clients::{caches, streams};
-use super::ledger::{self, Trace};
 use super::leftovers;
 use super::link::Link;
-use super::turn::{holds, vacate};
+use super::table::{self, Activity};
 use crate::features::recycling;
 use crate::scheduler::{self, current};
 use crate::{channel, config};
 
 /// How a holder has come to let go.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Departure {
+pub(super) enum HolderExit {
     Orderly,
     Threw,
     /// By a fatal error, a deadline or a cancellation, which strike at any point of an exchange.
     CutOff,
 }
 
-pub(super) fn end_task(departure: Departure) -> Ending {
-    let (task, mut worst) = (current(), Ending::Returned);
-    let next = || ledger::with(|ledger| ledger.accounts.get(&task)?.links.iter().next().copied());
+pub(super) fn end_fiber(exit: HolderExit) -> Ending {
+    let (fiber, mut worst) = (current(), Ending::Returned);
+    let next = || table::with(|table| table.accounts.get(&fiber)?.links.iter().next().copied());
     while let Some(link) = next() {
         match holds(link) {
-            true => worst = worst.max(guard::run(|| settle(link, departure))),
-            false => ledger::with(|ledger| ledger.resign(link, task)),
+            true => worst = worst.max(guard::run(|| settle(link, exit))),
+            false => table::with(|table| table.resign(link, fiber)),
         }
     }
-    ledger::with(|ledger| ledger.accounts.remove(&task));
+    table::with(|table| table.accounts.remove(&fiber));
     worst
 }
 
-/// Ends every task's claim. A call that is running keeps the connection until it returns.
+/// Ends every fiber's claim. A call that is running keeps the connection until it returns.
 pub(super) fn release_all(link: Link) {
-    if !ledger::is_in_use() {
+    if !table::is_in_use() {
         return;
     }
-    let task = current();
-    let must_settle = ledger::with(|ledger| {
-        let claim = ledger.claims.get_mut(&link)?;
+    let fiber = current();
+    let must_settle = table::with(|table| {
+        let claim = table.claims.get_mut(&link)?;
         let must_settle = claim.holder.is_some() && claim.calls == 0;
-        let mut tasks: Vec<_> = claim.members.drain().map(|(task, _)| task).collect();
+        let mut fibers: Vec<_> = claim.members.drain().map(|(fiber, _)| fiber).collect();
         if must_settle {
-            tasks.extend(claim.holder.replace(task));
+            fibers.extend(claim.holder.replace(fiber));
         }
         let running = claim.holder.filter(|_| !must_settle);
-        for task in tasks.into_iter().filter(|&task| Some(task) != running) {
-            ledger.resign(link, task);
+        for fiber in fibers.into_iter().filter(|&fiber| Some(fiber) != running) {
+            table.resign(link, fiber);
         }
         Some(must_settle)
     });
     if must_settle == Some(true) {
-        settle(link, Departure::Orderly);
+        settle(link, HolderExit::Orderly);
     }
 }
 
-/// The running task is the holder, and in no call.
-fn settle(link: Link, departure: Departure) {
-    let found = ledger::with_claim(link, |claim| {
+/// The running fiber is the holder, and in no call.
+fn settle(link: Link, exit: HolderExit) {
+    let found = table::with_claim(link, |claim| {
         claim.calls += 1;
-        (claim.trace, claim.autocommitted)
+        (claim.activity, claim.autocommitted)
     });
-    let (trace, autocommitted) = found.unwrap_or_default();
+    let (activity, autocommitted) = found.unwrap_or_default();
     let settled = scheduler::with_grace(|| match (link, link.database()) {
-        (_, Some(database)) => settle_database(link, database, trace, autocommitted),
+        (_, Some(database)) => settle_database(link, database, activity, autocommitted),
         (Link::Stream(stream), _) => {
-            settle_stream(stream, trace, departure);
+            settle_stream(stream, activity, exit);
             Ok(())
         }
-        _ => caches::settle(link, trace),
+        _ => caches::settle(link, activity),
     });
     // A fatal error is raised again by the caller's guard.
     let _ = settled.or_else(|stop| check().and_then(|()| stop.catch().map(drop)));
-    vacate(link);
+    release_holder(link);
 }
 
 fn settle_database(
     link: Link,
     database: Database,
-    trace: Trace,
+    activity: Activity,
     autocommitted: bool,
 ) -> Result<()> {
     let was_lost = database.state() == State::Lost;
     if database.state() == State::Unread {
-        database.drain(trace.cut_short)?;
+        database.drain(activity.cut_short)?;
     }
     let state = database.state();
     if state == State::InTransaction {
@@ -97,13 +97,13 @@ fn settle_database(
     let is_fit = match state {
         State::Idle => true,
         State::Lost => false,
-        State::Unread if trace.cut_short => false,
+        State::Unread if activity.cut_short => false,
         State::Unread | State::InTransaction => database.roll_back(autocommitted)?,
     };
     if !is_fit {
         database.sever()?;
         // One that the server has dropped is the application's to replace, as it always is.
-        if trace.cut_short || !was_lost {
+        if activity.cut_short || !was_lost {
             note_severed(link);
         }
     }
@@ -130,23 +130,23 @@ pub(super) fn note_rollback(link: Link) {
     channel::log(Level::Warn, message);
 }
 
-fn settle_stream(stream: Stream, trace: Trace, departure: Departure) {
+fn settle_stream(stream: Stream, activity: Activity, exit: HolderExit) {
     if !stream.is_open() {
         return;
     }
-    let is_unanswered = trace.open != 0;
+    let is_unanswered = activity.open != 0;
     if is_unanswered {
         stream.note_unanswered();
     }
-    let is_mid_exchange = || match departure {
-        Departure::Orderly => false,
-        Departure::Threw => is_unanswered || stream.has_unread(),
-        Departure::CutOff => trace.has_written || stream.has_unread(),
+    let is_mid_exchange = || match exit {
+        HolderExit::Orderly => false,
+        HolderExit::Threw => is_unanswered || stream.has_unread(),
+        HolderExit::CutOff => activity.has_written || stream.has_unread(),
     };
-    if trace.open == streams::GAVE_UP || !stream.is_one_way() && is_mid_exchange() {
+    if activity.open == streams::GAVE_UP || !stream.is_one_way() && is_mid_exchange() {
         sever(stream);
     } else if !stream.is_unpaired() {
-        let is_owed = is_unanswered || trace.has_written && stream.has_timed_out();
+        let is_owed = is_unanswered || activity.has_written && stream.has_timed_out();
         leftovers::note(stream, is_owed);
     }
 }
@@ -159,7 +159,7 @@ pub(super) fn sever(stream: Stream) {
 
 /// A new process connects anew, which an application that keeps the connection would never do.
 fn note_severed(link: Link) {
-    let is_replaced = ledger::with(|ledger| ledger.loans.contains_key(&link))
+    let is_replaced = table::with(|table| table.loans.contains_key(&link))
         || match (link, link.database()) {
             (Link::Database(Driver::Pdo, address), Some(database)) => {
                 connection::is_persistent(address) && !database.pdo_outlives_handle()

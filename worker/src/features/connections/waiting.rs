@@ -4,17 +4,17 @@ use std::cell::Cell;
 
 use php_sapi::connection::{self, State};
 
-use super::ledger::{self, Caller, Claim, Ledger, Loan};
+use super::access::Access;
 use super::link::Link;
 use super::refusal::{Cause, Refusal};
-use super::turn::Turn;
+use super::table::{self, Caller, Claim, ClaimTable, PoolStatus};
 use crate::config;
-use crate::scheduler::{self, Outcome, TaskId, Wait, after, current};
+use crate::scheduler::{self, FiberId, Outcome, Wait, after, current};
 
 /// Applies where `default_socket_timeout` sets no limit.
 const LONGEST_WAIT: i64 = 60;
 
-/// A task that prunes its closed streams has at least this many claims.
+/// A fiber that prunes its closed streams has at least this many claims.
 const PRUNE_FROM: usize = 64;
 
 thread_local! {
@@ -36,10 +36,10 @@ fn bound() -> f64 {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
-pub(super) enum Tenure {
-    /// Until the task ends.
+pub(super) enum ClaimLength {
+    /// Until the fiber ends.
     #[default]
-    Task,
+    Fiber,
     /// For the call, and for a transaction that this leaves open.
     Guest,
     Call,
@@ -47,7 +47,7 @@ pub(super) enum Tenure {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Want {
-    pub(super) tenure: Tenure,
+    pub(super) length: ClaimLength,
     /// See [`Caller::reads`].
     pub(super) reads: bool,
     /// The claim of another request does not stop it, only a running call.
@@ -58,44 +58,45 @@ pub(super) struct Want {
 
 impl Want {
     pub(super) const CALL: Self = Self {
-        tenure: Tenure::Call,
+        length: ClaimLength::Call,
         reads: false,
         intrudes: false,
         timeout: None,
     };
 }
 
-/// What the running task's claims are shared with. A script's coroutines are all of one request.
-pub(super) fn request() -> TaskId {
+/// What the running fiber's claims are shared with. A script's coroutines are all of one request.
+pub(super) fn request() -> FiberId {
     match scheduler::scope() {
-        TaskId::OUTER if config::is_resident() => scheduler::root(),
+        FiberId::OUTER if config::is_resident() => scheduler::root(),
         scope => scope,
     }
 }
 
 /// `find` is asked again after every wait. `None` if it finds nothing that needs a claim.
-pub(super) fn take_turn(
+pub(super) fn acquire(
     find: impl Fn() -> Option<Link>,
     mut want: Want,
-) -> Result<Option<Turn>, Refusal> {
+) -> Result<Option<Access>, Refusal> {
     let caller = Caller {
-        task: current(),
+        fiber: current(),
         request: request(),
         reads: want.reads,
     };
     // A bootstrap never ends.
-    if caller.task == TaskId::OUTER && config::is_resident() && want.tenure == Tenure::Task {
-        want.tenure = Tenure::Guest;
+    if caller.fiber == FiberId::OUTER && config::is_resident() && want.length == ClaimLength::Fiber
+    {
+        want.length = ClaimLength::Guest;
     }
     let awaited = Cell::new(None);
     let mut answer = None;
     let mut attempt = || {
         let link = find();
-        answer = ledger::with(|ledger| {
+        answer = table::with(|table| {
             if awaited.replace(link).is_some_and(|old| Some(old) != link) {
-                ledger.stop_waiting(caller.task);
+                table.stop_waiting(caller.fiber);
             }
-            link.map_or(Some(Ok(None)), |link| ledger.attempt(link, caller, want))
+            link.map_or(Some(Ok(None)), |link| table.attempt(link, caller, want))
         });
         answer.is_some()
     };
@@ -112,52 +113,52 @@ pub(super) fn take_turn(
         }
     }
     answer.unwrap_or(Err(cause)).map_err(|cause| {
-        ledger::with(|ledger| ledger.stop_waiting(caller.task));
+        table::with(|table| table.stop_waiting(caller.fiber));
         let link = awaited.get().expect("only a link is refused");
         Refusal { link, cause }
     })
 }
 
-type Answer = Result<Option<Turn>, Cause>;
+type Answer = Result<Option<Access>, Cause>;
 
-impl Ledger {
+impl ClaimTable {
     /// `None` if the caller must wait. It is then in the queue.
     fn attempt(&mut self, link: Link, caller: Caller, want: Want) -> Option<Answer> {
-        if self.loans.get(&link) == Some(&Loan::Returned) {
+        if self.loans.get(&link) == Some(&PoolStatus::Returned) {
             return Some(Err(Cause::Returned));
         }
         if !self.claims.contains_key(&link) {
-            self.open(link, caller, want.tenure);
+            self.open(link, caller, want.length);
         }
         let claim = self.claims.get_mut(&link)?;
         if claim.admits(link, &caller) {
-            return Some(Ok(Some(self.enter(link, caller, want.tenure))));
+            return Some(Ok(Some(self.enter(link, caller, want.length))));
         }
         let can_park = scheduler::can_park();
         if (want.intrudes || !can_park) && !claim.is_engaged(link, false) {
-            let tenure = match want.tenure {
-                Tenure::Task => Tenure::Guest,
-                tenure => tenure,
+            let length = match want.length {
+                ClaimLength::Fiber => ClaimLength::Guest,
+                length => length,
             };
-            return Some(Ok(Some(self.enter(link, caller, tenure))));
+            return Some(Ok(Some(self.enter(link, caller, length))));
         }
         if !can_park {
             return Some(Err(Cause::CannotPark));
         }
-        let account = self.accounts.entry(caller.task).or_default();
+        let account = self.accounts.entry(caller.fiber).or_default();
         if account.awaits.replace((link, caller)).is_none() {
             claim.waiters.push_back(caller);
         }
-        self.is_in_cycle(caller.task).then_some(Err(Cause::Cycle))
+        self.is_in_cycle(caller.fiber).then_some(Err(Cause::Cycle))
     }
 
-    fn open(&mut self, link: Link, caller: Caller, tenure: Tenure) {
+    fn open(&mut self, link: Link, caller: Caller, length: ClaimLength) {
         let mut claim = Claim::default();
         // A script claims nothing until it has a coroutine, so what is open now is the script's.
         let is_open = || matches!(link.state(), State::InTransaction | State::Unread);
         let script = caller.request;
-        let is_script = script == TaskId::OUTER || config::is_snapshot();
-        if is_script && tenure == Tenure::Task && is_open() {
+        let is_script = script == FiberId::OUTER || config::is_snapshot();
+        if is_script && length == ClaimLength::Fiber && is_open() {
             (claim.request, claim.holder) = (Some(script), Some(script));
             claim.members.entry(script).or_default();
             self.accounts.entry(script).or_default().links.insert(link);
@@ -165,27 +166,27 @@ impl Ledger {
         self.claims.insert(link, claim);
     }
 
-    fn enter(&mut self, link: Link, caller: Caller, tenure: Tenure) -> Turn {
+    fn enter(&mut self, link: Link, caller: Caller, length: ClaimLength) -> Access {
         let claim = self.claims.get_mut(&link).expect("it has been opened");
-        let account = self.accounts.entry(caller.task).or_default();
+        let account = self.accounts.entry(caller.fiber).or_default();
         account.refusal.take_if(|(refused, _)| *refused == link);
         if account.awaits.take().is_some() {
-            claim.waiters.retain(|waiter| waiter.task != caller.task);
+            claim.waiters.retain(|waiter| waiter.fiber != caller.fiber);
         }
         if claim.request.is_none() && claim.holder.is_none() {
             claim.autocommitted = link.database().is_some_and(|link| link.autocommits());
         }
-        let previous = claim.holder.replace(caller.task);
+        let previous = claim.holder.replace(caller.fiber);
         claim.calls += 1;
         (claim.term).get_or_insert_with(|| NEXT_TERM.replace(NEXT_TERM.get() + 1));
         let term = claim.term;
         let may_join = claim.request.is_none_or(|own| own == caller.request);
         let mut grown = false;
-        if tenure == Tenure::Task && may_join {
+        if length == ClaimLength::Fiber && may_join {
             claim.request = Some(caller.request);
-            claim.members.entry(caller.task).or_default();
+            claim.members.entry(caller.fiber).or_default();
         }
-        if tenure != Tenure::Call {
+        if length != ClaimLength::Call {
             grown = account.links.insert(link);
         }
         if grown && account.links.len() >= PRUNE_FROM && account.links.len().is_power_of_two() {
@@ -194,21 +195,21 @@ impl Ledger {
                 drop(self.forget(link));
             }
         }
-        Turn {
+        Access {
             link,
-            tenure,
+            length,
             term,
-            previous: previous.filter(|&task| task != caller.task),
+            previous: previous.filter(|&fiber| fiber != caller.fiber),
         }
     }
 }
 
-/// Whether the running task would have to wait for this connection.
+/// Whether the running fiber would have to wait for this connection.
 pub(super) fn is_denied(link: Link) -> bool {
     let caller = Caller {
-        task: current(),
+        fiber: current(),
         request: request(),
         reads: false,
     };
-    ledger::with_claim(link, |claim| !claim.admits(link, &caller)) == Some(true)
+    table::with_claim(link, |claim| !claim.admits(link, &caller)) == Some(true)
 }

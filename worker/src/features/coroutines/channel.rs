@@ -8,13 +8,13 @@ use php_sapi::extension::{
 };
 
 use super::limit;
-use crate::scheduler::{self, Line, Outcome, Wait};
+use crate::scheduler::{self, Outcome, Wait, WaitQueue};
 
 static CHANNEL: Class = Class::named(r"OxPHP\Coroutine\Channel");
 
 /// The values of `$errCode`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Status {
+enum ErrorCode {
     #[default]
     Ok = 0,
     TimedOut = -1,
@@ -25,10 +25,10 @@ enum Status {
 struct Channel {
     capacity: usize,
     items: RefCell<VecDeque<Value>>,
-    producers: Line,
-    consumers: Line,
+    producers: WaitQueue,
+    consumers: WaitQueue,
     closed: Cell<bool>,
-    last_status: Cell<Status>,
+    last_status: Cell<ErrorCode>,
 }
 
 impl State for Channel {
@@ -45,9 +45,9 @@ impl Channel {
     }
 
     /// Returns false on a timeout. Closing ends every wait.
-    fn wait(&self, line: &Line, timeout: f64, available: impl Fn() -> usize) -> Result<bool> {
+    fn wait(&self, queue: &WaitQueue, timeout: f64, available: impl Fn() -> usize) -> Result<bool> {
         let wait = Wait::admitting(limit(timeout));
-        let outcome = line.wait_turn(wait, || match self.closed.get() {
+        let outcome = queue.wait_turn(wait, || match self.closed.get() {
             true => usize::MAX,
             false => available(),
         });
@@ -58,24 +58,24 @@ impl Channel {
     fn push(&self, item: &Value, timeout: f64) -> Result<bool> {
         let in_time = self.wait(&self.producers, timeout, || self.capacity - self.len())?;
         self.last_status.set(match in_time {
-            false => Status::TimedOut,
-            true if self.closed.get() => Status::Closed,
+            false => ErrorCode::TimedOut,
+            true if self.closed.get() => ErrorCode::Closed,
             true => {
                 self.items.borrow_mut().push_back(item.clone());
                 self.consumers.advance();
-                Status::Ok
+                ErrorCode::Ok
             }
         });
-        Ok(self.last_status.get() == Status::Ok)
+        Ok(self.last_status.get() == ErrorCode::Ok)
     }
 
     fn pop(&self, timeout: f64) -> Result<Value> {
         let in_time = self.wait(&self.consumers, timeout, || self.len())?;
         let item = in_time.then(|| self.items.borrow_mut().pop_front());
         self.last_status.set(match item {
-            None => Status::TimedOut,
-            Some(None) => Status::Closed,
-            Some(Some(_)) => Status::Ok,
+            None => ErrorCode::TimedOut,
+            Some(None) => ErrorCode::Closed,
+            Some(Some(_)) => ErrorCode::Ok,
         });
         self.producers.advance();
         item.flatten().map_or_else(|| false.into_value(), Ok)

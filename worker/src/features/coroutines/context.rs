@@ -9,7 +9,7 @@ use php_sapi::extension::{
 };
 
 use super::{named, tree};
-use crate::scheduler::{self, Line, TaskId, Wait, current, lineage};
+use crate::scheduler::{self, FiberId, Wait, WaitQueue, current, lineage};
 
 static CONTEXT: Class = Class::named(r"OxPHP\Coroutine\Context");
 static ARRAY_OBJECT: Class = Class::named("ArrayObject");
@@ -18,32 +18,32 @@ static ARRAY_OBJECT: Class = Class::named("ArrayObject");
 pub(crate) const TRANSACTION_KEY: &str = "$_db_transaction";
 
 /// A singleton whose factory is running.
-struct Building {
-    builder: TaskId,
+struct Singleton {
+    builder: FiberId,
     over: Cell<bool>,
-    waiting: Line,
+    waiting: WaitQueue,
 }
 
 /// By the tree and the key.
-type Buildings = BTreeMap<(TaskId, Vec<u8>), Rc<Building>>;
+type Singletons = BTreeMap<(FiberId, Vec<u8>), Rc<Singleton>>;
 
 thread_local! {
-    /// Made on first use. That of the outer task is the stand-in.
-    static STORES: RefCell<BTreeMap<TaskId, Value>> = const { RefCell::new(BTreeMap::new()) };
-    static BUILDING: RefCell<Buildings> = const { RefCell::new(BTreeMap::new()) };
-    static AWAITED: RefCell<BTreeMap<TaskId, Rc<Building>>> = const { RefCell::new(BTreeMap::new()) };
+    /// Made on first use. That of the outer fiber is the stand-in.
+    static STORES: RefCell<BTreeMap<FiberId, Value>> = const { RefCell::new(BTreeMap::new()) };
+    static BUILDING: RefCell<Singletons> = const { RefCell::new(BTreeMap::new()) };
+    static AWAITED: RefCell<BTreeMap<FiberId, Rc<Singleton>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-fn existing(id: TaskId) -> Option<Value> {
+fn existing(id: FiberId) -> Option<Value> {
     STORES.with_borrow(|stores| stores.get(&id).cloned())
 }
 
 /// `None` for a coroutine that has ended, or never was.
-pub(crate) fn store(id: TaskId) -> Result<Option<Value>> {
+pub(crate) fn store(id: FiberId) -> Result<Option<Value>> {
     if let Some(store) = existing(id) {
         return Ok(Some(store));
     }
-    if id != TaskId::OUTER && !tree::is_alive(id) && lineage(id).is_none() {
+    if id != FiberId::OUTER && !tree::is_alive(id) && lineage(id).is_none() {
         return Ok(None);
     }
     let store = CONTEXT.instantiate()?;
@@ -51,7 +51,7 @@ pub(crate) fn store(id: TaskId) -> Result<Option<Value>> {
     Ok(Some(store))
 }
 
-fn known_store(id: TaskId) -> Result<Value> {
+fn known_store(id: FiberId) -> Result<Value> {
     store(id)?.ok_or_else(|| VALUE_ERROR.throw(format!("There is no coroutine {}", id.0)))
 }
 
@@ -60,12 +60,12 @@ pub(super) fn set_own(key: &str, value: &Value) -> Result<()> {
     set(&known_store(current())?, &Value::string(key)?, value)
 }
 
-pub(super) fn has_store(id: TaskId) -> bool {
+pub(super) fn has_store(id: FiberId) -> bool {
     STORES.with_borrow(|stores| stores.contains_key(&id))
 }
 
 /// Runs destructors, which may use the store once more.
-pub(super) fn release(id: TaskId) {
+pub(super) fn release(id: FiberId) {
     while STORES
         .with_borrow_mut(|stores| stores.remove(&id))
         .is_some()
@@ -130,8 +130,8 @@ fn copy(call: &Call) -> Result<()> {
 }
 
 /// Whether `builder` is the running coroutine, or waits through a chain of factories for it.
-fn depends_on_caller(builder: TaskId) -> bool {
-    let next = |id: &TaskId| {
+fn depends_on_caller(builder: FiberId) -> bool {
+    let next = |id: &FiberId| {
         let awaited = AWAITED.with_borrow(|all| all.get(id).cloned())?;
         (!awaited.over.get()).then_some(awaited.builder)
     };
@@ -158,10 +158,10 @@ fn singleton(call: &Call) -> Result<Value> {
     if let Some(value) = lookup(existing(root), key)? {
         return Ok(value);
     }
-    let building = Rc::new(Building {
+    let building = Rc::new(Singleton {
         builder: current(),
         over: Cell::new(false),
-        waiting: Line::default(),
+        waiting: WaitQueue::default(),
     });
     BUILDING.with_borrow_mut(|all| all.insert(name.clone(), building.clone()));
     let built = (call.arg::<&Value>(1).call(&[]))

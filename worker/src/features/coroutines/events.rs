@@ -28,10 +28,10 @@ const EVENTS: [(&str, Event); 3] = [
     ("workerStop", Event::WorkerStop),
 ];
 
-type Listener = Box<dyn FnOnce() -> Result<()>>;
+type Callback = Box<dyn FnOnce() -> Result<()>>;
 
 thread_local! {
-    static LISTENERS: RefCell<[VecDeque<Listener>; 3]> = RefCell::default();
+    static LISTENERS: RefCell<[VecDeque<Callback>; 3]> = RefCell::default();
     static LAST_PASSED: Cell<Option<Event>> = const { Cell::new(None) };
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn listen(event: Event, listener: impl FnOnce() -> Result<()> + 'stat
 }
 
 /// Runs it as a coroutine and waits for that, but not for its children. Its exception is thrown here.
-fn call(listener: Listener) -> Result<()> {
+fn call(listener: Callback) -> Result<()> {
     let (outcome, caller) = (Rc::new(RefCell::new(None)), current());
     let report = outcome.clone();
     tree::spawn(move || {

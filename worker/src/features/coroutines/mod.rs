@@ -1,4 +1,4 @@
-//! `OxPHP\Coroutine`: the scheduler's tasks as scripts see them.
+//! `OxPHP\Coroutine`: the scheduler's fibers as scripts see them.
 
 mod channel;
 mod context;
@@ -12,8 +12,8 @@ mod tree;
 use php_sapi::extension::{Call, Class, Declarations, IntoValue, Result, Stop, Value};
 use php_sapi::guard;
 
-use crate::scheduler::{self, TaskId, after, lineage};
-pub(crate) use request::{Tree, has_leftovers, release_leftovers};
+use crate::scheduler::{self, FiberId, after, lineage};
+pub(crate) use request::{RequestTree, has_leftovers, release_leftovers};
 pub(crate) use script::{end_script, forget_values, shut_down};
 pub(crate) use tree::note_fatal_error;
 
@@ -25,10 +25,10 @@ pub(crate) fn limit(seconds: f64) -> Option<u64> {
 }
 
 /// 0 names the running coroutine.
-fn named(id: i64) -> TaskId {
+fn named(id: i64) -> FiberId {
     match id {
         0 => scheduler::current(),
-        id => TaskId(id),
+        id => FiberId(id),
     }
 }
 
@@ -48,7 +48,7 @@ fn create(call: &Call) -> Result<i64> {
     tree::spawn(body).map(|id| id.0)
 }
 
-fn id_or_false(id: Option<TaskId>) -> Result<Value> {
+fn id_or_false(id: Option<FiberId>) -> Result<Value> {
     id.map_or(false.into_value(), |id| id.0.into_value())
 }
 
@@ -76,10 +76,10 @@ pub(crate) fn declare(api: &Declarations) {
         .method("static id(): int", id)
         .method("static getCid(): int", id)
         .method("static isCoroutine(): bool", |_| {
-            Ok(scheduler::current() != TaskId::OUTER)
+            Ok(scheduler::current() != FiberId::OUTER)
         })
         .method("static getPcid(int $cid = 0): int|false", |call| {
-            let id = Some(named(call.arg(0))).filter(|&id| id != TaskId::OUTER);
+            let id = Some(named(call.arg(0))).filter(|&id| id != FiberId::OUTER);
             id_or_false(id.and_then(lineage).map(|lineage| lineage.parent))
         })
         .method(

@@ -6,26 +6,26 @@ use std::collections::BTreeSet;
 use php_sapi::guard::Ending;
 
 use super::tree::{self, end_others, release, release_tree};
-use crate::scheduler::{self, TaskId, current};
+use crate::scheduler::{self, FiberId, current};
 
 thread_local! {
     /// The roots of trees in which a child has met a fatal error or the deadline.
-    static BAILED_OUT: RefCell<BTreeSet<TaskId>> = const { RefCell::new(BTreeSet::new()) };
+    static BAILED_OUT: RefCell<BTreeSet<FiberId>> = const { RefCell::new(BTreeSet::new()) };
     /// Ended roots that still hold something.
-    static LEFTOVERS: RefCell<Vec<TaskId>> = const { RefCell::new(Vec::new()) };
+    static LEFTOVERS: RefCell<Vec<FiberId>> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) fn note_bailout(root: TaskId) {
+pub(super) fn note_bailout(root: FiberId) {
     BAILED_OUT.with_borrow_mut(|roots| roots.insert(root));
 }
 
 /// A request's tree, as its root sees it.
-pub(crate) struct Tree {
-    root: TaskId,
+pub(crate) struct RequestTree {
+    root: FiberId,
     ending: Cell<Ending>,
 }
 
-impl Tree {
+impl RequestTree {
     pub(crate) fn of_running_request() -> Self {
         Self {
             root: current(),
@@ -68,7 +68,7 @@ impl Tree {
 }
 
 /// The last destructors run after `release`, and may use the context or a pool.
-impl Drop for Tree {
+impl Drop for RequestTree {
     fn drop(&mut self) {
         BAILED_OUT.with_borrow_mut(|roots| roots.remove(&self.root));
         if tree::holds_anything(self.root) {

@@ -8,11 +8,11 @@ use php_sapi::guard::{self, Ending};
 
 use super::tree::{self, end_others, outlast};
 use super::{context, events, pool};
-use crate::scheduler::{self, TaskId, all_tasks};
+use crate::scheduler::{self, FiberId, all_fibers};
 use crate::{config, os};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum ScriptStage {
     /// `end_script` is still to come.
     Running,
     /// Shutdown functions and destructors.
@@ -22,29 +22,29 @@ enum Stage {
 }
 
 thread_local! {
-    static STAGE: Cell<Stage> = const { Cell::new(Stage::Running) };
+    static STAGE: Cell<ScriptStage> = const { Cell::new(ScriptStage::Running) };
 }
 
 /// Runs `start`, and sees to it that the new root ends before the engine's request does.
-pub(super) fn start_root(start: impl FnOnce() -> TaskId) -> Result<TaskId> {
-    if STAGE.get() == Stage::Closed {
+pub(super) fn start_root(start: impl FnOnce() -> FiberId) -> Result<FiberId> {
+    if STAGE.get() == ScriptStage::Closed {
         let id = fiber::without_switching(start);
         fiber::free_spare();
         return Ok(id);
     }
-    if STAGE.replace(Stage::Running) == Stage::Ended {
+    if STAGE.replace(ScriptStage::Running) == ScriptStage::Ended {
         php_sapi::repeat_script_end()?;
     }
     Ok(start())
 }
 
 fn end_roots(ending: Ending) {
-    if scheduler::has_tasks() {
+    if scheduler::has_fibers() {
         guard::recover();
-        end_others(TaskId::OUTER, ending);
-        outlast(TaskId::OUTER, || !scheduler::has_tasks());
+        end_others(FiberId::OUTER, ending);
+        outlast(FiberId::OUTER, || !scheduler::has_fibers());
     } else if scheduler::has_started() {
-        scheduler::doom(TaskId::OUTER, None);
+        scheduler::lift_termination(FiberId::OUTER);
     }
 }
 
@@ -57,34 +57,34 @@ pub(crate) fn end_script(mut ending: Ending) {
         ending = ending.max(Ending::Exited);
     }
     end_roots(ending);
-    STAGE.set(Stage::Ended);
+    STAGE.set(ScriptStage::Ended);
 }
 
 /// The last moment of the engine's request at which a coroutine can park. There is no time limit
 /// any more, so those that a failed shutdown function has left are cancelled.
 pub(crate) fn shut_down() {
-    STAGE.set(Stage::Closed);
+    STAGE.set(ScriptStage::Closed);
     if scheduler::has_started() {
         end_roots(match guard::has_bailed_out() {
             true => Ending::BailedOut,
             false => Ending::Exited,
         });
-        all_tasks().into_iter().for_each(scheduler::force_to_end);
-        scheduler::doom(TaskId::OUTER, None);
+        all_fibers().into_iter().for_each(scheduler::force_to_end);
+        scheduler::lift_termination(FiberId::OUTER);
         fiber::free_spare();
     }
     // The connections of a forked process are still its parent's.
     if !os::is_forked_by_script() {
-        tree::release_tree(TaskId::OUTER);
+        tree::release_tree(FiberId::OUTER);
     }
     events::clear();
 }
 
 /// The engine's request has ended, and with it any value that was stored at the last moment.
 pub(crate) fn forget_values() {
-    STAGE.set(Stage::Running);
+    STAGE.set(ScriptStage::Running);
     if scheduler::has_started() {
-        scheduler::doom(TaskId::OUTER, None);
+        scheduler::lift_termination(FiberId::OUTER);
     }
     tree::forget_fatal_error();
     context::forget_values();

@@ -15,21 +15,21 @@ use crate::channel::log_exception;
 use crate::features::telemetry::{profiler, spans};
 use crate::features::{connections, decorators, shared};
 use crate::os;
-use crate::scheduler::{self, Doom, Outcome, TaskId, all_tasks, current};
+use crate::scheduler::{self, FiberId, Outcome, Termination, all_fibers, current};
 
 thread_local! {
     /// The coroutines that `spawn` has started and that have not ended, by their root.
-    static MEMBERS: RefCell<FxHashMap<TaskId, BTreeSet<TaskId>>> = RefCell::default();
-    /// Whose it was, and what it means for the others. It is taken when that task's code ends.
-    static FATAL_ERROR: Cell<Option<(TaskId, Doom)>> = const { Cell::new(None) };
+    static MEMBERS: RefCell<FxHashMap<FiberId, BTreeSet<FiberId>>> = RefCell::default();
+    /// Whose it was, and what it means for the others. It is taken when that fiber's code ends.
+    static FATAL_ERROR: Cell<Option<(FiberId, Termination)>> = const { Cell::new(None) };
 }
 
 pub(crate) fn note_fatal_error(error: &FatalError) {
-    let doom = match error.failure {
-        true => Doom::Abandon,
-        false => Doom::Unwind,
+    let termination = match error.failure {
+        true => Termination::Abandon,
+        false => Termination::Unwind,
     };
-    FATAL_ERROR.set(Some((current(), doom)));
+    FATAL_ERROR.set(Some((current(), termination)));
 }
 
 pub(super) fn forget_fatal_error() {
@@ -37,17 +37,17 @@ pub(super) fn forget_fatal_error() {
 }
 
 /// Whether this is the root of a tree in which something still runs.
-pub(super) fn is_alive(root: TaskId) -> bool {
-    scheduler::has_tasks() && MEMBERS.with_borrow(|members| members.contains_key(&root))
+pub(super) fn is_alive(root: FiberId) -> bool {
+    scheduler::has_fibers() && MEMBERS.with_borrow(|members| members.contains_key(&root))
 }
 
-pub(super) fn members(root: TaskId) -> Vec<TaskId> {
+pub(super) fn members(root: FiberId) -> Vec<FiberId> {
     MEMBERS.with_borrow(|members| members.get(&root).into_iter().flatten().copied().collect())
 }
 
 /// Starts a coroutine, and returns when that first waits.
-pub(crate) fn spawn(body: impl FnOnce() -> Result<()> + 'static) -> Result<TaskId> {
-    if fiber::has_ended() && scheduler::scope() == TaskId::OUTER {
+pub(crate) fn spawn(body: impl FnOnce() -> Result<()> + 'static) -> Result<FiberId> {
+    if fiber::has_ended() && scheduler::scope() == FiberId::OUTER {
         fiber::release_ended();
     }
     let fiber = Fiber::spare().map_or_else(Fiber::new, Ok)?;
@@ -55,18 +55,18 @@ pub(crate) fn spawn(body: impl FnOnce() -> Result<()> + 'static) -> Result<TaskI
     let starter = current();
     let start = || scheduler::spawn(fiber, move || run(starter, body));
     match starter {
-        TaskId::OUTER => script::start_root(start),
+        FiberId::OUTER => script::start_root(start),
         _ => Ok(start()),
     }
 }
 
-fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
+fn run(starter: FiberId, body: impl FnOnce() -> Result<()>) {
     spans::begin_coroutine(starter);
     profiler::begin_coroutine(starter);
     let (id, root, scope) = (current(), scheduler::root(), scheduler::scope());
     MEMBERS.with_borrow_mut(|members| members.entry(root).or_default().insert(id));
     let note = |ending| {
-        if ending == Ending::BailedOut && scope != TaskId::OUTER {
+        if ending == Ending::BailedOut && scope != FiberId::OUTER {
             request::note_bailout(root);
         }
         end_others(root, ending);
@@ -75,7 +75,7 @@ fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
     note(ending);
     os::exit_if_forked_by_script();
     note(release(id, root));
-    note(connections::end_task(ending));
+    note(connections::end_fiber(ending));
     profiler::end_coroutine();
     spans::end_coroutine();
     scheduler::end_turn();
@@ -85,9 +85,9 @@ fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
         tree.remove(&id);
         tree.is_empty() && members.remove(&root).is_some()
     });
-    if last && scope == TaskId::OUTER {
+    if last && scope == FiberId::OUTER {
         note(release_tree(root).max(release(id, root)));
-        note(connections::end_task(ending));
+        note(connections::end_fiber(ending));
     }
     if last || id == root {
         scheduler::wake(scope);
@@ -95,7 +95,7 @@ fn run(starter: TaskId, body: impl FnOnce() -> Result<()>) {
 }
 
 /// Lets go of what a coroutine holds. A root's store lasts as long as its tree.
-pub(super) fn release(id: TaskId, root: TaskId) -> Ending {
+pub(super) fn release(id: FiberId, root: FiberId) -> Ending {
     let mut worst = Ending::Returned;
     // Either step may run code that gives the other more to do.
     loop {
@@ -104,13 +104,13 @@ pub(super) fn release(id: TaskId, root: TaskId) -> Ending {
         } else if id != root && context::has_store(id) {
             guard::run(|| context::release(id))
         } else {
-            shared::release_task(id);
+            shared::release_fiber(id);
             return worst;
         });
     }
 }
 
-pub(super) fn holds_anything(root: TaskId) -> bool {
+pub(super) fn holds_anything(root: FiberId) -> bool {
     decorators::has_instances(root)
         || context::has_store(root)
         || pool::has_loans(root)
@@ -118,7 +118,7 @@ pub(super) fn holds_anything(root: TaskId) -> bool {
 }
 
 /// Lets go of what a tree holds. The store goes first, since its objects may return connections.
-pub(super) fn release_tree(root: TaskId) -> Ending {
+pub(super) fn release_tree(root: FiberId) -> Ending {
     let mut worst = Ending::Returned;
     while holds_anything(root) {
         guard::recover();
@@ -137,44 +137,44 @@ fn log_uncaught(stop: Stop) -> Result<()> {
 }
 
 /// What the ending of the running coroutine means for the others.
-fn doom_after(ending: Ending) -> Option<Doom> {
+fn termination_after(ending: Ending) -> Option<Termination> {
     let own_error = match ending {
         Ending::Returned | Ending::Threw => return None,
         Ending::Exited => None,
         Ending::BailedOut => FATAL_ERROR.take().filter(|&(id, _)| id == current()),
     };
     match own_error {
-        Some((_, doom)) => Some(doom),
+        Some((_, termination)) => Some(termination),
         // One that was told to end has had the others told as well.
-        None if scheduler::was_doomed() => None,
-        None if ending == Ending::Exited => Some(Doom::Unwind),
-        None => Some(Doom::Abandon),
+        None if scheduler::was_terminated() => None,
+        None if ending == Ending::Exited => Some(Termination::Unwind),
+        None => Some(Termination::Abandon),
     }
 }
 
 /// Where the engine does not outlive a fatal error, the whole script ends rather than one tree.
-pub(super) fn end_others(root: TaskId, ending: Ending) {
-    let Some(doom) = doom_after(ending) else {
+pub(super) fn end_others(root: FiberId, ending: Ending) {
+    let Some(termination) = termination_after(ending) else {
         return;
     };
     let (others, head) = match guard::is_containing() {
         true => (members(root), root),
-        false => (all_tasks(), TaskId::OUTER),
+        false => (all_fibers(), FiberId::OUTER),
     };
     let others = others.into_iter().chain([head]);
     for id in others.filter(|&id| id != current()) {
-        scheduler::doom(id, Some(doom));
+        scheduler::terminate(id, termination);
     }
 }
 
 /// No PHP code runs here that would notice an interruption, so it is raised on the spot.
-pub(super) fn outlast(root: TaskId, have_ended: impl Fn() -> bool) -> Ending {
+pub(super) fn outlast(root: FiberId, have_ended: impl Fn() -> bool) -> Ending {
     let mut worst = Ending::Returned;
     while scheduler::outlast(&have_ended) == Outcome::Interrupted {
-        scheduler::doom(current(), None);
+        scheduler::lift_termination(current());
         worst = worst.max(guard::check_interruption());
         end_others(root, worst);
     }
-    scheduler::doom(current(), None);
+    scheduler::lift_termination(current());
     worst
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 /// Each level takes room on the native stack, which a coroutine has little of.
 pub(super) const MAX_DEPTH: usize = 256;
@@ -16,7 +16,7 @@ pub(super) enum Nesting {
 }
 
 thread_local! {
-    static DEPTHS: RefCell<BTreeMap<(TaskId, Nesting), usize>> =
+    static DEPTHS: RefCell<BTreeMap<(FiberId, Nesting), usize>> =
         const { RefCell::new(BTreeMap::new()) };
 }
 
@@ -26,17 +26,17 @@ impl Nesting {
         DEPTHS.with_borrow(|depths| depths.get(&key).is_none_or(|&depth| depth < MAX_DEPTH))
     }
 
-    pub(super) fn enter(self) -> Level {
+    pub(super) fn enter(self) -> DepthGuard {
         let key = (scheduler::current(), self);
         DEPTHS.with_borrow_mut(|depths| *depths.entry(key).or_default() += 1);
-        Level(key)
+        DepthGuard(key)
     }
 }
 
 /// It is dropped after a fatal error too.
-pub(super) struct Level((TaskId, Nesting));
+pub(super) struct DepthGuard((FiberId, Nesting));
 
-impl Drop for Level {
+impl Drop for DepthGuard {
     fn drop(&mut self) {
         DEPTHS.with_borrow_mut(|depths| match depths.get_mut(&self.0) {
             Some(depth) if *depth > 1 => *depth -= 1,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use php_sapi::extension::{Result, Value};
 use php_sapi::intercept::{Attribute, Occurrence};
 
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 struct Instance {
     object: Value,
@@ -16,7 +16,7 @@ struct Instance {
 type Instances = BTreeMap<Occurrence, Instance>;
 
 thread_local! {
-    static BY_TREE: RefCell<BTreeMap<TaskId, Instances>> = const { RefCell::new(BTreeMap::new()) };
+    static BY_TREE: RefCell<BTreeMap<FiberId, Instances>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 pub(super) fn get(attribute: &Attribute) -> Result<Value> {
@@ -37,12 +37,12 @@ pub(super) fn get(attribute: &Attribute) -> Result<Value> {
     }))
 }
 
-pub(crate) fn has_instances(root: TaskId) -> bool {
+pub(crate) fn has_instances(root: FiberId) -> bool {
     BY_TREE.with_borrow(|all| all.contains_key(&root))
 }
 
 /// Runs destructors.
-pub(crate) fn release_instances(root: TaskId) {
+pub(crate) fn release_instances(root: FiberId) {
     drop(BY_TREE.with_borrow_mut(|all| all.remove(&root)));
 }
 

@@ -15,12 +15,12 @@ macro_rules! never_park {
     )*};
 }
 
-type Out = *mut c_void;
+type Buffer = *mut c_void;
 
 never_park! {
-    getpwuid(id: libc::uid_t) -> Out;
-    getpwnam(name: *const c_char) -> Out;
-    getgrnam(name: *const c_char) -> Out;
-    getpwnam_r(name: *const c_char, entry: Out, storage: Out, room: usize, result: Out) -> c_int;
-    getpwuid_r(id: libc::uid_t, entry: Out, storage: Out, room: usize, result: Out) -> c_int;
+    getpwuid(id: libc::uid_t) -> Buffer;
+    getpwnam(name: *const c_char) -> Buffer;
+    getgrnam(name: *const c_char) -> Buffer;
+    getpwnam_r(name: *const c_char, entry: Buffer, storage: Buffer, room: usize, result: Buffer) -> c_int;
+    getpwuid_r(id: libc::uid_t, entry: Buffer, storage: Buffer, room: usize, result: Buffer) -> c_int;
 }

@@ -1,4 +1,4 @@
-//! Notices when one task closes a descriptor that another waits on. epoll would say nothing.
+//! Notices when one fiber closes a descriptor that another waits on. epoll would say nothing.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -6,27 +6,27 @@ use std::ffi::c_int;
 use std::os::fd::RawFd;
 
 use crate::os::original;
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 thread_local! {
-    static WATCHED: RefCell<BTreeSet<(RawFd, TaskId)>> = const { RefCell::new(BTreeSet::new()) };
+    static WATCHED: RefCell<BTreeSet<(RawFd, FiberId)>> = const { RefCell::new(BTreeSet::new()) };
     /// Spares other threads, and a process in which nothing waits, a look at the set.
     static WATCHES: Cell<usize> = const { Cell::new(0) };
     /// Grows whenever a watched descriptor is closed.
     static CLOSES: Cell<u64> = const { Cell::new(0) };
 }
 
-pub(super) struct Watch<'a> {
+pub(super) struct CloseWatch<'a> {
     descriptors: &'a [(RawFd, i16)],
-    task: TaskId,
+    fiber: FiberId,
     closes: u64,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> CloseWatch<'a> {
     pub(super) fn new(descriptors: &'a [(RawFd, i16)]) -> Self {
         let watch = Self {
             descriptors,
-            task: scheduler::current(),
+            fiber: scheduler::current(),
             closes: CLOSES.get(),
         };
         WATCHES.set(WATCHES.get() + 1);
@@ -39,12 +39,12 @@ impl<'a> Watch<'a> {
             && WATCHED.with_borrow(|watched| self.entries().any(|entry| !watched.contains(&entry)))
     }
 
-    fn entries(&self) -> impl Iterator<Item = (RawFd, TaskId)> {
-        self.descriptors.iter().map(|&(fd, _)| (fd, self.task))
+    fn entries(&self) -> impl Iterator<Item = (RawFd, FiberId)> {
+        self.descriptors.iter().map(|&(fd, _)| (fd, self.fiber))
     }
 }
 
-impl Drop for Watch<'_> {
+impl Drop for CloseWatch<'_> {
     fn drop(&mut self) {
         WATCHES.set(WATCHES.get() - 1);
         WATCHED
@@ -63,7 +63,7 @@ unsafe extern "C" fn close(fd: c_int) -> c_int {
 }
 
 fn wake_watchers(fd: RawFd) {
-    let all = (fd, TaskId(i64::MIN))..=(fd, TaskId(i64::MAX));
+    let all = (fd, FiberId(i64::MIN))..=(fd, FiberId(i64::MAX));
     // It is gone if the process is exiting.
     let _ = WATCHED.try_with(|watched| {
         let mut watched = watched.borrow_mut();

@@ -1,6 +1,6 @@
 //! `flock`, which also guards PHP's session files.
 //!
-//! It parks even with hooks off, since the holder may be a parked task of this very process. And no
+//! It parks even with hooks off, since the holder may be a parked fiber of this very process. And no
 //! lock outlives the request that took it: PHP forgets a session's if a fatal error comes between
 //! the lock and the start of the session.
 
@@ -30,7 +30,7 @@ fn native(fd: RawFd, operation: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn flock(fd: c_int, operation: c_int) -> c_int {
-    let result = if operation & (libc::LOCK_NB | libc::LOCK_UN) != 0 || !scheduler::has_tasks() {
+    let result = if operation & (libc::LOCK_NB | libc::LOCK_UN) != 0 || !scheduler::has_fibers() {
         native(fd, operation)
     } else {
         let attempt = || Errno::result(native(fd, operation | libc::LOCK_NB));

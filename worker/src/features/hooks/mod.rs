@@ -1,9 +1,10 @@
-//! Stand-ins for libc's blocking calls, which park the calling task instead.
+//! Stand-ins for libc's blocking calls, which park the calling fiber instead.
 //!
 //! Each is the native call unless [`parks`] says otherwise. All have the contract of the function
 //! that they replace, which is what their `unsafe` relies on.
 
 mod accounts;
+mod call_locks;
 mod connecting;
 mod coverage;
 mod descriptors;
@@ -14,7 +15,6 @@ mod polling;
 mod sleeps;
 mod sockets;
 mod stream_select;
-mod turns;
 mod waiting;
 
 use std::cell::Cell;
@@ -25,7 +25,7 @@ use php_sapi::wrap::Wrapping;
 use shm_proto::hooks::Hooks;
 use shm_proto::notice::Level;
 
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 use crate::{channel, config, os};
 pub(crate) use file_locks::release_file_locks;
 
@@ -51,7 +51,7 @@ pub(crate) fn install(functions: &Wrapping) {
     }
     if hooks.streams {
         stream_select::install(functions);
-        turns::install(functions);
+        call_locks::install(functions);
         waiting::install(functions);
     }
 }
@@ -60,10 +60,10 @@ pub(crate) fn installed() -> Hooks {
     INSTALLED.get()
 }
 
-/// Whether a task is running that an installed hook could park now.
+/// Whether a fiber is running that an installed hook could park now.
 pub(crate) fn is_active() -> bool {
     let is_on = installed().any() && !os::is_unhooked();
-    is_on && scheduler::current() != TaskId::OUTER && scheduler::can_park()
+    is_on && scheduler::current() != FiberId::OUTER && scheduler::can_park()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Name look-ups. glibc's resolver waits out of our reach, so each runs on a thread of its own.
 //!
-//! An interrupted task leaves its thread behind, which therefore uses none of the caller's memory.
+//! An interrupted fiber leaves its thread behind, which therefore uses none of the caller's memory.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -21,7 +21,7 @@ use crate::os::{original, unhooked};
 /// `h_errno`'s value for a failure that may pass.
 const TRY_AGAIN: c_int = 2;
 
-/// `None` if the task is interrupted, or there is no room for a thread.
+/// `None` if the fiber is interrupted, or there is no room for a thread.
 fn on_thread<T: Send + 'static>(look_up: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let done = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC).ok()?);
     let signal = done.clone();
@@ -189,7 +189,7 @@ thread_local! {
     static LAST_HOST: RefCell<Option<Host>> = const { RefCell::new(None) };
 }
 
-/// PHP passes one global buffer, and frees it at the next look-up, which may be another task's. So
+/// PHP passes one global buffer, and frees it at the next look-up, which may be another fiber's. So
 /// the answer lies in memory of ours. It lasts until the next answer, as it does in PHP's buffer.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gethostbyname_r(
@@ -302,6 +302,6 @@ unsafe extern "C" fn pthread_join(thread: libc::pthread_t, result: *mut *mut c_v
     };
     let parked = (parks(Category::Net) && super::is_called_by("curl"))
         .then(|| keep_trying(None, None, attempt).ok());
-    // SAFETY: as above. Even an interrupted task must wait, as the thread's memory is freed next.
+    // SAFETY: as above. Even an interrupted fiber must wait, as the thread's memory is freed next.
     (parked.flatten()).unwrap_or_else(|| unsafe { original(thread, result) })
 }

@@ -68,7 +68,7 @@ pub(super) fn await_any(entries: &mut [pollfd], until: Option<u64>) -> nix::Resu
 }
 
 /// A reply is seldom there right after the request, so this does not look first. Nor does it look
-/// again, since only the task that sent the request reads from the socket.
+/// again, since only the fiber that sent the request reads from the socket.
 fn await_reply(entry: &mut pollfd, until: Option<u64>) -> nix::Result<c_int> {
     let mut woken = false;
     entry.revents = 0;

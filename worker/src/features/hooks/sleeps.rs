@@ -29,7 +29,7 @@ pub(super) fn install(functions: &Wrapping) {
 
 /// `None` if the native call must do it.
 fn park_for(seconds: i64, nanos: i64) -> Option<c_int> {
-    // A client sleeps between two tries for a lock, which may be a parked task's.
+    // A client sleeps between two tries for a lock, which may be a parked fiber's.
     let is_hooked = is_active()
         && parks(match is_called_by("standard") {
             true => Category::Sleep,

@@ -6,11 +6,11 @@ use php_sapi::wrap::{Call, Wrapping};
 
 use super::polling::{SETS, entry, select_among};
 use super::waiting::moment_in;
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 pub(super) fn install(functions: &Wrapping) {
     functions.wrap("stream_select", &|call| match scheduler::current() {
-        TaskId::OUTER => call.proceed(),
+        FiberId::OUTER => call.proceed(),
         _ => call.answer_or_proceed(|| select_beyond_limit(call)),
     });
 }

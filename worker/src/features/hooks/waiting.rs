@@ -7,7 +7,7 @@ use php_sapi::builtin;
 use php_sapi::stream::keeping_arguments_open;
 use php_sapi::wrap::Wrapping;
 
-use super::descriptors::Watch;
+use super::descriptors::CloseWatch;
 use crate::scheduler::{self, Outcome, Wait, after};
 
 /// Not `EINTR`, after which PHP and most libraries would only try again.
@@ -34,7 +34,11 @@ pub(super) fn install(functions: &Wrapping) {
         .iter()
         .flat_map(|prefix| functions.names_starting_with(prefix))
     {
-        functions.wrap_when(&name, scheduler::has_tasks, &builtin::proceed_keeping_cause);
+        functions.wrap_when(
+            &name,
+            scheduler::has_fibers,
+            &builtin::proceed_keeping_cause,
+        );
     }
 }
 
@@ -68,12 +72,12 @@ fn wait_guarding(
     wait: Wait,
     mut is_over: impl FnMut() -> bool,
 ) -> nix::Result<bool> {
-    // A library may try another address or server, though its task is already unwinding.
-    if builtin::is_throwing() && scheduler::was_doomed() {
+    // A library may try another address or server, though its fiber is already unwinding.
+    if builtin::is_throwing() && scheduler::was_terminated() {
         return Err(INTERRUPTED);
     }
     let errno = Errno::last_raw();
-    let watch = Watch::new(used);
+    let watch = CloseWatch::new(used);
     let outcome =
         keeping_arguments_open(|| scheduler::wait_until(wait, || watch.saw_close() || is_over()));
     Errno::set_raw(errno);
@@ -81,7 +85,7 @@ fn wait_guarding(
         Outcome::Done if watch.saw_close() => Err(Errno::EBADF),
         Outcome::Done => Ok(true),
         Outcome::TimedOut => Ok(false),
-        Outcome::Interrupted | Outcome::Hopeless => {
+        Outcome::Interrupted | Outcome::Deadlocked => {
             builtin::keep_cause();
             Err(INTERRUPTED)
         }

@@ -3,10 +3,10 @@
 
 mod atomics;
 mod channel;
-mod claim;
 pub(crate) mod exceptions;
 mod handle;
 mod iterable;
+mod lock;
 mod map;
 mod mutex;
 mod once;
@@ -19,7 +19,7 @@ mod waiting;
 
 use php_sapi::extension::Declarations;
 
-pub(crate) use claim::release_task;
+pub(crate) use lock::release_fiber;
 pub(crate) use pool::{destroy_idle_resources, is_tending_due, note_fatal_error, tend};
 pub(crate) use process::{
     Membership, after_request, attach, create, millis_between_patrols, patrol, pin,

@@ -5,12 +5,12 @@ use shm_proto::monotonic_nanos;
 use shm_proto::notice::{Level, Notice};
 use shm_proto::shared::{Entry, Hold, Kind, Line, Loaded, LockDiagnostics, Owner};
 
-use super::claim::{Claim, is_hopeless};
 use super::exceptions::{CONTENTION, CORRUPTED_MUTEX, DEADLOCK, OPERATION_TIMEOUT};
 use super::handle::{class, construct, operand};
+use super::lock::{HeldLock, would_deadlock};
 use super::process::{change, heap, settings};
 use super::value::{encode, try_decode};
-use super::waiting::{Patience, Waiter};
+use super::waiting::{WaitLimit, Waiter};
 use crate::channel::{self, with_exchange};
 use crate::scheduler;
 
@@ -33,33 +33,33 @@ fn look_for_deadlock(place: Hold) -> Result<()> {
     Ok(())
 }
 
-fn lock(mutex: Entry, patience: Patience) -> Result<(Claim, Loaded)> {
-    let (id, task, diagnostics) = (
+fn lock(mutex: Entry, limit: WaitLimit) -> Result<(HeldLock, Loaded)> {
+    let (id, fiber, diagnostics) = (
         mutex.id(),
         scheduler::current().0,
         settings().lock_diagnostics,
     );
     let period = (diagnostics != LockDiagnostics::Off)
         .then_some(settings().lock_poll_interval_ms * 1_000_000);
-    let mut waiter = Waiter::new(mutex, Line::Takers, patience);
+    let mut waiter = Waiter::new(mutex, Line::Takers, limit);
     let (mut next_scan, mut must_fail) = (None, false);
     loop {
         let attempt = waiter.attempt(|change| {
             if change.is_spoiled(mutex) {
                 return Ok(Some(Attempt::Corrupted));
             }
-            Ok(match change.claim(mutex, task)? {
+            Ok(match change.claim(mutex, fiber)? {
                 Ok(hold) => Some(Attempt::Locked(
                     hold,
                     change.value(mutex)?.unwrap_or_default(),
                 )),
                 // One that would not wait anyway has only met contention.
-                Err(Owner::ThisProcess) if patience == Patience::None => None,
-                Err(owner) => is_hopeless(owner).then_some(Attempt::Hopeless(owner)),
+                Err(Owner::ThisProcess) if limit == WaitLimit::None => None,
+                Err(owner) => would_deadlock(owner).then_some(Attempt::Hopeless(owner)),
             })
         })?;
         match attempt {
-            Some(Attempt::Locked(hold, value)) => return Ok((Claim::new(hold), value)),
+            Some(Attempt::Locked(hold, value)) => return Ok((HeldLock::new(hold), value)),
             Some(Attempt::Corrupted) => return Err(corrupted(mutex)),
             Some(Attempt::Hopeless(Owner::ThisTask)) => {
                 return Err(DEADLOCK.throw(format!("Mutex #{id} is already held by this caller")));
@@ -79,19 +79,19 @@ fn lock(mutex: Entry, patience: Patience) -> Result<(Claim, Loaded)> {
             }
             must_fail = diagnostics == LockDiagnostics::Strict && heap().is_deadlocked(place);
         }
-        if (must_fail && patience == Patience::Endless) || !waiter.sleep(period)? {
-            return Err(match patience {
+        if (must_fail && limit == WaitLimit::Endless) || !waiter.sleep(period)? {
+            return Err(match limit {
                 _ if must_fail => DEADLOCK.throw(format!("Mutex #{id} is part of a wait cycle")),
-                Patience::None => CONTENTION.throw(format!("Mutex #{id} is held")),
+                WaitLimit::None => CONTENTION.throw(format!("Mutex #{id} is held")),
                 _ => OPERATION_TIMEOUT.throw(format!("Timed out waiting for mutex #{id}")),
             });
         }
     }
 }
 
-fn with_lock(call: &Call, patience: Patience) -> Result<Value> {
+fn with_lock(call: &Call, limit: WaitLimit) -> Result<Value> {
     let mutex = operand(call)?;
-    let (claim, stored) = lock(mutex, patience)?;
+    let (claim, stored) = lock(mutex, limit)?;
     let Some(mut value) = try_decode(&stored.bytes, stored.references)? else {
         claim.commit(|change| {
             change.spoil(mutex);
@@ -115,14 +115,14 @@ pub(super) fn declare(api: &Declarations) {
             construct(call, |change| change.create_mutex(&value))
         })
         .method("withLock(callable $fn): mixed", |call| {
-            with_lock(call, Patience::Endless)
+            with_lock(call, WaitLimit::Endless)
         })
         .method("tryWithLock(callable $fn): mixed", |call| {
-            with_lock(call, Patience::None)
+            with_lock(call, WaitLimit::None)
         })
         .method(
             "withLockTimeout(callable $fn, unchecked int $ms): mixed",
-            |call| with_lock(call, Patience::of(call.arg(1))?),
+            |call| with_lock(call, WaitLimit::of(call.arg(1))?),
         )
         .declare();
 }

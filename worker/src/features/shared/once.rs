@@ -3,12 +3,12 @@
 use php_sapi::extension::{Array, Call, Declarations, Enum, Key, Result, Stop, Value};
 use shm_proto::shared::{self, Entry, Hold, Kind, Line, Loaded, OnceState, Stored, Transaction};
 
-use super::claim::{Claim, is_hopeless};
 use super::exceptions::{DEADLOCK, POISONED, UNINITIALIZED};
 use super::handle::{class, construct, operand};
+use super::lock::{HeldLock, would_deadlock};
 use super::process::{change, heap};
 use super::value::{decode, encode, encode_within};
-use super::waiting::{Patience, Waiter};
+use super::waiting::{WaitLimit, Waiter};
 use crate::scheduler;
 
 static FAILURE_MODE: Enum = Enum::backed(r"OxPHP\Shared\Once\FailureMode", &["Reset", "Poison"]);
@@ -63,7 +63,7 @@ fn describe_failure(exception: &Value) -> Result<Stored> {
     Ok(encode_within(failure.as_value(), usize::MAX).expect("strings and an integer"))
 }
 
-fn poison(once: Entry, claim: Claim, stop: Stop) -> Result<Value> {
+fn poison(once: Entry, claim: HeldLock, stop: Stop) -> Result<Value> {
     let exception = stop.catch()?;
     let failure = describe_failure(&exception)?;
     let thrown = exception.throw();
@@ -75,7 +75,7 @@ fn poison(once: Entry, claim: Claim, stop: Stop) -> Result<Value> {
     Err(thrown)
 }
 
-fn initialize(once: Entry, claim: Claim, factory: &Value) -> Result<Value> {
+fn initialize(once: Entry, claim: HeldLock, factory: &Value) -> Result<Value> {
     let value = match factory.call(&[]) {
         Err(stop) if heap().poisons(once) => return poison(once, claim, stop),
         made => made?,
@@ -85,26 +85,26 @@ fn initialize(once: Entry, claim: Claim, factory: &Value) -> Result<Value> {
     Ok(value)
 }
 
-enum Turn {
+enum InitAttempt {
     Settled(Settled),
     Ours(Hold),
     Hopeless,
 }
 
 fn get_or_init(call: &Call) -> Result<Value> {
-    let (once, task) = (operand(call)?, scheduler::current().0);
-    let turn = Waiter::new(once, Line::Takers, Patience::Endless).until(|change| {
+    let (once, fiber) = (operand(call)?, scheduler::current().0);
+    let attempt = Waiter::new(once, Line::Takers, WaitLimit::Endless).until(|change| {
         if let Some(settled) = Settled::read(change, once)? {
-            return Ok(Some(Turn::Settled(settled)));
+            return Ok(Some(InitAttempt::Settled(settled)));
         }
-        Ok(match change.claim(once, task)? {
-            Ok(hold) => Some(Turn::Ours(hold)),
-            Err(owner) => is_hopeless(owner).then_some(Turn::Hopeless),
+        Ok(match change.claim(once, fiber)? {
+            Ok(hold) => Some(InitAttempt::Ours(hold)),
+            Err(owner) => would_deadlock(owner).then_some(InitAttempt::Hopeless),
         })
     })?;
-    match turn {
-        Some(Turn::Settled(settled)) => settled.into_value(),
-        Some(Turn::Ours(hold)) => initialize(once, Claim::new(hold), call.arg(0)),
+    match attempt {
+        Some(InitAttempt::Settled(settled)) => settled.into_value(),
+        Some(InitAttempt::Ours(hold)) => initialize(once, HeldLock::new(hold), call.arg(0)),
         _ => Err(DEADLOCK.throw("getOrInit() was called again while its factory runs")),
     }
 }

@@ -10,7 +10,7 @@ use shm_proto::monotonic_nanos;
 use shm_proto::shared::{self, Heap, Hold, Identity, Member, Settings, Transaction};
 
 use super::exceptions::{SHARED, throw};
-use super::{claim, pool, waiting};
+use super::{lock, pool, waiting};
 use crate::{channel, scheduler};
 
 const PATROL_MILLIS: u16 = 100;
@@ -142,7 +142,7 @@ pub(super) fn release(hold: Hold) {
 
 fn disown_holds() {
     EPOCH.set(EPOCH.get().wrapping_add(1));
-    claim::forget_all();
+    lock::forget_all();
     pool::disown();
     waiting::forget_all();
 }

@@ -3,18 +3,18 @@
 use php_sapi::extension::{Array, Call, Class, Declarations, Result, Value};
 use shm_proto::shared::{Entry, Kind, Line, Lookup};
 
-use super::claim::{Claim, is_hopeless};
 use super::exceptions::{DEADLOCK, SHARED, TYPE};
 use super::handle::Handle;
+use super::lock::{HeldLock, would_deadlock};
 use super::pool;
 use super::process::{self, change, heap};
-use super::waiting::{Patience, Waiter};
+use super::waiting::{WaitLimit, Waiter};
 use crate::scheduler;
 
 static REGISTRY: Class = Class::named(r"OxPHP\Shared\Registry");
 static INVALID_ARGUMENT: Class = Class::named("InvalidArgumentException");
 
-const PATIENCE_MILLIS: u64 = 30_000;
+const WAIT_MILLIS: u64 = 30_000;
 
 fn name(call: &Call) -> Result<&[u8]> {
     Some(call.arg::<&[u8]>(0))
@@ -40,11 +40,11 @@ fn require(wanted: Option<Kind>, name: &[u8], object: &Value, role: &str) -> Res
 }
 
 fn get_or_create(call: &Call, wanted: Option<Kind>) -> Result<Value> {
-    let (name, task) = (name(call)?, scheduler::current().0);
-    let patience = Patience::lasting(PATIENCE_MILLIS);
-    let found = Waiter::new(Entry::REGISTRY, Line::Takers, patience).until(|change| {
-        Ok(match change.look_up(name, task)? {
-            Lookup::BeingBound(owner) if !is_hopeless(owner) => None,
+    let (name, fiber) = (name(call)?, scheduler::current().0);
+    let limit = WaitLimit::lasting(WAIT_MILLIS);
+    let found = Waiter::new(Entry::REGISTRY, Line::Takers, limit).until(|change| {
+        Ok(match change.look_up(name, fiber)? {
+            Lookup::BeingBound(owner) if !would_deadlock(owner) => None,
             found => Some(found),
         })
     })?;
@@ -60,7 +60,7 @@ fn get_or_create(call: &Call, wanted: Option<Kind>) -> Result<Value> {
             return Ok(object);
         }
         Some(Lookup::Claimed(hold)) => {
-            let claim = Claim::new(hold);
+            let claim = HeldLock::new(hold);
             let object = call.arg::<&Value>(1).call(&[])?;
             let entry = require(wanted, name, &object, "the factory returned")?;
             claim.commit(|change| change.bind(name, entry))?;

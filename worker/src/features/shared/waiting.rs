@@ -12,10 +12,10 @@ use super::exceptions::{SHARED, STALE_HANDLE};
 use super::handle::positive;
 use super::pool;
 use super::process::{self, change, heap};
-use crate::scheduler::{self, Outcome, TaskId, Wait};
+use crate::scheduler::{self, FiberId, Outcome, Wait};
 use crate::{channel, os};
 
-/// A process that blocks may stand in line behind one of its own tasks, and a script has nobody to
+/// A process that blocks may stand in line behind one of its own fibers, and a script has nobody to
 /// notice a death for it. Both try again this often.
 const RETRY_NANOS: u64 = 50_000_000;
 
@@ -24,18 +24,18 @@ const NEVER: u64 = i64::MAX as u64;
 
 thread_local! {
     static BELL: RefCell<Option<Doorbell>> = const { RefCell::new(None) };
-    /// The place of each task that is asleep.
-    static SLEEPERS: RefCell<BTreeMap<TaskId, Hold>> = const { RefCell::new(BTreeMap::new()) };
+    /// The place of each fiber that is asleep.
+    static SLEEPERS: RefCell<BTreeMap<FiberId, Hold>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Patience {
+pub(super) enum WaitLimit {
     None,
     Until(u64),
     Endless,
 }
 
-impl Patience {
+impl WaitLimit {
     /// From a `$ms` argument.
     pub(super) fn of(millis: &Value) -> Result<Self> {
         Ok(Self::lasting(positive(millis, "ms")?))
@@ -55,16 +55,16 @@ impl Patience {
     }
 }
 
-/// Reports the tasks that another process, or this one, has flagged.
+/// Reports the fibers that another process, or this one, has flagged.
 #[inline]
-pub(crate) fn answer_bell(mut wake: impl FnMut(TaskId)) {
+pub(crate) fn answer_bell(mut wake: impl FnMut(FiberId)) {
     if BELL.with_borrow(|bell| bell.as_ref().is_some_and(|bell| bell.answer(heap()))) {
         pool::tend_soon();
         SLEEPERS.with_borrow(|sleepers| {
             let flagged = sleepers
                 .iter()
                 .filter(|(_, place)| heap().is_flagged(**place));
-            flagged.for_each(|(&task, _)| wake(task));
+            flagged.for_each(|(&fiber, _)| wake(fiber));
         });
     }
 }
@@ -96,21 +96,21 @@ pub(super) fn forget_all() {
     SLEEPERS.take();
 }
 
-/// One task's wait. Dropping it leaves the line.
+/// One fiber's wait. Dropping it leaves the line.
 pub(super) struct Waiter {
     entry: Entry,
-    line: Line,
-    patience: Patience,
+    queue: Line,
+    limit: WaitLimit,
     place: Option<Hold>,
     epoch: u32,
 }
 
 impl Waiter {
-    pub(super) fn new(entry: Entry, line: Line, patience: Patience) -> Self {
+    pub(super) fn new(entry: Entry, queue: Line, limit: WaitLimit) -> Self {
         Self {
             entry,
-            line,
-            patience,
+            queue,
+            limit,
             place: None,
             epoch: process::epoch(),
         }
@@ -133,11 +133,11 @@ impl Waiter {
         process::patrol_if_unsupervised()?;
         let (outcome, place) = change(|change| {
             let outcome = attempt(change)?;
-            if outcome.is_none() && !self.patience.has_run_out() {
-                let task = scheduler::current().0;
+            if outcome.is_none() && !self.limit.has_run_out() {
+                let fiber = scheduler::current().0;
                 return Ok((
                     None,
-                    Some(change.queue(self.entry, self.line, task, self.place())?),
+                    Some(change.queue(self.entry, self.queue, fiber, self.place())?),
                 ));
             }
             self.place().into_iter().for_each(|it| change.release(it));
@@ -157,8 +157,8 @@ impl Waiter {
         let parks = scheduler::can_park();
         let retry = (!parks || channel::is_script()).then_some(RETRY_NANOS);
         let soon = (retry.into_iter().chain(most_nanos).min()).map(|it| monotonic_nanos() + it);
-        let end = match self.patience {
-            Patience::Until(end) => end,
+        let end = match self.limit {
+            WaitLimit::Until(end) => end,
             _ => NEVER,
         };
         let wait = Wait {
@@ -167,8 +167,8 @@ impl Waiter {
             admits: true,
             ..Wait::default()
         };
-        let task = scheduler::current();
-        SLEEPERS.with_borrow_mut(|sleepers| sleepers.insert(task, place));
+        let fiber = scheduler::current();
+        SLEEPERS.with_borrow_mut(|sleepers| sleepers.insert(fiber, place));
         let outcome: Outcome = scheduler::wait_until(wait, || {
             if !parks {
                 BELL.with_borrow(|bell| bell.iter().for_each(Doorbell::drain));
@@ -176,7 +176,7 @@ impl Waiter {
             }
             heap().is_flagged(place)
         });
-        SLEEPERS.with_borrow_mut(|sleepers| sleepers.remove(&task));
+        SLEEPERS.with_borrow_mut(|sleepers| sleepers.remove(&fiber));
         scheduler::require(outcome, "a shared object").map(|()| true)
     }
 

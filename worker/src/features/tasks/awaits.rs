@@ -4,8 +4,8 @@ use php_sapi::extension::{Array, Call, Declarations, Key, Result, Stop, TYPE_ERR
 use rustc_hash::FxHashSet;
 
 use super::exceptions::{self, ASYNC_EXCEPTION};
-use super::line::{self, Line};
-use super::promises::{self, State, state};
+use super::promises::{self, PromiseState, state};
+use super::socket::{self, TaskSocket};
 use crate::features::shared::transit;
 use crate::scheduler::{self, Outcome};
 
@@ -25,7 +25,7 @@ fn unknown(id: u64) -> Stop {
 
 /// One call of an await.
 struct Await {
-    line: &'static Line,
+    socket: &'static TaskSocket,
     /// Each once, in input order.
     ids: Vec<u64>,
     timeout: f64,
@@ -33,7 +33,7 @@ struct Await {
 
 impl Await {
     fn new(call: &Call) -> Result<Self> {
-        let (line, input) = (line::require()?, call.arg::<&Value>(0));
+        let (socket, input) = (socket::require()?, call.arg::<&Value>(0));
         let inputs = match input.as_array() {
             Some(list) => list.iter().map(|(_, id)| id).collect(),
             None => vec![input],
@@ -42,13 +42,17 @@ impl Await {
         for id in inputs {
             let id =
                 (id.as_int()).ok_or_else(|| TYPE_ERROR.throw("A promise id must be an int"))?;
-            if state(id as u64) == State::Unknown {
+            if state(id as u64) == PromiseState::Unknown {
                 return Err(unknown(id as u64));
             }
             ids.extend(seen.insert(id).then_some(id as u64));
         }
         let timeout = call.arg(1);
-        Ok(Self { line, ids, timeout })
+        Ok(Self {
+            socket,
+            ids,
+            timeout,
+        })
     }
 
     fn of_several(call: &Call) -> Result<Self> {
@@ -62,14 +66,14 @@ impl Await {
         let until = (self.timeout > 0.0 && self.timeout <= MAX_TIMEOUT_SECONDS)
             .then(|| scheduler::after(self.timeout));
         // Another coroutine may spend one meanwhile.
-        let spent = || ids.iter().find(|&&id| state(id) == State::Unknown);
-        let outcome = promises::wait(self.line, ids, until, || is_over() || spent().is_some());
+        let spent = || ids.iter().find(|&&id| state(id) == PromiseState::Unknown);
+        let outcome = promises::wait(self.socket, ids, until, || is_over() || spent().is_some());
         scheduler::require(outcome, "an async task").inspect_err(|_| self.cancel())?;
         spent().map_or(Ok(outcome == Outcome::Done), |&id| Err(unknown(id)))
     }
 
     fn cancel(&self) {
-        promises::cancel(self.line, &self.ids);
+        promises::cancel(self.socket, &self.ids);
     }
 
     fn time_out(&self) -> Stop {
@@ -79,14 +83,14 @@ impl Await {
 
     /// Spends a settled promise.
     fn value(&self, id: u64) -> Result<Value> {
-        match promises::take(self.line, id).ok_or_else(|| unknown(id))? {
+        match promises::take(self.socket, id).ok_or_else(|| unknown(id))? {
             Ok(result) => transit::unpack(&result),
             Err(message) => Err(ASYNC_EXCEPTION.throw(message)),
         }
     }
 
     fn in_turn(&self, id: u64) -> Result<Value> {
-        match self.wait(&[id], || state(id) != State::Pending)? {
+        match self.wait(&[id], || state(id) != PromiseState::Pending)? {
             true => self.value(id),
             false => Err(self.time_out()),
         }
@@ -94,7 +98,7 @@ impl Await {
 
     fn first_settled(&self, counts: impl Fn(bool) -> bool) -> Option<u64> {
         let arrivals = self.ids.iter().filter_map(|&id| match state(id) {
-            State::Settled { arrival, failed } if counts(failed) => Some((arrival, id)),
+            PromiseState::Settled { arrival, failed } if counts(failed) => Some((arrival, id)),
             _ => None,
         });
         arrivals.min().map(|(_, id)| id)
@@ -108,14 +112,14 @@ impl Await {
     }
 
     fn pending(&self) -> impl Iterator<Item = u64> {
-        (self.ids.iter().copied()).filter(|&id| state(id) == State::Pending)
+        (self.ids.iter().copied()).filter(|&id| state(id) == PromiseState::Pending)
     }
 
     /// Spends those that have failed.
     fn take_failures(&self) -> Vec<(u64, Vec<u8>)> {
         (self.ids.iter().copied())
-            .filter(|&id| matches!(state(id), State::Settled { failed: true, .. }))
-            .filter_map(|id| Some((id, promises::take(self.line, id)?.err()?)))
+            .filter(|&id| matches!(state(id), PromiseState::Settled { failed: true, .. }))
+            .filter_map(|id| Some((id, promises::take(self.socket, id)?.err()?)))
             .collect()
     }
 }

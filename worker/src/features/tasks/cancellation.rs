@@ -13,7 +13,7 @@ use super::exceptions::ASYNC_EXCEPTION;
 use crate::channel::{Exchange, with_exchange};
 use crate::config;
 use crate::os::interrupts;
-use crate::scheduler::{self, Doom};
+use crate::scheduler::{self, FiberId, Termination};
 
 /// How soon code is stopped again when it could not take an exception where it was.
 const RETRY: Duration = Duration::from_micros(200);
@@ -30,16 +30,11 @@ pub(super) fn install() {
 pub(crate) fn look() {
     if config::is_async_process() && with_exchange(Exchange::take_cancellation) == Some(true) {
         let root = scheduler::scope();
-        for id in scheduler::all_tasks() {
-            if scheduler::lineage(id).is_some_and(|lineage| lineage.root == root) {
-                scheduler::doom(
-                    id,
-                    Some(if id == root {
-                        Doom::Cancel
-                    } else {
-                        Doom::Unwind
-                    }),
-                );
+        let is_member = |&id: &FiberId| scheduler::lineage(id).is_some_and(|it| it.root == root);
+        for id in scheduler::all_fibers().into_iter().filter(is_member) {
+            match id == root {
+                true => scheduler::terminate(id, Termination::Cancel),
+                false => scheduler::terminate(id, Termination::Unwind),
             }
         }
     }
@@ -51,7 +46,7 @@ pub(crate) fn throw() {
 
 fn interrupt(pause: Pause) {
     look();
-    if scheduler::must_unwind() && !pause.try_throw(|| _ = scheduler::meet_doom()) {
+    if scheduler::must_unwind() && !pause.try_throw(|| _ = scheduler::obey_termination()) {
         // Without a timer, the task meets its doom at its next wait, or is stranded.
         let _ = stop_again();
     }

@@ -5,13 +5,13 @@ use php_sapi::extension::{Call, Result};
 use shm_proto::tasks::{Dispatch, MAX_BYTES};
 
 use super::exceptions::ASYNC_EXCEPTION;
-use super::values::{self, Baggage};
-use super::{line, promises, run};
+use super::values::{self, SharedRefs};
+use super::{promises, run, socket};
 use crate::channel;
 use crate::features::decorators;
 
 pub(super) fn dispatch(call: &Call) -> Result<i64> {
-    let line = line::require()?;
+    let socket = socket::require()?;
     let parts = closure::take_apart(call.arg(0), &ASYNC_EXCEPTION)?;
     let recipient = values::recipient()?;
     let values = values::pack_input(&parts.captures, call.rest())?;
@@ -27,12 +27,12 @@ pub(super) fn dispatch(call: &Call) -> Result<i64> {
         recipient: &recipient,
         values: &values,
     };
-    let (task, baggage) = (task.encode(), Baggage::of(&values));
+    let (task, refs) = (task.encode(), SharedRefs::of(&values));
     if task.len() > MAX_BYTES {
-        baggage.discard();
+        refs.discard();
         return Err(
             ASYNC_EXCEPTION.throw(format!("An async task can take at most {MAX_BYTES} bytes"))
         );
     }
-    promises::make(line, &task, baggage).map(|id| id as i64)
+    promises::make(socket, &task, refs).map(|id| id as i64)
 }

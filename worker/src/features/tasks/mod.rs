@@ -8,9 +8,9 @@ mod awaits;
 pub(crate) mod cancellation;
 mod dispatch;
 mod exceptions;
-mod line;
 mod promises;
 mod run;
+mod socket;
 mod values;
 
 use std::ffi::CString;
@@ -27,7 +27,7 @@ pub(crate) use run::Execution;
 
 /// Lets this process dispatch tasks. Call it after the engine's start-up, before any script.
 pub(crate) fn connect(socket: OwnedFd, is_async_process: bool) {
-    line::open(socket);
+    socket::open(socket);
     sources::track();
     if is_async_process {
         config::become_async_process();

@@ -10,28 +10,28 @@ use rustc_hash::FxHashMap;
 use shm_proto::tasks::{Order, Report};
 
 use super::exceptions::ASYNC_EXCEPTION;
-use super::line::{self, Line, Message};
-use super::values::Baggage;
-use crate::scheduler::{self, Outcome, TaskId, Wait};
+use super::socket::{self, Message, TaskSocket};
+use super::values::SharedRefs;
+use crate::scheduler::{self, FiberId, Outcome, Wait};
 
-const LINE_CLOSED: &str = "the async pool has gone";
+const CLOSED: &str = "the async pool has gone";
 
 /// An encoded result, or a message.
 pub(super) type Settlement = std::result::Result<Vec<u8>, Vec<u8>>;
 
 struct Promise {
-    scope: TaskId,
+    scope: FiberId,
     /// What the arguments hold, until the task takes that over.
-    baggage: Baggage,
+    refs: SharedRefs,
     /// With its place in the order of arrival.
     settled: Option<(u64, Settlement)>,
-    waiters: Vec<TaskId>,
+    waiters: Vec<FiberId>,
 }
 
 thread_local! {
     static PROMISES: RefCell<FxHashMap<u64, Promise>> = RefCell::default();
     /// Of results that nobody wants. Discarding it must wait while the scheduler is busy.
-    static UNCLAIMED: RefCell<Vec<Baggage>> = const { RefCell::new(Vec::new()) };
+    static UNCLAIMED: RefCell<Vec<SharedRefs>> = const { RefCell::new(Vec::new()) };
     static ARRIVALS: Cell<u64> = const { Cell::new(0) };
     static WAITS: Cell<usize> = const { Cell::new(0) };
     /// Whether there may be promises, or orders that have not been sent.
@@ -39,7 +39,7 @@ thread_local! {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum PromiseState {
     /// Spent, or another's.
     Unknown,
     Pending,
@@ -49,15 +49,15 @@ pub(super) enum State {
     },
 }
 
-pub(super) fn state(id: u64) -> State {
+pub(super) fn state(id: u64) -> PromiseState {
     let scope = scheduler::scope();
     PROMISES.with_borrow(|all| match all.get(&id).filter(|it| it.scope == scope) {
-        None => State::Unknown,
-        Some(Promise { settled: None, .. }) => State::Pending,
+        None => PromiseState::Unknown,
+        Some(Promise { settled: None, .. }) => PromiseState::Pending,
         Some(Promise {
             settled: Some((arrival, settlement)),
             ..
-        }) => State::Settled {
+        }) => PromiseState::Settled {
             arrival: *arrival,
             failed: settlement.is_err(),
         },
@@ -65,16 +65,16 @@ pub(super) fn state(id: u64) -> State {
 }
 
 /// Sends a dispatch and returns the new promise's id. The supervisor answers at once.
-pub(super) fn make(line: &Line, task: &[u8], baggage: Baggage) -> Result<u64> {
-    line.order(Order::Dispatch, 0, task);
+pub(super) fn make(socket: &TaskSocket, task: &[u8], refs: SharedRefs) -> Result<u64> {
+    socket.order(Order::Dispatch, 0, task);
     IN_USE.set(true);
-    send_orders(line);
+    send_orders(socket);
     let refusal = loop {
-        match line.receive(true) {
+        match socket.receive(true) {
             Ok(Some(message)) if message.kind == Report::Accepted => {
                 let promise = Promise {
                     scope: scheduler::scope(),
-                    baggage,
+                    refs,
                     settled: None,
                     waiters: Vec::new(),
                 };
@@ -83,22 +83,22 @@ pub(super) fn make(line: &Line, task: &[u8], baggage: Baggage) -> Result<u64> {
             }
             Ok(Some(message)) if message.kind == Report::Refused => break message.body,
             Ok(Some(message)) => deliver(message, &mut scheduler::wake),
-            Ok(None) | Err(_) => break LINE_CLOSED.into(),
+            Ok(None) | Err(_) => break CLOSED.into(),
         }
     };
-    baggage.discard();
+    refs.discard();
     Err(ASYNC_EXCEPTION.throw([b"Failed to dispatch async task (", &refusal[..], b")"].concat()))
 }
 
 impl Promise {
-    fn settle(&mut self, settlement: Settlement, wake: &mut impl FnMut(TaskId)) {
+    fn settle(&mut self, settlement: Settlement, wake: &mut impl FnMut(FiberId)) {
         ARRIVALS.set(ARRIVALS.get() + 1);
         self.settled = Some((ARRIVALS.get(), settlement));
         self.waiters.iter().copied().for_each(wake);
     }
 }
 
-fn deliver(message: Message, wake: &mut impl FnMut(TaskId)) {
+fn deliver(message: Message, wake: &mut impl FnMut(FiberId)) {
     let settlement = match message.kind {
         Report::Returned => Ok(message.body),
         _ => Err(message.body),
@@ -110,18 +110,18 @@ fn deliver(message: Message, wake: &mut impl FnMut(TaskId)) {
 }
 
 fn discard(settlement: Settlement) {
-    UNCLAIMED.with_borrow_mut(|all| all.extend(settlement.as_deref().map(Baggage::of)));
+    UNCLAIMED.with_borrow_mut(|all| all.extend(settlement.as_deref().map(SharedRefs::of)));
 }
 
-fn send_orders(line: &Line) {
-    UNCLAIMED.take().into_iter().for_each(Baggage::discard);
-    line.send_orders();
+fn send_orders(socket: &TaskSocket) {
+    UNCLAIMED.take().into_iter().for_each(SharedRefs::discard);
+    socket.send_orders();
 }
 
 /// Reads the outcomes that have arrived. Returns whether anything still waits for one.
 fn collect(mut wake: scheduler::Waker) -> bool {
-    while let Some(line) = line::get() {
-        match line.receive(false) {
+    while let Some(socket) = socket::get() {
+        match socket.receive(false) {
             Ok(Some(message)) => deliver(message, &mut wake),
             Ok(None) => return WAITS.get() > 0,
             Err(_) => break,
@@ -130,7 +130,7 @@ fn collect(mut wake: scheduler::Waker) -> bool {
     PROMISES.with_borrow_mut(|all| {
         for promise in all.values_mut().filter(|it| it.settled.is_none()) {
             promise.settle(
-                Err(format!("Async task failed: {LINE_CLOSED}").into()),
+                Err(format!("Async task failed: {CLOSED}").into()),
                 &mut wake,
             );
         }
@@ -140,7 +140,7 @@ fn collect(mut wake: scheduler::Waker) -> bool {
 
 /// `is_over` is asked again whenever one of these promises has changed.
 pub(super) fn wait(
-    line: &Line,
+    socket: &TaskSocket,
     ids: &[u64],
     until: Option<u64>,
     is_over: impl Fn() -> bool,
@@ -149,7 +149,7 @@ pub(super) fn wait(
         return Outcome::Done;
     }
     let waiter = scheduler::current();
-    let each = |change: &dyn Fn(&mut Vec<TaskId>)| {
+    let each = |change: &dyn Fn(&mut Vec<FiberId>)| {
         PROMISES.with_borrow_mut(|all| {
             (ids.iter()).for_each(|id| _ = all.get_mut(id).map(|it| change(&mut it.waiters)));
         });
@@ -157,8 +157,8 @@ pub(super) fn wait(
     each(&|waiters| waiters.push(waiter));
     WAITS.set(WAITS.get() + 1);
     // If each waiter watched the line, every outcome would wake them all.
-    let parks = scheduler::can_park() && scheduler::watch_for_all(line.fd(), collect);
-    let descriptors = [(line.fd(), libc::POLLIN)];
+    let parks = scheduler::can_park() && scheduler::watch_for_all(socket.fd(), collect);
+    let descriptors = [(socket.fd(), libc::POLLIN)];
     let wait = Wait {
         until: until.or(Some(u64::MAX)),
         descriptors: if parks { &[] } else { &descriptors },
@@ -179,32 +179,32 @@ pub(super) fn wait(
 }
 
 /// Spends a promise. Returns `None`, and cancels the task, if it has not settled.
-pub(super) fn take(line: &Line, id: u64) -> Option<Settlement> {
+pub(super) fn take(socket: &TaskSocket, id: u64) -> Option<Settlement> {
     let promise = PROMISES.with_borrow_mut(|all| all.remove(&id))?;
     promise.waiters.into_iter().for_each(scheduler::wake);
-    line.order(Order::Cancel, id, &[]);
-    promise.baggage.discard();
+    socket.order(Order::Cancel, id, &[]);
+    promise.refs.discard();
     Some(promise.settled?.1)
 }
 
-pub(super) fn cancel(line: &Line, ids: &[u64]) {
-    (ids.iter().filter_map(|&id| take(line, id))).for_each(discard);
-    send_orders(line);
+pub(super) fn cancel(socket: &TaskSocket, ids: &[u64]) {
+    (ids.iter().filter_map(|&id| take(socket, id))).for_each(discard);
+    send_orders(socket);
 }
 
 /// Their tasks run on.
 fn release(is_due: impl Fn(&Promise) -> bool) {
-    let Some(line) = IN_USE.get().then(line::get).flatten() else {
+    let Some(socket) = IN_USE.get().then(socket::get).flatten() else {
         return;
     };
     PROMISES.with_borrow_mut(|all| {
         for (id, promise) in all.extract_if(|_, promise| is_due(promise)) {
-            line.order(Order::Release, id, &[]);
+            socket.order(Order::Release, id, &[]);
             (promise.settled.into_iter()).for_each(|(_, settlement)| discard(settlement));
         }
         IN_USE.set(!all.is_empty());
     });
-    send_orders(line);
+    send_orders(socket);
 }
 
 /// At the end of a resident worker's request, or of a task.
@@ -219,9 +219,9 @@ pub(crate) fn release_all() {
 
 /// A command-line script's process ends after its tasks.
 pub(crate) fn finish_script() {
-    if let Some(line) = line::get() {
-        line.order(Order::Finish, 0, &[]);
-        line.send_orders();
-        while line.receive(true).is_ok() {}
+    if let Some(socket) = socket::get() {
+        socket.order(Order::Finish, 0, &[]);
+        socket.send_orders();
+        while socket.receive(true).is_ok() {}
     }
 }

@@ -14,16 +14,16 @@ use rustc_hash::FxHashMap;
 use shm_proto::tasks::{Dispatch, MAX_BYTES, Report};
 
 use super::exceptions::ASYNC_EXCEPTION;
-use super::values::{self, Baggage};
+use super::values::{self, SharedRefs};
 
 use crate::channel::with_exchange;
 use crate::features::shared::transit;
 use crate::features::{decorators, recycling};
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 thread_local! {
     /// The included files of each running task's dispatcher.
-    static SOURCES: RefCell<FxHashMap<TaskId, Vec<u8>>> = RefCell::default();
+    static SOURCES: RefCell<FxHashMap<FiberId, Vec<u8>>> = RefCell::default();
 }
 
 /// A task that dispatches one of its own hands on the files that it was given.
@@ -73,7 +73,7 @@ impl<'a> Execution<'a> {
         });
         match report {
             Report::Declined => recycling::schedule_exit(),
-            _ => Baggage::of(task.values).discard(),
+            _ => SharedRefs::of(task.values).discard(),
         }
         (report, body)
     }

@@ -11,14 +11,14 @@ const MAX_VALUE_BYTES: usize = MAX_BYTES - Parcel::BYTES;
 
 /// The references to shared objects that packed bytes hold until they are unpacked.
 #[derive(Clone, Copy)]
-pub(super) struct Baggage([u8; Parcel::BYTES]);
+pub(super) struct SharedRefs([u8; Parcel::BYTES]);
 
-impl Baggage {
+impl SharedRefs {
     pub(super) fn of(packed: &[u8]) -> Self {
         Self(packed.last_chunk().copied().unwrap_or_default())
     }
 
-    /// Does nothing once they have been unpacked. It may wake tasks.
+    /// Does nothing once they have been unpacked. It may wake fibers.
     pub(super) fn discard(self) {
         transit::discard(&self.0);
     }

@@ -24,11 +24,11 @@ thread_local! {
 }
 
 pub(crate) fn install(functions: &Wrapping) {
-    let has_tasks = config::boot().is_some_and(|boot| boot.tasks.is_some());
-    if config::is_resident() || has_tasks {
+    let has_async_pool = config::boot().is_some_and(|boot| boot.tasks.is_some());
+    if config::is_resident() || has_async_pool {
         php_sapi::state::watch(functions);
     }
-    if config::is_worker_mode() || has_tasks {
+    if config::is_worker_mode() || has_async_pool {
         serving::watch_opcache_reset(functions);
     }
     // In snapshot mode, all garbage is the running request's own.

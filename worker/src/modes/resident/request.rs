@@ -6,15 +6,15 @@ use php_sapi::resident::Request;
 
 use super::{debugging, health};
 use crate::channel::{self, Exchange, with_exchange, with_running_info};
-use crate::features::coroutines::Tree;
+use crate::features::coroutines::RequestTree;
 use crate::features::opcache;
 use crate::modes::snapshot;
 use crate::{config, lifecycle, os, scheduler};
 
 /// Leaves the last frame to the caller. With `keep_input`, the superglobals outlive the request.
 pub(super) fn run(handler: &Value, keep_input: bool) {
-    let is_alone = !scheduler::has_several_tasks();
-    // SAFETY: a request's task starts with the engine blank, inside the loop, which contains errors.
+    let is_alone = !scheduler::has_several_fibers();
+    // SAFETY: a request's fiber starts with the engine blank, inside the loop, which contains errors.
     let mut request = with_running_info(|info| unsafe { Request::begin(info, is_alone) });
     request.note(guard::run(opcache::sample));
     let restores = config::is_snapshot();
@@ -22,7 +22,7 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
         snapshot::begin_request();
     }
 
-    let tree = Tree::of_running_request();
+    let tree = RequestTree::of_running_request();
     lifecycle::request_begins();
     let debugging = debugging::Session::begin();
     tree.after(request.handle(handler));
@@ -47,12 +47,12 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     if restores {
         lifecycle::objects_ending();
         channel::report_memory();
-        // SAFETY: the task ends without running more PHP code, and the loop then restores. That
+        // SAFETY: the fiber ends without running more PHP code, and the loop then restores. That
         // heals whatever has gone wrong, so nothing counts against the process.
         return unsafe { request.end_for_restore() };
     }
     request.note(debugging.end());
-    // SAFETY: the task ends without running more PHP code.
+    // SAFETY: the fiber ends without running more PHP code.
     let ending = unsafe { lifecycle::reset_request(request, ending, keep_input) };
     lifecycle::request_was_reset();
     health::account_for(ending, completed);

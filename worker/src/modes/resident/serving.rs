@@ -15,7 +15,7 @@ use crate::channel::{Exchange, InFlight, with_exchange};
 use crate::features::{hooks, opcache, recycling};
 use crate::frameworks::octane;
 use crate::modes::snapshot;
-use crate::scheduler::{self, Driver, TaskId};
+use crate::scheduler::{self, Driver, FiberId};
 use crate::{config, lifecycle};
 
 /// With hooks on, a fresh process's first request stays alone for this long after it first parks.
@@ -90,7 +90,7 @@ impl Loop {
     }
 
     fn enter(job: Rc<dyn Fn()>, only_one: bool) -> Result<Self> {
-        if !BEGUN.get() && scheduler::current() == TaskId::OUTER {
+        if !BEGUN.get() && scheduler::current() == FiberId::OUTER {
             lifecycle::serving_begins()?;
         }
         let driver = Driver::new().ok_or_else(|| {

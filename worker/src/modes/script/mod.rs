@@ -67,7 +67,7 @@ fn run(words: impl Iterator<Item = OsString>) -> Result<u8> {
     match unsafe { Interpreter::start(console, extension, os::php_binary()?, setup) } {
         Ok(interpreter) => {
             let arguments: Vec<_> = arguments.into_iter().map(c_string).collect();
-            (task_line.into_iter()).for_each(|line| tasks::connect(line, false));
+            (task_line.into_iter()).for_each(|socket| tasks::connect(socket, false));
             let code = interpreter.run(program, &c_string(name), &arguments);
             tasks::finish_script();
             Ok(code)

@@ -22,7 +22,7 @@ use super::memory::Memory;
 use super::process::attributes::{Attributes, block_signals};
 use super::process::descriptors::Descriptors;
 use super::process::semaphores;
-use super::vitals::{Gauge, Vitals};
+use super::stat::{ProcStat, StatFile};
 use super::{Fallback, Flaw};
 use crate::os::interpose;
 use crate::os::process_changes::Changes;
@@ -31,7 +31,7 @@ use crate::os::process_changes::Changes;
 const THREAD_PATIENCE: Duration = Duration::from_millis(250);
 
 pub(super) struct Checkpoint {
-    gauge: Gauge,
+    stat_file: StatFile,
     attributes: Attributes,
     descriptors: Descriptors,
     memory: Memory,
@@ -44,11 +44,11 @@ pub(super) struct Restored {
     pub(super) flaw: Option<Flaw>,
 }
 
-fn vitals_once_alone(gauge: &Gauge) -> Result<Vitals, Fallback> {
+fn stat_once_alone(stat_file: &StatFile) -> Result<ProcStat, Fallback> {
     let mut since = None;
     loop {
-        match gauge.read().map_err(|_| Fallback::Attribute)? {
-            vitals if vitals.threads == 1 => return Ok(vitals),
+        match stat_file.read().map_err(|_| Fallback::Attribute)? {
+            stat if stat.threads == 1 => return Ok(stat),
             _ if since.get_or_insert_with(Instant::now).elapsed() > THREAD_PATIENCE => {
                 return Err(Fallback::Thread);
             }
@@ -66,8 +66,8 @@ impl Checkpoint {
             "the bootstrap left a Fiber running: call oxphp_worker() outside any"
         );
         let mut descriptors = Descriptors::record(servers)?;
-        let gauge = Gauge::open().context("cannot read /proc/self/stat")?;
-        vitals_once_alone(&gauge).map_err(|_| {
+        let stat_file = StatFile::open().context("cannot read /proc/self/stat")?;
+        stat_once_alone(&stat_file).map_err(|_| {
             anyhow!("the bootstrap left a thread running, and a thread cannot be rolled back")
         })?;
         ensure!(
@@ -86,7 +86,7 @@ impl Checkpoint {
         attributes.mask.thread_set_mask()?;
         let memory = memory.context("cannot save this process's memory")?;
         let mut checkpoint = Self {
-            gauge,
+            stat_file,
             attributes,
             descriptors,
             memory,
@@ -145,9 +145,9 @@ impl Checkpoint {
     /// # Safety
     /// As for `restore`. Signals must be blocked.
     unsafe fn put_back(&mut self, mask: &SigSet) -> Result<usize, Fallback> {
-        let vitals = vitals_once_alone(&self.gauge)?;
+        let stat = stat_once_alone(&self.stat_file)?;
         let changes = Changes::noted();
-        let plan = self.memory.plan(vitals, changes)?;
+        let plan = self.memory.plan(stat, changes)?;
         self.attributes.restore(changes, mask)?;
         semaphores::restore()?;
         // SAFETY: the owners of the descriptors are about to vanish, or never to run again.

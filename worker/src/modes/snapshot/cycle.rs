@@ -9,7 +9,7 @@ use shm_proto::restores::Restore;
 use super::checkpoint::Checkpoint;
 use super::process::descriptors;
 use super::randomness::Generators;
-use super::vitals::Gauge;
+use super::stat::StatFile;
 use super::{Fallback, SERVER_DESCRIPTORS, libraries};
 use crate::channel::{self, with_exchange};
 use crate::{lifecycle, os};
@@ -19,10 +19,10 @@ const HEAP_ROOM: usize = 6 << 20;
 
 /// Call it once for each boot, before its first snapshot.
 pub(super) fn prepare_process() -> Result<()> {
-    let gauge = Gauge::open()?;
+    let stat_file = StatFile::open()?;
     let threads_and_descriptors = || {
         (
-            gauge.read().ok().map(|now| now.threads),
+            stat_file.read().ok().map(|now| now.threads),
             descriptors::list().ok(),
         )
     };

@@ -19,7 +19,7 @@ mod presets;
 mod process;
 mod randomness;
 mod serving;
-mod vitals;
+mod stat;
 
 use std::os::fd::RawFd;
 use std::sync::OnceLock;

@@ -27,7 +27,7 @@ pub(crate) fn serve(driver: &Driver, serve_one: impl Fn() -> bool) {
 fn run(driver: &Driver, serve_one: impl Fn() -> bool) -> Result<()> {
     let settings = config::snapshot().ok_or(anyhow!("it is off"))?;
     ensure!(
-        !scheduler::has_tasks(),
+        !scheduler::has_fibers(),
         "the bootstrap left a coroutine running, which every request would resume"
     );
     prepare_process()?;

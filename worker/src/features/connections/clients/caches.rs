@@ -8,14 +8,14 @@ use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{Call, Wrapping};
 use rustc_hash::FxHashSet;
 
-use super::{in_turn, plain, short_name};
-use crate::features::connections::ledger::{self, Trace};
+use super::{plain, short_name, with_access};
+use crate::features::connections::access::{forget, holds};
 use crate::features::connections::link::{Client, Link, class_of, number_for, with_aliases};
-use crate::features::connections::turn::{forget, holds};
-use crate::features::connections::waiting::{Want, take_turn};
+use crate::features::connections::table::{self, Activity};
+use crate::features::connections::waiting::{Want, acquire};
 use crate::features::connections::{contained, guard, is_needed, settle};
 
-/// `Trace::open` is these flags, plus a step for each `multi()` or `pipeline()`.
+/// `Activity::open` is these flags, plus a step for each `multi()` or `pipeline()`.
 const WATCHING: u8 = 1;
 /// One of `RAW_OPENERS` was sent through `rawCommand()`, so phpredis knows nothing of it.
 const RAW_BLOCK: u8 = 2;
@@ -88,9 +88,9 @@ fn memcached(call: &Call) -> Result<()> {
 fn destruct(call: &Call) -> Result<()> {
     if let Some(this) = call.this()
         && let Some(link) = Link::of(this).filter(|&link| holds(link))
-        && let Some(trace) = ledger::with_claim(link, |claim| claim.trace)
-        && trace.open & RAW_BLOCK != 0
-        && trace.handle == ObjectId::of(this)
+        && let Some(activity) = table::with_claim(link, |claim| claim.activity)
+        && activity.open & RAW_BLOCK != 0
+        && activity.handle == ObjectId::of(this)
     {
         this.call_method("close", &[])?;
     }
@@ -119,22 +119,22 @@ fn redis(call: &Call, effect: fn(u8) -> u8, connects: bool) -> Result<()> {
     };
     let has_stream = class_of(this).is_some_and(|class| class.name == "redis");
     let own_stream = || has_stream.then(|| stream(id)).flatten();
-    in_turn(call, Some(this), Want::default(), |turn| {
-        turn.run(Some(this), || {
+    with_access(call, Some(this), Want::default(), |access| {
+        access.run(Some(this), || {
             if DISCONNECTED.with_borrow_mut(|all| !all.is_empty() && all.remove(&id)) && !connects {
                 reconnect(this).inspect_err(|_| note_disconnected(id))?;
             }
             let before = own_stream();
             call.proceed()?;
             if let Some(before) = before.filter(|&before| Some(before) != own_stream()) {
-                disconnect_siblings(turn.link, before);
+                disconnect_siblings(access.link, before);
                 if !connects && own_stream().is_none() {
                     note_disconnected(id);
                 }
             }
             // A failed call that would have closed a block is taken to have left it open.
             let kept = |open| if builtin::is_throwing() { open } else { 0 };
-            turn.note(|trace| trace.open = effect(trace.open).max(kept(trace.open)));
+            access.note(|activity| activity.open = effect(activity.open).max(kept(activity.open)));
             Ok(())
         })
     })
@@ -170,8 +170,8 @@ fn connect(call: &Call, persistent: bool) -> Result<()> {
         return Ok(call.proceed()?);
     }
     // The inner guard claims the new link. This claim is on the old one.
-    let _turn = match take_turn(|| Link::of(this).filter(|_| is_needed()), Want::CALL) {
-        Ok(turn) => turn,
+    let _access = match acquire(|| Link::of(this).filter(|_| is_needed()), Want::CALL) {
+        Ok(access) => access,
         Err(refusal) => return refusal.fail(Client::Redis, call),
     };
     forget(Link::Redis(id.address()));
@@ -216,9 +216,9 @@ fn disconnect_siblings(link: Link, old_stream: usize) {
     }
 }
 
-pub(crate) fn settle(link: Link, trace: Trace) -> Result<()> {
-    let must_close = trace.cut_short || trace.open & RAW_BLOCK != 0;
-    let Some(id) = trace.handle.filter(|_| must_close || trace.open != 0) else {
+pub(crate) fn settle(link: Link, activity: Activity) -> Result<()> {
+    let must_close = activity.cut_short || activity.open & RAW_BLOCK != 0;
+    let Some(id) = activity.handle.filter(|_| must_close || activity.open != 0) else {
         return Ok(());
     };
     // SAFETY: a handle is taken out of its trace when it is freed.
@@ -230,7 +230,7 @@ pub(crate) fn settle(link: Link, trace: Trace) -> Result<()> {
         (_, Some("redis")) if stream(id).is_none() => Ok(()),
         (_, Some("redis" | "rediscluster")) if must_close => call("close"),
         (_, Some("redis" | "rediscluster")) => {
-            if trace.open >= BLOCK {
+            if activity.open >= BLOCK {
                 settle::note_rollback(link);
                 call("discard")?;
             }

@@ -9,11 +9,11 @@ use php_sapi::wrap::{Call, Wrapping};
 use rustc_hash::FxHashMap;
 
 use super::subject;
+use crate::features::connections::access::Access;
 use crate::features::connections::link::{Client, Link};
-use crate::features::connections::turn::Turn;
-use crate::features::connections::waiting::{Want, is_denied, take_turn};
-use crate::features::connections::{guard, ledger, settle};
-use crate::scheduler::{self, TaskId, current};
+use crate::features::connections::waiting::{Want, acquire, is_denied};
+use crate::features::connections::{guard, settle, table};
+use crate::scheduler::{self, FiberId, current};
 
 const CURLOPT_VERBOSE: i64 = 41;
 const CURLOPT_PRIVATE: i64 = 10103;
@@ -29,8 +29,8 @@ const INTRUSION: Want = Want {
 thread_local! {
     /// The multi handle that each easy handle is in.
     static ATTACHED: RefCell<FxHashMap<ObjectId, ObjectId>> = RefCell::default();
-    /// The task in `curl_multi_select()` on each multi handle.
-    static SELECTING: RefCell<FxHashMap<ObjectId, TaskId>> = RefCell::default();
+    /// The fiber in `curl_multi_select()` on each multi handle.
+    static SELECTING: RefCell<FxHashMap<ObjectId, FiberId>> = RefCell::default();
 }
 
 pub(super) fn install(functions: &Wrapping) {
@@ -56,7 +56,7 @@ pub(super) fn install(functions: &Wrapping) {
     guard(functions, "curl_multi_add_handle", add_handle);
     guard(functions, "curl_multi_remove_handle", remove_handle);
     guard(functions, "curl_multi_close", |call| {
-        let _turn = claim(handle(call, 0), Want::CALL)?;
+        let _access = claim(handle(call, 0), Want::CALL)?;
         call.proceed()?;
         handle(call, 0).inspect(|&multi| note_freed(multi));
         Ok(())
@@ -92,25 +92,27 @@ fn handle(call: &Call, index: usize) -> Option<ObjectId> {
 }
 
 /// A select would keep the handle for its whole timeout, so it is made to return.
-fn claim(handle: Option<ObjectId>, want: Want) -> Result<Option<Turn>> {
+fn claim(handle: Option<ObjectId>, want: Want) -> Result<Option<Access>> {
     let selecting = |multi| SELECTING.with_borrow(|all| all.get(&multi).copied());
     let find = || {
-        let selector = handle.and_then(selecting).filter(|&task| task != current());
-        selector.inspect(|&task| scheduler::hurry(task, true));
+        let selector = handle
+            .and_then(selecting)
+            .filter(|&fiber| fiber != current());
+        selector.inspect(|&fiber| scheduler::hurry(fiber, true));
         handle.map(link)
     };
-    take_turn(find, want).or_else(|refusal| refusal.raise(Client::Curl).map(|()| None))
+    acquire(find, want).or_else(|refusal| refusal.raise(Client::Curl).map(|()| None))
 }
 
-/// Whether the running task is inside a call on the multi handle that this one is in.
+/// Whether the running fiber is inside a call on the multi handle that this one is in.
 fn is_in_callback(easy: ObjectId) -> bool {
     let multi = ATTACHED.with_borrow(|attached| attached.get(&easy).copied());
-    let drives = |claim: &mut ledger::Claim| claim.calls > 0 && claim.holder == Some(current());
-    multi.and_then(|multi| ledger::with_claim(link(multi), drives)) == Some(true)
+    let drives = |claim: &mut table::Claim| claim.calls > 0 && claim.holder == Some(current());
+    multi.and_then(|multi| table::with_claim(link(multi), drives)) == Some(true)
 }
 
 fn run(call: &Call, want: Want) -> Result<()> {
-    let _turn = claim(handle(call, 0).filter(|&easy| !is_in_callback(easy)), want)?;
+    let _access = claim(handle(call, 0).filter(|&easy| !is_in_callback(easy)), want)?;
     Ok(call.proceed()?)
 }
 
@@ -131,12 +133,12 @@ fn multi_select(call: &Call) -> Result<()> {
     let Some(multi) = handle(call, 0) else {
         return Ok(call.proceed()?);
     };
-    let _turn = take_turn(|| Some(link(multi)), Want::CALL)
+    let _access = acquire(|| Some(link(multi)), Want::CALL)
         .or_else(|refusal| refusal.raise(Client::Curl).map(|()| None))?;
     let outer = SELECTING.with_borrow_mut(|all| all.insert(multi, current()));
     // Those that wait already look again, and find the select.
-    let waiters = ledger::with_claim(link(multi), |claim| claim.waiters.clone());
-    (waiters.into_iter().flatten()).for_each(|waiter| scheduler::wake(waiter.task));
+    let waiters = table::with_claim(link(multi), |claim| claim.waiters.clone());
+    (waiters.into_iter().flatten()).for_each(|waiter| scheduler::wake(waiter.fiber));
     let result = call.proceed();
     if outer.is_none() {
         SELECTING.with_borrow_mut(|all| all.remove(&multi));
@@ -147,7 +149,7 @@ fn multi_select(call: &Call) -> Result<()> {
 
 fn add_handle(call: &Call) -> Result<()> {
     let (multi, easy) = (handle(call, 0), handle(call, 1));
-    let _turns = (claim(easy, Want::CALL)?, claim(multi, Want::CALL)?);
+    let _accesses = (claim(easy, Want::CALL)?, claim(multi, Want::CALL)?);
     call.proceed()?;
     if let (Some(multi), Some(easy), Some(0)) = (multi, easy, call.result().as_int()) {
         ATTACHED.with_borrow_mut(|attached| attached.insert(easy, multi));
@@ -158,9 +160,9 @@ fn add_handle(call: &Call) -> Result<()> {
 
 fn remove_handle(call: &Call) -> Result<()> {
     let (multi, easy) = (handle(call, 0), handle(call, 1));
-    let turns = (claim(easy, INTRUSION)?, claim(multi, Want::CALL)?);
+    let accesses = (claim(easy, INTRUSION)?, claim(multi, Want::CALL)?);
     call.proceed()?;
-    drop(turns);
+    drop(accesses);
     if let Some(easy) = easy
         && ATTACHED.with_borrow(|attached| attached.get(&easy) == multi.as_ref())
     {

@@ -12,9 +12,9 @@ use php_sapi::connection::ObjectId;
 use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{Call, Proceed, Wrapping};
 
+use super::access::{Access, forget};
 use super::link::{Client, Link, class_of, with_aliases};
-use super::turn::{Turn, forget};
-use super::waiting::{Want, take_turn};
+use super::waiting::{Want, acquire};
 use super::{refusal, settle};
 
 pub(super) fn install(functions: &Wrapping) {
@@ -44,18 +44,18 @@ fn subject(call: &Call, client: Client) -> Option<&Value> {
     call.this().or_else(|| call.argument(0)).filter(is_ours)
 }
 
-/// Runs `body` once it is the task's turn on the object's connection, or else fails the call.
-fn in_turn(
+/// Runs `body` once it is the fiber's turn on the object's connection, or else fails the call.
+fn with_access(
     call: &Call,
     object: Option<&Value>,
     want: Want,
-    body: impl FnOnce(Turn) -> Result<()>,
+    body: impl FnOnce(Access) -> Result<()>,
 ) -> Result<()> {
     let Some((object, class)) = object.and_then(|object| Some((object, class_of(object)?))) else {
         return Ok(call.proceed()?);
     };
-    match take_turn(|| Link::of(object), want) {
-        Ok(Some(turn)) => body(turn),
+    match acquire(|| Link::of(object), want) {
+        Ok(Some(access)) => body(access),
         Ok(None) => Ok(call.proceed()?),
         Err(refusal) => refusal.fail(class.client, call),
     }
@@ -63,22 +63,22 @@ fn in_turn(
 
 /// A call that needs nothing but its turn.
 fn plain(call: &Call, object: Option<&Value>, want: Want) -> Result<()> {
-    in_turn(call, object, want, |turn| {
-        turn.run(object, || Ok(call.proceed()?))
+    with_access(call, object, want, |access| {
+        access.run(object, || Ok(call.proceed()?))
     })
 }
 
 /// A call that may close the object's connection, or give it another.
 fn relink(call: &Call, object: Option<&Value>) -> Result<()> {
-    in_turn(call, object, Want::default(), |turn| {
+    with_access(call, object, Want::default(), |access| {
         let Some((object, id)) = object.and_then(|object| Some((object, ObjectId::of(object)?)))
         else {
             return Ok(());
         };
         // It may park with the new connection half made, which others must not find.
-        let (link, alive) = (turn.link, object.clone());
+        let (link, alive) = (access.link, object.clone());
         let outer = with_aliases(|aliases| aliases.insert(id, link));
-        let result = turn.run(Some(object), || {
+        let result = access.run(Some(object), || {
             settle::before_closing(link)?;
             let result = call.proceed();
             if outer.is_none() {
@@ -100,10 +100,10 @@ fn relink(call: &Call, object: Option<&Value>) -> Result<()> {
 pub(super) fn iterate(object: &Value, proceed: Proceed) -> Result<()> {
     let object = object.clone();
     match (
-        take_turn(|| Link::of(&object), Want::default()),
+        acquire(|| Link::of(&object), Want::default()),
         class_of(&object),
     ) {
-        (Ok(Some(turn)), _) => turn.run(None, proceed),
+        (Ok(Some(access)), _) => access.run(None, proceed),
         (Err(refusal), Some(class)) => refusal::throw(class.client, &refusal.explain()?),
         _ => proceed(),
     }

@@ -7,7 +7,7 @@ use super::{plain, relink, short_name, subject};
 use crate::features::connections::guard;
 use crate::features::connections::link::{Link, MYSQLI};
 use crate::features::connections::refusal::{self, ERROR_NUMBER, SQLSTATE};
-use crate::features::connections::waiting::{Want, take_turn};
+use crate::features::connections::waiting::{Want, acquire};
 
 /// These tell of the connection's last statement.
 const PROPERTIES: [&str; 9] = [
@@ -62,13 +62,13 @@ fn other(call: &Call) -> Result<()> {
 /// It waits on the sockets of several connections, none of which may close meanwhile.
 fn poll(call: &Call) -> Result<()> {
     let lists = (0..2).filter_map(|index| call.argument(index)?.as_array().cloned());
-    let mut turns = Vec::new();
+    let mut accesses = Vec::new();
     for list in Vec::from_iter(lists) {
         for (_, handle) in list.iter() {
-            match take_turn(|| Link::of(handle), Want::default()) {
-                Ok(Some(turn)) => {
-                    turn.run(Some(handle), || Ok(()))?;
-                    turns.push(turn);
+            match acquire(|| Link::of(handle), Want::default()) {
+                Ok(Some(access)) => {
+                    access.run(Some(handle), || Ok(()))?;
+                    accesses.push(access);
                 }
                 Ok(None) => {}
                 Err(refusal) => return refusal.fail(MYSQLI, call),
@@ -95,8 +95,8 @@ pub(crate) fn read(object: &Value, name: &[u8], proceed: Proceed) -> Result<Opti
     if let Some(value) = own_error(Link::of(object), name)? {
         return Ok(Some(value));
     }
-    match take_turn(|| Link::of(object), Want::default()) {
-        Ok(Some(turn)) => turn.run(Some(object), proceed)?,
+    match acquire(|| Link::of(object), Want::default()) {
+        Ok(Some(access)) => access.run(Some(object), proceed)?,
         Ok(None) => proceed()?,
         Err(refusal) => refusal.raise(MYSQLI)?,
     }

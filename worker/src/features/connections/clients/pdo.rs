@@ -5,10 +5,10 @@ use php_sapi::connection;
 use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{Call, Wrapping};
 
-use super::{in_turn, plain, short_name};
-use crate::features::connections::ledger::{self, Loan, Memo};
+use super::{plain, short_name, with_access};
 use crate::features::connections::link::{Link, PDO, class_of};
 use crate::features::connections::refusal::{self, Cause, Refusal, SQLSTATE};
+use crate::features::connections::table::{self, LastResult, PoolStatus};
 use crate::features::connections::waiting::{Want, is_denied};
 use crate::features::connections::{contained, guard};
 use crate::scheduler::current;
@@ -57,12 +57,12 @@ fn is_select(call: &Call) -> bool {
 
 fn run_statement(call: &Call) -> Result<()> {
     let may_insert = !is_select(call);
-    in_turn(call, call.this(), Want::default(), |turn| {
-        turn.run(call.this(), || {
+    with_access(call, call.this(), Want::default(), |access| {
+        access.run(call.this(), || {
             if may_insert {
-                ledger::with_claim(turn.link, |claim| {
-                    claim.trace.may_have_inserted = true;
-                    (claim.members.get_mut(&current())).map(|member| member.memo.take())
+                table::with_claim(access.link, |claim| {
+                    claim.activity.may_have_inserted = true;
+                    (claim.members.get_mut(&current())).map(|member| member.last_result.take())
                 });
             }
             Ok(call.proceed()?)
@@ -73,9 +73,11 @@ fn run_statement(call: &Call) -> Result<()> {
 /// Another coroutine may have had a turn since this one's insert.
 fn last_insert_id(call: &Call) -> Result<()> {
     let kept = link(call).and_then(|link| {
-        let id = ledger::with_claim(link, |claim| match &claim.members.get(&current())?.memo {
-            Some(Memo::InsertId(id)) => Some(id.clone()),
-            _ => None,
+        let id = table::with_claim(link, |claim| {
+            match &claim.members.get(&current())?.last_result {
+                Some(LastResult::InsertId(id)) => Some(id.clone()),
+                _ => None,
+            }
         });
         link.database().zip(id.flatten())
     });
@@ -95,7 +97,7 @@ fn last_insert_id(call: &Call) -> Result<()> {
 /// The link, if the call would have to wait for it.
 fn denied_link(call: &Call) -> Option<Link> {
     let is_returned =
-        |link| ledger::with(|ledger| ledger.loans.get(&link) == Some(&Loan::Returned));
+        |link| table::with(|table| table.loans.get(&link) == Some(&PoolStatus::Returned));
     link(call).filter(|&link| is_denied(link) && !is_returned(link))
 }
 

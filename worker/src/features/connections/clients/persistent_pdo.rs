@@ -7,11 +7,11 @@ use php_sapi::connection::{self, Driver, PersistentSource};
 use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{Call, Wrapping};
 
+use crate::features::connections::access::{forget, holds};
 use crate::features::connections::link::{Link, PDO, number_for};
 use crate::features::connections::refusal::{self, Refusal, log_rarely};
-use crate::features::connections::turn::{forget, holds};
-use crate::features::connections::waiting::{Want, take_turn};
-use crate::features::connections::{guard, ledger};
+use crate::features::connections::waiting::{Want, acquire};
+use crate::features::connections::{guard, table};
 
 const OPTIONS: usize = 3;
 const ATTR_PERSISTENT: i64 = 12;
@@ -47,15 +47,15 @@ fn construct(call: &Call) -> Result<()> {
         return refusal::throw(PDO, message);
     }
     let opening = Link::Opening(number_for(&source.key(source.name.as_deref())));
-    let _opening = match take_turn(|| Some(opening), Want::CALL) {
-        Ok(turn) => turn,
+    let _opening = match acquire(|| Some(opening), Want::CALL) {
+        Ok(access) => access,
         Err(refusal) => return not_built(refusal),
     };
     let mut name = source.name.clone();
     for number in 1.. {
         let address = connection::find_persistent(&source.key(name.as_deref()));
         let link = address.map(|address| Link::Database(Driver::Pdo, address));
-        let is_held = |&link: &Link| ledger::with_claim(link, |_| ()).is_some() && !holds(link);
+        let is_held = |&link: &Link| table::with_claim(link, |_| ()).is_some() && !holds(link);
         match link.filter(is_held) {
             None => return build(call, link, name.filter(|_| number > 1)),
             Some(link) if share(call, link)? => break,
@@ -91,14 +91,14 @@ fn build(call: &Call, existing: Option<Link>, rename: Option<Vec<u8>>) -> Result
         options.set(php_sapi::extension::Key::Index(ATTR_PERSISTENT), name)?;
         call.set_argument(OPTIONS, options)?;
     }
-    match take_turn(|| existing, Want::default()) {
-        Ok(Some(turn)) => turn.run(None, || {
+    match acquire(|| existing, Want::default()) {
+        Ok(Some(access)) => access.run(None, || {
             let result = call.proceed();
             // PDO has found it dead, and will free it with its last handle.
-            if let Link::Database(_, address) = turn.link
+            if let Link::Database(_, address) = access.link
                 && !connection::is_persistent(address)
             {
-                forget(turn.link);
+                forget(access.link);
             }
             Ok(result?)
         })?,
@@ -108,8 +108,8 @@ fn build(call: &Call, existing: Option<Link>, rename: Option<Vec<u8>>) -> Result
     // The builder holds it, so that nobody changes the attributes that it has just set.
     let handle = call.this().unwrap_or(call.result());
     let link = || Link::of(handle).filter(|link| matches!(link, Link::Database(..)));
-    match take_turn(link, Want::default()) {
-        Ok(Some(turn)) => turn.run(Some(handle), || Ok(())),
+    match acquire(link, Want::default()) {
+        Ok(Some(access)) => access.run(Some(handle), || Ok(())),
         _ => Ok(()),
     }
 }

@@ -4,10 +4,10 @@ use php_sapi::connection::{self, Driver};
 use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{Call, Wrapping};
 
-use super::{in_turn, plain, short_name, subject};
+use super::{plain, short_name, subject, with_access};
+use crate::features::connections::access::forget;
 use crate::features::connections::link::{Link, PGSQL, class_of, number_for};
-use crate::features::connections::turn::forget;
-use crate::features::connections::waiting::{Want, take_turn};
+use crate::features::connections::waiting::{Want, acquire};
 use crate::features::connections::{guard, refusal};
 
 /// These may ask the server about a result. No other function of a result needs the connection.
@@ -66,14 +66,14 @@ fn pconnect(call: &Call) -> Result<()> {
     let find = || existing().or(Some(Link::Opening(number_for(&key))));
     // The first to come holds the name until the connection is listed.
     let want = Want {
-        tenure: existing().map_or(Want::CALL, |_| Want::default()).tenure,
+        length: existing().map_or(Want::CALL, |_| Want::default()).length,
         ..Want::default()
     };
-    match take_turn(find, want) {
-        Ok(Some(turn)) => turn.run(None, || {
+    match acquire(find, want) {
+        Ok(Some(access)) => access.run(None, || {
             let result = call.proceed();
-            if matches!(turn.link, Link::Database(..)) && existing() != Some(turn.link) {
-                forget(turn.link);
+            if matches!(access.link, Link::Database(..)) && existing() != Some(access.link) {
+                forget(access.link);
             }
             Ok(result?)
         }),
@@ -86,10 +86,10 @@ fn close(call: &Call) -> Result<()> {
     let target = target(call);
     // With no argument it only gives up the default, which others may still be using.
     let closes = subject(call, PGSQL).is_some();
-    in_turn(call, target.as_ref(), Want::default(), |turn| {
-        turn.run(target.as_ref(), || {
+    with_access(call, target.as_ref(), Want::default(), |access| {
+        access.run(target.as_ref(), || {
             let result = call.proceed();
-            match turn.link {
+            match access.link {
                 Link::Database(_, address) if !closes || connection::is_persistent(address) => {}
                 link => forget(link),
             }

@@ -4,14 +4,14 @@ use php_sapi::connection::{Stream, StreamKind};
 use php_sapi::extension::{Result, Value, check};
 use php_sapi::wrap::{Call, Proceed, Watcher, Wrapping};
 
+use crate::features::connections::access::{Access, forget};
 use crate::features::connections::link::{Link, SOCKET_TAG, stream_of};
 use crate::features::connections::refusal::{self, Refusal};
-use crate::features::connections::turn::{Turn, forget};
-use crate::features::connections::waiting::{Tenure, Want, take_turn};
+use crate::features::connections::waiting::{ClaimLength, Want, acquire};
 use crate::features::connections::{guard, leftovers, settle};
 use crate::scheduler;
 
-/// The values of `Trace::open`: it has written and not read since, or only reads that timed out.
+/// The values of `Activity::open`: it has written and not read since, or only reads that timed out.
 const ASKED: u8 = 1;
 pub(crate) const GAVE_UP: u8 = 2;
 
@@ -65,41 +65,43 @@ pub(super) fn install(functions: &Wrapping) {
     functions.watch("socket", SOCKET_TAG, watcher);
 }
 
-fn claim(stream: Stream, act: Act) -> std::result::Result<Option<Turn>, Refusal> {
+fn claim(stream: Stream, act: Act) -> std::result::Result<Option<Access>, Refusal> {
     let kind = stream.kind();
     if kind == StreamKind::File {
         return Ok(None);
     }
     let converses = kind == StreamKind::Conversation && (act == Act::Read || !stream.is_one_way());
     let want = Want {
-        tenure: if converses {
-            Tenure::Task
+        length: if converses {
+            ClaimLength::Fiber
         } else {
-            Tenure::Call
+            ClaimLength::Call
         },
         reads: act != Act::Write,
         intrudes: false,
         timeout: stream.timeout(),
     };
-    take_turn(|| stream.is_open().then_some(Link::Stream(stream)), want)
+    acquire(|| stream.is_open().then_some(Link::Stream(stream)), want)
 }
 
 /// `acts` says what the function does with its first arguments.
 fn run(call: &Call, acts: &[Act]) -> Result<()> {
-    let mut turns = [None, None];
+    let mut accesses = [None, None];
     for (index, &act) in acts.iter().enumerate() {
         let Some(stream) = call.argument(index).and_then(stream_of) else {
             continue;
         };
         match claim(stream, act) {
-            Ok(turn) => turns[index] = turn.map(|turn| (turn, stream, act, stream.progress())),
+            Ok(access) => {
+                accesses[index] = access.map(|access| (access, stream, act, stream.progress()))
+            }
             Err(refusal) => {
                 refusal.explain()?;
                 return call.set_result(false);
             }
         }
     }
-    for &(_, stream, act, _) in turns.iter().flatten() {
+    for &(_, stream, act, _) in accesses.iter().flatten() {
         match act {
             Act::Write => leftovers::before_write(stream),
             Act::Read if leftovers::forbids_read(stream) => settle::sever(stream),
@@ -107,19 +109,20 @@ fn run(call: &Call, acts: &[Act]) -> Result<()> {
         }
     }
     let result = check().and_then(|()| Ok(call.proceed()?));
-    let cut_short = check().is_err() || turns.iter().any(Option::is_some) && scheduler::is_ending();
-    for (turn, stream, act, progress) in turns.into_iter().flatten() {
+    let cut_short =
+        check().is_err() || accesses.iter().any(Option::is_some) && scheduler::is_ending();
+    for (access, stream, act, progress) in accesses.into_iter().flatten() {
         if !stream.is_open() {
-            forget(turn.link);
+            forget(access.link);
         } else if stream.kind() == StreamKind::Conversation {
             match act {
                 Act::Write if !stream.is_one_way() => {
-                    turn.note(|trace| (trace.open, trace.has_written) = (ASKED, true));
+                    access.note(|activity| (activity.open, activity.has_written) = (ASKED, true));
                 }
-                Act::Read if cut_short => turn.note(|trace| trace.open = GAVE_UP),
+                Act::Read if cut_short => access.note(|activity| activity.open = GAVE_UP),
                 Act::Read => {
                     let got_data = stream.progress() != progress || has_data(call.result());
-                    note_read(&turn, stream, got_data);
+                    note_read(&access, stream, got_data);
                 }
                 _ => {}
             }
@@ -135,16 +138,16 @@ fn has_data(result: &Value) -> bool {
 }
 
 /// A read that does not wait, and finds nothing, leaves the reply as outstanding as it was.
-fn note_read(turn: &Turn, stream: Stream, got_data: bool) {
+fn note_read(access: &Access, stream: Stream, got_data: bool) {
     stream.note_read(got_data);
     if got_data {
         leftovers::forget(stream);
     }
-    turn.note(|trace| {
-        if trace.open != 0 && stream.has_timed_out() {
-            trace.open = GAVE_UP;
+    access.note(|activity| {
+        if activity.open != 0 && stream.has_timed_out() {
+            activity.open = GAVE_UP;
         } else if got_data {
-            trace.open = 0;
+            activity.open = 0;
         }
     });
 }

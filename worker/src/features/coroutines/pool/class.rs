@@ -5,7 +5,7 @@ use std::slice::from_ref;
 use php_sapi::extension::{Array, Call, Class, Declarations, Result, VALUE_ERROR, Value};
 
 use super::drivers::{self, Step};
-use super::{Places, Pool, Stock, loans, transaction};
+use super::{Places, Pool, PoolState, loans, transaction};
 use crate::features::coroutines::channel;
 use crate::features::coroutines::events::{self, Event};
 
@@ -13,7 +13,7 @@ static POOL: Class = Class::named(r"OxPHP\Coroutine\ConnectionPool");
 static INTERFACE: Class = Class::named(r"OxPHP\Coroutine\ConnectionPoolInterface");
 
 fn this(call: &Call) -> Result<Pool<'_>> {
-    call.state::<Stock>().map(|_| Pool::of(call.this()))
+    call.state::<PoolState>().map(|_| Pool::of(call.this()))
 }
 
 fn at_least(least: usize, name: &str, number: i64) -> Result<usize> {
@@ -24,7 +24,7 @@ fn at_least(least: usize, name: &str, number: i64) -> Result<usize> {
 fn construct(call: &Call) -> Result<()> {
     let total = at_least(1, "max_size", call.arg(0))?;
     let size = at_least(0, "default_fill", call.arg::<Option<i64>>(1).unwrap_or(0))?;
-    call.construct(Stock {
+    call.construct(PoolState {
         places: Places::new(total),
         idle: Default::default(),
         lent: Default::default(),
@@ -35,7 +35,7 @@ fn construct(call: &Call) -> Result<()> {
     }
     let object = call.this().clone();
     events::listen(Event::WorkerStart, move || match Pool::of(&object) {
-        pool if pool.stock.closed.get() => Ok(()),
+        pool if pool.state.closed.get() => Ok(()),
         pool => pool.fill(size),
     });
     Ok(())
@@ -58,7 +58,7 @@ fn put(call: &Call) -> Result<()> {
 
 fn stats(call: &Call) -> Result<Array> {
     let pool = this(call)?;
-    let Stock { places, lent, .. } = pool.stock;
+    let PoolState { places, lent, .. } = pool.state;
     let mut stats = channel::stats(places.waiting.len(), 0, pool.idle_count())?;
     stats.set("lent_num", lent.get() as i64)?;
     stats.set("max_size", places.total as i64)?;
@@ -85,7 +85,7 @@ pub(super) fn declare(api: &Declarations) {
         .method("length(): int", |call| Ok(this(call)?.idle_count() as i64))
         .method("isEmpty(): bool", |call| Ok(this(call)?.idle_count() == 0))
         .method("isFull(): bool", |call| {
-            this(call).map(|pool| pool.idle_count() == pool.stock.places.total)
+            this(call).map(|pool| pool.idle_count() == pool.state.places.total)
         })
         .method("stats(): array", stats)
         .method("close(): bool", |call| this(call)?.close().map(|()| true))

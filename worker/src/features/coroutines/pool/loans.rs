@@ -7,13 +7,13 @@ use php_sapi::extension::{LOGIC_EXCEPTION, Result, Value, call_site};
 use php_sapi::guard::{self, Ending};
 use shm_proto::notice::{Level, log_text};
 
-use super::{Pool, Slot, drivers};
+use super::{Pool, Pooled, drivers};
 
-use crate::scheduler::{self, TaskId, current};
+use crate::scheduler::{self, FiberId, current};
 use crate::{channel, config};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum LoanState {
     Lent,
     /// To a transaction, which alone returns it.
     Pinned,
@@ -26,45 +26,45 @@ enum Standing {
 
 struct Loan {
     pool: Value,
-    slot: Slot,
-    standing: Standing,
-    borrower: TaskId,
-    scope: TaskId,
+    pooled: Pooled,
+    state: LoanState,
+    borrower: FiberId,
+    scope: FiberId,
     site: (Value, u32),
 }
 
 impl Loan {
     /// Whether it shows in `lent_num`.
     fn counts(&self) -> bool {
-        self.slot.place.is_some() && self.standing != Standing::Abandoned
+        self.pooled.place.is_some() && self.state != LoanState::Abandoned
     }
 
-    fn is_of(&self, pool: Pool, borrower: TaskId, standing: Standing) -> bool {
-        self.borrower == borrower && self.standing == standing && self.pool.is_same(pool.object)
+    fn is_of(&self, pool: Pool, borrower: FiberId, state: LoanState) -> bool {
+        self.borrower == borrower && self.state == state && self.pool.is_same(pool.object)
     }
 }
 
-type Key = (TaskId, u64);
+type Key = (FiberId, u64);
 
 thread_local! {
     static LOANS: RefCell<BTreeMap<Key, Loan>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// The running tree. A classic request has many trees, and holds their loans itself.
-fn holder() -> TaskId {
-    match !config::is_resident() && scheduler::scope() == TaskId::OUTER && channel::is_in_request()
+fn holder() -> FiberId {
+    match !config::is_resident() && scheduler::scope() == FiberId::OUTER && channel::is_in_request()
     {
-        true => TaskId::OUTER,
+        true => FiberId::OUTER,
         false => scheduler::root(),
     }
 }
 
-fn keys_of(holder: TaskId) -> std::ops::RangeInclusive<Key> {
+fn keys_of(holder: FiberId) -> std::ops::RangeInclusive<Key> {
     (holder, 0)..=(holder, u64::MAX)
 }
 
-fn insert(holder: TaskId, loan: Loan) {
-    let lent = &Pool::of(&loan.pool).stock.lent;
+fn insert(holder: FiberId, loan: Loan) {
+    let lent = &Pool::of(&loan.pool).state.lent;
     lent.set(lent.get() + usize::from(loan.counts()));
     LOANS.with_borrow_mut(|loans| {
         let last = loans.range(keys_of(holder)).next_back();
@@ -73,30 +73,30 @@ fn insert(holder: TaskId, loan: Loan) {
 }
 
 /// Takes out the holder's latest loan that is `wanted`.
-fn take(holder: TaskId, wanted: impl Fn(&Loan) -> bool) -> Option<Loan> {
+fn take(holder: FiberId, wanted: impl Fn(&Loan) -> bool) -> Option<Loan> {
     let loan = LOANS.with_borrow_mut(|loans| {
         let (&key, _) = (loans.range(keys_of(holder))).rfind(|(_, loan)| wanted(loan))?;
         loans.remove(&key)
     })?;
-    let lent = &Pool::of(&loan.pool).stock.lent;
+    let lent = &Pool::of(&loan.pool).state.lent;
     lent.set(lent.get() - usize::from(loan.counts()));
     Some(loan)
 }
 
 /// The holder, borrower and standing of a loan that is `wanted`. It is mostly one of this tree's.
-fn find(wanted: impl Fn(&Loan) -> bool) -> Option<(TaskId, TaskId, Standing)> {
+fn find(wanted: impl Fn(&Loan) -> bool) -> Option<(FiberId, FiberId, LoanState)> {
     let own = keys_of(holder());
     LOANS.with_borrow(|loans| {
         let (key, loan) = (loans.range(own).rev().chain(loans)).find(|(_, loan)| wanted(loan))?;
-        Some((key.0, loan.borrower, loan.standing))
+        Some((key.0, loan.borrower, loan.state))
     })
 }
 
-fn record(pool: Pool, slot: Slot, standing: Standing) {
+fn record(pool: Pool, pooled: Pooled, state: LoanState) {
     let loan = Loan {
         pool: pool.object.clone(),
-        slot,
-        standing,
+        pooled,
+        state,
         borrower: current(),
         scope: scheduler::scope(),
         site: call_site(),
@@ -104,19 +104,19 @@ fn record(pool: Pool, slot: Slot, standing: Standing) {
     insert(holder(), loan);
 }
 
-pub(super) fn lend(pool: Pool, slot: Slot, pinned: bool) -> Value {
-    let connection = slot.connection.clone();
-    let standing = if pinned {
-        Standing::Pinned
+pub(super) fn lend(pool: Pool, pooled: Pooled, pinned: bool) -> Value {
+    let connection = pooled.connection.clone();
+    let state = if pinned {
+        LoanState::Pinned
     } else {
-        Standing::Lent
+        LoanState::Lent
     };
-    record(pool, slot, standing);
+    record(pool, pooled, state);
     connection
 }
 
-pub(super) fn abandon(pool: Pool, slot: Slot) {
-    record(pool, slot, Standing::Abandoned);
+pub(super) fn abandon(pool: Pool, pooled: Pooled) {
+    record(pool, pooled, LoanState::Abandoned);
 }
 
 /// The running coroutine's pinned connection, whose loan goes on.
@@ -124,15 +124,15 @@ pub(super) fn pinned(pool: Pool) -> Option<Value> {
     let own = keys_of(holder());
     LOANS.with_borrow(|loans| {
         let mut own = loans.range(own).map(|(_, loan)| loan);
-        let loan = own.rfind(|loan| loan.is_of(pool, current(), Standing::Pinned))?;
-        Some(loan.slot.connection.clone())
+        let loan = own.rfind(|loan| loan.is_of(pool, current(), LoanState::Pinned))?;
+        Some(loan.pooled.connection.clone())
     })
 }
 
 /// Ends the loan of the running coroutine's pinned connection.
-pub(super) fn unpin(pool: Pool) -> Option<Slot> {
-    let is_pinned = |loan: &Loan| loan.is_of(pool, current(), Standing::Pinned);
-    take(holder(), is_pinned).map(|loan| loan.slot)
+pub(super) fn unpin(pool: Pool) -> Option<Pooled> {
+    let is_pinned = |loan: &Loan| loan.is_of(pool, current(), LoanState::Pinned);
+    take(holder(), is_pinned).map(|loan| loan.pooled)
 }
 
 fn refuse() -> Result<()> {
@@ -145,38 +145,38 @@ pub(super) fn put(pool: Pool, connection: &Value) -> Result<()> {
     let (id, scope) = (current(), scheduler::scope());
     let is_it = |loan: &Loan| {
         loan.pool.is_same(pool.object)
-            && loan.slot.connection.is_same(connection)
-            && loan.standing != Standing::Abandoned
+            && loan.pooled.connection.is_same(connection)
+            && loan.state != LoanState::Abandoned
     };
     // A coroutine may return what another of its request has borrowed.
     let handed_over = |loan: &Loan| {
-        [scope, TaskId::OUTER].contains(&loan.scope) && loan.slot.returned_by != Some(id)
+        [scope, FiberId::OUTER].contains(&loan.scope) && loan.pooled.returned_by != Some(id)
     };
     let found = find(|loan| is_it(loan) && (loan.borrower == id || handed_over(loan)));
-    let Some((holder, borrower, standing)) = found else {
+    let Some((holder, borrower, state)) = found else {
         return refuse();
     };
-    let place = match standing {
-        Standing::Pinned => return Ok(()),
+    let place = match state {
+        LoanState::Pinned => return Ok(()),
         // So it was another one that broke.
-        Standing::WrittenOff => match mark_broken(pool, holder, borrower) {
+        LoanState::WrittenOff => match mark_broken(pool, holder, borrower) {
             None => return refuse(),
             place => place,
         },
         _ => None,
     };
-    let is_found = |loan: &Loan| is_it(loan) && loan.is_of(pool, borrower, standing);
-    let mut slot = take(holder, is_found).expect("it has been found").slot;
-    slot.place = place.unwrap_or(slot.place);
-    pool.receive(slot)?;
+    let is_found = |loan: &Loan| is_it(loan) && loan.is_of(pool, borrower, state);
+    let mut pooled = take(holder, is_found).expect("it has been found").pooled;
+    pooled.place = place.unwrap_or(pooled.place);
+    pool.receive(pooled)?;
     close_written_off(pool, holder, borrower)
 }
 
 /// Writes off the borrower's latest loan, and returns its place.
-fn mark_broken(pool: Pool, holder: TaskId, borrower: TaskId) -> Option<Option<super::Place>> {
-    let mut loan = take(holder, |loan| loan.is_of(pool, borrower, Standing::Lent))?;
-    let place = loan.slot.place.take();
-    loan.standing = Standing::WrittenOff;
+fn mark_broken(pool: Pool, holder: FiberId, borrower: FiberId) -> Option<Option<super::Place>> {
+    let mut loan = take(holder, |loan| loan.is_of(pool, borrower, LoanState::Lent))?;
+    let place = loan.pooled.place.take();
+    loan.state = LoanState::WrittenOff;
     insert(holder, loan);
     Some(place)
 }
@@ -186,7 +186,7 @@ pub(super) fn write_off(pool: Pool) -> Result<()> {
     let holder = holder();
     let borrower = LOANS.with_borrow(|loans| {
         (loans.range(keys_of(holder)).map(|(_, loan)| loan))
-            .filter(|loan| loan.is_of(pool, loan.borrower, Standing::Lent))
+            .filter(|loan| loan.is_of(pool, loan.borrower, LoanState::Lent))
             .map(|loan| loan.borrower)
             .max_by_key(|&borrower| borrower == current())
     });
@@ -197,29 +197,29 @@ pub(super) fn write_off(pool: Pool) -> Result<()> {
     close_written_off(pool, holder, borrower)
 }
 
-fn close_written_off(pool: Pool, holder: TaskId, borrower: TaskId) -> Result<()> {
-    let has = |standing| {
+fn close_written_off(pool: Pool, holder: FiberId, borrower: FiberId) -> Result<()> {
+    let has = |state| {
         LOANS.with_borrow(|loans| {
-            (loans.range(keys_of(holder))).any(|(_, loan)| loan.is_of(pool, borrower, standing))
+            (loans.range(keys_of(holder))).any(|(_, loan)| loan.is_of(pool, borrower, state))
         })
     };
-    while has(Standing::WrittenOff) && !has(Standing::Lent) {
-        let is_broken = |loan: &Loan| loan.is_of(pool, borrower, Standing::WrittenOff);
-        let slot = take(holder, is_broken).expect("it has been found").slot;
-        pool.discard(pool.handle(slot, drivers::end_open_transaction)?.0)?;
+    while has(LoanState::WrittenOff) && !has(LoanState::Lent) {
+        let is_broken = |loan: &Loan| loan.is_of(pool, borrower, LoanState::WrittenOff);
+        let pooled = take(holder, is_broken).expect("it has been found").pooled;
+        pool.discard(pool.handle(pooled, drivers::end_open_transaction)?.0)?;
     }
     Ok(())
 }
 
-pub(crate) fn has_loans(holder: TaskId) -> bool {
+pub(crate) fn has_loans(holder: FiberId) -> bool {
     LOANS.with_borrow(|loans| loans.range(keys_of(holder)).next().is_some())
 }
 
 /// Closes what a tree or a classic request has not returned. No failure skips a later step.
-pub(crate) fn reclaim(holder: TaskId) -> Ending {
+pub(crate) fn reclaim(holder: FiberId) -> Ending {
     let mut worst = Ending::Returned;
     while let Some(loan) = take(holder, |_| true) {
-        if loan.standing == Standing::Lent {
+        if loan.state == LoanState::Lent {
             let (file, line) = &loan.site;
             let file = log_text(file.as_bytes().unwrap_or_default());
             let message = format!(
@@ -227,7 +227,7 @@ pub(crate) fn reclaim(holder: TaskId) -> Ending {
             );
             channel::log(Level::Warn, message);
         }
-        let (pool, connection) = (Pool::of(&loan.pool), &loan.slot.connection);
+        let (pool, connection) = (Pool::of(&loan.pool), &loan.pooled.connection);
         worst = worst.max(guard::run(|| _ = drivers::end_open_transaction(connection)));
         worst = worst.max(guard::run(|| _ = pool.close_connection(connection)));
         worst = worst.max(guard::run(move || drop(loan)));

@@ -16,14 +16,14 @@ static MANAGER: Class = Class::named(r"OxPHP\Coroutine\ChannelManager");
 static NOT_FOUND: Class = Class::named(r"OxPHP\Coroutine\ChannelNotFoundException");
 static BAD_METHOD_CALL: Class = Class::named("BadMethodCallException");
 
-struct Manager {
+struct ChannelManager {
     /// By their names in lower case.
     pools: RefCell<BTreeMap<Vec<u8>, Value>>,
     default: RefCell<Vec<u8>>,
     built_before_serving: bool,
 }
 
-impl State for Manager {
+impl State for ChannelManager {
     fn trace(&self, tracer: &mut Tracer) {
         if let Ok(pools) = self.pools.try_borrow() {
             pools.values().for_each(|pool| tracer.visit(pool));
@@ -31,7 +31,7 @@ impl State for Manager {
     }
 }
 
-impl Manager {
+impl ChannelManager {
     fn find(&self, name: &[u8]) -> Option<Value> {
         self.pools.borrow().get(&name.to_ascii_lowercase()).cloned()
     }
@@ -60,12 +60,12 @@ impl Manager {
     }
 }
 
-fn this(call: &Call) -> Result<&Manager> {
+fn this(call: &Call) -> Result<&ChannelManager> {
     call.state()
 }
 
 fn construct(call: &Call) -> Result<()> {
-    call.construct(Manager {
+    call.construct(ChannelManager {
         pools: RefCell::default(),
         default: RefCell::new(call.arg::<&[u8]>(1).to_vec()),
         built_before_serving: events::is_ahead(Event::WorkerStart),

@@ -20,31 +20,32 @@ use shm_proto::notice::Level;
 use super::limit;
 use crate::channel::log_exception;
 use crate::features::connections;
-use crate::scheduler::{self, Outcome, TaskId, Wait, current};
+use crate::scheduler::{self, FiberId, Outcome, Wait, current};
 pub(super) use loans::{has_loans, reclaim};
 use places::{Place, Places};
 pub(super) use transaction::{end_manager, has_manager};
 
 /// A connection of a pool, wherever it is.
-struct Slot {
+struct Pooled {
     connection: Value,
     /// `None` if it was opened outside any coroutine, and is closed after one use.
     place: Option<Place>,
     /// Who put it back last, and so cannot be returning the next borrower's loan.
-    returned_by: Option<TaskId>,
+    returned_by: Option<FiberId>,
 }
 
-struct Stock {
+struct PoolState {
     places: Rc<Places>,
-    idle: RefCell<VecDeque<Slot>>,
+    idle: RefCell<VecDeque<Pooled>>,
     lent: Cell<usize>,
     closed: Cell<bool>,
 }
 
-impl State for Stock {
+impl State for PoolState {
     fn trace(&self, tracer: &mut Tracer) {
         if let Ok(idle) = self.idle.try_borrow() {
-            idle.iter().for_each(|slot| tracer.visit(&slot.connection));
+            idle.iter()
+                .for_each(|pooled| tracer.visit(&pooled.connection));
         }
     }
 }
@@ -52,23 +53,23 @@ impl State for Stock {
 #[derive(Clone, Copy)]
 struct Pool<'a> {
     object: &'a Value,
-    stock: &'a Stock,
+    state: &'a PoolState,
 }
 
 impl<'a> Pool<'a> {
     fn of(object: &'a Value) -> Self {
-        let stock = object.state().expect("a pool that has been constructed");
-        Self { object, stock }
+        let state = object.state().expect("a pool that has been constructed");
+        Self { object, state }
     }
 
     fn idle_count(self) -> usize {
-        self.stock.idle.borrow().len()
+        self.state.idle.borrow().len()
     }
 
-    fn take_idle(self) -> Option<Slot> {
-        let slot = self.stock.idle.borrow_mut().pop_front()?;
-        connections::lend(&slot.connection);
-        Some(slot)
+    fn take_idle(self) -> Option<Pooled> {
+        let pooled = self.state.idle.borrow_mut().pop_front()?;
+        connections::lend(&pooled.connection);
+        Some(pooled)
     }
 
     /// Calls one of the subclass's methods.
@@ -77,30 +78,34 @@ impl<'a> Pool<'a> {
     }
 
     fn require_open(self) -> Result<()> {
-        match self.stock.closed.get() {
+        match self.state.closed.get() {
             true => Err(RUNTIME_EXCEPTION.throw("The connection pool is closed")),
             false => Ok(()),
         }
     }
 
     /// `step` fails only when the script is ending. Its request then closes the connection.
-    fn handle<T>(self, slot: Slot, step: impl FnOnce(&Value) -> Result<T>) -> Result<(Slot, T)> {
-        match step(&slot.connection) {
-            Ok(result) => Ok((slot, result)),
+    fn handle<T>(
+        self,
+        pooled: Pooled,
+        step: impl FnOnce(&Value) -> Result<T>,
+    ) -> Result<(Pooled, T)> {
+        match step(&pooled.connection) {
+            Ok(result) => Ok((pooled, result)),
             Err(stop) => {
-                loans::abandon(self, slot);
+                loans::abandon(self, pooled);
                 Err(stop)
             }
         }
     }
 
-    fn open(self, place: Option<Place>) -> Result<Slot> {
+    fn open(self, place: Option<Place>) -> Result<Pooled> {
         let connection = self.object.call_method("createConnection", &[])?;
         if connection.is_null() {
             return Err(RUNTIME_EXCEPTION.throw("createConnection() has returned null"));
         }
         connections::lend(&connection);
-        Ok(Slot {
+        Ok(Pooled {
             connection,
             place,
             returned_by: None,
@@ -120,28 +125,28 @@ impl<'a> Pool<'a> {
     }
 
     /// Returns the place, which is freed when that is dropped.
-    fn discard(self, slot: Slot) -> Result<Option<Place>> {
-        let (slot, ()) = self.handle(slot, |connection| self.close_connection(connection))?;
-        drop(slot.connection);
-        check().map(|()| slot.place)
+    fn discard(self, pooled: Pooled) -> Result<Option<Place>> {
+        let (pooled, ()) = self.handle(pooled, |connection| self.close_connection(connection))?;
+        drop(pooled.connection);
+        check().map(|()| pooled.place)
     }
 
-    fn shelve(self, slot: Slot) -> Result<()> {
+    fn keep_idle(self, pooled: Pooled) -> Result<()> {
         // First, since it may wait, and the pool be closed meanwhile.
-        connections::take_back(&slot.connection);
-        if self.stock.closed.get() {
-            connections::lend(&slot.connection);
-            return self.discard(slot).map(drop);
+        connections::take_back(&pooled.connection);
+        if self.state.closed.get() {
+            connections::lend(&pooled.connection);
+            return self.discard(pooled).map(drop);
         }
-        self.stock.idle.borrow_mut().push_back(slot);
-        self.stock.places.waiting.advance();
+        self.state.idle.borrow_mut().push_back(pooled);
+        self.state.places.waiting.advance();
         Ok(())
     }
 
     fn wait_for_turn(self, timeout: f64) -> Result<()> {
         let wait = Wait::admitting(limit(timeout));
-        let places = &self.stock.places;
-        let available = || match self.stock.closed.get() {
+        let places = &self.state.places;
+        let available = || match self.state.closed.get() {
             true => usize::MAX,
             false => self.idle_count() + places.free(),
         };
@@ -157,35 +162,36 @@ impl<'a> Pool<'a> {
     }
 
     /// A connection that is fit to lend.
-    fn provide(self, timeout: f64) -> Result<Slot> {
+    fn provide(self, timeout: f64) -> Result<Pooled> {
         self.require_open()?;
-        if current() == TaskId::OUTER {
+        if current() == FiberId::OUTER {
             return self.open(None);
         }
         self.wait_for_turn(timeout)?;
-        let Some(slot) = self.take_idle() else {
-            return self.open(self.stock.places.take());
+        let Some(pooled) = self.take_idle() else {
+            return self.open(self.state.places.take());
         };
-        match self.handle(slot, |connection| self.is_usable(connection))? {
-            (slot, true) => Ok(slot),
-            (slot, false) => self.open(self.discard(slot)?),
+        match self.handle(pooled, |connection| self.is_usable(connection))? {
+            (pooled, true) => Ok(pooled),
+            (pooled, false) => self.open(self.discard(pooled)?),
         }
     }
 
     /// For a connection whose loan has ended.
-    fn receive(self, slot: Slot) -> Result<()> {
-        let keep = slot.place.is_some() && current() != TaskId::OUTER && !self.stock.closed.get();
-        let (mut slot, usable) = self.handle(slot, |connection| {
+    fn receive(self, pooled: Pooled) -> Result<()> {
+        let keep =
+            pooled.place.is_some() && current() != FiberId::OUTER && !self.state.closed.get();
+        let (mut pooled, usable) = self.handle(pooled, |connection| {
             Ok(drivers::end_open_transaction(connection)? && keep && self.is_usable(connection)?)
         })?;
         if usable {
-            slot.returned_by = Some(current());
-            return self.shelve(slot);
+            pooled.returned_by = Some(current());
+            return self.keep_idle(pooled);
         }
-        let place = self.discard(slot)?;
-        if keep && !self.stock.closed.get() {
+        let place = self.discard(pooled)?;
+        if keep && !self.state.closed.get() {
             // The caller's work is done, so a database that has gone is the next borrower's error.
-            (self.open(place).and_then(|slot| self.shelve(slot))).or_else(|stop| {
+            (self.open(place).and_then(|pooled| self.keep_idle(pooled))).or_else(|stop| {
                 log_exception(Level::Warn, "Cannot replace a pooled connection:", stop)
             })?;
         }
@@ -194,20 +200,20 @@ impl<'a> Pool<'a> {
 
     fn fill(self, size: usize) -> Result<()> {
         self.require_open()?;
-        while self.idle_count() < size && !self.stock.closed.get() {
-            let Some(place) = self.stock.places.take() else {
+        while self.idle_count() < size && !self.state.closed.get() {
+            let Some(place) = self.state.places.take() else {
                 break;
             };
-            self.shelve(self.open(Some(place))?)?;
+            self.keep_idle(self.open(Some(place))?)?;
         }
         Ok(())
     }
 
     fn close(self) -> Result<()> {
-        self.stock.closed.set(true);
-        self.stock.places.waiting.advance();
-        while let Some(slot) = self.take_idle() {
-            self.discard(slot)?;
+        self.state.closed.set(true);
+        self.state.places.waiting.advance();
+        while let Some(pooled) = self.take_idle() {
+            self.discard(pooled)?;
         }
         Ok(())
     }

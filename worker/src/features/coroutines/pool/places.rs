@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::scheduler::Line;
+use crate::scheduler::WaitQueue;
 
 pub(super) struct Places {
     pub(super) total: usize,
     taken: Cell<usize>,
     /// For a free place or an idle connection.
-    pub(super) waiting: Line,
+    pub(super) waiting: WaitQueue,
 }
 
 /// Dropping it frees the place, so no error can lose one.
@@ -20,7 +20,7 @@ impl Places {
         Rc::new(Self {
             total,
             taken: Cell::new(0),
-            waiting: Line::default(),
+            waiting: WaitQueue::default(),
         })
     }
 

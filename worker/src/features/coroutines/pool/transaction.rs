@@ -11,14 +11,14 @@ use shm_proto::notice::Level;
 use super::{Pool, loans};
 use crate::channel::log_exception;
 use crate::features::coroutines::context::{self, TRANSACTION_KEY};
-use crate::scheduler::{TaskId, current};
+use crate::scheduler::{FiberId, current};
 
 static MANAGER: Class = Class::named(r"OxPHP\Coroutine\ConnectManager");
 
 /// The state of the PHP object.
-struct Owner(TaskId);
+struct OwnerFiber(FiberId);
 
-impl State for Owner {}
+impl State for OwnerFiber {}
 
 /// A pool that a transaction has used.
 struct Pin {
@@ -26,7 +26,7 @@ struct Pin {
     broken: bool,
 }
 
-struct Manager {
+struct ConnectManager {
     object: Value,
     /// In order of first use. `None` outside a transaction.
     pins: Option<Vec<Pin>>,
@@ -34,11 +34,11 @@ struct Manager {
 
 thread_local! {
     /// Apart from the stores, so that a script which empties its store keeps its transaction.
-    static MANAGERS: RefCell<BTreeMap<TaskId, Manager>> = const { RefCell::new(BTreeMap::new()) };
+    static MANAGERS: RefCell<BTreeMap<FiberId, ConnectManager>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// `None` unless that coroutine is in a transaction.
-fn with_pins<T>(id: TaskId, action: impl FnOnce(&mut Vec<Pin>) -> T) -> Option<T> {
+fn with_pins<T>(id: FiberId, action: impl FnOnce(&mut Vec<Pin>) -> T) -> Option<T> {
     MANAGERS.with_borrow_mut(|all| all.get_mut(&id)?.pins.as_mut().map(action))
 }
 
@@ -49,12 +49,12 @@ pub(super) fn pop(pool: Pool, timeout: f64) -> Option<Result<Value>> {
 }
 
 fn pin(pool: Pool, timeout: f64) -> Result<Value> {
-    let slot = pool.provide(timeout)?;
-    let (slot, refusal) = pool.handle(slot, |connection| {
+    let pooled = pool.provide(timeout)?;
+    let (pooled, refusal) = pool.handle(pooled, |connection| {
         Ok(caught(pool.apply("beginTransaction", connection))?.err())
     })?;
     if let Some(exception) = refusal {
-        pool.discard(slot)?;
+        pool.discard(pooled)?;
         return Err(exception.throw());
     }
     let pinned = with_pins(current(), |pins| {
@@ -63,7 +63,7 @@ fn pin(pool: Pool, timeout: f64) -> Result<Value> {
             broken: false,
         });
     });
-    Ok(loans::lend(pool, slot, pinned.is_some()))
+    Ok(loans::lend(pool, pooled, pinned.is_some()))
 }
 
 /// `put(null)`. Returns whether this coroutine has pinned a connection of the pool.
@@ -78,10 +78,10 @@ pub(super) fn mark_broken(pool: Pool) -> bool {
 /// Returns the exception of a failure.
 fn end_on(pin: &Pin, commit: bool) -> Result<Option<Value>> {
     let pool = Pool::of(&pin.pool);
-    let Some(slot) = loans::unpin(pool) else {
+    let Some(pooled) = loans::unpin(pool) else {
         return Ok(None);
     };
-    let (slot, failure) = pool.handle(slot, |connection| {
+    let (pooled, failure) = pool.handle(pooled, |connection| {
         let attempt = |method| caught(pool.apply(method, connection)).map(|it| it.err());
         let failure = match commit {
             false => return attempt("rollBackTransaction"),
@@ -97,8 +97,8 @@ fn end_on(pin: &Pin, commit: bool) -> Result<Option<Value>> {
         Ok(failure)
     })?;
     match failure.is_some() || pin.broken {
-        true => pool.discard(slot).map(drop)?,
-        false => pool.receive(slot)?,
+        true => pool.discard(pooled).map(drop)?,
+        false => pool.receive(pooled)?,
     }
     Ok(failure)
 }
@@ -117,13 +117,13 @@ fn end(commit: bool) -> Result<()> {
     first_failure.map_or(Ok(()), |exception| Err(exception.throw()))
 }
 
-pub(crate) fn has_manager(id: TaskId) -> bool {
+pub(crate) fn has_manager(id: FiberId) -> bool {
     MANAGERS.with_borrow(|all| all.contains_key(&id))
 }
 
 /// Rolls back a transaction that `id` has left open. For any but the running coroutine, the end
 /// of its loans does that.
-pub(crate) fn end_manager(id: TaskId) {
+pub(crate) fn end_manager(id: FiberId) {
     if id == current() && has_manager(id) {
         let what = "Cannot roll back the transaction of a coroutine that has ended:";
         let _ = end(false).or_else(|stop| log_exception(Level::Warn, what, stop));
@@ -139,16 +139,16 @@ fn factory() -> Result<Value> {
     let id = current();
     let object = match MANAGERS.with_borrow(|all| Some(all.get(&id)?.object.clone())) {
         Some(object) => object,
-        None => MANAGER.instance(Owner(id))?,
+        None => MANAGER.instance(OwnerFiber(id))?,
     };
     context::set_own(TRANSACTION_KEY, &object)?;
     enlist(&object, |_| ());
     Ok(object)
 }
 
-fn enlist<T>(object: &Value, action: impl FnOnce(&mut Manager) -> T) -> T {
+fn enlist<T>(object: &Value, action: impl FnOnce(&mut ConnectManager) -> T) -> T {
     MANAGERS.with_borrow_mut(|all| {
-        action(all.entry(current()).or_insert_with(|| Manager {
+        action(all.entry(current()).or_insert_with(|| ConnectManager {
             object: object.clone(),
             pins: None,
         }))
@@ -156,7 +156,7 @@ fn enlist<T>(object: &Value, action: impl FnOnce(&mut Manager) -> T) -> T {
 }
 
 fn require_owner(call: &Call) -> Result<()> {
-    match call.state::<Owner>()?.0 == current() {
+    match call.state::<OwnerFiber>()?.0 == current() {
         true => Ok(()),
         false => Err(LOGIC_EXCEPTION.throw(
             "This ConnectManager belongs to another coroutine; call ConnectManager::factory()",
@@ -185,7 +185,7 @@ pub(super) fn declare(api: &Declarations) {
             require_owner(call).and_then(|()| end(false))
         })
         .method("inTransaction(): bool", |call| {
-            Ok(with_pins(call.state::<Owner>()?.0, |_| ()).is_some())
+            Ok(with_pins(call.state::<OwnerFiber>()?.0, |_| ()).is_some())
         })
         .declare();
 }

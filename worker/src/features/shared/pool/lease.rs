@@ -7,19 +7,19 @@ use rustc_hash::FxHashMap;
 use shm_proto::shared::Hold;
 
 use super::callables::Callables;
-use super::stock::Stock;
+use super::local::LocalPool;
 use crate::features::shared::process;
-use crate::scheduler::{self, TaskId, scope};
+use crate::scheduler::{self, FiberId, scope};
 
-struct Slot {
+struct LeasedSlot {
     /// `None` once a snapshot has pinned it.
     hold: Option<Hold>,
     /// The request whose fatal error would end it.
-    scope: TaskId,
+    scope: FiberId,
 }
 
 thread_local! {
-    static SLOTS: RefCell<FxHashMap<u64, Slot>> = RefCell::default();
+    static SLOTS: RefCell<FxHashMap<u64, LeasedSlot>> = RefCell::default();
     static LAST_NUMBER: Cell<u64> = const { Cell::new(0) };
 }
 
@@ -38,7 +38,7 @@ impl Lease {
     pub(super) fn new(hold: Hold, resource: Value) -> Self {
         let number = LAST_NUMBER.replace(LAST_NUMBER.get() + 1);
         let (hold, scope) = (Some(hold), scope());
-        SLOTS.with_borrow_mut(|slots| slots.insert(number, Slot { hold, scope }));
+        SLOTS.with_borrow_mut(|slots| slots.insert(number, LeasedSlot { hold, scope }));
         Self {
             number,
             resource: RefCell::new(resource),
@@ -67,10 +67,10 @@ impl Lease {
         let Some(slot) = slot else {
             return Ok(());
         };
-        // A task that is being ended from outside may be half way through an exchange.
-        let was_cut_short = scheduler::has_tasks() && scheduler::was_doomed();
-        match Stock::find(slot.entry()).filter(|_| !was_cut_short) {
-            Some(stock) => stock.take_back(slot, resource),
+        // A fiber that is being ended from outside may be half way through an exchange.
+        let was_cut_short = scheduler::has_fibers() && scheduler::was_terminated();
+        match LocalPool::find(slot.entry()).filter(|_| !was_cut_short) {
+            Some(local) => local.take_back(slot, resource),
             None => {
                 drop(resource);
                 process::release(slot);

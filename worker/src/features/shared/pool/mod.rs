@@ -2,7 +2,7 @@
 
 mod callables;
 mod lease;
-mod stock;
+mod local;
 
 use php_sapi::extension::{Call, Class, Declarations, Result, State, Value, caught};
 use shm_proto::monotonic_nanos;
@@ -11,13 +11,13 @@ use shm_proto::shared::{Acquisition, Entry, Eviction, Hold, Kind, Line, PoolStat
 use super::exceptions::{CLOSED, OPERATION_TIMEOUT, STALE_HANDLE, TYPE};
 use super::handle::{class, construct, entry, operand, positive, refuse_cloning};
 use super::process::{change, heap};
-use super::waiting::{Patience, Waiter};
+use super::waiting::{WaitLimit, Waiter};
 use callables::Callables;
 use lease::Lease;
 pub(crate) use lease::note_fatal_error;
-use stock::Stock;
-pub(crate) use stock::{destroy_idle_resources, is_tending_due, tend};
-pub(super) use stock::{forget_values, obtain_callables, tend_soon};
+use local::LocalPool;
+pub(crate) use local::{destroy_idle_resources, is_tending_due, tend};
+pub(super) use local::{forget_values, obtain_callables, tend_soon};
 
 static HANDLE: Class = Class::named(r"OxPHP\Shared\Pool\Handle");
 static STATS: Class = Class::named(r"OxPHP\Shared\Pool\Stats");
@@ -25,7 +25,7 @@ static STATS: Class = Class::named(r"OxPHP\Shared\Pool\Stats");
 /// This process's slots are no longer its own.
 pub(super) fn disown() {
     lease::forget_all();
-    stock::forget_idle();
+    local::forget_idle();
 }
 
 /// Before a snapshot, when PHP code can still run.
@@ -47,7 +47,7 @@ fn create(call: &Call) -> Result<()> {
         }
         Ok(hold)
     })?;
-    Stock::open(entry(call)?, callables);
+    LocalPool::open(entry(call)?, callables);
     Ok(())
 }
 
@@ -58,16 +58,16 @@ enum Grant {
 }
 
 /// `None` if patience runs out.
-fn acquire(call: &Call, patience: Patience) -> Result<Option<Lease>> {
+fn acquire(call: &Call, limit: WaitLimit) -> Result<Option<Lease>> {
     let pool = operand(call)?;
-    let stock = Stock::require(pool)?;
-    let mut waiter = Waiter::new(pool, Line::Takers, patience);
+    let local = LocalPool::require(pool)?;
+    let mut waiter = Waiter::new(pool, Line::Takers, limit);
     let mut waiting_since = None;
     let grant = loop {
         if is_tending_due() {
             tend()?;
         }
-        let grant = waiter.attempt(|change| match stock.freshest_slot() {
+        let grant = waiter.attempt(|change| match local.freshest_slot() {
             _ if change.is_stopping() => Ok(Some(Grant::Closed)),
             Some(slot) => {
                 change.reuse_slot(slot);
@@ -84,15 +84,15 @@ fn acquire(call: &Call, patience: Patience) -> Result<Option<Lease>> {
     let waited = waiting_since.map_or(0, |since| monotonic_nanos() - since);
     let count = |result| heap().count_acquisition(pool, result, waited);
     let lease = match grant {
-        Some(Grant::Idle) => stock.lend_freshest(),
-        Some(Grant::New(slot)) => Lease::new(slot, Value::null()).fill(&stock.callables)?,
+        Some(Grant::Idle) => local.lend_freshest(),
+        Some(Grant::New(slot)) => Lease::new(slot, Value::null()).fill(&local.callables)?,
         Some(Grant::Closed) => {
             count(Acquisition::Closed);
             return Err(CLOSED.throw("The pool is closed, because the server is stopping"));
         }
         None => {
-            count(match patience {
-                Patience::None => Acquisition::Saturated,
+            count(match limit {
+                WaitLimit::None => Acquisition::Saturated,
                 _ => Acquisition::Timeout,
             });
             return Ok(None);
@@ -102,13 +102,13 @@ fn acquire(call: &Call, patience: Patience) -> Result<Option<Lease>> {
     Ok(Some(lease))
 }
 
-fn acquire_in_time(call: &Call, patience: Patience) -> Result<Lease> {
-    acquire(call, patience)?
+fn acquire_in_time(call: &Call, limit: WaitLimit) -> Result<Lease> {
+    acquire(call, limit)?
         .ok_or_else(|| OPERATION_TIMEOUT.throw("Timed out waiting for a resource of the pool"))
 }
 
-fn with(call: &Call, patience: Patience) -> Result<Value> {
-    let lease = acquire_in_time(call, patience)?;
+fn with(call: &Call, limit: WaitLimit) -> Result<Value> {
+    let lease = acquire_in_time(call, limit)?;
     let resource = lease.resource().unwrap_or_default();
     // After an `exit` or a fatal error, the resource is discarded.
     let result = caught(call.arg::<&Value>(0).call(&[resource]))?;
@@ -159,24 +159,24 @@ pub(super) fn declare(api: &Declarations) {
             create,
         )
         .method(r"acquire(): Pool\Handle", |call| {
-            HANDLE.instance(acquire_in_time(call, Patience::Endless)?)
+            HANDLE.instance(acquire_in_time(call, WaitLimit::Endless)?)
         })
         .method(r"tryAcquire(): ?Pool\Handle", |call| {
-            (acquire(call, Patience::None)?.map(|lease| HANDLE.instance(lease))).transpose()
+            (acquire(call, WaitLimit::None)?.map(|lease| HANDLE.instance(lease))).transpose()
         })
         .method(r"acquireTimeout(unchecked int $ms): Pool\Handle", |call| {
-            HANDLE.instance(acquire_in_time(call, Patience::of(call.arg(0))?)?)
+            HANDLE.instance(acquire_in_time(call, WaitLimit::of(call.arg(0))?)?)
         })
         .method("with(callable $body): mixed", |call| {
-            with(call, Patience::Endless)
+            with(call, WaitLimit::Endless)
         })
         .method(
             "withTimeout(callable $body, unchecked int $ms): mixed",
-            |call| with(call, Patience::of(call.arg(1))?),
+            |call| with(call, WaitLimit::of(call.arg(1))?),
         )
         .method("evict(): int", |call| {
-            let stock = Stock::find(operand(call)?);
-            stock.map_or(Ok(0), |stock| stock.evict(|_| Some(Eviction::Evict)))
+            let local = LocalPool::find(operand(call)?);
+            local.map_or(Ok(0), |local| local.evict(|_| Some(Eviction::Evict)))
         })
         .method(r"stats(): Pool\Stats", |call| {
             STATS.instance(Stats(stats(call)?))
@@ -187,5 +187,5 @@ pub(super) fn declare(api: &Declarations) {
 
 /// Whether this process can make resources for the pool.
 pub(super) fn is_usable(pool: Entry) -> Result<bool> {
-    Ok(Stock::find_or_fetch(pool)?.is_some())
+    Ok(LocalPool::find_or_fetch(pool)?.is_some())
 }

@@ -79,20 +79,20 @@ fn set_status(call: &Call) -> Option<()> {
 }
 
 /// The running request's place in its trace.
-struct Context {
+struct TraceContext {
     trace_id: String,
     innermost: SpanId,
     span_id: u64,
     sampled: bool,
 }
 
-fn context() -> Option<Context> {
+fn context() -> Option<TraceContext> {
     settings()?;
     let innermost = spans::with(|tree| tree.innermost_apm())?;
     with_exchange(|exchange| {
         let request = exchange.request();
         let root = str::from_utf8(request.variables.get(SPAN_ID_VARIABLE.as_bytes())?).ok()?;
-        Some(Context {
+        Some(TraceContext {
             trace_id: exchange.trace_id()?,
             innermost,
             span_id: innermost.in_trace(u64::from_str_radix(root, 16).ok()?),
@@ -109,7 +109,7 @@ pub(crate) fn declare(api: &Declarations) {
             Ok(())
         });
     };
-    let query = |signature, body: fn(Context) -> Option<String>| {
+    let query = |signature, body: fn(TraceContext) -> Option<String>| {
         api.function(signature, move |_| {
             Ok(context().and_then(body).unwrap_or_default())
         });

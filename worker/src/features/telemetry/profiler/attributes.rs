@@ -24,40 +24,40 @@ enum Rule {
 impl State for Rule {}
 
 /// A class, whether it is repeatable, its constructor's parameters, and what they mean.
-struct Kind(Class, bool, &'static str, fn(&Call) -> Rule);
+struct RuleClass(Class, bool, &'static str, fn(&Call) -> Rule);
 
-static KINDS: [Kind; 7] = [
-    Kind(Class::named(r"OxPHP\Profile\Profile"), false, "", |_| {
+static CLASSES: [RuleClass; 7] = [
+    RuleClass(Class::named(r"OxPHP\Profile\Profile"), false, "", |_| {
         Rule::Profile
     }),
-    Kind(Class::named(r"OxPHP\Profile\Exclude"), false, "", |_| {
+    RuleClass(Class::named(r"OxPHP\Profile\Exclude"), false, "", |_| {
         Rule::Exclude
     }),
-    Kind(
+    RuleClass(
         Class::named(r"OxPHP\Profile\Sample"),
         false,
         "float $rate",
         |call| Rule::Sample(call.arg(0)),
     ),
-    Kind(
+    RuleClass(
         Class::named(r"OxPHP\Profile\Tag"),
         true,
         "string $key, string $value",
         |call| Rule::Tag(text(call.arg(0)), text(call.arg(1))),
     ),
-    Kind(
+    RuleClass(
         Class::named(r"OxPHP\Profile\Mark"),
         true,
         "?string $label = null",
         |call| Rule::Mark(call.arg::<Option<&[u8]>>(0).map(text)),
     ),
-    Kind(
+    RuleClass(
         Class::named(r"OxPHP\Profile\SlowThreshold"),
         true,
         "int $ms = 100",
         |call| Rule::SlowThreshold(call.arg(0)),
     ),
-    Kind(
+    RuleClass(
         Class::named(r"OxPHP\Profile\MemoryThreshold"),
         true,
         "int $kb = 64",
@@ -66,7 +66,7 @@ static KINDS: [Kind; 7] = [
 ];
 
 pub(super) fn declare(api: &Declarations) {
-    for Kind(class, is_repeatable, parameters, rule) in &KINDS {
+    for RuleClass(class, is_repeatable, parameters, rule) in &CLASSES {
         let draft = api.class(class).is_final().with_state().is_attribute();
         let draft = if *is_repeatable {
             draft.is_repeatable()
@@ -93,7 +93,7 @@ impl Rules {
         let (mut rules, mut attributes) = (Self::default(), Vec::<Attribute>::new());
         let call = frame.as_call();
         if let Some(call) = &call {
-            let is_ours = |class| KINDS.iter().any(|kind| ClassId::of(&kind.0) == class);
+            let is_ours = |class| CLASSES.iter().any(|kind| ClassId::of(&kind.0) == class);
             call.visit_attributes(is_ours, |attribute| attributes.push(attribute));
         }
         for attribute in attributes {

@@ -12,7 +12,7 @@ use shm_proto::spans::{Kind, Name, NameId, SpanId, text};
 use super::attributes::Rules;
 use super::with_run;
 use crate::features::telemetry::spans::Tree;
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 struct Function {
     name: NameId,
@@ -21,7 +21,7 @@ struct Function {
 
 /// What a call hands down to its callees.
 #[derive(Clone, Copy, Default)]
-struct Level {
+struct CallDepth {
     /// How many calls are recorded around them.
     depth: u32,
     /// `#[Sample]` has passed one of the calls around them over.
@@ -33,19 +33,19 @@ struct OpenCall {
     fiber: usize,
     function: Rc<Function>,
     span: Option<SpanId>,
-    level: Level,
+    level: CallDepth,
 }
 
 #[derive(Default)]
 struct Calls {
     /// That of the call which started the coroutine.
-    inherited: Level,
+    inherited: CallDepth,
     /// Only those that are recorded or change the level.
     open: Vec<OpenCall>,
 }
 
 impl Calls {
-    fn level(&self) -> Level {
+    fn level(&self) -> CallDepth {
         self.open.last().map_or(self.inherited, |call| call.level)
     }
 }
@@ -63,7 +63,7 @@ pub(super) struct Run {
     id: u64,
     pub(super) is_paused: bool,
     functions: FxHashMap<Callee, Rc<Function>>,
-    calls: FxHashMap<TaskId, Calls>,
+    calls: FxHashMap<FiberId, Calls>,
     /// Seeded for each run, since a fork or a restore would repeat the process's generator.
     random: fastrand::Rng,
     /// Also held across parks, since it costs a step for each function to begin or end one.
@@ -177,7 +177,7 @@ impl Run {
         (self.current().open.iter().rfind(|call| call.frame == frame))?.span
     }
 
-    pub(super) fn begin_coroutine(&mut self, starter: TaskId) {
+    pub(super) fn begin_coroutine(&mut self, starter: FiberId) {
         let level = self.calls.get(&starter).map(Calls::level);
         self.current().inherited = level.unwrap_or_default();
     }

@@ -50,7 +50,7 @@ fn start() {
     });
 }
 
-/// Call it in the request's own task, before any of its code.
+/// Call it in the request's own fiber, before any of its code.
 pub(crate) fn begin_request() {
     let recording = || with_exchange(|exchange| exchange.request().head.recording);
     if settings().is_some() && recording().is_some_and(|flags| flags & PROFILED != 0) {
@@ -63,12 +63,12 @@ pub(crate) fn end_request() {
     with_run(|_, tree| tree.end_measuring_root());
 }
 
-/// Call it before and after another task has its turn.
+/// Call it before and after another fiber runs.
 pub(crate) fn note_switch() {
     with_run(|_, tree| tree.charge_cpu());
 }
 
-pub(crate) fn begin_coroutine(starter: scheduler::TaskId) {
+pub(crate) fn begin_coroutine(starter: scheduler::FiberId) {
     with_run(|run, _| run.begin_coroutine(starter));
 }
 

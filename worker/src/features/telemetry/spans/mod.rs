@@ -14,7 +14,7 @@ pub(crate) use shm_proto::spans::text;
 pub(crate) use tree::Tree;
 
 use crate::channel::{Exchange, with_exchange};
-use crate::scheduler::TaskId;
+use crate::scheduler::FiberId;
 
 /// Shows `action` the running request's tree, which this begins if need be. `None` outside a
 /// request. `action` must not call into the engine.
@@ -38,7 +38,7 @@ fn tree_of(exchange: &mut Exchange) -> Option<&mut Tree> {
 }
 
 /// The running coroutine's spans become children of what is open in `starter`.
-pub(crate) fn begin_coroutine(starter: TaskId) {
+pub(crate) fn begin_coroutine(starter: FiberId) {
     if_begun(|tree| tree.begin_coroutine(starter));
 }
 

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use shm_proto::spans::SpanId;
 
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 /// The parents that a new span gets.
 #[derive(Clone, Copy, Default)]
@@ -50,10 +50,10 @@ impl Stack {
 
 pub(super) struct Stacks {
     /// The stack last used, which spares most calls a look-up.
-    recent: (TaskId, Stack),
-    others: FxHashMap<TaskId, Stack>,
-    /// The task that runs the request's own code.
-    own: TaskId,
+    recent: (FiberId, Stack),
+    others: FxHashMap<FiberId, Stack>,
+    /// The fiber that runs the request's own code.
+    own: FiberId,
     coroutines: u32,
 }
 
@@ -68,31 +68,31 @@ impl Stacks {
         }
     }
 
-    /// Whether it is a resident worker's loop that runs, and none of the request's tasks.
+    /// Whether it is a resident worker's loop that runs, and none of the request's fibers.
     pub(super) fn is_between_turns(&self) -> bool {
-        scheduler::current() == TaskId::OUTER && self.own != TaskId::OUTER
+        scheduler::current() == FiberId::OUTER && self.own != FiberId::OUTER
     }
 
     pub(super) fn current(&mut self) -> &mut Stack {
         self.of(scheduler::current())
     }
 
-    fn of(&mut self, task: TaskId) -> &mut Stack {
-        if self.recent.0 != task {
-            let stack = self.others.remove(&task).unwrap_or_else(|| {
+    fn of(&mut self, fiber: FiberId) -> &mut Stack {
+        if self.recent.0 != fiber {
+            let stack = self.others.remove(&fiber).unwrap_or_else(|| {
                 self.coroutines += 1;
                 Stack {
                     coroutine: self.coroutines,
                     ..Stack::default()
                 }
             });
-            let (previous, stack) = std::mem::replace(&mut self.recent, (task, stack));
+            let (previous, stack) = std::mem::replace(&mut self.recent, (fiber, stack));
             self.others.insert(previous, stack);
         }
         &mut self.recent.1
     }
 
-    pub(super) fn inherit_from(&mut self, starter: TaskId) {
+    pub(super) fn inherit_from(&mut self, starter: FiberId) {
         let parents = self.of(starter).parents();
         self.current().inherited = parents;
     }

@@ -12,7 +12,7 @@ use shm_proto::spans::{
 use super::stacks::Stacks;
 use super::usage::Meter;
 use crate::channel::Recording;
-use crate::scheduler::TaskId;
+use crate::scheduler::FiberId;
 
 pub(crate) struct Tree {
     pub(super) recorded: SpanTree,
@@ -129,7 +129,7 @@ impl Tree {
         self.stacks.current().parents().apm
     }
 
-    pub(super) fn begin_coroutine(&mut self, starter: TaskId) {
+    pub(super) fn begin_coroutine(&mut self, starter: FiberId) {
         self.stacks.inherit_from(starter);
     }
 

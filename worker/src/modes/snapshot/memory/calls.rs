@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use libc::{MAP_FAILED, off_t, syscall};
 use nix::errno::Errno;
 
-use crate::os::process_changes::{Kind, note};
+use crate::os::process_changes::{Change, note};
 
 /// The start and end of each range that the snapshot leaves unmapped, or of the lowest ones.
 static GAPS: [[AtomicUsize; 2]; 256] = [const { [const { AtomicUsize::new(0) }; 2] }; 256];
@@ -30,8 +30,8 @@ fn note_range(start: *const c_void, len: usize) {
         .map(|gap| gap.each_ref().map(|edge| edge.load(Relaxed)))
         .take_while(|&[_, end]| end != 0)
         .any(|[start, end]| start <= first && last <= end);
-    note(Kind::Mappings, true);
-    note(Kind::SnapshotMappings, !in_gap);
+    note(Change::Mappings, true);
+    note(Change::SnapshotMappings, !in_gap);
 }
 
 fn note_result(result: c_long, len: usize) -> *mut c_void {
@@ -111,7 +111,7 @@ unsafe extern "C" fn mremap(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmat(id: c_int, start: *const c_void, flags: c_int) -> *mut c_void {
     // The length is the segment's, so a call that replaces mappings may have reached any.
-    note(Kind::SnapshotMappings, flags & libc::SHM_REMAP != 0);
+    note(Change::SnapshotMappings, flags & libc::SHM_REMAP != 0);
     let [id, flags] = [id, flags].map(c_long::from);
     // SAFETY: these are the caller's own arguments.
     note_result(unsafe { syscall(libc::SYS_shmat, id, start, flags) }, 1)

@@ -7,21 +7,21 @@
 //! Reading all mappings and all of `pagemap` would take many times as long as the copy. Three things
 //! spare a restore most of it:
 //!
-//! 1. While the [`Vitals`] stand still and no call has been noted, nothing can have been mapped, and
+//! 1. While the [`ProcStat`] stand still and no call has been noted, nothing can have been mapped, and
 //!    no other page written.
 //! 2. Unless a call has reached the snapshot's addresses, only a few of its mappings can differ.
 //!    `survey` asks about those, and finds the new ones.
-//! 3. Once the layout is repaired, the [`Census`] says how many written pages the list lacks. The
+//! 3. Once the layout is repaired, the [`PageCounter`] says how many written pages the list lacks. The
 //!    search ends when it has found that many, which is mostly before it begins.
 
 mod calls;
-mod census;
 mod image;
 mod layout;
+mod libc_setup;
 mod maps;
+mod page_count;
 mod pagemap;
 mod pcre;
-mod surroundings;
 mod survey;
 mod written;
 
@@ -29,13 +29,13 @@ use std::fs::File;
 use std::io;
 
 use super::kept::Kept;
-use super::vitals::Vitals;
+use super::stat::ProcStat;
 use super::{Fallback, Flaw};
-use crate::os::process_changes::{Changes, Kind};
-use census::Census;
+use crate::os::process_changes::{Change, Changes};
 use image::{Image, map_over};
 use layout::Layout;
 use maps::Mapping;
+use page_count::PageCounter;
 use pagemap::Pagemap;
 use written::Written;
 
@@ -49,7 +49,7 @@ const FORGET_AFTER_BYTES: usize = 2 << 30;
 pub(super) struct Memory {
     image: Image,
     pagemap: Pagemap,
-    census: Census,
+    counter: PageCounter,
     layout: Layout,
     /// What was saved. Each offset is into the image.
     regions: Kept<Mapping>,
@@ -58,7 +58,7 @@ pub(super) struct Memory {
     wiped: Kept<Mapping>,
     written: Written,
     /// As they were before the last search began, but with the layout repaired.
-    searched_at: Option<Vitals>,
+    searched_at: Option<ProcStat>,
     copied_bytes: usize,
     /// Stays open, as the set of descriptors was fixed before the capture.
     _smaps: File,
@@ -66,18 +66,18 @@ pub(super) struct Memory {
 
 /// How to restore, for the state that the process is in.
 pub(super) struct Plan {
-    search_at: Option<Vitals>,
+    search_at: Option<ProcStat>,
 }
 
 impl Memory {
     /// Does all that needs the allocator or a new descriptor. It does not yet save anything.
     pub(super) fn prepare() -> io::Result<Prepared> {
         pcre::reserve_room();
-        surroundings::prepare();
+        libc_setup::prepare();
         let pagemap = Pagemap::open()?;
         Ok(Prepared {
             smaps: File::open("/proc/self/smaps")?,
-            census: Census::open()?,
+            counter: PageCounter::open()?,
             layout: Layout::new(pagemap.page_size)?,
             pagemap,
             file: Image::create_file()?,
@@ -85,9 +85,9 @@ impl Memory {
     }
 
     /// Changes nothing of the process.
-    pub(super) fn plan(&mut self, now: Vitals, changes: Changes) -> Result<Plan, Fallback> {
-        let reached = changes.include(Kind::SnapshotMappings);
-        let search = reached || changes.include(Kind::Mappings) || self.searched_at != Some(now);
+    pub(super) fn plan(&mut self, now: ProcStat, changes: Changes) -> Result<Plan, Fallback> {
+        let reached = changes.include(Change::SnapshotMappings);
+        let search = reached || changes.include(Change::Mappings) || self.searched_at != Some(now);
         if search && (reached || !self.layout.plan_from_survey(now.mapped_bytes)) {
             self.layout.plan()?;
         }
@@ -123,7 +123,7 @@ impl Memory {
             unsafe { (region.start as *mut u8).write_bytes(0, region.size()) };
         }
         if plan.search_at.is_some() {
-            let own_pages = self.census.count();
+            let own_pages = self.counter.count();
             // SAFETY: as above.
             unsafe { (self.written).restore_unlisted(&self.image, &self.pagemap, own_pages) }?;
         }
@@ -157,7 +157,7 @@ impl Memory {
 pub(super) struct Prepared {
     smaps: File,
     pagemap: Pagemap,
-    census: Census,
+    counter: PageCounter,
     layout: Layout,
     file: File,
 }
@@ -171,7 +171,7 @@ impl Prepared {
         let Self {
             smaps,
             pagemap,
-            mut census,
+            mut counter,
             mut layout,
             file,
         } = self;
@@ -183,7 +183,7 @@ impl Prepared {
             let has_flag = |wanted| flags.split(|&byte| byte == b' ').any(|flag| flag == wanted);
             may_merge |= has_flag(b"mg");
             if name == b"[stack]" {
-                census::avoid_huge_pages(&mapping);
+                page_count::avoid_huge_pages(&mapping);
             } else if is_restorable(&mapping, name) && !has_flag(b"wf") {
                 regions.push(mapping)?;
                 size += mapping.size();
@@ -213,12 +213,12 @@ impl Prepared {
         layout.record(&image)?;
         // A service can ask the kernel to merge equal pages, which would lower their count unseen.
         if !may_merge {
-            census.calibrate();
+            counter.calibrate();
         }
         Ok(Memory {
             image,
             pagemap,
-            census,
+            counter,
             layout,
             regions,
             wiped,

@@ -5,7 +5,7 @@
 
 mod files;
 mod script;
-mod standing;
+mod status;
 mod warmth;
 
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Why there is no snapshot.
-enum Lapse {
+enum NoSnapshot {
     /// The worker must leave.
     Closed,
     /// None could be taken, as the supervisor has been told.
@@ -46,19 +46,19 @@ pub(crate) fn serve(mut engine: Engine, boot: &'static Boot, settings: Settings)
     let mut pause = Duration::ZERO;
     loop {
         let began = Instant::now();
-        let lapse;
-        (engine, lapse) = boot_and_serve(engine, boot, settings)?;
-        pause = match lapse {
-            Lapse::Outdated(_, age) if age > SHORT_LIFE.max(began.elapsed() - age) => {
+        let reason;
+        (engine, reason) = boot_and_serve(engine, boot, settings)?;
+        pause = match reason {
+            NoSnapshot::Outdated(_, age) if age > SHORT_LIFE.max(began.elapsed() - age) => {
                 Duration::ZERO
             }
             _ => (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE),
         };
         let next_boot = Instant::now() + pause;
-        let mut has_request = match lapse {
-            Lapse::Closed => false,
-            Lapse::Impossible => begin_next(),
-            Lapse::Outdated(request, _) => {
+        let mut has_request = match reason {
+            NoSnapshot::Closed => false,
+            NoSnapshot::Impossible => begin_next(),
+            NoSnapshot::Outdated(request, _) => {
                 with_exchange(|it| it.switch_to(Some(*request))).is_some()
             }
         };
@@ -86,27 +86,27 @@ fn boot_and_serve(
     engine: Engine,
     boot: &'static Boot,
     settings: Settings,
-) -> Result<(Engine, Lapse)> {
+) -> Result<(Engine, NoSnapshot)> {
     let preset = settings.preset.expect("only a preset is served here");
     let (mut script, observation) = match Script::start(engine, boot, preset)? {
         Started::Paused(script, observation) => (script, observation),
         Started::Refused(engine, obstacle) => {
-            standing::report(standing::without_snapshot(obstacle));
-            return Ok((engine, Lapse::Impossible));
+            status::report(status::without_snapshot(obstacle));
+            return Ok((engine, NoSnapshot::Impossible));
         }
     };
-    let standing = standing::of(observation, boot, preset);
+    let standing = status::of(observation, boot, preset);
     let served = match standing.holds {
         Holds::Nothing => Err(standing),
         _ => (serve_from_snapshot(&mut script, settings, &standing))
-            .map_err(|error| standing::without_snapshot(format!("{error:#}"))),
+            .map_err(|error| status::without_snapshot(format!("{error:#}"))),
     };
-    let lapse = served.unwrap_or_else(|standing| {
-        standing::report(standing);
-        Lapse::Impossible
+    let reason = served.unwrap_or_else(|standing| {
+        status::report(standing);
+        NoSnapshot::Impossible
     });
     php_sapi::snapshot::warmth::forget();
-    Ok((script.abandon(), lapse))
+    Ok((script.abandon(), reason))
 }
 
 /// Returns with the script where it has paused.
@@ -114,23 +114,23 @@ fn serve_from_snapshot(
     script: &mut Script,
     settings: Settings,
     standing: &Standing,
-) -> Result<Lapse> {
+) -> Result<NoSnapshot> {
     prepare_process()?;
     let mut warmth = Warmth::new()?;
     let mut checks = files::Checks::new();
     let take = || Snapshot::take(settings, php_sapi::snapshot::warmth::settle);
     let mut snapshot = take()?;
     let taken = Instant::now();
-    standing::report(standing.clone());
+    status::report(standing.clone());
     loop {
         snapshot.generators.reseed();
         if !begin_next() {
-            return Ok(Lapse::Closed);
+            return Ok(NoSnapshot::Closed);
         }
         if checks.find_change() {
             let request = with_exchange(|exchange| exchange.switch_to(None)).flatten();
-            return Ok(request.map_or(Lapse::Closed, |it| {
-                Lapse::Outdated(Box::new(it), taken.elapsed())
+            return Ok(request.map_or(NoSnapshot::Closed, |it| {
+                NoSnapshot::Outdated(Box::new(it), taken.elapsed())
             }));
         }
         script.serve();

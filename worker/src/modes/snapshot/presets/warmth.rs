@@ -30,7 +30,7 @@ const SNAPSHOT_PAUSE: Duration = Duration::from_secs(2);
 const MAX_PATIENCE: u32 = 512;
 
 #[derive(Clone, Copy, Hash)]
-enum Kind {
+enum Lesson {
     /// The preset's step for the class of this name.
     Step,
     Class,
@@ -40,7 +40,7 @@ enum Kind {
 /// Keep it on the main stack.
 pub(super) struct Warmth {
     /// With the range of each in `texts`.
-    lessons: Kept<(Kind, usize, usize)>,
+    lessons: Kept<(Lesson, usize, usize)>,
     texts: Kept<u8>,
     /// The first lesson after the last one that was taken back.
     untried: usize,
@@ -55,7 +55,7 @@ pub(super) struct Warmth {
     next_examination: Instant,
 }
 
-fn key(kind: Kind, text: &[u8]) -> u64 {
+fn key(kind: Lesson, text: &[u8]) -> u64 {
     rustc_hash::FxBuildHasher.hash_one((kind, text))
 }
 
@@ -87,16 +87,16 @@ impl Warmth {
         self.sites.clear();
         for (class, _) in presets::steps() {
             if engine::is_declared(&class) {
-                _ = self.note(Kind::Step, &class);
+                _ = self.note(Lesson::Step, &class);
             }
         }
         // An async task needs the list of the files that its dispatcher has compiled.
         if config::boot().is_some_and(|boot| boot.tasks.is_none()) {
-            engine::new_classes(|name| _ = self.note(Kind::Class, name));
+            engine::new_classes(|name| _ = self.note(Lesson::Class, name));
         }
         engine::patterns(|pattern, is_literal| {
             if is_literal || self.has_seen(pattern) {
-                _ = self.note(Kind::Pattern, pattern);
+                _ = self.note(Lesson::Pattern, pattern);
             }
         });
         engine::call_sites(|site| _ = self.sites.push(site));
@@ -116,7 +116,7 @@ impl Warmth {
 
     /// A pattern that only one request has used is not worth keeping.
     fn has_seen(&mut self, pattern: &[u8]) -> bool {
-        let key = key(Kind::Pattern, pattern);
+        let key = key(Lesson::Pattern, pattern);
         let is_known = self.seen.contains(&key);
         if !is_known && self.seen.push(key).is_err() {
             self.seen.clear();
@@ -124,7 +124,7 @@ impl Warmth {
         is_known
     }
 
-    fn note(&mut self, kind: Kind, text: &[u8]) -> io::Result<()> {
+    fn note(&mut self, kind: Lesson, text: &[u8]) -> io::Result<()> {
         if self.settled.len() == MAX_LESSONS || self.settled.contains(&key(kind, text)) {
             return Ok(());
         }
@@ -141,10 +141,10 @@ impl Warmth {
             let text = &self.texts[start..end];
             let is_fine = self.settled.contains(&key(kind, text))
                 || match kind {
-                    Kind::Step => (presets::steps().iter())
+                    Lesson::Step => (presets::steps().iter())
                         .all(|(class, step)| class != text || engine::call(step)),
-                    Kind::Class => engine::set_class_aside(text),
-                    Kind::Pattern => engine::compile_pattern(text),
+                    Lesson::Class => engine::set_class_aside(text),
+                    Lesson::Pattern => engine::compile_pattern(text),
                 };
             if !is_fine {
                 if self.settled.push(key(kind, text)).is_err() {
@@ -167,7 +167,11 @@ impl Warmth {
             self.sites.clear();
             return false;
         }
-        for &(kind, start, end) in self.lessons.iter().filter(|it| matches!(it.0, Kind::Step)) {
+        for &(kind, start, end) in self
+            .lessons
+            .iter()
+            .filter(|it| matches!(it.0, Lesson::Step))
+        {
             _ = self.settled.push(key(kind, &self.texts[start..end]));
         }
         true

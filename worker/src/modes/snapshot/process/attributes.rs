@@ -10,7 +10,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::stat::{Mode, umask};
 
 use crate::modes::snapshot::Fallback;
-use crate::os::process_changes::{Changes, Kind};
+use crate::os::process_changes::{Change, Changes};
 
 const SIGNALS: usize = 64;
 const LIMITS: usize = 16;
@@ -60,10 +60,10 @@ impl Attributes {
 
     /// Signals must be blocked. `mask` is the one that the request left.
     pub(crate) fn restore(&self, changes: Changes, mask: &SigSet) -> Result<(), Fallback> {
-        if changes.include(Kind::Lasting) {
+        if changes.include(Change::Lasting) {
             return Err(Fallback::Attribute);
         }
-        if changes.include(Kind::Limits) {
+        if changes.include(Change::Limits) {
             for (which, limit) in self.limits.iter().enumerate() {
                 // SAFETY: it reads `limit`. It fails if the request has lowered a hard limit.
                 if unsafe { libc::setrlimit(which as _, limit) } != 0 {
@@ -71,20 +71,22 @@ impl Attributes {
                 }
             }
         }
-        if changes.include(Kind::Directory) {
+        if changes.include(Change::Directory) {
             nix::unistd::fchdir(&self.directory).map_err(|_| Fallback::Attribute)?;
         }
-        if changes.include(Kind::Umask) {
+        if changes.include(Change::Umask) {
             umask(self.umask);
         }
-        if changes.include(Kind::Alarm) {
+        if changes.include(Change::Alarm) {
             nix::unistd::alarm::cancel();
         }
         for signal in changes.signals() {
             // SAFETY: the handler was in place when the memory that it uses was saved.
             unsafe { libc::sigaction(signal, &self.handlers[signal as usize - 1], null_mut()) };
         }
-        if changes.include(Kind::Alarm) || changes.signals().next().is_some() || *mask != self.mask
+        if changes.include(Change::Alarm)
+            || changes.signals().next().is_some()
+            || *mask != self.mask
         {
             discard_pending_signals();
         }

@@ -12,7 +12,7 @@ use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl, open};
 use nix::sys::stat::Mode;
 
 use super::connections;
-use crate::os::process_changes::{Changes, Kind};
+use crate::os::process_changes::{Change, Changes};
 
 /// The numbers of the open descriptors, in order.
 pub(crate) fn list() -> io::Result<Vec<RawFd>> {
@@ -107,7 +107,7 @@ impl BootFile {
             .transpose()?
             .map(File::from);
         let mut spare = reopened.as_ref().unwrap_or(&self.spare);
-        if changes.include(Kind::Blocking) {
+        if changes.include(Change::Blocking) {
             fcntl(spare, FcntlArg::F_SETFL(self.flags))?;
         }
         if let Some((position, length)) = self.reading {

@@ -8,10 +8,10 @@ use php_sapi::extension::Value;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::link::Link;
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
-/// What a task's last statement has left on the connection, kept while it is another's turn.
-pub(super) enum Memo {
+/// What a fiber's last statement has left on the connection, kept while it is another's turn.
+pub(super) enum LastResult {
     InsertId(Option<Vec<u8>>),
     Mysql(MysqlOutcome),
 }
@@ -20,20 +20,20 @@ pub(super) enum Memo {
 pub(super) struct Member {
     /// The objects through which it has used the connection.
     pub(super) handles: Vec<ObjectId>,
-    pub(super) memo: Option<Memo>,
+    pub(super) last_result: Option<LastResult>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Caller {
-    pub(super) task: TaskId,
-    pub(super) request: TaskId,
-    /// It comes for a reply, whichever task of its request has asked for that.
+    pub(super) fiber: FiberId,
+    pub(super) request: FiberId,
+    /// It comes for a reply, whichever fiber of its request has asked for that.
     pub(super) reads: bool,
 }
 
 /// What the holder's calls have done, where the client does not tell.
 #[derive(Default, Clone, Copy)]
-pub(super) struct Trace {
+pub(super) struct Activity {
     /// Not 0 while an exchange of several calls is open. Its meaning is up to the client.
     pub(super) open: u8,
     /// A call has ended before its reply was complete.
@@ -47,17 +47,17 @@ pub(super) struct Trace {
 #[derive(Default)]
 pub(super) struct Claim {
     /// The one that the members belong to.
-    pub(super) request: Option<TaskId>,
-    pub(super) members: FxHashMap<TaskId, Member>,
+    pub(super) request: Option<FiberId>,
+    pub(super) members: FxHashMap<FiberId, Member>,
     /// It need not be a member: a guest holds the connection for one call or one transaction.
-    pub(super) holder: Option<TaskId>,
+    pub(super) holder: Option<FiberId>,
     /// How many calls of the holder's are running.
     pub(super) calls: u32,
     /// Changes whenever the connection is vacated. A call can outlast that in a script's own
     /// suspended fiber, and then no longer counts.
     pub(super) term: Option<u64>,
     pub(super) waiters: VecDeque<Caller>,
-    pub(super) trace: Trace,
+    pub(super) activity: Activity,
     /// Whether it did when it was claimed.
     pub(super) autocommitted: bool,
     /// Objects that others have dropped, and whose freeing talks to the server.
@@ -69,14 +69,14 @@ impl Claim {
     pub(super) fn is_engaged(&self, link: Link, reads: bool) -> bool {
         self.calls > 0
             || self.holder.is_some()
-                && (self.trace.open != 0 && !reads
-                    || self.trace.cut_short
+                && (self.activity.open != 0 && !reads
+                    || self.activity.cut_short
                     || matches!(link.state(), State::InTransaction | State::Unread))
     }
 
     pub(super) fn admits(&self, link: Link, caller: &Caller) -> bool {
-        let is_first = || (self.waiters.front()).is_none_or(|first| first.task == caller.task);
-        self.holder == Some(caller.task)
+        let is_first = || (self.waiters.front()).is_none_or(|first| first.fiber == caller.fiber);
+        self.holder == Some(caller.fiber)
             || match self.request {
                 Some(request) => request == caller.request && !self.is_engaged(link, caller.reads),
                 None => self.holder.is_none() && is_first(),
@@ -84,9 +84,9 @@ impl Claim {
     }
 }
 
-/// What the ledger knows about one task.
+/// What the ledger knows about one fiber.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct FiberClaims {
     /// Those that it is a member or the lasting holder of.
     pub(super) links: FxHashSet<Link>,
     pub(super) awaits: Option<(Link, Caller)>,
@@ -95,21 +95,21 @@ pub(super) struct Account {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Loan {
+pub(super) enum PoolStatus {
     Lent,
     Returned,
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct ClaimTable {
     pub(super) claims: FxHashMap<Link, Claim>,
-    pub(super) accounts: FxHashMap<TaskId, Account>,
+    pub(super) accounts: FxHashMap<FiberId, FiberClaims>,
     /// The connections of pools.
-    pub(super) loans: FxHashMap<Link, Loan>,
+    pub(super) loans: FxHashMap<Link, PoolStatus>,
 }
 
 thread_local! {
-    static LEDGER: RefCell<Ledger> = RefCell::default();
+    static TABLE: RefCell<ClaimTable> = RefCell::default();
     static IN_USE: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -117,11 +117,11 @@ pub(super) fn is_in_use() -> bool {
     IN_USE.get()
 }
 
-pub(super) fn with<T>(action: impl FnOnce(&mut Ledger) -> T) -> T {
-    LEDGER.with_borrow_mut(|ledger| {
-        let result = action(ledger);
+pub(super) fn with<T>(action: impl FnOnce(&mut ClaimTable) -> T) -> T {
+    TABLE.with_borrow_mut(|table| {
+        let result = action(table);
         let is_blank =
-            ledger.claims.is_empty() && ledger.accounts.is_empty() && ledger.loans.is_empty();
+            table.claims.is_empty() && table.accounts.is_empty() && table.loans.is_empty();
         IN_USE.set(!is_blank);
         result
     })
@@ -129,7 +129,7 @@ pub(super) fn with<T>(action: impl FnOnce(&mut Ledger) -> T) -> T {
 
 /// `None` if there is no claim.
 pub(super) fn with_claim<T>(link: Link, action: impl FnOnce(&mut Claim) -> T) -> Option<T> {
-    LEDGER.with_borrow_mut(|ledger| ledger.claims.get_mut(&link).map(action))
+    TABLE.with_borrow_mut(|table| table.claims.get_mut(&link).map(action))
 }
 
 pub(super) fn clear() {
@@ -142,7 +142,7 @@ pub(super) fn clear() {
     }
 }
 
-impl Ledger {
+impl ClaimTable {
     /// Call it whenever a claim has become less strict.
     pub(super) fn pass_on(&mut self, link: Link) {
         let Some(claim) = self.claims.get_mut(&link) else {
@@ -157,23 +157,23 @@ impl Ledger {
         } else if claim.calls == 0
             && let Some(next) = (claim.waiters.iter()).find(|waiter| claim.admits(link, waiter))
         {
-            scheduler::wake(next.task);
+            scheduler::wake(next.fiber);
         }
     }
 
-    pub(super) fn stop_waiting(&mut self, task: TaskId) {
-        let awaited = (self.accounts.get_mut(&task)).and_then(|account| account.awaits.take());
+    pub(super) fn stop_waiting(&mut self, fiber: FiberId) {
+        let awaited = (self.accounts.get_mut(&fiber)).and_then(|account| account.awaits.take());
         if let Some((link, _)) = awaited
             && let Some(claim) = self.claims.get_mut(&link)
         {
-            claim.waiters.retain(|waiter| waiter.task != task);
+            claim.waiters.retain(|waiter| waiter.fiber != fiber);
             self.pass_on(link);
         }
     }
 
-    /// Whether this task waits, through any chain of claims, for itself.
-    pub(super) fn is_in_cycle(&self, task: TaskId) -> bool {
-        let (mut seen, mut next) = (FxHashSet::default(), vec![task]);
+    /// Whether this fiber waits, through any chain of claims, for itself.
+    pub(super) fn is_in_cycle(&self, fiber: FiberId) -> bool {
+        let (mut seen, mut next) = (FxHashSet::default(), vec![fiber]);
         while let Some(waiter) = next.pop() {
             let Some((link, caller)) = self.accounts.get(&waiter).and_then(|own| own.awaits) else {
                 continue;
@@ -185,7 +185,7 @@ impl Ledger {
             let is_foreign = claim.request != Some(caller.request);
             let members = claim.members.keys().copied().filter(|_| is_foreign);
             for blocker in members.chain(claim.holder) {
-                if blocker == task {
+                if blocker == fiber {
                     return true;
                 }
                 next.extend(seen.insert(blocker).then_some(blocker));
@@ -201,12 +201,12 @@ impl Ledger {
         let Some(claim) = self.claims.remove(&link) else {
             return Vec::new();
         };
-        for task in claim.members.keys().chain(&claim.holder) {
-            (self.accounts.get_mut(task)).map(|account| account.links.remove(&link));
+        for fiber in claim.members.keys().chain(&claim.holder) {
+            (self.accounts.get_mut(fiber)).map(|account| account.links.remove(&link));
         }
         for waiter in claim.waiters {
-            (self.accounts.get_mut(&waiter.task)).map(|account| account.awaits.take());
-            scheduler::wake(waiter.task);
+            (self.accounts.get_mut(&waiter.fiber)).map(|account| account.awaits.take());
+            scheduler::wake(waiter.fiber);
         }
         claim.put_off
     }

@@ -1,32 +1,34 @@
-//! Tasks that wait for the same thing, and get it in their order of arrival.
+//! Fibers that wait for the same thing, and get it in their order of arrival.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use super::{Outcome, TaskId, Wait, can_park, current, wait_until, wake, with};
+use super::{FiberId, Outcome, Wait, can_park, current, wait_until, wake, with};
 
-struct Waiter {
-    id: TaskId,
+struct QueueEntry {
+    id: FiberId,
     /// It has been woken, and has not looked yet.
     called: bool,
 }
 
 /// Nothing is handed to a waiter, so one that is ended meanwhile takes nothing with it.
 #[derive(Default)]
-pub(crate) struct Line(RefCell<VecDeque<Waiter>>);
+pub(crate) struct WaitQueue(RefCell<VecDeque<QueueEntry>>);
 
-impl Line {
+impl WaitQueue {
     pub(crate) fn len(&self) -> usize {
         self.0.borrow().len()
     }
 
-    /// Waits until one of the `available` things is this task's, which must then take it at once.
+    /// Waits until one of the `available` things is this fiber's, which must then take it at once.
     pub(crate) fn wait_turn(&self, wait: Wait, available: impl Fn() -> usize) -> Outcome {
         if available() > self.len() && (self.len() == 0 || !can_park()) {
             return Outcome::Done;
         }
         let id = current();
-        self.0.borrow_mut().push_back(Waiter { id, called: false });
+        self.0
+            .borrow_mut()
+            .push_back(QueueEntry { id, called: false });
         let mut outcome = wait_until(wait, || self.is_turn_of(id, available()));
         let mut waiting = self.0.borrow_mut();
         let place = waiting.iter().position(|waiter| waiter.id == id);
@@ -43,7 +45,7 @@ impl Line {
     }
 
     /// A waiter whose request is held up by a slow client keeps its share, but delays nobody.
-    fn is_turn_of(&self, id: TaskId, available: usize) -> bool {
+    fn is_turn_of(&self, id: FiberId, available: usize) -> bool {
         let mut waiting = self.0.borrow_mut();
         let next = (waiting.iter().take(available))
             .find(|waiter| waiter.id == id || !with(|scheduler| scheduler.is_held_up(waiter.id)));

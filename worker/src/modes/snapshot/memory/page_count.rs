@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::calls::advise;
 use super::maps::Mapping;
 
-pub(super) struct Census {
+pub(super) struct PageCounter {
     statm: File,
     is_usable: bool,
 }
 
-impl Census {
+impl PageCounter {
     pub(super) fn open() -> io::Result<Self> {
         Ok(Self {
             statm: File::open("/proc/self/statm")?,

@@ -19,7 +19,7 @@ use crate::scheduler;
 const NEVER: u64 = u64::MAX;
 
 thread_local! {
-    static STOCKS: RefCell<FxHashMap<Entry, Rc<Stock>>> = RefCell::default();
+    static POOLS: RefCell<FxHashMap<Entry, Rc<LocalPool>>> = RefCell::default();
     /// When an idle resource may have expired, or be wanted elsewhere.
     static TENDING_DUE: Cell<u64> = const { Cell::new(NEVER) };
 }
@@ -30,25 +30,25 @@ pub(super) struct Idle {
     expires: u64,
 }
 
-pub(super) struct Stock {
+pub(super) struct LocalPool {
     pub(super) callables: Callables,
     /// The most recently used is last.
     idle: RefCell<Vec<Idle>>,
 }
 
-impl Stock {
+impl LocalPool {
     pub(super) fn open(pool: Entry, callables: Callables) -> Rc<Self> {
         close_ended();
         let new = Rc::new(Self {
             callables,
             idle: RefCell::default(),
         });
-        // Another task may have opened it meanwhile. `new` is dropped after the borrow.
-        STOCKS.with_borrow_mut(|stocks| stocks.entry(pool).or_insert_with(|| new.clone()).clone())
+        // Another fiber may have opened it meanwhile. `new` is dropped after the borrow.
+        POOLS.with_borrow_mut(|pools| pools.entry(pool).or_insert_with(|| new.clone()).clone())
     }
 
     pub(super) fn find(pool: Entry) -> Option<Rc<Self>> {
-        STOCKS.with_borrow(|stocks| stocks.get(&pool).cloned())
+        POOLS.with_borrow(|pools| pools.get(&pool).cloned())
     }
 
     pub(super) fn find_or_fetch(pool: Entry) -> Result<Option<Rc<Self>>> {
@@ -125,21 +125,21 @@ impl Stock {
     }
 }
 
-fn all() -> Vec<Rc<Stock>> {
-    STOCKS.with_borrow(|stocks| stocks.values().cloned().collect())
+fn all() -> Vec<Rc<LocalPool>> {
+    POOLS.with_borrow(|pools| pools.values().cloned().collect())
 }
 
 /// Lets go of the callables of pools that have been freed.
 fn close_ended() {
-    let ended: Vec<_> = STOCKS
-        .with_borrow_mut(|stocks| stocks.extract_if(|&pool, _| !heap().exists(pool)).collect());
+    let ended: Vec<_> =
+        POOLS.with_borrow_mut(|pools| pools.extract_if(|&pool, _| !heap().exists(pool)).collect());
     drop(ended);
 }
 
 /// Takes those of a pool that was made only for them.
 pub(crate) fn obtain_callables(pool: Entry, donor: Entry) {
-    if let Some(donor) = Stock::find(donor) {
-        Stock::open(pool, donor.callables.clone());
+    if let Some(donor) = LocalPool::find(donor) {
+        LocalPool::open(pool, donor.callables.clone());
     }
 }
 
@@ -151,7 +151,7 @@ fn tend_by(moment: u64) {
 }
 
 pub(crate) fn tend_soon() {
-    if STOCKS.with_borrow(|stocks| !stocks.is_empty()) {
+    if POOLS.with_borrow(|pools| !pools.is_empty()) {
         TENDING_DUE.set(0);
     }
 }
@@ -165,13 +165,13 @@ pub(crate) fn is_tending_due() -> bool {
 pub(crate) fn tend() -> Result<()> {
     TENDING_DUE.set(NEVER);
     let now = monotonic_nanos();
-    for stock in all() {
-        let evicted = stock.evict(|idle| match heap().is_flagged(idle.slot) {
+    for local in all() {
+        let evicted = local.evict(|idle| match heap().is_flagged(idle.slot) {
             _ if idle.expires <= now => Some(Eviction::IdleTimeout),
             wanted => wanted.then_some(Eviction::Evict),
         });
         evicted.inspect_err(|_| TENDING_DUE.set(0))?;
-        let oldest = stock.idle.borrow().first().map(|idle| idle.expires);
+        let oldest = local.idle.borrow().first().map(|idle| idle.expires);
         tend_by(oldest.unwrap_or(NEVER));
     }
     close_ended();
@@ -180,11 +180,11 @@ pub(crate) fn tend() -> Result<()> {
 
 /// When this process's PHP objects are about to end.
 pub(crate) fn destroy_idle_resources() {
-    for stock in all() {
+    for local in all() {
         // Each round takes at least one, even if its `$destroy` is fatal.
-        let count = stock.idle.borrow().len();
+        let count = local.idle.borrow().len();
         for _ in 0..count {
-            guard::run(|| _ = stock.evict(|_| Some(Eviction::Shutdown)));
+            guard::run(|| _ = local.evict(|_| Some(Eviction::Shutdown)));
         }
     }
     TENDING_DUE.set(NEVER);
@@ -192,14 +192,14 @@ pub(crate) fn destroy_idle_resources() {
 
 /// Runs no destructor.
 pub(super) fn forget_idle() {
-    (all().iter()).for_each(|stock| std::mem::forget(stock.idle.take()));
+    (all().iter()).for_each(|local| std::mem::forget(local.idle.take()));
 }
 
 /// When the engine's request has ended, and taken the values with it.
 pub(crate) fn forget_values() {
-    for stock in STOCKS.take().into_values().filter_map(Rc::into_inner) {
-        std::mem::forget(stock.callables);
-        (stock.idle.into_inner().into_iter()).for_each(std::mem::forget);
+    for local in POOLS.take().into_values().filter_map(Rc::into_inner) {
+        std::mem::forget(local.callables);
+        (local.idle.into_inner().into_iter()).for_each(std::mem::forget);
     }
     TENDING_DUE.set(NEVER);
 }

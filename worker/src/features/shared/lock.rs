@@ -1,4 +1,4 @@
-//! A lock that a task holds while PHP code runs: on a mutex, a once cell or a name.
+//! A lock that a fiber holds while PHP code runs: on a mutex, a once cell or a name.
 //!
 //! The hold is listed here and not only on the stack, since after a fatal error a script's own
 //! suspended fiber is never unwound.
@@ -11,17 +11,17 @@ use shm_proto::shared::{self, Hold, Owner, Transaction};
 
 use super::exceptions::STALE_HANDLE;
 use super::process::{self, change};
-use crate::scheduler::{self, TaskId};
+use crate::scheduler::{self, FiberId};
 
 thread_local! {
-    static HELD: RefCell<BTreeMap<(TaskId, u64), Hold>> = const { RefCell::new(BTreeMap::new()) };
+    static HELD: RefCell<BTreeMap<(FiberId, u64), Hold>> = const { RefCell::new(BTreeMap::new()) };
     static LAST_NUMBER: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Dropping it unlocks, and changes nothing else.
-pub(super) struct Claim((TaskId, u64));
+pub(super) struct HeldLock((FiberId, u64));
 
-impl Claim {
+impl HeldLock {
     pub(super) fn new(hold: Hold) -> Self {
         LAST_NUMBER.set(LAST_NUMBER.get() + 1);
         let key = (scheduler::current(), LAST_NUMBER.get());
@@ -44,7 +44,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for HeldLock {
     fn drop(&mut self) {
         if let Some(hold) = HELD.with_borrow_mut(|held| held.remove(&self.0)) {
             process::release(hold);
@@ -53,7 +53,7 @@ impl Drop for Claim {
 }
 
 /// Whether waiting for that owner could never end.
-pub(super) fn is_hopeless(owner: Owner) -> bool {
+pub(super) fn would_deadlock(owner: Owner) -> bool {
     match owner {
         Owner::ThisTask => true,
         Owner::ThisProcess => !scheduler::can_park(),
@@ -62,10 +62,10 @@ pub(super) fn is_hopeless(owner: Owner) -> bool {
 }
 
 /// When a request or a coroutine ends.
-pub(crate) fn release_task(task: TaskId) {
-    let any = |held: &BTreeMap<_, _>| Some(*held.range((task, 0)..=(task, u64::MAX)).next()?.0);
+pub(crate) fn release_fiber(fiber: FiberId) {
+    let any = |held: &BTreeMap<_, _>| Some(*held.range((fiber, 0)..=(fiber, u64::MAX)).next()?.0);
     while let Some(key) = HELD.with_borrow(any) {
-        drop(Claim(key));
+        drop(HeldLock(key));
     }
 }
 

@@ -15,7 +15,7 @@ use shm_proto::tasks::{HEADER_LEN, Header, Order, Report};
 
 use super::exceptions::ASYNC_EXCEPTION;
 
-pub(super) struct Line {
+pub(super) struct TaskSocket {
     socket: UnixStream,
     owner: u32,
     /// Orders that need no answer, and leave with the next `flush`.
@@ -29,26 +29,26 @@ pub(super) struct Message {
 }
 
 thread_local! {
-    static LINE: OnceCell<&'static Line> = const { OnceCell::new() };
+    static SOCKET: OnceCell<&'static TaskSocket> = const { OnceCell::new() };
 }
 
 pub(super) fn open(socket: OwnedFd) {
-    let line = Box::leak(Box::new(Line {
+    let socket = Box::leak(Box::new(TaskSocket {
         socket: socket.into(),
         owner: std::process::id(),
         unsent: RefCell::default(),
     }));
-    LINE.with(|cell| _ = cell.set(line));
+    SOCKET.with(|cell| _ = cell.set(socket));
 }
 
 /// `None` without a pool, and in a process that a script has forked.
-pub(super) fn get() -> Option<&'static Line> {
-    (LINE.with(|cell| cell.get().copied())).filter(|line| line.owner == std::process::id())
+pub(super) fn get() -> Option<&'static TaskSocket> {
+    (SOCKET.with(|cell| cell.get().copied())).filter(|socket| socket.owner == std::process::id())
 }
 
-pub(super) fn require() -> Result<&'static Line> {
+pub(super) fn require() -> Result<&'static TaskSocket> {
     get().ok_or_else(|| {
-        ASYNC_EXCEPTION.throw(match LINE.with(|cell| cell.get().is_some()) {
+        ASYNC_EXCEPTION.throw(match SOCKET.with(|cell| cell.get().is_some()) {
             true => "Async tasks cannot be used in a forked process",
             false => "Async pool is disabled. Set ASYNC_WORKERS > 0 to enable.",
         })
@@ -56,7 +56,7 @@ pub(super) fn require() -> Result<&'static Line> {
 }
 
 /// A closed line must be an error, and not SIGPIPE.
-impl Write for &Line {
+impl Write for &TaskSocket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         Ok(send(self.fd(), bytes, MsgFlags::MSG_NOSIGNAL)?)
     }
@@ -66,7 +66,7 @@ impl Write for &Line {
     }
 }
 
-impl Line {
+impl TaskSocket {
     pub(super) fn fd(&self) -> RawFd {
         self.socket.as_raw_fd()
     }

@@ -11,7 +11,7 @@ use php_sapi::Bailout;
 use php_sapi::extension::Value;
 use php_sapi::wrap::{Call, Wrapping};
 
-use crate::scheduler::{self, Line, TaskId, Wait};
+use crate::scheduler::{self, FiberId, Wait, WaitQueue};
 
 const STREAM_CLIENT_PERSISTENT: i64 = 1;
 
@@ -23,26 +23,26 @@ enum Subject {
 }
 
 #[derive(Default)]
-struct Turn {
-    holder: Cell<Option<TaskId>>,
-    line: Line,
+struct CallLock {
+    holder: Cell<Option<FiberId>>,
+    queue: WaitQueue,
 }
 
 thread_local! {
-    static TURNS: RefCell<BTreeMap<Subject, Rc<Turn>>> = const { RefCell::new(BTreeMap::new()) };
+    static LOCKS: RefCell<BTreeMap<Subject, Rc<CallLock>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 pub(super) fn install(functions: &Wrapping) {
     functions.wrap("pfsockopen", &|call| {
-        in_turn(call, persistent(call, integer(call, 1)))
+        with_lock(call, persistent(call, integer(call, 1)))
     });
     functions.wrap("stream_socket_client", &|call| {
         let flags = integer(call, 4).filter(|flags| flags & STREAM_CLIENT_PERSISTENT != 0);
-        in_turn(call, flags.and_then(|_| persistent(call, None)))
+        with_lock(call, flags.and_then(|_| persistent(call, None)))
     });
     for name in functions.names_starting_with("ftp_") {
         functions.wrap(&name, &|call| {
-            in_turn(call, call.passed_object(0).map(Subject::Object))
+            with_lock(call, call.passed_object(0).map(Subject::Object))
         });
     }
 }
@@ -59,28 +59,28 @@ fn persistent(call: &Call, port: Option<i64>) -> Option<Subject> {
     Some(Subject::Persistent(address, port))
 }
 
-fn in_turn(call: &Call, subject: Option<Subject>) -> Result<(), Bailout> {
-    let Some(subject) = subject.filter(|_| scheduler::has_tasks()) else {
+fn with_lock(call: &Call, subject: Option<Subject>) -> Result<(), Bailout> {
+    let Some(subject) = subject.filter(|_| scheduler::has_fibers()) else {
         return call.proceed();
     };
-    let turn = TURNS.with_borrow_mut(|turns| turns.entry(subject.clone()).or_default().clone());
+    let lock = LOCKS.with_borrow_mut(|locks| locks.entry(subject.clone()).or_default().clone());
     // An error handler may call again.
-    if turn.holder.get() == Some(scheduler::current()) {
+    if lock.holder.get() == Some(scheduler::current()) {
         return call.proceed();
     }
     let result = call.answer_or_proceed(|| {
-        let is_free = || usize::from(turn.holder.get().is_none());
-        let outcome = turn.line.wait_turn(Wait::default(), is_free);
+        let is_free = || usize::from(lock.holder.get().is_none());
+        let outcome = lock.queue.wait_turn(Wait::default(), is_free);
         scheduler::require(outcome, "another task's call on this connection")?;
-        turn.holder.set(Some(scheduler::current()));
+        lock.holder.set(Some(scheduler::current()));
         Ok(None::<()>)
     });
-    if turn.holder.get() == Some(scheduler::current()) {
-        turn.holder.set(None);
-        turn.line.advance();
+    if lock.holder.get() == Some(scheduler::current()) {
+        lock.holder.set(None);
+        lock.queue.advance();
     }
-    if Rc::strong_count(&turn) == 2 {
-        TURNS.with_borrow_mut(|turns| turns.remove(&subject));
+    if Rc::strong_count(&lock) == 2 {
+        LOCKS.with_borrow_mut(|locks| locks.remove(&subject));
     }
     result
 }
