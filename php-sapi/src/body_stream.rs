@@ -8,7 +8,7 @@ use crate::callbacks::read_body;
 use crate::engine::global;
 use crate::ffi;
 
-type Stream = *mut ffi::php_stream;
+type StreamPtr = *mut ffi::php_stream;
 
 thread_local! {
     static PHPS_READER: Cell<Option<unsafe extern "C" fn()>> = const { Cell::new(None) };
@@ -70,7 +70,7 @@ pub(crate) unsafe fn open() {
     }
 }
 
-unsafe extern "C" fn read(stream: Stream, buffer: *mut c_char, len: usize) -> isize {
+unsafe extern "C" fn read(stream: StreamPtr, buffer: *mut c_char, len: usize) -> isize {
     // SAFETY: the engine passes the open stream, and `len` writable bytes.
     unsafe {
         // A resident application may have handed it to another request.
@@ -83,7 +83,12 @@ unsafe extern "C" fn read(stream: Stream, buffer: *mut c_char, len: usize) -> is
     }
 }
 
-unsafe extern "C" fn seek(stream: Stream, offset: i64, whence: c_int, position: *mut i64) -> c_int {
+unsafe extern "C" fn seek(
+    stream: StreamPtr,
+    offset: i64,
+    whence: c_int,
+    position: *mut i64,
+) -> c_int {
     // SAFETY: the engine passes the open stream, and a place for the result.
     unsafe {
         let length = (*stream).abstract_.addr() as i64;
@@ -95,6 +100,6 @@ unsafe extern "C" fn seek(stream: Stream, offset: i64, whence: c_int, position: 
     }
 }
 
-extern "C" fn close(_: Stream, _: c_int) -> c_int {
+extern "C" fn close(_: StreamPtr, _: c_int) -> c_int {
     0
 }

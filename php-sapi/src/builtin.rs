@@ -5,20 +5,19 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 
 use crate::engine::{catch_bailout, global, host};
-use crate::wrap::Call;
+use crate::ffi::{FramePtr, ObjectPtr};
+use crate::wrap::WrappedCall;
 use crate::{Bailout, ffi};
-
-type Frame = *mut ffi::zend_execute_data;
 
 thread_local! {
     /// The calls in `proceed_keeping_cause`. One that has been cut short has the exception that was
     /// pending then, which may be null.
-    static CAUSES: RefCell<BTreeMap<Frame, Option<*mut ffi::zend_object>>> = const { RefCell::new(BTreeMap::new()) };
+    static CAUSES: RefCell<BTreeMap<FramePtr, Option<ObjectPtr>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// The call's frame. `None` in PHP code, and where the engine acts by itself: when it frees an
 /// object, steps an iterator, or calls an observer.
-pub(crate) fn frame() -> Option<*mut ffi::zend_execute_data> {
+pub(crate) fn frame() -> Option<FramePtr> {
     host();
     // SAFETY: plain reads on the engine's thread. A frame's function outlives it.
     unsafe {
@@ -30,10 +29,7 @@ pub(crate) fn frame() -> Option<*mut ffi::zend_execute_data> {
 
 /// # Safety
 /// `frame` must be that of a running built-in function.
-pub(crate) unsafe fn argument(
-    frame: *mut ffi::zend_execute_data,
-    index: usize,
-) -> Option<*mut ffi::zval> {
+pub(crate) unsafe fn argument(frame: FramePtr, index: usize) -> Option<*mut ffi::zval> {
     let header = size_of::<ffi::zend_execute_data>().div_ceil(size_of::<ffi::zval>());
     // SAFETY: the arguments follow the header, as ZEND_CALL_ARG has it.
     unsafe {
@@ -84,7 +80,7 @@ pub fn keep_cause() {
 
 /// Runs a function, and discards whatever it throws after [`keep_cause`]. A client would report its
 /// failed read in place of the cause, and the script could catch that and go on.
-pub fn proceed_keeping_cause(call: &Call) -> Result<(), Bailout> {
+pub fn proceed_keeping_cause(call: &WrappedCall) -> Result<(), Bailout> {
     CAUSES.with_borrow_mut(|causes| causes.insert(call.frame, None));
     let result = call.proceed();
     let cause = CAUSES.with_borrow_mut(|causes| causes.remove(&call.frame));

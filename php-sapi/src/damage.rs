@@ -3,7 +3,8 @@
 
 use std::cell::Cell;
 
-use crate::frame::{Frame, runs_php};
+use crate::ffi::{FramePtr, StringPtr};
+use crate::frame::runs_php;
 use crate::{ffi, table};
 
 /// These mark the arrays and objects that they are inside, to notice recursion.
@@ -41,12 +42,11 @@ pub fn take_damage() -> Option<&'static str> {
 }
 
 /// The class and the name of a built-in function. Either may be empty.
-unsafe fn names<'a>(frame: Frame) -> (&'a [u8], &'a [u8]) {
+unsafe fn names<'a>(frame: FramePtr) -> (&'a [u8], &'a [u8]) {
     // SAFETY: the callers pass a live frame with a function.
     unsafe {
         let function = &(*(*frame).func).common;
-        let text =
-            |name: *mut ffi::zend_string| name.as_ref().map_or(&[][..], |_| table::bytes(name));
+        let text = |name: StringPtr| name.as_ref().map_or(&[][..], |_| table::bytes(name));
         let class = (function.scope.as_ref()).map_or(&[][..], |class| text(class.name));
         (class, text(function.function_name))
     }
@@ -56,7 +56,7 @@ fn is_curl(function: &[u8]) -> bool {
     function.starts_with(b"curl_")
 }
 
-unsafe fn damage_in_builtin(frame: Frame, calls_back: bool) -> Option<&'static str> {
+unsafe fn damage_in_builtin(frame: FramePtr, calls_back: bool) -> Option<&'static str> {
     // SAFETY: the caller passes a live frame of a built-in function.
     match unsafe { names(frame) } {
         (b"", function) if GUARDING_FUNCTIONS.contains(&function) => {
@@ -87,7 +87,7 @@ fn damage_beneath(op: &ffi::zend_op) -> Option<&'static str> {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ox_inspect_failed_frame(frame: Frame, calls_back: bool) {
+unsafe extern "C" fn ox_inspect_failed_frame(frame: FramePtr, calls_back: bool) {
     // SAFETY: the shim passes a live frame with a function, on the engine's thread.
     let damage = unsafe {
         // The initializer may have changed its one argument, so another task's object can be taken
@@ -108,7 +108,7 @@ unsafe extern "C" fn ox_inspect_failed_frame(frame: Frame, calls_back: bool) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ox_may_release_call(frame: Frame) -> bool {
+unsafe extern "C" fn ox_may_release_call(frame: FramePtr) -> bool {
     // SAFETY: the shim passes a live frame of a built-in function, on the engine's thread.
     unsafe {
         let function = &(*(*frame).func).internal_function;

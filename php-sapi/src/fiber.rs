@@ -7,7 +7,7 @@ use crate::compat::fields;
 use crate::engine::{catch_bailout, global, host};
 use crate::extension::{self, Stop, guarded};
 use crate::guard::guard;
-use crate::wrap::{Call, Wrapping};
+use crate::wrap::{WrappedCall, Wrapping};
 use crate::{ffi, table};
 
 type Job = Box<dyn FnOnce()>;
@@ -268,7 +268,7 @@ pub fn for_excursion<T>(body: impl FnOnce() -> T) -> T {
 /// `Fiber::suspend()` on a fiber of ours throws, since nobody would resume it. `on_refusal`
 /// returns whether to end the script instead.
 pub fn refuse_foreign_switches(functions: &Wrapping, on_refusal: fn() -> bool) {
-    let suspend = move |call: &Call| {
+    let suspend = move |call: &WrappedCall| {
         // SAFETY: the engine calls this on its thread. The closure owns nothing.
         unsafe {
             let fiber = RUNNING.get();

@@ -7,9 +7,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use crate::engine::global;
-use crate::ffi;
-
-pub(crate) type Frame = *mut ffi::zend_execute_data;
+use crate::ffi::{self, FramePtr};
 
 const TEMPORARY: u8 = (ffi::IS_TMP_VAR | ffi::IS_VAR) as u8;
 
@@ -24,14 +22,14 @@ pub(crate) fn is_call(op: &ffi::zend_op) -> bool {
 ///
 /// # Safety
 /// The frame must be alive. So it is for each function below, which must run on the engine's thread.
-pub(crate) unsafe fn runs_php(frame: Frame) -> bool {
+pub(crate) unsafe fn runs_php(frame: FramePtr) -> bool {
     // SAFETY: as the caller guarantees. Every kind of function starts with its type.
     unsafe { (*frame).func.as_ref() }
         .is_some_and(|function| unsafe { function.type_ } as u32 != ffi::ZEND_INTERNAL_FUNCTION)
 }
 
 /// The instruction before the one that a frame of PHP code is at, and that one.
-unsafe fn position<'a>(frame: Frame) -> (Option<&'a ffi::zend_op>, &'a ffi::zend_op) {
+unsafe fn position<'a>(frame: FramePtr) -> (Option<&'a ffi::zend_op>, &'a ffi::zend_op) {
     // SAFETY: the frame points into its function's instructions, or to the engine's own for
     // exceptions, which are three in a row.
     unsafe {
@@ -42,7 +40,7 @@ unsafe fn position<'a>(frame: Frame) -> (Option<&'a ffi::zend_op>, &'a ffi::zend
     }
 }
 
-unsafe fn result_of(frame: Frame, op: &ffi::zend_op) -> *mut ffi::zval {
+unsafe fn result_of(frame: FramePtr, op: &ffi::zend_op) -> *mut ffi::zval {
     // SAFETY: a temporary is named by its offset in the frame.
     unsafe { frame.byte_add(op.result.var as usize).cast() }
 }
@@ -57,7 +55,7 @@ fn has_left_loops(last: &ffi::zend_op) -> bool {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ox_has_known_temporaries(frame: Frame) -> bool {
+unsafe extern "C" fn ox_has_known_temporaries(frame: FramePtr) -> bool {
     // SAFETY: the shim passes a frame of PHP code.
     let (last, next) = unsafe { position(frame) };
     !last.is_some_and(has_left_loops)
@@ -74,7 +72,7 @@ unsafe extern "C" fn ox_has_known_temporaries(frame: Frame) -> bool {
 
 /// `zend_call_function()` runs the interrupt hook too, in the middle of its caller's instruction.
 /// What gives that away is the frame of its callee, which is still on the stack.
-unsafe fn is_innermost(mut frame: Frame) -> bool {
+unsafe fn is_innermost(mut frame: FramePtr) -> bool {
     // SAFETY: a frame's callers are alive, and so is the call that it prepares.
     unsafe {
         // A generator's frame is on the heap.
@@ -96,7 +94,7 @@ unsafe fn is_innermost(mut frame: Frame) -> bool {
 }
 
 /// The running frame, if the engine has stopped between two instructions.
-unsafe fn stopped() -> Option<Frame> {
+unsafe fn stopped() -> Option<FramePtr> {
     // SAFETY: the running frame is alive. JIT code does not pass it to the interrupt hook.
     unsafe {
         let frame = global!(executor_globals.current_execute_data);
@@ -105,10 +103,10 @@ unsafe fn stopped() -> Option<Frame> {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ox_find_returned_call() -> Frame {
+unsafe extern "C" fn ox_find_returned_call() -> FramePtr {
     // SAFETY: the shim calls this in the interrupt hook, and a frame's caller is alive.
     unsafe {
-        let is_called_by_php = |&frame: &Frame| {
+        let is_called_by_php = |&frame: &FramePtr| {
             let caller = (*frame).prev_execute_data;
             !caller.is_null() && runs_php(caller) && is_call(&*(*caller).opline)
         };

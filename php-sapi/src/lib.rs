@@ -47,6 +47,12 @@ pub mod xdebug;
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod ffi {
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
+
+    pub type ClassPtr = *mut zend_class_entry;
+    pub type CodePtr = *mut zend_op_array;
+    pub type FramePtr = *mut zend_execute_data;
+    pub type StringPtr = *mut zend_string;
+    pub type ObjectPtr = *mut zend_object;
 }
 
 pub use engine::{Bailout, Engine, Settings, exit_status, request_attention, setting};

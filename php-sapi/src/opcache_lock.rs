@@ -13,7 +13,7 @@ use libc::{F_RDLCK, F_SETLK, F_SETLKW, F_UNLCK};
 use crate::ffi;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum LockState {
     /// The engine is starting, and OPcache has not locked its file yet.
     Unknown,
     /// Every call goes to the kernel.
@@ -26,7 +26,7 @@ enum State {
 }
 
 thread_local! {
-    static STATE: Cell<State> = const { Cell::new(State::Off) };
+    static STATE: Cell<LockState> = const { Cell::new(LockState::Off) };
     static FILE: Cell<c_int> = const { Cell::new(-1) };
 }
 
@@ -37,20 +37,20 @@ thread_local! {
 pub(crate) unsafe fn find_file_during<T>(start: impl FnOnce() -> T) -> T {
     // SAFETY: no other thread reads it yet.
     unsafe { ffi::ox_answers_lock = Some(answer) };
-    STATE.set(State::Unknown);
+    STATE.set(LockState::Unknown);
     let started = start();
-    STATE.set(State::Off);
+    STATE.set(LockState::Off);
     started
 }
 
 /// From now on the lock outlasts a request. The caller must `release` it before it sleeps.
 pub fn keep_between_requests() {
-    STATE.set(State::Free);
+    STATE.set(LockState::Free);
 }
 
 pub fn release() {
-    if STATE.get() == State::Kept {
-        STATE.set(State::Free);
+    if STATE.get() == LockState::Kept {
+        STATE.set(LockState::Free);
         let everything = libc::flock {
             l_type: F_UNLCK as _,
             l_whence: libc::SEEK_SET as _,
@@ -68,26 +68,26 @@ unsafe extern "C" fn answer(fd: c_int, command: c_int, lock: *const ffi::flock) 
     let lock = unsafe { *lock };
     let call = (command, lock.l_type.into(), lock.l_start, lock.l_len);
     let (next, is_answered) = match (STATE.get(), call) {
-        (State::Unknown, (F_SETLKW, ..)) => {
+        (LockState::Unknown, (F_SETLKW, ..)) => {
             FILE.set(fd);
-            (State::Off, false)
+            (LockState::Off, false)
         }
-        (State::Unknown | State::Off, _) => return false,
+        (LockState::Unknown | LockState::Off, _) => return false,
         _ if fd != FILE.get() => return false,
-        (State::Kept, (F_SETLK, F_RDLCK, 1, 1)) => (State::InUse, true),
-        (State::Free, (F_SETLK, F_RDLCK, 1, 1)) => {
+        (LockState::Kept, (F_SETLK, F_RDLCK, 1, 1)) => (LockState::InUse, true),
+        (LockState::Free, (F_SETLK, F_RDLCK, 1, 1)) => {
             // Only a lock that the kernel has granted may be kept. If not, OPcache asks it too.
             // SAFETY: these are the caller's own arguments.
             let granted = unsafe { libc::syscall(libc::SYS_fcntl, fd, command, &raw const lock) };
             match granted {
-                0 => (State::InUse, true),
-                _ => (State::Free, false),
+                0 => (LockState::InUse, true),
+                _ => (LockState::Free, false),
             }
         }
-        (State::InUse, (F_SETLK, F_UNLCK, 0, 0)) => (State::Kept, true),
+        (LockState::InUse, (F_SETLK, F_UNLCK, 0, 0)) => (LockState::Kept, true),
         _ => {
             release();
-            (State::Free, false)
+            (LockState::Free, false)
         }
     };
     STATE.set(next);

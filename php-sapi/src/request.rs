@@ -8,6 +8,7 @@ use nix::errno::Errno;
 
 use crate::engine::{catch_bailout, global, host};
 use crate::extension::Value;
+use crate::ffi::FramePtr;
 use crate::guard::Ending;
 use crate::{Bailout, Engine, ffi};
 
@@ -225,7 +226,7 @@ pub(crate) unsafe fn run_script(execute: impl FnOnce() -> bool + Copy) {
 
 /// Has the host told once more that the script has ended, after the shutdown functions so far.
 pub fn repeat_script_end() -> crate::extension::Result<()> {
-    extern "C" fn tell(_: *mut ffi::zend_execute_data, _: *mut ffi::zval) {
+    extern "C" fn tell(_: FramePtr, _: *mut ffi::zval) {
         host().runtime().script_ended(Ending::Returned);
     }
     // SAFETY: it fills the zval, and the closure owns nothing.

@@ -3,20 +3,20 @@
 
 use std::cell::{Cell, OnceCell};
 
-use crate::compat::Extension;
+use crate::compat::Module;
 use crate::engine::{global, host};
 use crate::extension::Value;
 use crate::guard::{Ending, guard};
 use crate::request::{CURRENT, Current, announce};
-use crate::state::{self, ErrorHandlers, Part, Pgsql, Session, Streams, Superglobals};
+use crate::state::{self, ErrorHandlers, Part, Pgsql, SessionState, Streams, Superglobals};
 use crate::{RequestInfo, ffi, fiber};
 
 /// Those that keep state for one request, all of which is among the state's fields.
-fn extensions() -> impl Iterator<Item = Extension> {
+fn extensions() -> impl Iterator<Item = Module> {
     thread_local! {
-        static FOUND: OnceCell<[Option<Extension>; 3]> = const { OnceCell::new() };
+        static FOUND: OnceCell<[Option<Module>; 3]> = const { OnceCell::new() };
     }
-    let find = || ["session", "filter", "zlib"].map(Extension::find);
+    let find = || ["session", "filter", "zlib"].map(Module::find);
     FOUND
         .with(|found| *found.get_or_init(find))
         .into_iter()
@@ -65,7 +65,7 @@ impl Request {
                 request.step(|| {
                     global!(core_globals.during_request_startup) = true;
                     ffi::php_clear_stat_cache(false, std::ptr::null(), 0);
-                    Session::install_save_handler();
+                    SessionState::install_save_handler();
                     Streams::install();
                     Pgsql::install();
                     ffi::php_handle_auth_data(authorization);

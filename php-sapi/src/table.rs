@@ -3,21 +3,15 @@
 use std::ffi::{c_int, c_void};
 
 use crate::engine::{global, host};
-use crate::ffi;
+use crate::ffi::{self, ClassPtr, StringPtr};
 
 /// An ini setting, and what the engine calls when that changes.
 pub(crate) type Entry = *mut ffi::zend_ini_entry;
-pub(crate) type OnModify = unsafe extern "C" fn(
-    Entry,
-    *mut ffi::zend_string,
-    *mut c_void,
-    *mut c_void,
-    *mut c_void,
-    c_int,
-) -> c_int;
+pub(crate) type OnModify =
+    unsafe extern "C" fn(Entry, StringPtr, *mut c_void, *mut c_void, *mut c_void, c_int) -> c_int;
 
 /// `key` is a name in lower case, or the key under which a class waits for its declaration.
-pub(crate) fn find_class(key: &[u8]) -> Option<*mut ffi::zend_class_entry> {
+pub(crate) fn find_class(key: &[u8]) -> Option<ClassPtr> {
     host();
     // SAFETY: `host` checked the thread, and that table holds classes.
     unsafe { find(global!(compiler_globals.class_table), key) }
@@ -71,7 +65,7 @@ pub(crate) unsafe fn buckets(
 }
 
 /// A string, or else an index.
-pub(crate) type Key = (*mut ffi::zend_string, ffi::zend_ulong);
+pub(crate) type RawKey = (StringPtr, ffi::zend_ulong);
 
 /// The keys and values of a table of any kind.
 ///
@@ -79,7 +73,7 @@ pub(crate) type Key = (*mut ffi::zend_string, ffi::zend_ulong);
 /// `table` must be valid, and stay unchanged during the iteration.
 pub(crate) unsafe fn entries(
     table: *const ffi::HashTable,
-) -> impl Iterator<Item = (Key, *mut ffi::zval)> {
+) -> impl Iterator<Item = (RawKey, *mut ffi::zval)> {
     // SAFETY: as the caller guarantees. A packed table has values in place of buckets.
     unsafe {
         let (is_packed, data) = (

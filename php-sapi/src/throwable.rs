@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 
 use crate::engine::{global, host};
 use crate::extension::{Array, Value};
+use crate::ffi::ObjectPtr;
 use crate::{ffi, table};
 
 #[derive(Clone, Copy)]
-pub struct Throwable<'a>(*mut ffi::zend_object, PhantomData<&'a Value>);
+pub struct Throwable<'a>(ObjectPtr, PhantomData<&'a Value>);
 
 impl<'a> Throwable<'a> {
     pub fn of(value: &'a Value) -> Option<Self> {
@@ -20,7 +21,7 @@ impl<'a> Throwable<'a> {
     ///
     /// # Safety
     /// The object must be null, or stay alive and unchanged for `'a`.
-    pub(crate) unsafe fn of_object(object: *mut ffi::zend_object) -> Option<Self> {
+    pub(crate) unsafe fn of_object(object: ObjectPtr) -> Option<Self> {
         // SAFETY: as the caller guarantees.
         unsafe { ffi::instanceof_function_slow(object.as_ref()?.ce, ffi::zend_ce_throwable) }
             .then_some(Self(object, PhantomData))
@@ -87,7 +88,7 @@ impl<'a> Throwable<'a> {
 
 /// From now on, [`crate::Runtime::exception_escaped`] hears of what no `catch` has taken.
 pub fn watch_escapes() {
-    unsafe extern "C" fn escaped(exception: *mut ffi::zend_object) {
+    unsafe extern "C" fn escaped(exception: ObjectPtr) {
         // SAFETY: the shim passes the engine's exception, and the host does not call back into it.
         if let Some(exception) = unsafe { Throwable::of_object(exception) } {
             host().runtime().exception_escaped(exception);

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
 use crate::engine::{global, host};
+use crate::ffi::StringPtr;
 use crate::table::{Entry, OnModify};
 use crate::{TimeLimit, ffi, state, table};
 
@@ -32,7 +33,7 @@ pub(crate) unsafe fn install() {
 /// The engine touches no timer when a script sets 0 in place of 0, but the host must hear of it.
 unsafe extern "C" fn on_modify(
     entry: Entry,
-    value: *mut ffi::zend_string,
+    value: StringPtr,
     first: *mut c_void,
     second: *mut c_void,
     third: *mut c_void,

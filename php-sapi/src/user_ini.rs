@@ -10,13 +10,13 @@ use crate::{Bailout, ffi};
 
 /// The merged `.user.ini` files of one directory.
 #[derive(Clone, Copy)]
-struct Cached {
+struct CachedIni {
     settings: *mut ffi::HashTable,
     expires: f64,
 }
 
 thread_local! {
-    static CACHE: RefCell<BTreeMap<Vec<u8>, Cached>> = const { RefCell::new(BTreeMap::new()) };
+    static CACHE: RefCell<BTreeMap<Vec<u8>, CachedIni>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// The path of a directory's `.user.ini`, unless such files are turned off.
@@ -65,7 +65,7 @@ pub(crate) fn apply() -> Result<(), Bailout> {
         let settings = cached.map_or_else(|| ffi::ox_new_ini_table(), |cached| cached.settings);
         if cached.is_none_or(|cached| now >= cached.expires) {
             let expires = now + global!(core_globals.user_ini_cache_ttl) as f64;
-            let fresh = Cached { settings, expires };
+            let fresh = CachedIni { settings, expires };
             CACHE.with_borrow_mut(|cache| cache.insert(directory.to_vec(), fresh));
             ffi::zend_hash_clean(settings);
             let root = CStr::from_ptr(current.document_root).to_bytes();

@@ -7,12 +7,13 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 use crate::engine::{bail_out, catch_bailout, global};
+use crate::ffi::{ClassPtr, FramePtr};
 use crate::{Bailout, ffi, table};
 pub(crate) use objects::object_zval;
 pub use objects::{Proceed, Watcher};
 
-/// Stands in for the function. It passes on the error of [`Call::proceed`].
-pub type Around = &'static dyn Fn(&Call) -> Result<(), Bailout>;
+/// Stands in for the function. It passes on the error of [`WrappedCall::proceed`].
+pub type Around = &'static dyn Fn(&WrappedCall) -> Result<(), Bailout>;
 
 /// Says whether a layer is needed now. A call that no layer needs costs little more than this.
 pub type Gate = fn() -> bool;
@@ -46,13 +47,13 @@ thread_local! {
 }
 
 /// One call of a wrapped function.
-pub struct Call {
-    pub(crate) frame: *mut ffi::zend_execute_data,
+pub struct WrappedCall {
+    pub(crate) frame: FramePtr,
     pub(crate) result: *mut ffi::zval,
     inner: Inner,
 }
 
-impl Call {
+impl WrappedCall {
     /// Runs the function itself. If that fails, its arguments and `$this` may have been freed.
     pub fn proceed(&self) -> Result<(), Bailout> {
         let Self { frame, result, .. } = *self;
@@ -62,7 +63,7 @@ impl Call {
                 result,
                 inner,
             }),
-            // SAFETY: a `Call` exists only during the engine's call, with the engine's arguments.
+            // SAFETY: a `WrappedCall` exists only during the engine's call, with the engine's arguments.
             Inner::Original(handler) => unsafe {
                 catch_bailout(|| handler.expect("a built-in has a handler")(frame, result))
             },
@@ -80,7 +81,7 @@ impl Call {
     }
 }
 
-unsafe extern "C" fn enter(frame: *mut ffi::zend_execute_data, result: *mut ffi::zval) {
+unsafe extern "C" fn enter(frame: FramePtr, result: *mut ffi::zval) {
     // SAFETY: only `Wrapping::wrap` installs this handler, and it stores a leaked layer beside it.
     // The engine copies both into closures and subclasses. Nothing here needs dropping.
     unsafe {
@@ -92,7 +93,7 @@ unsafe extern "C" fn enter(frame: *mut ffi::zend_execute_data, result: *mut ffi:
                 return handler.expect("a built-in has a handler")(frame, result);
             }
         };
-        let call = Call {
+        let call = WrappedCall {
             frame,
             result,
             inner,
@@ -171,7 +172,7 @@ impl Wrapping {
 ///
 /// # Safety
 /// The engine must be starting, on this thread.
-unsafe fn family(name: &str) -> Vec<*mut ffi::zend_class_entry> {
+unsafe fn family(name: &str) -> Vec<ClassPtr> {
     // SAFETY: as the caller guarantees.
     unsafe {
         let classes = global!(compiler_globals.class_table);

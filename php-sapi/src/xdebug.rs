@@ -1,6 +1,6 @@
 //! Xdebug looks for its trigger when a script begins, which in a resident worker is only once.
 
-use crate::compat::Extension;
+use crate::compat::Module;
 use crate::engine::{global, host};
 use crate::extension::{Result, Value};
 use crate::{ffi, setting, table};
@@ -12,7 +12,7 @@ pub fn modes() -> Vec<String> {
         .filter(|it| !it.is_empty());
     let modes = overridden.unwrap_or_else(|| setting("xdebug.mode"));
     let listed = modes.split(',').map(|mode| mode.trim().to_owned());
-    (listed.filter(|mode| !matches!(&**mode, "" | "off") && Extension::find("xdebug").is_some()))
+    (listed.filter(|mode| !matches!(&**mode, "" | "off") && Module::find("xdebug").is_some()))
         .collect()
 }
 

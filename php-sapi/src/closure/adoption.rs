@@ -8,28 +8,27 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use super::sources::{self, Source};
-use super::stamps::{self, Code, Compiler, Mark};
+use super::stamps::{self, Compiler, Mark};
 use crate::engine::{bail_out, host};
 use crate::extension::{self, ERROR, Result, Stop, contain, guarded};
-use crate::ffi;
+use crate::ffi::{self, ClassPtr, CodePtr, StringPtr};
 use crate::table::{self, find_class};
 
-type Class = *mut ffi::zend_class_entry;
-type Autoloader = unsafe extern "C" fn(*mut ffi::zend_string, *mut ffi::zend_string) -> Class;
+type Autoloader = unsafe extern "C" fn(StringPtr, StringPtr) -> ClassPtr;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum FileStage {
     /// It has not been compiled here.
     Promised,
     /// With its top-level code, which stays until the PHP request ends.
-    Declared(Code),
+    Declared(CodePtr),
     Included,
 }
 
 #[derive(Clone, Copy)]
 struct Known {
     version: u64,
-    stage: Stage,
+    stage: FileStage,
 }
 
 #[derive(Default)]
@@ -55,12 +54,12 @@ fn known(path: &[u8]) -> Option<Known> {
     with_adopted(|adopted| adopted.files.get(path).copied()).flatten()
 }
 
-fn note(path: &[u8], version: u64, stage: Stage) {
+fn note(path: &[u8], version: u64, stage: FileStage) {
     with_adopted(|adopted| adopted.files.insert(path.into(), Known { version, stage }));
 }
 
 pub(super) fn note_included(path: &[u8], version: u64) {
-    note(path, version, Stage::Included);
+    note(path, version, FileStage::Included);
 }
 
 /// Allows [`adopt`]. Call it after [`sources::track`], before the process's only PHP request.
@@ -99,7 +98,7 @@ pub fn adopt(source: Source) -> Result<Adoption> {
     let mut all_free = true;
     if known(source.path).is_none() {
         if source.has_only_classes() {
-            note(source.path, source.version, Stage::Promised);
+            note(source.path, source.version, FileStage::Promised);
             (source.classes()).for_each(|name| all_free &= reserve(name, source.path));
         } else {
             all_free = declare(source.path)?;
@@ -131,7 +130,7 @@ fn declare(path: &[u8]) -> Result<bool> {
         if main.is_null() {
             return Ok(true);
         }
-        note(path, stamps::of(main), Stage::Declared(main));
+        note(path, stamps::of(main), FileStage::Declared(main));
         let taken = (mark.top_level_classes(path))
             .filter(|name| !reserve(&name.to_ascii_lowercase(), path))
             .count();
@@ -168,11 +167,11 @@ pub(super) unsafe fn has_declarations_of(file: *mut ffi::zend_file_handle) -> bo
                 .unwrap_or((*file).filename),
         ));
         ffi::ox_release_string(path);
-        known.is_some_and(|known| known.stage != Stage::Promised)
+        known.is_some_and(|known| known.stage != FileStage::Promised)
     }
 }
 
-unsafe extern "C" fn autoload(name: *mut ffi::zend_string, key: *mut ffi::zend_string) -> Class {
+unsafe extern "C" fn autoload(name: StringPtr, key: StringPtr) -> ClassPtr {
     // SAFETY: the engine passes its own arguments. Each call into it is guarded, and a fatal error
     // is raised again when nothing is owned any more.
     unsafe {
@@ -189,7 +188,7 @@ fn load(name: &[u8], ask_autoloaders: impl FnOnce() -> Result<()>) -> Result<()>
     let Some((before, path)) = owner.and_then(|path| known(&path).zip(Some(path))) else {
         return ask_autoloaders();
     };
-    if before.stage == Stage::Promised {
+    if before.stage == FileStage::Promised {
         ask_autoloaders()?;
         if crate::builtin::is_throwing() {
             return Ok(());
@@ -216,14 +215,14 @@ fn load(name: &[u8], ask_autoloaders: impl FnOnce() -> Result<()>) -> Result<()>
 
 fn keep_promise(path: &[u8]) -> Result<()> {
     match known(path) {
-        Some(known) if known.stage == Stage::Promised => declare(path).map(drop),
+        Some(known) if known.stage == FileStage::Promised => declare(path).map(drop),
         _ => Ok(()),
     }
 }
 
 /// # Safety
 /// `declaration` must be a valid opcode that declares a class.
-unsafe fn waiting_class(declaration: *const ffi::zend_op) -> Option<Class> {
+unsafe fn waiting_class(declaration: *const ffi::zend_op) -> Option<ClassPtr> {
     // SAFETY: as the caller guarantees.
     unsafe {
         let key = (*ffi::ox_declared_names(declaration).add(1)).value.str_;
@@ -232,22 +231,22 @@ unsafe fn waiting_class(declaration: *const ffi::zend_op) -> Option<Class> {
 }
 
 /// Null if the file cannot be read or parsed.
-fn compile_quietly(compiler: Compiler, path: &[u8]) -> Result<Code> {
+fn compile_quietly(compiler: Compiler, path: &[u8]) -> Result<CodePtr> {
     // SAFETY: the shim copies the path, and the closure owns nothing.
     unsafe { guarded(|| ffi::ox_compile_quietly(Some(compiler), path.as_ptr().cast(), path.len())) }
 }
 
 /// Sees to it that an adopted file has been compiled. Returns its top-level code unless that has run.
-pub(super) fn declared_code(path: &[u8]) -> Result<Option<Code>> {
+pub(super) fn declared_code(path: &[u8]) -> Result<Option<CodePtr>> {
     keep_promise(path)?;
     Ok(known(path).and_then(|known| match known.stage {
-        Stage::Declared(main) => Some(main),
-        Stage::Promised | Stage::Included => None,
+        FileStage::Declared(main) => Some(main),
+        FileStage::Promised | FileStage::Included => None,
     }))
 }
 
 /// Compiles the file for the closures outside its functions and classes. Null if that fails.
-pub(super) fn top_level_code(path: &[u8]) -> Result<Code> {
+pub(super) fn top_level_code(path: &[u8]) -> Result<CodePtr> {
     // Where declarations are adopted, a file that has any is known by now, so OPcache can serve.
     match with_adopted(|adopted| adopted.files.contains_key(path)) {
         Some(false) => compile_quietly(sources::compile, path),

@@ -16,14 +16,15 @@ use std::ptr::null_mut;
 
 use crate::engine::{global, host};
 use crate::extension::{Array, Class, Result, Stop, Value, guarded};
+use crate::ffi::{ClassPtr, CodePtr};
 use crate::{ffi, table};
-use stamps::{Code, Mark};
+use stamps::Mark;
 
 static CLOSURE: Class = Class::named("Closure");
 
 thread_local! {
     /// By stamp and file. All of it lives until the PHP request ends.
-    static FOUND: RefCell<Option<HashMap<u64, Code>>> = const { RefCell::new(None) };
+    static FOUND: RefCell<Option<HashMap<u64, CodePtr>>> = const { RefCell::new(None) };
 }
 
 /// Call it after each PHP request.
@@ -75,17 +76,17 @@ pub fn file_of(code: &[u8]) -> &[u8] {
 
 /// # Safety
 /// `code` must stay valid for `'a`.
-unsafe fn opcodes<'a>(code: Code) -> &'a [ffi::zend_op] {
+unsafe fn opcodes<'a>(code: CodePtr) -> &'a [ffi::zend_op] {
     // SAFETY: as the caller guarantees.
     unsafe { std::slice::from_raw_parts((*code).opcodes, (*code).last as usize) }
 }
 
 /// # Safety
 /// `code` must be valid.
-unsafe fn uses_this(code: Code) -> bool {
+unsafe fn uses_this(code: CodePtr) -> bool {
     // SAFETY: as the caller guarantees.
     unsafe {
-        let inherits = |inner: &Code| {
+        let inherits = |inner: &CodePtr| {
             (**inner).fn_flags & (ffi::ZEND_ACC_CLOSURE | ffi::ZEND_ACC_STATIC)
                 == ffi::ZEND_ACC_CLOSURE
         };
@@ -96,7 +97,7 @@ unsafe fn uses_this(code: Code) -> bool {
 
 /// # Safety
 /// `code` must be that of a closure object which outlives the iteration.
-unsafe fn captures(code: Code) -> impl Iterator<Item = *mut ffi::Bucket> {
+unsafe fn captures(code: CodePtr) -> impl Iterator<Item = *mut ffi::Bucket> {
     // SAFETY: as the caller guarantees. The bindings follow the parameters.
     unsafe {
         (opcodes(code).iter())
@@ -117,7 +118,7 @@ fn open(closure: &Value) -> ffi::ox_closure {
 /// Throws `error` for a closure that no other process could run. Panics for any other value.
 pub fn take_apart(closure: &Value, error: &Class) -> Result<Parts> {
     let opened = open(closure);
-    let code: Code = opened.function.cast();
+    let code: CodePtr = opened.function.cast();
     let refuse = |why: &str| Err(error.throw(format!("Cannot pass {why} to another process")));
     // SAFETY: the closure keeps its code, names and variables alive. Only the type is read before
     // the code is known to be PHP's.
@@ -203,7 +204,7 @@ pub fn put_together(parts: &Parts, error: &Class) -> Result<Value> {
 }
 
 /// Null for an empty name.
-fn load_class(name: &[u8], error: &Class) -> Result<*mut ffi::zend_class_entry> {
+fn load_class(name: &[u8], error: &Class) -> Result<ClassPtr> {
     if name.is_empty() {
         return Ok(null_mut());
     }
@@ -216,7 +217,7 @@ fn load_class(name: &[u8], error: &Class) -> Result<*mut ffi::zend_class_entry> 
     }
 }
 
-fn find_named(address: &Address, scope: *mut ffi::zend_class_entry, error: &Class) -> Result<Code> {
+fn find_named(address: &Address, scope: ClassPtr, error: &Class) -> Result<CodePtr> {
     // SAFETY: a look-up on the engine's thread, in a live class if there is one.
     unsafe {
         let functions = match scope.is_null() {
@@ -224,14 +225,14 @@ fn find_named(address: &Address, scope: *mut ffi::zend_class_entry, error: &Clas
             false => &raw mut (*scope).function_table,
         };
         table::find(functions, address.function.to_ascii_lowercase())
-            .filter(|&code: &Code| u32::from((*code).type_) == ffi::ZEND_USER_FUNCTION)
+            .filter(|&code: &CodePtr| u32::from((*code).type_) == ffi::ZEND_USER_FUNCTION)
             .ok_or_else(|| {
                 error.throw([b"Call to undefined function ", address.function, b"()"].concat())
             })
     }
 }
 
-fn find(&Address { stamp, file, .. }: &Address) -> Result<Option<Code>> {
+fn find(&Address { stamp, file, .. }: &Address) -> Result<Option<CodePtr>> {
     // Two files with the same text still differ in `__FILE__`.
     let key = stamps::mix((stamp, file));
     if let Some(code) = FOUND.with_borrow(|found| found.as_ref()?.get(&key).copied()) {

@@ -4,8 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_int};
 
 use super::adoption;
-use super::stamps::{self, Code, Compiler, Mark};
+use super::stamps::{self, Compiler, Mark};
 use crate::engine::host;
+use crate::ffi::CodePtr;
 use crate::{ffi, table};
 
 /// A file as it was when it was compiled.
@@ -77,7 +78,7 @@ pub(super) fn forget() {
 }
 
 /// A compile error may jump across this frame, which owns nothing then.
-pub(super) unsafe extern "C" fn compile(file: *mut ffi::zend_file_handle, kind: c_int) -> Code {
+pub(super) unsafe extern "C" fn compile(file: *mut ffi::zend_file_handle, kind: c_int) -> CodePtr {
     // SAFETY: the engine passes its own arguments, and a compiled file has a name.
     unsafe {
         // Declarations that exist already must not clash with themselves.

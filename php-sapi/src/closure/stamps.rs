@@ -8,10 +8,10 @@ use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::engine::global;
+use crate::ffi::{ClassPtr, CodePtr};
 use crate::{ffi, table};
 
-pub(crate) type Code = *mut ffi::zend_op_array;
-pub(super) type Compiler = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> Code;
+pub(super) type Compiler = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> CodePtr;
 
 thread_local! {
     /// Which of a function's reserved pointers holds the stamp.
@@ -44,7 +44,7 @@ pub(super) fn of_source(source: &[u8]) -> u64 {
 
 /// # Safety
 /// `code` must be valid.
-pub(super) unsafe fn of(code: Code) -> u64 {
+pub(super) unsafe fn of(code: CodePtr) -> u64 {
     // SAFETY: as the caller guarantees.
     unsafe { (*code).reserved[SLOT.get()].addr() as u64 }
 }
@@ -53,7 +53,7 @@ pub(super) unsafe fn of(code: Code) -> u64 {
 ///
 /// # Safety
 /// `code` must stay valid during the iteration.
-pub(super) unsafe fn nested(code: Code) -> impl Iterator<Item = Code> {
+pub(super) unsafe fn nested(code: CodePtr) -> impl Iterator<Item = CodePtr> {
     // SAFETY: as the caller guarantees; the list has that many entries.
     unsafe {
         (0..(*code).num_dynamic_func_defs as usize)
@@ -63,7 +63,7 @@ pub(super) unsafe fn nested(code: Code) -> impl Iterator<Item = Code> {
 
 /// # Safety
 /// As for `nested`.
-pub(super) unsafe fn search(code: Code, stamp: u64) -> Option<Code> {
+pub(super) unsafe fn search(code: CodePtr, stamp: u64) -> Option<CodePtr> {
     // SAFETY: as the caller guarantees.
     unsafe {
         (of(code) == stamp)
@@ -95,7 +95,7 @@ impl Mark {
     ///
     /// # Safety
     /// Call it on the engine's thread, and declare nothing during the iteration.
-    pub(super) unsafe fn functions(self, file: &[u8]) -> impl Iterator<Item = Code> {
+    pub(super) unsafe fn functions(self, file: &[u8]) -> impl Iterator<Item = CodePtr> {
         // SAFETY: as the caller guarantees.
         unsafe {
             table::added_since(global!(compiler_globals.function_table), self.0)
@@ -107,10 +107,7 @@ impl Mark {
     ///
     /// # Safety
     /// As for `functions`.
-    pub(super) unsafe fn classes(
-        self,
-        file: &[u8],
-    ) -> impl Iterator<Item = *mut ffi::zend_class_entry> {
+    pub(super) unsafe fn classes(self, file: &[u8]) -> impl Iterator<Item = ClassPtr> {
         // SAFETY: as the caller guarantees.
         unsafe {
             table::added_since(global!(compiler_globals.class_table), self.1)
@@ -133,7 +130,7 @@ impl Mark {
 
 /// # Safety
 /// `function` must be a valid function of either kind.
-pub(super) unsafe fn is_from(function: Code, file: &[u8]) -> bool {
+pub(super) unsafe fn is_from(function: CodePtr, file: &[u8]) -> bool {
     // SAFETY: as the caller guarantees; both kinds start with their type.
     unsafe {
         u32::from((*function).type_) == ffi::ZEND_USER_FUNCTION
@@ -143,7 +140,7 @@ pub(super) unsafe fn is_from(function: Code, file: &[u8]) -> bool {
 
 /// # Safety
 /// `class` must be valid.
-pub(super) unsafe fn class_is_from(class: *mut ffi::zend_class_entry, file: &[u8]) -> bool {
+pub(super) unsafe fn class_is_from(class: ClassPtr, file: &[u8]) -> bool {
     // SAFETY: as the caller guarantees.
     unsafe {
         (*class).type_ as u32 == ffi::ZEND_USER_CLASS
@@ -153,7 +150,7 @@ pub(super) unsafe fn class_is_from(class: *mut ffi::zend_class_entry, file: &[u8
 
 /// # Safety
 /// `class` must be valid.
-pub(super) unsafe fn is_top_level(class: *mut ffi::zend_class_entry) -> bool {
+pub(super) unsafe fn is_top_level(class: ClassPtr) -> bool {
     // SAFETY: as the caller guarantees.
     unsafe { (*class).ce_flags & ffi::ZEND_ACC_TOP_LEVEL != 0 }
 }
@@ -162,12 +159,12 @@ pub(super) unsafe fn is_top_level(class: *mut ffi::zend_class_entry) -> bool {
 ///
 /// # Safety
 /// `class` must be written in PHP, and stay unchanged during the iteration.
-pub(crate) unsafe fn methods(class: *mut ffi::zend_class_entry) -> impl Iterator<Item = Code> {
+pub(crate) unsafe fn methods(class: ClassPtr) -> impl Iterator<Item = CodePtr> {
     // SAFETY: as the caller guarantees.
     unsafe {
         let methods = table::pointers(&raw const (*class).function_table);
         let methods = methods.chain(crate::compat::property_hooks(class));
-        methods.filter(move |&method: &Code| {
+        methods.filter(move |&method: &CodePtr| {
             u32::from((*method).type_) == ffi::ZEND_USER_FUNCTION && (*method).scope == class
         })
     }
@@ -175,7 +172,7 @@ pub(crate) unsafe fn methods(class: *mut ffi::zend_class_entry) -> impl Iterator
 
 /// # Safety
 /// `code` must have just been compiled.
-unsafe fn set(code: Code, stamp: u64) {
+unsafe fn set(code: CodePtr, stamp: u64) {
     // SAFETY: as the caller guarantees. The slot is ours alone.
     unsafe {
         (*code).reserved[SLOT.get()] = std::ptr::without_provenance_mut(stamp as usize);
@@ -183,7 +180,7 @@ unsafe fn set(code: Code, stamp: u64) {
     }
 }
 
-unsafe extern "C" fn compile_whole(file: *mut ffi::zend_file_handle, kind: c_int) -> Code {
+unsafe extern "C" fn compile_whole(file: *mut ffi::zend_file_handle, kind: c_int) -> CodePtr {
     // SAFETY: the engine passes its own arguments.
     unsafe { compile(file, kind, true) }
 }
@@ -192,13 +189,13 @@ unsafe extern "C" fn compile_whole(file: *mut ffi::zend_file_handle, kind: c_int
 pub(super) unsafe extern "C" fn compile_statements(
     file: *mut ffi::zend_file_handle,
     kind: c_int,
-) -> Code {
+) -> CodePtr {
     // SAFETY: the caller passes what the engine would.
     unsafe { compile(file, kind, false) }
 }
 
 /// A compile error may jump across this frame, which owns nothing.
-unsafe fn compile(file: *mut ffi::zend_file_handle, kind: c_int, whole: bool) -> Code {
+unsafe fn compile(file: *mut ffi::zend_file_handle, kind: c_int, whole: bool) -> CodePtr {
     // SAFETY: a handle keeps its source until the caller destroys it, and all that is new from
     // that file is still private to this process.
     unsafe {
@@ -212,7 +209,7 @@ unsafe fn compile(file: *mut ffi::zend_file_handle, kind: c_int, whole: bool) ->
         }
         let version = of_source(std::slice::from_raw_parts((*file).buf.cast(), (*file).len));
         let path = table::bytes((*main).filename);
-        let name = |code: Code| table::bytes((*code).function_name);
+        let name = |code: CodePtr| table::bytes((*code).function_name);
         set(main, version);
         (mark.functions(path)).for_each(|function| set(function, mix((version, name(function)))));
         // Names do not tell conditional and anonymous classes apart, so their order does.

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
-use super::Extension;
+use super::Module;
 use crate::engine::{catch_bailout, global};
 use crate::{ffi, table};
 
@@ -41,8 +41,8 @@ impl<T> Globals<T> {
         }
     }
 
-    pub(crate) fn extension(&self) -> Option<Extension> {
-        Extension::find(self.extension)
+    pub(crate) fn extension(&self) -> Option<Module> {
+        Module::find(self.extension)
     }
 
     /// `None` without the extension, and after a mismatch.
@@ -126,14 +126,14 @@ impl ErrorNumber {
 
     /// `None` without the extension, and after a mismatch.
     pub(crate) fn find(&self) -> Option<*mut c_int> {
-        let extension = Extension::find(self.extension)?;
+        let extension = Module::find(self.extension)?;
         let offset = (*self.offset.get_or_init(|| self.locate(extension)))
             .filter(|&found| self.expected.is_none_or(|expected| expected == found))?;
         Some(extension.0.globals_ptr.wrapping_byte_add(offset).cast())
     }
 
     /// Numbers the words of the globals for a moment, and asks the function.
-    fn locate(&self, extension: Extension) -> Option<usize> {
+    fn locate(&self, extension: Module) -> Option<usize> {
         const FIRST: c_int = 0x0c0f_fee0;
         let getter = extension.handler(self.getter)?;
         let start = std::ptr::NonNull::new(extension.0.globals_ptr.cast::<c_int>())?;
@@ -165,7 +165,7 @@ impl ErrorNumber {
 
 impl Check for ErrorNumber {
     fn mismatch(&self) -> Option<String> {
-        (Extension::find(self.extension).is_some() && self.find().is_none()).then(|| {
+        (Module::find(self.extension).is_some() && self.find().is_none()).then(|| {
             let name = self.extension;
             format!("the {name} extension (its last error has moved)")
         })
@@ -218,7 +218,7 @@ pub(super) struct Release {
 
 impl Check for Release {
     fn mismatch(&self) -> Option<String> {
-        let version = Extension::find(self.extension)?.version();
+        let version = Module::find(self.extension)?.version();
         let major = version.split('.').next().and_then(|it| it.parse().ok());
         let (name, newest) = (self.extension, self.newest_major);
         (major.is_none_or(|major: u32| major > newest))

@@ -3,9 +3,7 @@
 use std::ffi::c_void;
 
 use super::{MBSTRING, OPENSSL};
-use crate::ffi;
-
-type Code = *mut ffi::zend_op_array;
+use crate::ffi::{self, CodePtr};
 
 /// For a flag that is an integer in some versions, and a `bool` in others.
 pub(crate) fn is_set(flag: impl Into<i64>) -> bool {
@@ -17,12 +15,12 @@ pub(crate) fn is_set(flag: impl Into<i64>) -> bool {
 #[allow(unused_variables)]
 pub(crate) unsafe fn property_hooks(
     class: *mut ffi::zend_class_entry,
-) -> impl Iterator<Item = Code> {
+) -> impl Iterator<Item = CodePtr> {
     #[cfg(php84)]
     // SAFETY: as the caller guarantees.
     return unsafe {
         crate::table::pointers::<ffi::zend_property_info>(&raw const (*class).properties_info)
-            .filter_map(|property| (*property).hooks.cast::<[Code; 2]>().as_ref())
+            .filter_map(|property| (*property).hooks.cast::<[CodePtr; 2]>().as_ref())
             .flat_map(|hooks| *hooks)
             .filter(|hook| !hook.is_null())
     };

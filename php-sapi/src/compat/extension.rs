@@ -7,9 +7,9 @@ use crate::{ffi, table};
 
 /// It may be built in or shared.
 #[derive(Clone, Copy)]
-pub(crate) struct Extension(pub(crate) &'static ffi::zend_module_entry);
+pub(crate) struct Module(pub(crate) &'static ffi::zend_module_entry);
 
-impl Extension {
+impl Module {
     pub(crate) fn find(name: &str) -> Option<Self> {
         host();
         // SAFETY: `host` checked the thread. Extensions are never unloaded.

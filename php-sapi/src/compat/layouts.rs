@@ -69,7 +69,7 @@ pub(crate) unsafe fn native_part<T>(object: *mut ffi::zend_object) -> *mut T {
 }
 
 #[repr(C)]
-pub(crate) struct Socket {
+pub(crate) struct PhpSocket {
     pub(crate) descriptor: c_int,
     family: c_int,
     pub(crate) error: c_int,

@@ -21,7 +21,7 @@ mod table;
 pub mod version;
 
 pub(crate) use differences::*;
-pub(crate) use extension::Extension;
+pub(crate) use extension::Module;
 pub(crate) use layouts::*;
 pub use table::check;
 pub(crate) use table::*;

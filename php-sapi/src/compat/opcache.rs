@@ -1,6 +1,6 @@
 //! OPcache exports neither its globals nor their layout, but its ini entries point to them.
 
-use super::Extension;
+use super::Module;
 use super::checks::Check;
 use crate::{ffi, table};
 
@@ -37,11 +37,11 @@ fn globals() -> Option<*mut std::ffi::c_void> {
     all.all(|other| other == Some(first)).then_some(first)
 }
 
-pub(super) struct Settings;
+pub(super) struct SettingsCheck;
 
-impl Check for Settings {
+impl Check for SettingsCheck {
     fn mismatch(&self) -> Option<String> {
-        (Extension::find("zend opcache").is_some() && globals().is_none())
+        (Module::find("zend opcache").is_some() && globals().is_none())
             .then(|| "OPcache (its settings have moved)".into())
     }
 }

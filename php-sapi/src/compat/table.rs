@@ -68,7 +68,7 @@ table! {
         POSIX_ERROR: ErrorNumber = ErrorNumber::new("posix", c"posix_get_last_error");
         SOCKETS_ERROR: ErrorNumber = ErrorNumber::new("sockets", c"socket_last_error");
 
-        SOCKET: Native<Socket> = Native::of("Socket");
+        SOCKET: Native<PhpSocket> = Native::of("Socket");
     }
     assumed {
         ClearedAtStart(&PGSQL, offset_of!(PgsqlGlobals, default_link));
@@ -80,7 +80,7 @@ table! {
         Native::<Redis>::of("Redis");
         // Only a connected object has a `RedisSocket`, so its version must vouch for that.
         Release { extension: "redis", newest_major: 6 };
-        super::opcache::Settings;
+        super::opcache::SettingsCheck;
 
         exported!(basic_globals);
         exported!(compiler_globals);

@@ -2,10 +2,10 @@
 
 use super::mysql::{Mysql, MysqlOutcome};
 use super::pdo::{self, Pdo};
-use super::pgsql::Pgsql;
+use super::pgsql::Libpq;
 use crate::engine::host;
 use crate::extension::{Array, Result, Value, guarded};
-use crate::wrap::Call;
+use crate::wrap::WrappedCall;
 use crate::{ffi, table};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -16,7 +16,7 @@ pub enum Driver {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum LinkState {
     Idle,
     InTransaction,
     /// A reply is on its way, or has been read only in part.
@@ -41,7 +41,7 @@ pub struct Database {
 #[derive(Clone, Copy)]
 enum Library {
     Mysql(Mysql),
-    Pgsql(Pgsql),
+    Libpq(Libpq),
     /// One that we know only through PDO.
     Other(Pdo),
 }
@@ -67,24 +67,24 @@ impl Database {
     fn library(self) -> Library {
         match self.driver {
             Driver::Mysqli => Library::Mysql(self.mysqli()),
-            Driver::Pgsql => Library::Pgsql(Pgsql(self.address as _)),
+            Driver::Pgsql => Library::Libpq(Libpq(self.address as _)),
             // SAFETY: the connection is alive, as `at` requires. So it is in the methods below.
             Driver::Pdo => unsafe {
                 (self.pdo().mysql().map(Library::Mysql))
-                    .or_else(|| self.pdo().pgsql().map(Library::Pgsql))
+                    .or_else(|| self.pdo().pgsql().map(Library::Libpq))
                     .unwrap_or(Library::Other(self.pdo()))
             },
         }
     }
 
-    pub fn state(self) -> State {
+    pub fn state(self) -> LinkState {
         // SAFETY: the connection is alive.
         unsafe {
             match self.library() {
                 Library::Mysql(mysql) => mysql.state(),
-                Library::Pgsql(pgsql) => pgsql.state(),
-                Library::Other(pdo) if pdo.is_in_transaction() => State::InTransaction,
-                Library::Other(_) => State::Idle,
+                Library::Libpq(pgsql) => pgsql.state(),
+                Library::Other(pdo) if pdo.is_in_transaction() => LinkState::InTransaction,
+                Library::Other(_) => LinkState::Idle,
             }
         }
     }
@@ -100,7 +100,7 @@ impl Database {
         // SAFETY: the connection is alive, and none of these owns anything.
         unsafe {
             guarded(|| match self.library() {
-                Library::Pgsql(pgsql) => pgsql.drain(cut_short),
+                Library::Libpq(pgsql) => pgsql.drain(cut_short),
                 Library::Mysql(mysql) if !cut_short => mysql.drain(),
                 Library::Mysql(_) | Library::Other(_) => {}
             })
@@ -118,13 +118,13 @@ impl Database {
                         return !mysql.is_in_transaction();
                     }
                     Library::Mysql(mysql) => restored = mysql.roll_back(restore_autocommit),
-                    Library::Pgsql(pgsql) => pgsql.roll_back(),
+                    Library::Libpq(pgsql) => pgsql.roll_back(),
                     Library::Other(pdo) => pdo.roll_back(),
                 }
                 if self.driver == Driver::Pdo {
                     self.pdo().note_rollback(restored);
                 }
-                self.state() == State::Idle
+                self.state() == LinkState::Idle
             })
         }
     }
@@ -135,7 +135,7 @@ impl Database {
         unsafe {
             guarded(|| match self.library() {
                 Library::Mysql(mysql) => mysql.sever(),
-                Library::Pgsql(pgsql) => pgsql.sever(),
+                Library::Libpq(pgsql) => pgsql.sever(),
                 Library::Other(_) => {}
             })
         }
@@ -188,7 +188,7 @@ impl Database {
     ///
     /// # Safety
     /// The link must be persistent, and `call` one of those two, on no object that has a link.
-    pub unsafe fn pdo_attach(self, call: &Call) -> Result<bool> {
+    pub unsafe fn pdo_attach(self, call: &WrappedCall) -> Result<bool> {
         // SAFETY: as the caller guarantees.
         unsafe { self.pdo().attach(call) }
     }

@@ -6,7 +6,7 @@ macro_rules! library_function {
         type Function = unsafe extern "C" fn($($parameter),*) $(-> $result)?;
         static FOUND: std::sync::OnceLock<Function> = std::sync::OnceLock::new();
         *FOUND.get_or_init(|| {
-            let extension = $extensions.into_iter().find_map($crate::compat::Extension::find);
+            let extension = $extensions.into_iter().find_map($crate::compat::Module::find);
             let symbol = extension.expect("it has made the connection").symbol($name);
             // The caller's unsafe block vouches for the type.
             std::mem::transmute::<*mut std::ffi::c_void, Option<Function>>(symbol)

@@ -14,8 +14,9 @@ use std::ffi::CStr;
 
 use crate::engine::{global, host};
 use crate::extension::Value;
+use crate::ffi::ObjectPtr;
 use crate::{compat, ffi, table};
-pub use database::{Database, Driver, ErrorMode, State, statement_text};
+pub use database::{Database, Driver, ErrorMode, LinkState, statement_text};
 use mysql::Mysql;
 pub use mysql::{MysqlOutcome, mysqli_error_mode};
 use pdo::Pdo;
@@ -60,7 +61,7 @@ pub unsafe fn address(value: &Value, layout: Layout) -> Option<usize> {
 
 /// Names an object without keeping it alive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct ObjectId(*mut ffi::zend_object);
+pub struct ObjectId(ObjectPtr);
 
 impl ObjectId {
     pub fn of(value: &Value) -> Option<Self> {

@@ -1,10 +1,8 @@
 //! A connection of mysqlnd, which is beneath mysqli and, in most builds, beneath PDO's driver.
 
-use super::{ErrorMode, State};
+use super::{ErrorMode, LinkState};
 use crate::compat::{self, native_part};
-use crate::ffi;
-
-type Object = *mut ffi::zend_object;
+use crate::ffi::{self, ObjectPtr};
 
 /// Each unsafe method needs the connection to be alive, and the engine's thread. Those that talk to
 /// the server may park and bail out.
@@ -29,7 +27,7 @@ macro_rules! call {
 }
 
 /// What an object of one of mysqli's classes stands for, until it is closed.
-unsafe fn payload<'a, T>(object: Object) -> Option<&'a T> {
+unsafe fn payload<'a, T>(object: ObjectPtr) -> Option<&'a T> {
     // SAFETY: the callers pass such an object, and name its kind.
     unsafe {
         let resource = (*native_part::<ffi::mysqli_object>(object)).ptr;
@@ -39,12 +37,12 @@ unsafe fn payload<'a, T>(object: Object) -> Option<&'a T> {
 }
 
 impl Mysql {
-    pub(super) unsafe fn of_mysqli(object: Object) -> Option<Self> {
+    pub(super) unsafe fn of_mysqli(object: ObjectPtr) -> Option<Self> {
         // SAFETY: the caller passes a `mysqli`.
         unsafe { Some(Self(payload::<ffi::MY_MYSQL>(object)?.mysql.as_ref()?.data)) }
     }
 
-    pub(super) unsafe fn of_statement(object: Object) -> Option<Self> {
+    pub(super) unsafe fn of_statement(object: ObjectPtr) -> Option<Self> {
         // SAFETY: the caller passes a `mysqli_stmt`.
         unsafe {
             let statement = payload::<ffi::MY_STMT>(object)?.stmt.as_ref()?;
@@ -53,7 +51,7 @@ impl Mysql {
     }
 
     /// Only a result with rows still to be read has a connection.
-    pub(super) unsafe fn of_result(object: Object) -> Option<Self> {
+    pub(super) unsafe fn of_result(object: ObjectPtr) -> Option<Self> {
         // SAFETY: the caller passes a `mysqli_result`.
         unsafe {
             let result = payload::<ffi::MYSQLND_RES>(object)?;
@@ -94,14 +92,14 @@ impl Mysql {
         unsafe { (*self.0).state.state == ffi::CONN_READY }
     }
 
-    pub(super) unsafe fn state(self) -> State {
+    pub(super) unsafe fn state(self) -> LinkState {
         // SAFETY: the connection is alive.
         unsafe {
             match (*self.0).state.state {
-                ffi::CONN_READY if self.is_in_transaction() => State::InTransaction,
-                ffi::CONN_READY | ffi::CONN_ALLOCED => State::Idle,
-                ffi::CONN_QUIT_SENT => State::Lost,
-                _ => State::Unread,
+                ffi::CONN_READY if self.is_in_transaction() => LinkState::InTransaction,
+                ffi::CONN_READY | ffi::CONN_ALLOCED => LinkState::Idle,
+                ffi::CONN_QUIT_SENT => LinkState::Lost,
+                _ => LinkState::Unread,
             }
         }
     }
@@ -137,7 +135,8 @@ impl Mysql {
                 ffi::TRANS_COR_NO_OPT,
                 no_name
             );
-            let restores = restore_autocommit && self.state() == State::Idle && !self.autocommits();
+            let restores =
+                restore_autocommit && self.state() == LinkState::Idle && !self.autocommits();
             if restores {
                 call!(connection, set_autocommit, 1);
             }

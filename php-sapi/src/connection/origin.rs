@@ -8,6 +8,7 @@ use super::mysql::Mysql;
 use super::pdo::{self, Pdo};
 use super::{Layout, address};
 use crate::extension::{Class, Value};
+use crate::ffi::ObjectPtr;
 use crate::{ffi, table};
 
 static PDO: Class = Class::named("PDO");
@@ -57,7 +58,7 @@ pub fn of_mysqli(object: &Value) -> Option<(usize, &[u8], u32)> {
     Some((link.addr(), host, port))
 }
 
-fn statement(value: &Value) -> Option<*mut ffi::zend_object> {
+fn statement(value: &Value) -> Option<ObjectPtr> {
     value
         .object()
         .filter(|_| value.is_instance_of(&PDO_STATEMENT))

@@ -6,14 +6,12 @@ use std::sync::LazyLock;
 use super::library::library_function;
 use super::mysql::Mysql;
 use super::origin::text;
-use super::pgsql::Pgsql;
-use crate::compat::{Connected, Extension, native_part};
+use super::pgsql::Libpq;
+use crate::compat::{Connected, Module, native_part};
 use crate::extension::{Array, Key, Result, Value, guarded};
-use crate::wrap::Call;
+use crate::ffi::{ClassPtr, ObjectPtr};
+use crate::wrap::WrappedCall;
 use crate::{ffi, table};
-
-type Class = *mut ffi::zend_class_entry;
-type Object = *mut ffi::zend_object;
 
 /// Each unsafe method needs the connection to be alive, and the engine's thread.
 #[derive(Clone, Copy)]
@@ -21,19 +19,19 @@ pub(super) struct Pdo(pub(super) *mut ffi::pdo_dbh_t);
 
 /// # Safety
 /// `object` must be a `PDOStatement`.
-pub(super) unsafe fn statement<'a>(object: Object) -> &'a ffi::pdo_stmt_t {
+pub(super) unsafe fn statement<'a>(object: ObjectPtr) -> &'a ffi::pdo_stmt_t {
     // SAFETY: as the caller guarantees.
     unsafe { &*native_part(object) }
 }
 
 /// Where a `PDO` object keeps its connection.
-unsafe fn slot(object: Object) -> *mut *mut ffi::pdo_dbh_t {
+unsafe fn slot(object: ObjectPtr) -> *mut *mut ffi::pdo_dbh_t {
     // SAFETY: the callers pass such an object.
     unsafe { &raw mut (*native_part::<ffi::pdo_dbh_object_t>(object)).inner }
 }
 
 impl Pdo {
-    pub(super) unsafe fn of(object: Object) -> Option<Self> {
+    pub(super) unsafe fn of(object: ObjectPtr) -> Option<Self> {
         // SAFETY: the caller passes a `PDO`.
         unsafe {
             Some(Self(*slot(object))).filter(|it| !it.0.is_null() && !(*it.0).driver.is_null())
@@ -63,7 +61,7 @@ impl Pdo {
 
     pub(super) unsafe fn mysql(self) -> Option<Mysql> {
         static USES_MYSQLND: LazyLock<bool> = LazyLock::new(|| {
-            Extension::find("pdo_mysql").is_some_and(|driver| driver.depends_on(c"mysqlnd"))
+            Module::find("pdo_mysql").is_some_and(|driver| driver.depends_on(c"mysqlnd"))
         });
         // SAFETY: the connection is alive, and the handle is mysqlnd's if the driver uses that.
         unsafe {
@@ -72,9 +70,9 @@ impl Pdo {
         }
     }
 
-    pub(super) unsafe fn pgsql(self) -> Option<Pgsql> {
+    pub(super) unsafe fn pgsql(self) -> Option<Libpq> {
         // SAFETY: the connection is alive.
-        unsafe { self.handle_of(b"pgsql").map(Pgsql) }
+        unsafe { self.handle_of(b"pgsql").map(Libpq) }
     }
 
     pub(super) unsafe fn attributes(self) -> ffi::ox_pdo_attributes {
@@ -177,15 +175,15 @@ impl Pdo {
 
     /// The class of the object that this call of the constructor or of `PDO::connect()` gives.
     /// `None` if PDO would refuse. From 8.4 on, a driver may have a subclass named after it.
-    unsafe fn class_for(self, call: &Call) -> Option<Class> {
+    unsafe fn class_for(self, call: &WrappedCall) -> Option<ClassPtr> {
         // SAFETY: the connection is alive, and the call is of a method of PDO or of a subclass.
         unsafe {
-            let is_builtin = |&class: &Class| (*class).type_ as u32 == ffi::ZEND_INTERNAL_CLASS;
+            let is_builtin = |&class: &ClassPtr| (*class).type_ as u32 == ffi::ZEND_INTERNAL_CLASS;
             let pdo = (*(*call.frame).func).common.scope;
             let own = table::find_class(&[br"pdo\", self.driver_name()].concat());
             let own = own.filter(is_builtin).unwrap_or(pdo);
             let called = ffi::zend_get_called_scope(call.frame);
-            let parent = |&class: &Class| Some((*class).__bindgen_anon_1.parent);
+            let parent = |&class: &ClassPtr| Some((*class).__bindgen_anon_1.parent);
             let base = std::iter::successors(Some(called), parent).find(is_builtin)?;
             match call.this() {
                 Some(_) => (base == own || base == pdo).then_some(called),
@@ -196,7 +194,7 @@ impl Pdo {
     }
 
     /// What those two do with a persistent connection, less the ping and the options.
-    pub(super) unsafe fn attach(self, call: &Call) -> Result<bool> {
+    pub(super) unsafe fn attach(self, call: &WrappedCall) -> Result<bool> {
         // SAFETY: as above. A new object has a blank connection, which is its own alone.
         unsafe {
             let Some(class) = self.class_for(call) else {
@@ -215,7 +213,7 @@ impl Pdo {
     }
 
     /// The object is then as if its constructor had not run, and freeing it leaves this alone.
-    pub(super) unsafe fn detach(object: Object) -> Result<()> {
+    pub(super) unsafe fn detach(object: ObjectPtr) -> Result<()> {
         // SAFETY: the caller passes a `PDO` whose connection has another reference.
         unsafe {
             let blank = guarded(|| ffi::ox_new_pdo_link())?;

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use super::origin::text;
 use crate::extension::{Key, Result, Value, guarded};
 use crate::ffi;
-use crate::wrap::Call;
+use crate::wrap::WrappedCall;
 
 pub struct PersistentSource {
     source: Vec<u8>,
@@ -19,7 +19,7 @@ impl PersistentSource {
     ///
     /// # Safety
     /// `call` must be the running function, and take the constructor's parameters.
-    pub unsafe fn of(call: &Call) -> Result<Option<Self>> {
+    pub unsafe fn of(call: &WrappedCall) -> Result<Option<Self>> {
         let options =
             (call.argument(3).and_then(Value::as_array)).filter(|_| call.argument_count() == 4);
         let attribute = Key::Index(ffi::PDO_ATTR_PERSISTENT.into());
@@ -90,7 +90,7 @@ unsafe fn convert_arguments() -> Result<bool> {
 }
 
 /// Follows an alias of php.ini's, and a URI. What is read from a URI replaces the argument.
-fn resolve(given: &[u8], call: &Call) -> Result<Option<Vec<u8>>> {
+fn resolve(given: &[u8], call: &WrappedCall) -> Result<Option<Vec<u8>>> {
     let c_string = |parts: &[&[u8]]| CString::new(parts.concat()).expect("it ends at a NUL");
     let mut source = given.to_vec();
     if !source.contains(&b':') {

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use super::State;
+use super::LinkState;
 use super::library::library_function;
 
 type Pointer = *mut c_void;
@@ -10,7 +10,7 @@ type Pointer = *mut c_void;
 /// Each method needs the connection to be alive, and the engine's thread. Those that talk to the
 /// server may park.
 #[derive(Clone, Copy)]
-pub(super) struct Pgsql(pub(super) Pointer);
+pub(super) struct Libpq(pub(super) Pointer);
 
 macro_rules! libpq {
     ($($declaration:tt)+) => {
@@ -38,14 +38,14 @@ unsafe fn finish(result: Pointer) -> c_int {
     }
 }
 
-impl Pgsql {
-    pub(super) unsafe fn state(self) -> State {
+impl Libpq {
+    pub(super) unsafe fn state(self) -> LinkState {
         // SAFETY: the connection is alive.
         match unsafe { libpq!(c"PQtransactionStatus" as fn(Pointer) -> c_int)(self.0) } {
-            PQTRANS_IDLE => State::Idle,
-            PQTRANS_ACTIVE => State::Unread,
-            PQTRANS_INTRANS | PQTRANS_INERROR => State::InTransaction,
-            _ => State::Lost,
+            PQTRANS_IDLE => LinkState::Idle,
+            PQTRANS_ACTIVE => LinkState::Unread,
+            PQTRANS_INTRANS | PQTRANS_INERROR => LinkState::InTransaction,
+            _ => LinkState::Lost,
         }
     }
 
@@ -74,7 +74,7 @@ impl Pgsql {
     pub(super) unsafe fn roll_back(self) {
         // SAFETY: the connection is alive, and libpq takes a null result too.
         unsafe {
-            if self.state() == State::InTransaction {
+            if self.state() == LinkState::InTransaction {
                 let execute = libpq!(c"PQexec" as fn(Pointer, *const c_char) -> Pointer);
                 finish(execute(self.0, c"ROLLBACK".as_ptr()));
             }

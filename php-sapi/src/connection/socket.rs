@@ -10,7 +10,7 @@ use crate::{compat, ffi};
 
 /// Names a `Socket` without keeping it alive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Socket(*const compat::Socket);
+pub(super) struct Socket(*const compat::PhpSocket);
 
 /// What a stream would know by itself.
 #[derive(Default)]
@@ -28,7 +28,7 @@ impl Socket {
     /// Only names it, so `value` may be anything.
     pub(super) fn at(value: &Value) -> Option<Self> {
         Some(Self(
-            value.object()?.cast::<compat::Socket>().wrapping_sub(1),
+            value.object()?.cast::<compat::PhpSocket>().wrapping_sub(1),
         ))
     }
 

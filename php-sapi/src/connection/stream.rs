@@ -24,10 +24,10 @@ const ONE_WAY: u32 = ffi::OX_STREAM_ONE_WAY;
 
 /// Names a stream without keeping it open. Once it is closed, the methods do nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Stream(Key);
+pub struct Stream(StreamKey);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Key {
+enum StreamKey {
     Resource(Resource),
     Socket(Socket),
 }
@@ -77,7 +77,7 @@ impl Resource {
 
 impl Stream {
     pub fn of(value: &Value) -> Option<Self> {
-        Resource::of(value).map(Key::Resource).map(Self)
+        Resource::of(value).map(StreamKey::Resource).map(Self)
     }
 
     /// A `Socket` that is also a stream goes by that. `None` if it carries datagrams.
@@ -88,19 +88,19 @@ impl Stream {
         // SAFETY: as the caller guarantees.
         match unsafe { Socket::of(value) }? {
             (_, Some(stream)) => Self::of(stream),
-            (socket, None) => Some(Self(Key::Socket(socket))),
+            (socket, None) => Some(Self(StreamKey::Socket(socket))),
         }
     }
 
     /// Returns the name that the object itself has gone by, which a later one may get.
     pub fn forget_socket(value: &Value) -> Option<Self> {
         let socket = Socket::at(value).filter(|socket| socket.forget())?;
-        Some(Self(Key::Socket(socket)))
+        Some(Self(StreamKey::Socket(socket)))
     }
 
     /// `None` for a `Socket`.
     fn with<T>(self, action: impl FnOnce(&mut ffi::php_stream) -> T) -> Option<T> {
-        let Key::Resource(resource) = self.0 else {
+        let StreamKey::Resource(resource) = self.0 else {
             return None;
         };
         // SAFETY: the stream is open, and no action runs code that could close it.
@@ -109,8 +109,8 @@ impl Stream {
 
     fn with_flags<T>(self, action: impl FnOnce(&mut u32) -> T) -> Option<T> {
         match self.0 {
-            Key::Resource(_) => self.with(|stream| action(&mut stream.flags)),
-            Key::Socket(socket) => socket.with(|_, notes| action(&mut notes.flags)),
+            StreamKey::Resource(_) => self.with(|stream| action(&mut stream.flags)),
+            StreamKey::Socket(socket) => socket.with(|_, notes| action(&mut notes.flags)),
         }
     }
 
@@ -134,10 +134,10 @@ impl Stream {
 
     pub fn has_timed_out(self) -> bool {
         let timed_out = match self.0 {
-            Key::Resource(_) => self.with(|stream| {
+            StreamKey::Resource(_) => self.with(|stream| {
                 socket_of(stream).is_some_and(|socket| compat::is_set(socket.timeout_event))
             }),
-            Key::Socket(socket) => socket.with(|_, notes| notes.timed_out),
+            StreamKey::Socket(socket) => socket.with(|_, notes| notes.timed_out),
         };
         timed_out == Some(true)
     }
@@ -162,11 +162,11 @@ impl Stream {
         // SAFETY: it is open, and the closure owns nothing.
         let found = unsafe {
             match self.0 {
-                Key::Resource(_) => self.with(|stream| {
+                StreamKey::Resource(_) => self.with(|stream| {
                     let stream = std::ptr::from_mut(stream);
                     guarded(|| has_unread(stream)).unwrap_or(true)
                 }),
-                Key::Socket(socket) => socket.with(|fd, _| socket::has_unread(fd)),
+                StreamKey::Socket(socket) => socket.with(|fd, _| socket::has_unread(fd)),
             }
         };
         found == Some(true)
@@ -177,15 +177,15 @@ impl Stream {
         // SAFETY: it is open.
         unsafe {
             match self.0 {
-                Key::Resource(_) => self.with(|stream| sever(stream)),
-                Key::Socket(socket) => socket.with(|fd, _| socket::sever(fd)),
+                StreamKey::Resource(_) => self.with(|stream| sever(stream)),
+                StreamKey::Socket(socket) => socket.with(|fd, _| socket::sever(fd)),
             };
         }
     }
 
     pub fn note_read(self, got_data: bool) {
         self.with_flags(|flags| *flags = *flags & !ONE_WAY | HAS_BEEN_READ);
-        if let Key::Socket(socket) = self.0 {
+        if let StreamKey::Socket(socket) = self.0 {
             socket.note_read(got_data);
         }
     }

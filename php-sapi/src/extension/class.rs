@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::stop::unless_thrown;
 use super::{Result, State, Stop, Value, guarded};
+use crate::ffi::ClassPtr;
 use crate::{ffi, table};
 
 pub static EXCEPTION: Class = Class::named("Exception");
@@ -28,7 +29,7 @@ impl Class {
         }
     }
 
-    pub(crate) fn entry(&self) -> *mut ffi::zend_class_entry {
+    pub(crate) fn entry(&self) -> ClassPtr {
         let mut entry = self.entry.load(Relaxed);
         if entry.is_null() {
             // A built-in class is never freed.

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use super::call::{self, Body};
-use super::signature::{Entry, permanent_text};
+use super::signature::{FunctionEntry, permanent_text};
 use super::{Call, Class, IntoValue, Result, signature, state};
 use crate::engine::global;
 use crate::ffi;
@@ -79,7 +79,7 @@ extern "C" fn after_request() -> c_int {
 pub struct Declarations(PhantomData<*const ()>);
 
 /// The engine keeps a pointer to the list.
-fn terminated(entries: &[Entry]) -> *const ffi::zend_function_entry {
+fn terminated(entries: &[FunctionEntry]) -> *const ffi::zend_function_entry {
     let list = entries.iter().map(|entry| entry.listed);
     Vec::from_iter(list.chain([Default::default()]))
         .leak()

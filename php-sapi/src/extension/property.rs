@@ -1,7 +1,7 @@
 //! Properties, for classes that cannot have a state because their parent makes their objects.
 
 use super::{Class, Declarations, IntoValue, Result, Value, guarded};
-use crate::ffi;
+use crate::ffi::{self, ObjectPtr};
 
 impl Declarations {
     /// A private one that starts as `[]`. Declare it before any subclass.
@@ -16,7 +16,7 @@ impl Declarations {
 }
 
 impl Class {
-    fn object_of(&self, object: &Value) -> *mut ffi::zend_object {
+    fn object_of(&self, object: &Value) -> ObjectPtr {
         (object.object().filter(|_| object.is_instance_of(self))).expect("an instance")
     }
 

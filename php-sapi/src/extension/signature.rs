@@ -10,12 +10,12 @@ use super::{Array, IntoValue, Value};
 use crate::ffi;
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct FunctionEntry {
     pub(super) listed: ffi::zend_function_entry,
     function: *mut ffi::ox_function,
 }
 
-impl Entry {
+impl FunctionEntry {
     /// # Safety
     /// The engine must have registered the entry in this table.
     pub(super) unsafe fn attach_body(self, functions: *mut ffi::HashTable) {
@@ -32,7 +32,11 @@ pub(super) fn permanent_text(text: &str) -> *const c_char {
 ///
 /// # Safety
 /// Only during module start-up.
-pub(super) unsafe fn entry(signature: &str, class: Option<&str>, body: Option<Body>) -> Entry {
+pub(super) unsafe fn entry(
+    signature: &str,
+    class: Option<&str>,
+    body: Option<Body>,
+) -> FunctionEntry {
     let (head, parameters, returned) = (signature.split_once('('))
         .and_then(|(head, rest)| rest.rsplit_once(')').map(|(list, tail)| (head, list, tail)))
         .unwrap_or_else(|| panic!("no parameter list in {signature}"));
@@ -81,7 +85,7 @@ pub(super) unsafe fn entry(signature: &str, class: Option<&str>, body: Option<Bo
         flags: (flags(modifiers) | (u32::from(is_abstract) * ffi::OX_ABSTRACT)) as _,
         ..Default::default()
     };
-    Entry {
+    FunctionEntry {
         listed,
         function: Box::into_raw(function),
     }

@@ -4,6 +4,7 @@ use std::mem::ManuallyDrop;
 
 use super::stop::unless_thrown;
 use super::{Array, Class, IntoValue, Key, Result, Stop, TYPE_ERROR, guarded};
+use crate::ffi::{ObjectPtr, StringPtr};
 use crate::{ffi, table};
 
 /// A zval, and never a PHP reference. Dropping it may run a destructor.
@@ -35,7 +36,7 @@ impl Value {
     ///
     /// # Safety
     /// The string must be valid.
-    pub(super) unsafe fn of_string(string: *mut ffi::zend_string) -> Self {
+    pub(super) unsafe fn of_string(string: StringPtr) -> Self {
         let mut value = Self::null();
         // SAFETY: as the caller guarantees.
         unsafe { ffi::ox_share_string(value.as_mut_ptr(), string) };
@@ -139,7 +140,7 @@ impl Value {
         (self.kind() == ffi::IS_ARRAY).then(|| unsafe { &*std::ptr::from_ref(self).cast() })
     }
 
-    pub(crate) fn object(&self) -> Option<*mut ffi::zend_object> {
+    pub(crate) fn object(&self) -> Option<ObjectPtr> {
         // SAFETY: the type says which member is valid.
         Some(unsafe { self.if_kind(ffi::IS_OBJECT)?.obj })
     }
@@ -252,7 +253,7 @@ impl Value {
             .unwrap_or(Stop::Exception)
     }
 
-    fn require_object(&self) -> Result<*mut ffi::zend_object> {
+    fn require_object(&self) -> Result<ObjectPtr> {
         (self.object()).ok_or_else(|| TYPE_ERROR.throw("An object was expected"))
     }
 }

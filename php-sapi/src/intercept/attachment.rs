@@ -9,7 +9,7 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use super::observer::HANDLERS;
-use crate::ffi;
+use crate::ffi::{self, FramePtr};
 
 #[derive(Default)]
 struct Functions {
@@ -60,7 +60,7 @@ impl Drop for Attachment {
 ///
 /// # Safety
 /// The frame is live, and its function's cache has not been noted before.
-pub(super) unsafe fn note_function(frame: *mut ffi::zend_execute_data) -> bool {
+pub(super) unsafe fn note_function(frame: FramePtr) -> bool {
     // SAFETY: the caller's promise.
     let (kind, cache) = unsafe { ((*(*frame).func).type_, ffi::ox_lasting_cache(frame)) };
     cache.is_null()

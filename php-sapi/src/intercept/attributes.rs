@@ -2,9 +2,10 @@
 
 use std::ptr::NonNull;
 
-use super::Call;
+use super::UserCall;
 use crate::engine::{global, host};
 use crate::extension::{Class, Result, Value, guarded, unless_thrown};
+use crate::ffi::{ClassPtr, StringPtr};
 use crate::{ffi, table};
 
 /// PHP's own, which are common on small methods. They earn a function no prologue.
@@ -26,7 +27,7 @@ fn is_inert(lower_case_name: &[u8]) -> bool {
 pub struct ClassId(NonNull<ffi::zend_class_entry>);
 
 impl ClassId {
-    pub(super) fn new(entry: *mut ffi::zend_class_entry) -> Option<Self> {
+    pub(super) fn new(entry: ClassPtr) -> Option<Self> {
         NonNull::new(entry).map(Self)
     }
 
@@ -55,7 +56,7 @@ impl ClassId {
 
     /// # Safety
     /// `key` must be a live string.
-    unsafe fn loaded(key: *mut ffi::zend_string) -> Option<Self> {
+    unsafe fn loaded(key: StringPtr) -> Option<Self> {
         // SAFETY: as the caller guarantees, and that table holds classes.
         unsafe {
             let found = ffi::zend_hash_find(global!(executor_globals.class_table), key);
@@ -169,11 +170,11 @@ pub struct Occurrence([usize; 4]);
 
 pub struct Attribute<'a> {
     pub class: ClassId,
-    call: &'a Call,
+    call: &'a UserCall,
     raw: *mut ffi::zend_attribute,
     list: *const ffi::HashTable,
     /// What `self` means in its arguments.
-    scope: *mut ffi::zend_class_entry,
+    scope: ClassPtr,
 }
 
 impl Attribute<'_> {
@@ -199,7 +200,7 @@ impl Attribute<'_> {
     }
 }
 
-impl Call {
+impl UserCall {
     /// Shows `visit` the attributes of the classes that have this method, from the called one
     /// upwards, then those of the traits that it came through, then its own.
     pub fn visit_attributes<'a>(

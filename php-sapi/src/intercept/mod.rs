@@ -15,6 +15,7 @@ use std::ptr::null;
 
 use crate::engine::host;
 use crate::extension::{Array, Declarations, Result, Stop, Value, contain, guarded, unless_thrown};
+use crate::ffi::{ClassPtr, CodePtr, FramePtr};
 use crate::{ffi, table};
 pub(crate) use attachment::forget_functions;
 pub use attributes::{Attribute, ClassId, Occurrence};
@@ -23,9 +24,9 @@ pub use coverage::{Gap, GapKind};
 #[derive(Clone, Copy)]
 pub struct Interceptor {
     /// It must not call into the engine.
-    pub applies: fn(&Call) -> bool,
-    /// Stands in for the body. Unless it fails, it must have called [`Call::proceed`].
-    pub run: fn(&Call) -> Result<()>,
+    pub applies: fn(&UserCall) -> bool,
+    /// Stands in for the body. Unless it fails, it must have called [`UserCall::proceed`].
+    pub run: fn(&UserCall) -> Result<()>,
     /// Sees each class that is linked while armed, and may name a fatal error. It must not call
     /// into the engine.
     pub check_class: fn(ClassId) -> Option<String>,
@@ -112,7 +113,7 @@ fn class_of(code: &ffi::zend_op_array) -> Option<ClassId> {
     ClassId::new(code.scope).filter(|_| kind != ffi::ZEND_ACC_CLOSURE)
 }
 
-unsafe extern "C" fn prologue_for(code: *mut ffi::zend_op_array) -> ffi::ox_prologue {
+unsafe extern "C" fn prologue_for(code: CodePtr) -> ffi::ox_prologue {
     // SAFETY: the compiler passes a function whose attributes, and those of its class, are complete.
     unsafe {
         let of_class = class_of(&*code).map_or(null(), ClassId::attributes);
@@ -128,19 +129,19 @@ unsafe extern "C" fn prologue_for(code: *mut ffi::zend_op_array) -> ffi::ox_prol
     }
 }
 
-unsafe extern "C" fn applies(frame: *mut ffi::zend_execute_data) -> bool {
-    let call = Call::new(frame, std::ptr::null_mut());
+unsafe extern "C" fn applies(frame: FramePtr) -> bool {
+    let call = UserCall::new(frame, std::ptr::null_mut());
     (interceptor().applies)(&call) || call.watch().is_some_and(|watch| (watch.applies)())
 }
 
-unsafe extern "C" fn run(frame: *mut ffi::zend_execute_data, result: *mut ffi::zval) -> bool {
-    let call = Call::new(frame, result);
+unsafe extern "C" fn run(frame: FramePtr, result: *mut ffi::zval) -> bool {
+    let call = UserCall::new(frame, result);
     let tell_watch = |()| call.watch().map_or((), |watch| (watch.returned)());
     let outcome = contain(|| (interceptor().run)(&call).map(tell_watch));
     matches!(outcome, Ok(Ok(()) | Err(Stop::Exception)))
 }
 
-unsafe extern "C" fn check_class(class: *mut ffi::zend_class_entry) -> *const c_char {
+unsafe extern "C" fn check_class(class: ClassPtr) -> *const c_char {
     let Some(error) = ClassId::new(class).and_then(interceptor().check_class) else {
         return null();
     };
@@ -149,20 +150,20 @@ unsafe extern "C" fn check_class(class: *mut ffi::zend_class_entry) -> *const c_
 }
 
 /// One call of a user function, whose parameters have been received.
-pub struct Call {
-    frame: *mut ffi::zend_execute_data,
+pub struct UserCall {
+    frame: FramePtr,
     /// Null if the body may not run, or has.
     result: Cell<*mut ffi::zval>,
 }
 
-impl Call {
-    fn new(frame: *mut ffi::zend_execute_data, result: *mut ffi::zval) -> Self {
+impl UserCall {
+    fn new(frame: FramePtr, result: *mut ffi::zval) -> Self {
         let result = Cell::new(result);
         Self { frame, result }
     }
 
     fn code(&self) -> &ffi::zend_op_array {
-        // SAFETY: a `Call` exists only while its frame does, which is that of a user function.
+        // SAFETY: a `UserCall` exists only while its frame does, which is that of a user function.
         unsafe { &(*(*self.frame).func).op_array }
     }
 
@@ -232,7 +233,7 @@ impl Call {
 
 /// Reads a call's arguments on demand, so that a fatal error finds them in the frame alone.
 #[derive(Default)]
-pub struct Arguments(Cell<*mut ffi::zend_execute_data>);
+pub struct Arguments(Cell<FramePtr>);
 
 impl Arguments {
     /// As `func_get_args()`, followed by the named ones that a variadic parameter has collected.

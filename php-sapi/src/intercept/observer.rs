@@ -4,9 +4,10 @@ use std::cell::{Cell, OnceCell};
 use std::ptr::null_mut;
 
 use super::attachment;
-use super::{Call, ClassId};
+use super::{ClassId, UserCall};
 use crate::engine::{global, host};
 use crate::extension::{Declarations, Result, contain};
+use crate::ffi::FramePtr;
 use crate::{ffi, table};
 pub use attachment::Attachment;
 
@@ -61,9 +62,7 @@ pub(super) const HANDLERS: ffi::zend_observer_fcall_handlers = ffi::zend_observe
     end: Some(end),
 };
 
-unsafe extern "C" fn handlers_for(
-    frame: *mut ffi::zend_execute_data,
-) -> ffi::zend_observer_fcall_handlers {
+unsafe extern "C" fn handlers_for(frame: FramePtr) -> ffi::zend_observer_fcall_handlers {
     let frame = Frame(frame);
     // A file's top-level code has no name.
     let is_shown = !frame.function().function_name.is_null()
@@ -76,7 +75,7 @@ unsafe extern "C" fn handlers_for(
     }
 }
 
-unsafe extern "C" fn begin(frame: *mut ffi::zend_execute_data) {
+unsafe extern "C" fn begin(frame: FramePtr) {
     // SAFETY: the engine calls this on its thread, and nothing here needs dropping.
     unsafe {
         if OBSERVING.get() && !ffi::ox_is_skipping_code() && !show_begin(&Frame(frame)) {
@@ -91,7 +90,7 @@ fn show_begin(frame: &Frame) -> bool {
     contain(|| (observer().begin)(frame)).is_ok()
 }
 
-unsafe extern "C" fn end(frame: *mut ffi::zend_execute_data, result: *mut ffi::zval) {
+unsafe extern "C" fn end(frame: FramePtr, result: *mut ffi::zval) {
     if OBSERVING.get() {
         let is_cut_short = result.is_null() && !Frame(frame).is_throwing();
         (observer().end)(frame.addr(), is_cut_short);
@@ -103,7 +102,7 @@ unsafe extern "C" fn end(frame: *mut ffi::zend_execute_data, result: *mut ffi::z
 pub struct Callee([usize; 5]);
 
 /// A call that is about to run.
-pub struct Frame(*mut ffi::zend_execute_data);
+pub struct Frame(FramePtr);
 
 impl Frame {
     /// Unique among the calls under way.
@@ -124,8 +123,8 @@ impl Frame {
     }
 
     /// For its attributes. `None` for a built-in function.
-    pub fn as_call(&self) -> Option<Call> {
-        self.code().map(|_| Call::new(self.0, null_mut()))
+    pub fn as_call(&self) -> Option<UserCall> {
+        self.code().map(|_| UserCall::new(self.0, null_mut()))
     }
 
     pub fn callee(&self) -> Callee {

@@ -9,6 +9,7 @@ use super::values::{function_name, object, text};
 use super::{Subject, deferred_calls, observe, read, sensor, server_array};
 use crate::engine::global;
 use crate::extension::Value;
+use crate::ffi::FramePtr;
 use crate::{Bailout, builtin, ffi};
 
 /// The first looks at the request, sensing changes the second for a while, and the third would
@@ -25,7 +26,7 @@ const UNREAD_STREAMS: [&[u8]; 5] = [
 ];
 
 /// A call with its arguments in place.
-pub(super) struct Call<'a> {
+pub(super) struct PendingCall<'a> {
     pub(super) function: *const ffi::zend_function,
     pub(super) this: Option<*mut ffi::zval>,
     pub(super) arguments: &'a [*mut ffi::zval],
@@ -33,12 +34,12 @@ pub(super) struct Call<'a> {
 
 /// # Safety
 /// `frame` must be that of a built-in function which has all its arguments, on the engine's thread.
-pub(super) unsafe fn check_frame(frame: *mut ffi::zend_execute_data) -> Result<(), Bailout> {
+pub(super) unsafe fn check_frame(frame: FramePtr) -> Result<(), Bailout> {
     // SAFETY: as the caller guarantees.
     unsafe {
         let arguments: Vec<_> = (0..).map_while(|i| builtin::argument(frame, i)).collect();
         let this = &raw mut (*frame).This;
-        check(&Call {
+        check(&PendingCall {
             function: (*frame).func,
             this: object(this).map(|_| this),
             arguments: &arguments,
@@ -77,7 +78,7 @@ unsafe fn use_of(function: *const ffi::zend_function) -> Use {
 
 /// # Safety
 /// All that `call` points to must be valid, and this the engine's thread.
-pub(super) unsafe fn check(call: &Call) -> Result<(), Bailout> {
+pub(super) unsafe fn check(call: &PendingCall) -> Result<(), Bailout> {
     // SAFETY: as the caller guarantees.
     unsafe {
         let argument = |index: usize| call.arguments.get(index).copied().unwrap_or_default();
@@ -137,7 +138,7 @@ pub(super) unsafe fn check(call: &Call) -> Result<(), Bailout> {
 }
 
 /// A further argument may have a relative path looked for along `include_path`.
-unsafe fn may_search(call: &Call) -> bool {
+unsafe fn may_search(call: &PendingCall) -> bool {
     // SAFETY: the callers pass a valid call.
     let path = unsafe { text(call.arguments[0]) };
     call.arguments.len() > 1 && path.is_some_and(|path| !path.starts_with(b"/"))

@@ -15,11 +15,12 @@ use super::values::{function_name, object};
 use super::{Subject, observe, sensor};
 use crate::engine::{bail_out, catch_bailout};
 use crate::extension::{Key, Value, contain};
+use crate::ffi::{FramePtr, ObjectPtr, StringPtr};
 use crate::{Bailout, builtin, ffi, table};
 
 /// Its values go with PHP's heap.
 struct Deferred {
-    object: *mut ffi::zend_object,
+    object: ObjectPtr,
     subject: Subject,
     own_handlers: *const ffi::zend_object_handlers,
     /// The object points to these until it is filled in.
@@ -62,7 +63,7 @@ fn find(method: &str) -> Option<(Subject, Value)> {
 }
 
 /// Skips the call of a script's function that `frame` is about to make, if it is to be deferred.
-pub(super) unsafe fn defer(frame: *mut ffi::zend_execute_data) -> Result<Next, Bailout> {
+pub(super) unsafe fn defer(frame: FramePtr) -> Result<Next, Bailout> {
     // SAFETY: the frame has prepared a call, and a static one holds its class in place of `$this`.
     unsafe {
         let call = (*frame).call;
@@ -100,7 +101,7 @@ pub(super) unsafe fn defer(frame: *mut ffi::zend_execute_data) -> Result<Next, B
     }
 }
 
-unsafe fn properties<'a>(object: *mut ffi::zend_object) -> &'a mut [ffi::zval] {
+unsafe fn properties<'a>(object: ObjectPtr) -> &'a mut [ffi::zval] {
     // SAFETY: an object has as many slots as its class declares.
     unsafe {
         let count = (*(*object).ce).default_properties_count as usize;
@@ -109,7 +110,7 @@ unsafe fn properties<'a>(object: *mut ffi::zend_object) -> &'a mut [ffi::zval] {
 }
 
 impl Deferred {
-    unsafe fn new(object: *mut ffi::zend_object, subject: Subject, fill: Value) -> Self {
+    unsafe fn new(object: ObjectPtr, subject: Subject, fill: Value) -> Self {
         // SAFETY: the object is new. The engine asks the handlers about each undefined property.
         unsafe {
             let traps = Box::new(with_traps(*(*object).handlers));
@@ -130,7 +131,7 @@ macro_rules! traps {
     ($($handler:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {
         fn with_traps(mut handlers: ffi::zend_object_handlers) -> ffi::zend_object_handlers {
             $(
-                unsafe extern "C" fn $handler(object: *mut ffi::zend_object, $($argument: $type),*) -> $result {
+                unsafe extern "C" fn $handler(object: ObjectPtr, $($argument: $type),*) -> $result {
                     // SAFETY: these are the engine's arguments, and this frame owns nothing.
                     unsafe {
                         if observe_use(object).is_err() {
@@ -147,24 +148,23 @@ macro_rules! traps {
     };
 }
 
-type Name = *mut ffi::zend_string;
 type Cache = *mut *mut c_void;
 type Zval = *mut ffi::zval;
 
 traps! {
-    read_property(name: Name, mode: c_int, cache: Cache, spare: Zval) -> Zval;
-    write_property(name: Name, value: Zval, cache: Cache) -> Zval;
-    get_property_ptr_ptr(name: Name, mode: c_int, cache: Cache) -> Zval;
-    has_property(name: Name, mode: c_int, cache: Cache) -> c_int;
-    unset_property(name: Name, cache: Cache) -> ();
+    read_property(name: StringPtr, mode: c_int, cache: Cache, spare: Zval) -> Zval;
+    write_property(name: StringPtr, value: Zval, cache: Cache) -> Zval;
+    get_property_ptr_ptr(name: StringPtr, mode: c_int, cache: Cache) -> Zval;
+    has_property(name: StringPtr, mode: c_int, cache: Cache) -> c_int;
+    unset_property(name: StringPtr, cache: Cache) -> ();
     get_properties() -> *mut ffi::HashTable;
     get_properties_for(purpose: ffi::zend_prop_purpose) -> *mut ffi::HashTable;
-    clone_obj() -> *mut ffi::zend_object;
+    clone_obj() -> ObjectPtr;
 }
 
 /// The cycle collector would otherwise ask for the properties.
 unsafe extern "C" fn holds_nothing(
-    _: *mut ffi::zend_object,
+    _: ObjectPtr,
     values: *mut Zval,
     count: *mut c_int,
 ) -> *mut ffi::HashTable {
@@ -174,7 +174,7 @@ unsafe extern "C" fn holds_nothing(
 }
 
 /// Does nothing for an object that has not been deferred.
-unsafe fn observe_use(object: *mut ffi::zend_object) -> Result<(), Bailout> {
+unsafe fn observe_use(object: ObjectPtr) -> Result<(), Bailout> {
     let find = |all: &Vec<Deferred>| Some(all.iter().find(|it| it.object == object)?.subject);
     DEFERRED.with_borrow(find).map_or(Ok(()), |subject| {
         // SAFETY: a live object's class is valid.

@@ -5,9 +5,10 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::calls::Call;
+use super::calls::PendingCall;
 use super::values::{array, function_name, kind, text};
 use super::{Subject, observe};
+use crate::ffi::FramePtr;
 use crate::{Bailout, ffi};
 
 /// Their results follow from their arguments.
@@ -68,7 +69,7 @@ fn refuse_unless(is_allowed: bool) -> Result<(), Bailout> {
 
 /// # Safety
 /// All that `call` points to must be valid, and this the engine's thread.
-pub(super) unsafe fn check_call(call: &Call) -> Result<(), Bailout> {
+pub(super) unsafe fn check_call(call: &PendingCall) -> Result<(), Bailout> {
     if !PROVING.get() {
         return Ok(());
     }
@@ -80,7 +81,7 @@ pub(super) unsafe fn check_call(call: &Call) -> Result<(), Bailout> {
 
 /// # Safety
 /// `frame` must be the running one, with its position saved, and this the engine's thread.
-pub(super) unsafe fn check_instruction(frame: *mut ffi::zend_execute_data) -> Result<(), Bailout> {
+pub(super) unsafe fn check_instruction(frame: FramePtr) -> Result<(), Bailout> {
     if !PROVING.get() {
         return Ok(());
     }
@@ -159,7 +160,7 @@ pub(super) unsafe fn check_instruction(frame: *mut ffi::zend_execute_data) -> Re
 }
 
 /// Returns false for a property that cannot be watched. `frame` has its object as `$this`.
-unsafe fn note(property: *mut ffi::zval, frame: Option<*mut ffi::zend_execute_data>) -> bool {
+unsafe fn note(property: *mut ffi::zval, frame: Option<FramePtr>) -> bool {
     // SAFETY: the caller passes a property or null, and a frame only if that has an object.
     unsafe {
         if matches!(kind(property), ffi::IS_UNDEF | ffi::IS_REFERENCE) {

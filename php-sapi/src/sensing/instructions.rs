@@ -2,6 +2,7 @@
 
 use super::values::{self, array, kind, object, resolved, text};
 use super::{Subject, calls, deferred_calls, observe, read_code, server_array, start_time};
+use crate::ffi::FramePtr;
 use crate::{Bailout, ffi};
 
 /// All but `$_SERVER`, of which a script can use a part without observing.
@@ -16,7 +17,7 @@ pub(super) enum Next {
 
 /// # Safety
 /// `frame` must be the running one, with its position saved, and this the engine's thread.
-pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, Bailout> {
+pub(super) unsafe fn check(frame: FramePtr) -> Result<Next, Bailout> {
     // SAFETY: as the caller guarantees. Each arm reads only operands that its instruction takes as
     // values: those of other instructions may hold a class, or nothing yet.
     unsafe {
@@ -44,7 +45,7 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
                 } else {
                     Default::default()
                 };
-                calls::check(&calls::Call {
+                calls::check(&calls::PendingCall {
                     function: ffi::ox_frameless_function(op),
                     this: None,
                     arguments: &[first(), second(), last][..count],
@@ -158,7 +159,7 @@ pub(super) unsafe fn check(frame: *mut ffi::zend_execute_data) -> Result<Next, B
     Ok(Next::Run)
 }
 
-unsafe fn is_called_by_builtin(frame: *mut ffi::zend_execute_data) -> bool {
+unsafe fn is_called_by_builtin(frame: FramePtr) -> bool {
     // SAFETY: a running frame's caller is valid, if it has one.
     unsafe {
         (*frame)
@@ -168,7 +169,7 @@ unsafe fn is_called_by_builtin(frame: *mut ffi::zend_execute_data) -> bool {
     }
 }
 
-pub(super) unsafe fn is_sent_by_reference(frame: *mut ffi::zend_execute_data) -> bool {
+pub(super) unsafe fn is_sent_by_reference(frame: FramePtr) -> bool {
     // SAFETY: the caller's instruction fetches an argument, so a call is being prepared.
     unsafe { (*(*frame).call).This.u1.type_info & ffi::ZEND_CALL_SEND_ARG_BY_REF != 0 }
 }
@@ -184,7 +185,7 @@ unsafe fn check_variable(name: *mut ffi::zval) -> Result<(), Bailout> {
     }
 }
 
-unsafe fn check_call(frame: *mut ffi::zend_execute_data) -> Result<Next, Bailout> {
+unsafe fn check_call(frame: FramePtr) -> Result<Next, Bailout> {
     // SAFETY: the caller's instruction makes the call that the frame has prepared.
     unsafe {
         let call = (*frame).call;

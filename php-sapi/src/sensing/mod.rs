@@ -46,11 +46,11 @@ pub struct Observation {
     /// Such as `time()` or `$_GET`.
     pub through: String,
     /// The innermost first.
-    pub frames: Vec<Frame>,
+    pub frames: Vec<StackFrame>,
 }
 
 /// A place in PHP code.
-pub struct Frame {
+pub struct StackFrame {
     /// `Class::method`, or a function's name. Empty for the top level of a file.
     pub function: String,
     pub file: Vec<u8>,
@@ -208,13 +208,13 @@ fn read_code(name: &[u8]) -> Result<(), Bailout> {
         .try_for_each(|directory| read(&[directory, b"/", name].concat(), Reading::Code, through))
 }
 
-fn frames() -> Vec<Frame> {
+fn frames() -> Vec<StackFrame> {
     // SAFETY: sensing runs on the engine's thread, and nothing changes the frames meanwhile.
     unsafe {
         let innermost = global!(executor_globals.current_execute_data).as_ref();
         std::iter::successors(innermost, |frame| frame.prev_execute_data.as_ref())
             .filter(|frame| !frame.func.is_null() && !values::is_builtin(frame.func))
-            .map(|frame| Frame {
+            .map(|frame| StackFrame {
                 function: values::function_name(frame.func),
                 file: table::bytes((*frame.func).op_array.filename).to_vec(),
                 line: frame.opline.as_ref().map_or(0, |op| op.lineno),

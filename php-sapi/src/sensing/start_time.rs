@@ -12,6 +12,7 @@ use super::instructions::Next;
 use super::values::{self, function_name, kind, text};
 use super::{Subject, observe};
 use crate::engine::global;
+use crate::ffi::FramePtr;
 use crate::{Bailout, builtin, ffi, table};
 
 thread_local! {
@@ -31,13 +32,13 @@ unsafe fn find(name: &[u8]) -> Option<*mut ffi::zend_constant> {
 }
 
 /// Skips the built-in call that `frame` is about to make, if it is that of such a statement.
-pub(super) unsafe fn defer(frame: *mut ffi::zend_execute_data) -> Next {
+pub(super) unsafe fn defer(frame: FramePtr) -> Next {
     // SAFETY: the frame has prepared a call. If another waits for it, instructions follow that make
     // that one, and its first argument has been sent before its second.
     unsafe {
         let (op, call) = ((*frame).opline, (*frame).call);
         let outer = (*call).prev_execute_data;
-        let is = |call: *mut ffi::zend_execute_data, count, name| {
+        let is = |call: FramePtr, count, name| {
             (*call).This.u2.num_args == count
                 && values::is_builtin((*call).func)
                 && function_name((*call).func) == name

@@ -11,14 +11,13 @@ use super::{
 };
 use super::{observe_long_run, spend};
 use crate::engine::{bail_out, global};
+use crate::ffi::{CodePtr, FramePtr, StringPtr};
 use crate::{Bailout, ffi, table};
 
-type Frame = *mut ffi::zend_execute_data;
-type Text = *mut ffi::zend_string;
-type Code = *mut ffi::zend_op_array;
-type CompileFile = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> Code;
-type CompileString = unsafe extern "C" fn(Text, *const c_char, ffi::zend_compile_position) -> Code;
-type Report = unsafe extern "C" fn(c_int, Text, u32, Text);
+type CompileFile = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> CodePtr;
+type CompileString =
+    unsafe extern "C" fn(StringPtr, *const c_char, ffi::zend_compile_position) -> CodePtr;
+type Report = unsafe extern "C" fn(c_int, StringPtr, u32, StringPtr);
 
 thread_local! {
     static COMPILERS: Cell<Option<(CompileFile, CompileString)>> = const { Cell::new(None) };
@@ -95,7 +94,7 @@ unsafe fn before_code() -> Result<bool, Bailout> {
 }
 
 /// Runs `frame`, and the calls that the engine makes without leaving its loop, until it returns.
-unsafe extern "C" fn execute(mut frame: Frame) {
+unsafe extern "C" fn execute(mut frame: FramePtr) {
     // SAFETY: the engine passes the running frame, and each step leaves its position saved.
     unsafe {
         while bail_out_on(before_code()) {
@@ -114,7 +113,7 @@ unsafe extern "C" fn execute(mut frame: Frame) {
 }
 
 /// Sees the calls that no instruction makes, such as those of `array_map()`.
-unsafe extern "C" fn execute_builtin(frame: Frame, result: *mut ffi::zval) {
+unsafe extern "C" fn execute_builtin(frame: FramePtr, result: *mut ffi::zval) {
     // SAFETY: these are the engine's arguments.
     unsafe {
         if bail_out_on(before_code()) {
@@ -126,7 +125,7 @@ unsafe extern "C" fn execute_builtin(frame: Frame, result: *mut ffi::zval) {
 
 /// With the hooks in place, the compiler would choose slower instructions, and OPcache keep them.
 /// Only an error handler can run meanwhile, and `before_error` hooks again for that.
-unsafe fn compile_unhooked(compile: impl FnOnce() -> Code + Copy) -> Code {
+unsafe fn compile_unhooked(compile: impl FnOnce() -> CodePtr + Copy) -> CodePtr {
     // SAFETY: the callers run on the engine's thread.
     unsafe {
         if sensor().is_none() {
@@ -139,24 +138,24 @@ unsafe fn compile_unhooked(compile: impl FnOnce() -> Code + Copy) -> Code {
     }
 }
 
-unsafe extern "C" fn compile_file(file: *mut ffi::zend_file_handle, kind: c_int) -> Code {
+unsafe extern "C" fn compile_file(file: *mut ffi::zend_file_handle, kind: c_int) -> CodePtr {
     let (next, _) = COMPILERS.get().expect("`install` has set it");
     // SAFETY: these are the engine's arguments.
     unsafe { compile_unhooked(|| next(file, kind)) }
 }
 
 unsafe extern "C" fn compile_string(
-    source: Text,
+    source: StringPtr,
     name: *const c_char,
     start: ffi::zend_compile_position,
-) -> Code {
+) -> CodePtr {
     let (_, next) = COMPILERS.get().expect("`install` has set it");
     // SAFETY: these are the engine's arguments.
     unsafe { compile_unhooked(|| next(source, name, start)) }
 }
 
 /// Sees each error before the script's handler does.
-unsafe extern "C" fn before_error(_: c_int, _: Text, _: u32, message: Text) {
+unsafe extern "C" fn before_error(_: c_int, _: StringPtr, _: u32, message: StringPtr) {
     if matches!(STAGE.get(), Stage::Off | Stage::Delivered(_)) {
         return;
     }
@@ -175,7 +174,7 @@ unsafe extern "C" fn before_error(_: c_int, _: Text, _: u32, message: Text) {
     }
 }
 
-unsafe extern "C" fn drop_error(_: c_int, _: Text, _: u32, _: Text) {
+unsafe extern "C" fn drop_error(_: c_int, _: StringPtr, _: u32, _: StringPtr) {
     let (report, taken) = DROPPING.take();
     // SAFETY: the engine calls this on its thread.
     unsafe {
@@ -185,7 +184,7 @@ unsafe extern "C" fn drop_error(_: c_int, _: Text, _: u32, _: Text) {
 }
 
 /// Sees the errors that no handler has taken, which PHP prints or logs.
-unsafe extern "C" fn report_error(kind: c_int, file: Text, line: u32, message: Text) {
+unsafe extern "C" fn report_error(kind: c_int, file: StringPtr, line: u32, message: StringPtr) {
     let report = REPORT.get().expect("`hook` has set it");
     // SAFETY: these are the engine's arguments.
     unsafe {

@@ -1,5 +1,6 @@
 //! Reads the engine's values and functions. Each pointer must be valid, on the engine's thread.
 
+use crate::ffi::ObjectPtr;
 use crate::{ffi, table};
 
 /// Looks through a reference, and through a pointer to a variable.
@@ -30,7 +31,7 @@ pub(super) unsafe fn array(value: *mut ffi::zval) -> Option<*mut ffi::HashTable>
     }
 }
 
-pub(super) unsafe fn object(value: *mut ffi::zval) -> Option<*mut ffi::zend_object> {
+pub(super) unsafe fn object(value: *mut ffi::zval) -> Option<ObjectPtr> {
     // SAFETY: the type says which member is valid.
     unsafe {
         let value = resolved(value);

@@ -11,15 +11,13 @@ use std::collections::HashSet;
 
 use crate::engine::{global, host};
 use crate::extension::{contain, guarded};
+use crate::ffi::{ClassPtr, CodePtr, StringPtr};
 use crate::{ffi, table};
-
-type Class = *mut ffi::zend_class_entry;
-type Code = *mut ffi::zend_op_array;
 
 /// An instruction, and what it has cached.
 #[derive(Clone, Copy)]
 pub struct Site {
-    code: Code,
+    code: CodePtr,
     position: u32,
     words: [usize; 3],
 }
@@ -38,7 +36,7 @@ enum Cached {
 
 thread_local! {
     /// The sites that the snapshot has been offered.
-    static TRIED: RefCell<HashSet<(Code, u32)>> = RefCell::default();
+    static TRIED: RefCell<HashSet<(CodePtr, u32)>> = RefCell::default();
     /// The words which say that a namespace has no function of some name.
     static GLOBAL_CALLS: RefCell<Vec<*mut usize>> = const { RefCell::new(Vec::new()) };
 }
@@ -128,16 +126,16 @@ pub fn call_sites(mut found: impl FnMut(Site)) {
     // SAFETY: `host` checked the thread. The request has ended without freeing any class or
     // function, and a word is followed as a pointer only once it has been found in a table.
     unsafe {
-        let is_cached = |&class: &Class| (*class).ce_flags & ffi::ZEND_ACC_IMMUTABLE != 0;
-        let is_builtin = |&class: &Class| (*class).type_ as u32 == ffi::ZEND_INTERNAL_CLASS;
-        let mut classes: Vec<Class> = table::pointers(global!(executor_globals.class_table))
+        let is_cached = |&class: &ClassPtr| (*class).ce_flags & ffi::ZEND_ACC_IMMUTABLE != 0;
+        let is_builtin = |&class: &ClassPtr| (*class).type_ as u32 == ffi::ZEND_INTERNAL_CLASS;
+        let mut classes: Vec<ClassPtr> = table::pointers(global!(executor_globals.class_table))
             .filter(|class| is_cached(class) || is_builtin(class))
             .collect();
         classes.sort_unstable();
         classes.dedup();
         let class = |word: usize| {
             classes
-                .binary_search(&(word as Class))
+                .binary_search(&(word as ClassPtr))
                 .ok()
                 .map(|at| classes[at])
         };
@@ -150,10 +148,10 @@ pub fn call_sites(mut found: impl FnMut(Site)) {
             .filter(|class| is_cached(class))
             .flat_map(|&class| {
                 table::pointers(&raw const (*class).function_table)
-                    .filter(move |&code: &Code| (*code).scope == class)
+                    .filter(move |&code: &CodePtr| (*code).scope == class)
             });
         let functions = table::pointers(global!(executor_globals.function_table))
-            .filter(|&code: &Code| u32::from((*code).type_) == ffi::ZEND_USER_FUNCTION);
+            .filter(|&code: &CodePtr| u32::from((*code).type_) == ffi::ZEND_USER_FUNCTION);
         for code in methods
             .chain(functions)
             .filter(|code| is_lasting(code.cast()))
@@ -170,7 +168,7 @@ pub fn call_sites(mut found: impl FnMut(Site)) {
                 if words[0] == 0 || TRIED.with_borrow(|tried| tried.contains(&(code, position))) {
                     continue;
                 }
-                let method_of = |class: Class| {
+                let method_of = |class: ClassPtr| {
                     table::find(&raw const (*class).function_table, literal(op, true, 1))
                 };
                 let lasts = match cached {
@@ -199,7 +197,7 @@ pub(super) fn forget() {
 }
 
 /// A namespace's function takes the place of the global one of the same name.
-unsafe extern "C" fn note_function(_: Code, name: *mut ffi::zend_string) {
+unsafe extern "C" fn note_function(_: CodePtr, name: StringPtr) {
     // SAFETY: the engine calls this on its thread, with the name in lower case. Each listed word
     // lies in a cache of the running request's.
     unsafe {

@@ -9,21 +9,20 @@ use std::collections::HashMap;
 
 use crate::engine::global;
 use crate::extension::guarded;
+use crate::ffi::{ClassPtr, StringPtr};
 use crate::sensing::dependencies;
 use crate::wrap::Wrapping;
 use crate::{ffi, table};
 
-type Class = *mut ffi::zend_class_entry;
-type Name = *mut ffi::zend_string;
-type Autoload = unsafe extern "C" fn(Name, Name) -> Class;
+type Autoload = unsafe extern "C" fn(StringPtr, StringPtr) -> ClassPtr;
 
 /// What autoloading one name has added to the engine's tables, in order. All of it lies in OPcache's
 /// memory or in the snapshot.
 #[derive(Clone, Copy)]
 struct Loading {
-    class: Class,
-    classes: &'static [(Name, Class)],
-    files: &'static [Name],
+    class: ClassPtr,
+    classes: &'static [(StringPtr, ClassPtr)],
+    files: &'static [StringPtr],
 }
 
 thread_local! {
@@ -32,7 +31,7 @@ thread_local! {
     /// Whether a new autoloader may answer first, or an old one no longer does.
     static HAS_NEW_ORDER: Cell<bool> = const { Cell::new(false) };
     /// Those that the autoloaders have had to load since the snapshot.
-    static LOADED: RefCell<Vec<Class>> = const { RefCell::new(Vec::new()) };
+    static LOADED: RefCell<Vec<ClassPtr>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Call it during start-up.
@@ -80,12 +79,12 @@ pub(super) fn forget() {
     }
 }
 
-unsafe extern "C" fn autoload(name: Name, key: Name) -> Class {
+unsafe extern "C" fn autoload(name: StringPtr, key: StringPtr) -> ClassPtr {
     // SAFETY: these are the engine's arguments, and this frame owns nothing. A listed name or class
     // lasts as long as the engine's request.
     unsafe {
         let is_as_then = |loading: &Loading| {
-            let is_free = |&(key, class): &(Name, Class)| {
+            let is_free = |&(key, class): &(StringPtr, ClassPtr)| {
                 (ffi::zend_hash_find(class_table(), key).as_ref())
                     .is_none_or(|it| it.value.ce == class)
             };
@@ -118,7 +117,7 @@ unsafe extern "C" fn autoload(name: Name, key: Name) -> Class {
     }
 }
 
-fn is_cached(class: Class) -> bool {
+fn is_cached(class: ClassPtr) -> bool {
     // SAFETY: the callers pass an entry of the class table.
     unsafe { (*class).ce_flags & ffi::ZEND_ACC_IMMUTABLE != 0 }
 }
@@ -173,7 +172,7 @@ pub(super) fn set_aside(name: &[u8]) -> bool {
             .collect();
         // The engine also keeps a class under each spelling of its name, in this table.
         let mut count = 0;
-        let pointers = ffi::ox_process_pointers(&mut count).cast::<Class>();
+        let pointers = ffi::ox_process_pointers(&mut count).cast::<ClassPtr>();
         let mut removed: Vec<_> = classes.iter().map(|&(_, class)| class).collect();
         removed.sort_unstable();
         for pointer in std::slice::from_raw_parts_mut(pointers, count) {

@@ -4,12 +4,12 @@ mod call_sites;
 mod classes;
 pub mod warmth;
 
-use crate::compat::Extension;
+use crate::compat::Module;
 use crate::engine::{global, host};
 use crate::extension::Value;
 use crate::guard::guard;
 use crate::state;
-use crate::wrap::Call;
+use crate::wrap::WrappedCall;
 use crate::{ffi, table};
 
 const CHUNK_BYTES: usize = 2 << 20;
@@ -62,7 +62,7 @@ pub fn evaluate(source: &str) -> crate::extension::Result<Value> {
 
 /// Has GMP seed itself again on its next use.
 pub fn forget_seeds() {
-    if let Some(gmp) = Extension::find("gmp") {
+    if let Some(gmp) = Module::find("gmp") {
         // SAFETY: `find` checked the thread. This hook does nothing but forget the seed.
         unsafe { guard(|| gmp.end_request()) };
     }
@@ -97,7 +97,7 @@ pub fn fill_session_generator(fill: impl FnOnce(&mut [u8])) {
 
 /// The seconds and microseconds in the result of a call of `uniqid`, as one number. `None` if the
 /// call has failed, or has added entropy.
-pub fn time_in_uniqid(call: &Call) -> Option<u64> {
+pub fn time_in_uniqid(call: &WrappedCall) -> Option<u64> {
     // SAFETY: the result is initialised, and stays while `call` does.
     let id = unsafe {
         let result = &*call.result;
@@ -107,7 +107,7 @@ pub fn time_in_uniqid(call: &Call) -> Option<u64> {
 }
 
 /// Drops the result of `uniqid`, so that the call can be made again.
-pub fn discard_uniqid(call: &Call) {
+pub fn discard_uniqid(call: &WrappedCall) {
     // SAFETY: the result is initialised. Releasing a string runs no code.
     unsafe { state::release(call.result) }
 }

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 
 use super::{call, is_watching, kind, share};
 use crate::engine::catch_bailout;
-use crate::wrap::{Call, Wrapping};
+use crate::wrap::{WrappedCall, Wrapping};
 use crate::{Bailout, ffi};
 
 thread_local! {
@@ -22,12 +22,12 @@ pub(super) fn watch(functions: &Wrapping) {
         functions.wrap_when(name, is_watching, &open);
     }
     for name in [c"readdir", c"rewinddir", c"closedir"] {
-        let around = Box::leak(Box::new(move |call: &Call| use_default(call, name)));
+        let around = Box::leak(Box::new(move |call: &WrappedCall| use_default(call, name)));
         functions.wrap_when(&name.to_string_lossy(), is_watching, around);
     }
 }
 
-fn open(call: &Call) -> Result<(), Bailout> {
+fn open(call: &WrappedCall) -> Result<(), Bailout> {
     call.proceed()?;
     // SAFETY: each read follows the check of its type. A `Directory` has its handle in second place.
     unsafe {
@@ -63,7 +63,7 @@ pub(super) unsafe fn replace_default(new: *mut ffi::zend_resource) {
     }
 }
 
-fn use_default(outer: &Call, name: &CStr) -> Result<(), Bailout> {
+fn use_default(outer: &WrappedCall, name: &CStr) -> Result<(), Bailout> {
     if outer.argument(0).is_some_and(|handle| !handle.is_null()) {
         return outer.proceed();
     }

@@ -7,7 +7,7 @@ use std::ffi::c_int;
 use super::{Part, release, share};
 use crate::engine::global;
 use crate::ffi;
-use crate::wrap::{Call, Wrapping};
+use crate::wrap::{WrappedCall, Wrapping};
 
 /// An application that sets a handler in each request, and never restores it, would otherwise
 /// make the stacks grow for ever.
@@ -124,7 +124,7 @@ impl Part for ErrorHandlers {
             "set_exception_handler",
             "restore_exception_handler",
         ] {
-            functions.wrap(name, &|call: &Call| {
+            functions.wrap(name, &|call: &WrappedCall| {
                 CHANGED.set(true);
                 call.proceed()
             });

@@ -6,6 +6,7 @@ use std::ffi::{c_int, c_void};
 
 use super::Part;
 use crate::engine::global;
+use crate::ffi::StringPtr;
 use crate::table::{Entry, OnModify};
 use crate::wrap::Wrapping;
 use crate::{compat, ffi, table};
@@ -81,7 +82,7 @@ pub(super) unsafe fn without_value(name: &str) -> Option<Entry> {
 }
 
 /// Sets a value that has been accepted before, and returns the one that it replaces.
-unsafe fn exchange(entry: Entry, value: *mut ffi::zend_string) -> *mut ffi::zend_string {
+unsafe fn exchange(entry: Entry, value: StringPtr) -> StringPtr {
     // SAFETY: the callers are on the engine's thread, under a guard.
     unsafe {
         let old = std::mem::replace(&mut (*entry).value, value);
@@ -108,7 +109,7 @@ pub(crate) fn enforce_memory_limit() -> bool {
 
 unsafe extern "C" fn set_memory_limit(
     entry: Entry,
-    value: *mut ffi::zend_string,
+    value: StringPtr,
     first: *mut c_void,
     second: *mut c_void,
     third: *mut c_void,
@@ -124,7 +125,7 @@ unsafe extern "C" fn set_memory_limit(
 struct Change {
     entry: Entry,
     /// A reference of our own.
-    value: *mut ffi::zend_string,
+    value: StringPtr,
 }
 
 #[derive(Default)]
@@ -146,7 +147,7 @@ pub(super) fn note_request_goes_on() {
 }
 
 /// Returns the entry to its baseline, and hands over the reference to the value that it had.
-unsafe fn roll_back(entry: Entry) -> *mut ffi::zend_string {
+unsafe fn roll_back(entry: Entry) -> StringPtr {
     // SAFETY: the callers are on the engine's thread, under a guard.
     unsafe {
         let baseline = (*entry).orig_value;

@@ -5,16 +5,16 @@ use std::cell::OnceCell;
 use std::ffi::c_void;
 
 use super::call_with_texts;
-use crate::compat::{self, Extension};
+use crate::compat::{self, Module};
 
-type Free = unsafe fn(Extension, *mut c_void);
+type Free = unsafe fn(Module, *mut c_void);
 
 /// The field that points to an error, and what frees that.
-type Owner = (*mut *mut c_void, Free, Extension);
+type Owner = (*mut *mut c_void, Free, Module);
 
 fn owners() -> Vec<Owner> {
     let mut owners: Vec<Owner> = Vec::new();
-    let mut add = |extension: Option<Extension>, field: Option<*mut *mut c_void>, free| {
+    let mut add = |extension: Option<Module>, field: Option<*mut *mut c_void>, free| {
         owners.extend(
             field
                 .zip(extension)
@@ -40,23 +40,23 @@ fn owners() -> Vec<Owner> {
 }
 
 /// The extension exports no other way.
-unsafe fn parse_good_date(_: Extension, _: *mut c_void) {
+unsafe fn parse_good_date(_: Module, _: *mut c_void) {
     // SAFETY: `release` keeps the rule of `Part`.
     unsafe { call_with_texts(c"date_create", &["@0"]) }
 }
 
-unsafe fn end_output(_: Extension, _: *mut c_void) {
+unsafe fn end_output(_: Module, _: *mut c_void) {
     const PHP_OUTPUT_HANDLER_END: &str = "8";
     // SAFETY: as above.
     unsafe { call_with_texts(c"mb_output_handler", &["", PHP_OUTPUT_HANDLER_END]) }
 }
 
-unsafe fn end_request(extension: Extension, _: *mut c_void) {
+unsafe fn end_request(extension: Module, _: *mut c_void) {
     // SAFETY: as above. These hooks free nothing else that another request could miss.
     unsafe { extension.end_request() }
 }
 
-unsafe fn free(_: Extension, errors: *mut c_void) {
+unsafe fn free(_: Module, errors: *mut c_void) {
     // SAFETY: it is one block from `calloc`, with one owner.
     unsafe { libc::free(errors) }
 }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::{Part, call, call_with_texts, integer, is_switching, release};
 use crate::builtin;
 use crate::engine::catch_bailout;
-use crate::wrap::{Call, Wrapping};
+use crate::wrap::{WrappedCall, Wrapping};
 
 /// A pattern cannot be unset. This one is valid in every encoding.
 const NO_PATTERN: &[u8] = &[0; 4];
@@ -39,7 +39,7 @@ impl Search {
 }
 
 /// `pattern_at` is the place of the pattern among the arguments. The subject may come before it.
-fn note(call: &Call, pattern_at: usize, start: Option<i64>) {
+fn note(call: &WrappedCall, pattern_at: usize, start: Option<i64>) {
     if is_switching() || builtin::is_throwing() {
         return;
     }

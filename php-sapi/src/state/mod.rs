@@ -34,7 +34,8 @@ pub(crate) use raw::release;
 use raw::{call, call_with_texts, integer, kind, share};
 pub(crate) use session::globals as session_globals;
 pub(crate) use {
-    error_handlers::ErrorHandlers, session::Session, streams::Streams, superglobals::Superglobals,
+    error_handlers::ErrorHandlers, session::SessionState, streams::Streams,
+    superglobals::Superglobals,
 };
 
 /// # Safety
@@ -83,14 +84,14 @@ parts! {
     pgsql: Pgsql,
     streams: Streams,
     superglobals: Superglobals,
-    session: Session,
+    session: SessionState,
     error_handlers: ErrorHandlers,
     // SAPI, headers, output, last errors, shutdown functions, filter input and more.
     fields: fields::Fields,
     mb_search: mb_search::MbSearch,
     mysqli_report: mysqli_report::MysqliReport,
     // Working directory, umask, locale, time zone and more. Setting an ini value may reset these.
-    settings: settings::Settings,
+    settings: settings::OwnSettings,
     ini: ini::Ini,
     environment: environment::Environment,
     xml_errors: xml_errors::XmlErrors,
@@ -158,12 +159,12 @@ fn is_watching() -> bool {
 
 /// The state of a request that is not running. It must be put back, or its memory leaks.
 #[must_use]
-pub struct State {
+pub struct RequestState {
     parts: Box<Parts>,
     of_bootstrap: bool,
 }
 
-impl State {
+impl RequestState {
     /// Leaves the engine blank.
     ///
     /// # Safety
@@ -247,7 +248,7 @@ pub unsafe fn commit_request() {
 }
 
 /// # Safety
-/// As for [`State::take`].
+/// As for [`RequestState::take`].
 pub(crate) unsafe fn reset() {
     // SAFETY: `run` provides the thread and the guard.
     run(Parts::STEPS.iter(), |steps| unsafe { (steps.reset)() });

@@ -9,10 +9,9 @@ use std::ptr::null_mut;
 use super::{Part, call, integer, is_watching, kind, release, share};
 use crate::compat::{self, PgsqlGlobals, connection_of};
 use crate::engine::catch_bailout;
-use crate::wrap::{Call, Wrapping, object_zval};
+use crate::ffi::ObjectPtr;
+use crate::wrap::{WrappedCall, Wrapping, object_zval};
 use crate::{Bailout, ffi, table};
-
-type Link = *mut ffi::zend_object;
 
 #[derive(Clone, Copy)]
 enum Chooser {
@@ -33,12 +32,12 @@ struct Connects {
 
 thread_local! {
     /// With a reference, or null.
-    static BASELINE: Cell<Link> = const { Cell::new(null_mut()) };
+    static BASELINE: Cell<ObjectPtr> = const { Cell::new(null_mut()) };
     static CONNECTS: Cell<Connects> = Cell::default();
     static LAST_TAG: Cell<i64> = const { Cell::new(0) };
     /// The newest object of each persistent connection, with a reference. libpq passes notices to
     /// that one, even if it has been freed.
-    static NOTICE_TAKERS: RefCell<BTreeMap<*mut c_void, Link>> = RefCell::default();
+    static NOTICE_TAKERS: RefCell<BTreeMap<*mut c_void, ObjectPtr>> = RefCell::default();
 }
 
 fn globals() -> Option<*mut PgsqlGlobals> {
@@ -49,7 +48,7 @@ fn globals() -> Option<*mut PgsqlGlobals> {
 }
 
 /// It holds a reference, or null.
-pub(crate) fn default_link() -> Option<&'static Cell<Link>> {
+pub(crate) fn default_link() -> Option<&'static Cell<ObjectPtr>> {
     // SAFETY: the globals live for ever, and finding them has checked the thread.
     globals().map(|globals| unsafe { &*(&raw mut (*globals).default_link).cast() })
 }
@@ -65,7 +64,7 @@ fn note_connect(mut own: Connects, persistent: bool) {
 
 /// PHP looks an open connection up by its string and its flags, and ignores flags that it does not
 /// know. So the call is made again, with the request's tag among those.
-fn connect(outer: &Call, name: &CStr) -> Result<(), Bailout> {
+fn connect(outer: &WrappedCall, name: &CStr) -> Result<(), Bailout> {
     const TAG_SHIFT: u32 = 8;
     let mut own = CONNECTS.get();
     if own.tag == 0 {
@@ -93,7 +92,7 @@ fn connect(outer: &Call, name: &CStr) -> Result<(), Bailout> {
     }
 }
 
-fn pconnect(call: &Call) -> Result<(), Bailout> {
+fn pconnect(call: &WrappedCall) -> Result<(), Bailout> {
     let allowed = table::ini_entry("pgsql.allow_persistent").map(|entry| entry.value);
     // SAFETY: it only reads the setting's value.
     if allowed.is_some_and(|value| value.is_null() || !unsafe { ffi::zend_ini_parse_bool(value) }) {
@@ -117,7 +116,7 @@ fn pconnect(call: &Call) -> Result<(), Bailout> {
 }
 
 /// Gives `slot` a reference to `link`, or null if that is closed: PHP never checks its default.
-unsafe fn assign(slot: &Cell<Link>, link: Link) {
+unsafe fn assign(slot: &Cell<ObjectPtr>, link: ObjectPtr) {
     // SAFETY: the callers keep the rule of `Part`, and each link is alive or null.
     unsafe {
         let is_open = !link.is_null() && !connection_of(link).is_null();
@@ -132,7 +131,7 @@ unsafe fn assign(slot: &Cell<Link>, link: Link) {
 }
 
 #[derive(Default)]
-pub(crate) struct Pgsql(Option<Link>, Connects);
+pub(crate) struct Pgsql(Option<ObjectPtr>, Connects);
 
 impl Pgsql {
     /// # Safety

@@ -7,7 +7,7 @@ use super::{Part, ini, kind, release, share};
 use crate::compat::HandlerKind;
 use crate::engine::catch_bailout;
 use crate::ffi;
-use crate::wrap::{Call, Wrapping};
+use crate::wrap::{WrappedCall, Wrapping};
 
 const CALLBACKS: usize = 9;
 
@@ -67,9 +67,9 @@ unsafe fn sid() -> Option<*mut ffi::zval> {
 
 /// The request's `SID`.
 #[derive(Default)]
-pub(crate) struct Session(ffi::zval);
+pub(crate) struct SessionState(ffi::zval);
 
-impl Session {
+impl SessionState {
     /// # Safety
     /// As for [`Part`], while the engine's session state is blank.
     pub(crate) unsafe fn install_save_handler() {
@@ -84,9 +84,9 @@ impl Session {
     }
 }
 
-impl Part for Session {
+impl Part for SessionState {
     fn watch(functions: &Wrapping) {
-        functions.wrap("session_set_save_handler", &|call: &Call| {
+        functions.wrap("session_set_save_handler", &|call: &WrappedCall| {
             call.proceed()?;
             match globals().filter(|_| call.returned_true() && super::is_watching()) {
                 // SAFETY: the engine calls this on its thread, and the closure owns nothing.

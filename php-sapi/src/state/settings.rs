@@ -8,8 +8,8 @@ use std::ptr::null_mut;
 
 use super::{Part, call, ini, kind, release};
 use crate::engine::global;
-use crate::ffi;
-use crate::wrap::{Call, Wrapping};
+use crate::ffi::{self, StringPtr};
+use crate::wrap::{WrappedCall, Wrapping};
 
 enum Setting {
     /// A PHP function that returns the value, and one that takes it.
@@ -78,18 +78,18 @@ const SETTINGS: &[(Setting, &[&str], FollowsIni)] = {
 type FollowsIni = bool;
 
 /// It holds references, which `discard` releases.
-enum Value {
+enum SavedValue {
     Php(ffi::zval),
     /// No value of its own, as this entry says.
     Unset(*mut ffi::zend_ini_entry),
     Directory(PathBuf),
     /// libc's, and PHP's copy of `LC_CTYPE`.
-    Locale(CString, *mut ffi::zend_string),
+    Locale(CString, StringPtr),
     MtRand(Option<Vec<u8>>),
 }
 
 thread_local! {
-    static BASELINE: RefCell<Vec<Value>> = const { RefCell::new(Vec::new()) };
+    static BASELINE: RefCell<Vec<SavedValue>> = const { RefCell::new(Vec::new()) };
     /// A bit for each of `SETTINGS` that may differ from the baseline.
     static CHANGED: Cell<u32> = const { Cell::new(0) };
 }
@@ -107,58 +107,63 @@ fn mt_rand<'a>() -> (&'a mut [u8], &'a mut bool) {
 }
 
 impl Setting {
-    unsafe fn read(&self) -> Value {
+    unsafe fn read(&self) -> SavedValue {
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
             match self {
                 Self::Functions(getter, _) | Self::Encoding(getter, _) => {
-                    Value::Php(call(getter, &[]))
+                    SavedValue::Php(call(getter, &[]))
                 }
-                Self::Directory => Value::Directory(std::env::current_dir().unwrap_or_default()),
-                Self::Locale => Value::Locale(
+                Self::Directory => {
+                    SavedValue::Directory(std::env::current_dir().unwrap_or_default())
+                }
+                Self::Locale => SavedValue::Locale(
                     CStr::from_ptr(libc::setlocale(libc::LC_ALL, std::ptr::null())).into(),
                     ffi::ox_copy_string(global!(basic_globals.ctype_string)),
                 ),
-                Self::MtRand => Value::MtRand(Some(mt_rand().0.to_vec())),
+                Self::MtRand => SavedValue::MtRand(Some(mt_rand().0.to_vec())),
             }
         }
     }
 
-    unsafe fn write(&self, value: &Value) {
+    unsafe fn write(&self, value: &SavedValue) {
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
             match (self, value) {
-                (Self::Functions(_, setter) | Self::Encoding(setter, _), &Value::Php(value)) => {
+                (
+                    Self::Functions(_, setter) | Self::Encoding(setter, _),
+                    &SavedValue::Php(value),
+                ) => {
                     if kind(&value) != ffi::IS_NULL {
                         release(&mut call(setter, &[value]));
                     }
                 }
-                (_, &Value::Unset(entry)) => ffi::ox_apply_setting(entry),
-                (_, Value::Directory(path)) => _ = std::env::set_current_dir(path),
-                (_, Value::Locale(name, ctype)) => {
+                (_, &SavedValue::Unset(entry)) => ffi::ox_apply_setting(entry),
+                (_, SavedValue::Directory(path)) => _ = std::env::set_current_dir(path),
+                (_, SavedValue::Locale(name, ctype)) => {
                     libc::setlocale(libc::LC_ALL, name.as_ptr());
                     ffi::zend_update_current_locale();
                     ffi::ox_release_string(global!(basic_globals.ctype_string));
                     global!(basic_globals.ctype_string) = ffi::ox_copy_string(*ctype);
                 }
-                (_, Value::MtRand(saved)) => {
+                (_, SavedValue::MtRand(saved)) => {
                     let (state, seeded) = mt_rand();
                     *seeded = saved.is_some();
                     saved.iter().for_each(|saved| state.copy_from_slice(saved));
                 }
-                (_, Value::Php(_)) => {}
+                (_, SavedValue::Php(_)) => {}
             }
         }
     }
 }
 
-unsafe fn discard(value: Value) {
+unsafe fn discard(value: SavedValue) {
     // SAFETY: the callers keep the rule of `Part`. None of these values holds an object.
     unsafe {
         match value {
-            Value::Php(mut value) => release(&mut value),
-            Value::Locale(_, ctype) => ffi::ox_release_string(ctype),
-            Value::Unset(_) | Value::Directory(_) | Value::MtRand(_) => {}
+            SavedValue::Php(mut value) => release(&mut value),
+            SavedValue::Locale(_, ctype) => ffi::ox_release_string(ctype),
+            SavedValue::Unset(_) | SavedValue::Directory(_) | SavedValue::MtRand(_) => {}
         }
     }
 }
@@ -182,12 +187,12 @@ unsafe fn notice_ini_changes() {
 
 /// The request's own values. [`Baseline`] finishes what `take` and `reset` begin here.
 #[derive(Default)]
-pub(super) struct Settings(Vec<(usize, Value)>);
+pub(super) struct OwnSettings(Vec<(usize, SavedValue)>);
 
-impl Part for Settings {
+impl Part for OwnSettings {
     fn watch(functions: &Wrapping) {
         for (index, (_, setters, _)) in SETTINGS.iter().enumerate() {
-            let note = &*Box::leak(Box::new(move |call: &Call| {
+            let note = &*Box::leak(Box::new(move |call: &WrappedCall| {
                 CHANGED.set(CHANGED.get() | u32::from(call.argument_count() > 0) << index);
                 call.proceed()
             }));
@@ -206,9 +211,9 @@ impl Part for Settings {
             }
             for (index, setting) in changed() {
                 let value = match setting {
-                    Setting::MtRand => Value::MtRand(None),
+                    Setting::MtRand => SavedValue::MtRand(None),
                     Setting::Encoding(_, name) if called & 1 << index == 0 => {
-                        ini::without_value(name).map_or_else(|| setting.read(), Value::Unset)
+                        ini::without_value(name).map_or_else(|| setting.read(), SavedValue::Unset)
                     }
                     _ => setting.read(),
                 };

@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use super::{Around, Gate, Layer, Wrapping, family, new_layer, set_layer, slot};
 use crate::engine::{bail_out, catch_bailout, global};
 use crate::extension::{Result, Value, contain, guarded};
+use crate::ffi::{ClassPtr, ObjectPtr, StringPtr};
 use crate::{ffi, table};
 
 /// Does what the engine would have done.
@@ -33,7 +34,7 @@ pub struct Watcher {
 
 struct Watched {
     class: ffi::zend_class_entry,
-    entry: *mut ffi::zend_class_entry,
+    entry: ClassPtr,
     tag: usize,
     watcher: Watcher,
     /// The extension's table, which is changed in place, and a copy of it as it was.
@@ -98,7 +99,7 @@ type Found = (&'static Watched, &'static ffi::zend_object_handlers);
 ///
 /// # Safety
 /// The object must be alive.
-unsafe fn find(object: *mut ffi::zend_object) -> Option<Found> {
+unsafe fn find(object: ObjectPtr) -> Option<Found> {
     // SAFETY: as the caller guarantees.
     let table = unsafe { (*object).handlers };
     WATCHED.with_borrow(|all| {
@@ -111,7 +112,7 @@ unsafe fn find(object: *mut ffi::zend_object) -> Option<Found> {
 
 /// # Safety
 /// The object must be alive, and of a watched class.
-unsafe fn watched(object: *mut ffi::zend_object) -> Found {
+unsafe fn watched(object: ObjectPtr) -> Found {
     // SAFETY: as the caller guarantees.
     unsafe { find(object) }.expect("its table has been changed")
 }
@@ -120,7 +121,7 @@ unsafe fn watched(object: *mut ffi::zend_object) -> Found {
 ///
 /// # Safety
 /// The object must be alive, and the caller own nothing.
-unsafe fn with_object(object: *mut ffi::zend_object, body: impl FnOnce(&Value)) {
+unsafe fn with_object(object: ObjectPtr, body: impl FnOnce(&Value)) {
     // SAFETY: as the caller guarantees.
     unsafe {
         let zval = object_zval(object);
@@ -130,13 +131,13 @@ unsafe fn with_object(object: *mut ffi::zend_object, body: impl FnOnce(&Value)) 
     }
 }
 
-pub(crate) fn object_zval(object: *mut ffi::zend_object) -> ffi::zval {
+pub(crate) fn object_zval(object: ObjectPtr) -> ffi::zval {
     let mut zval = ffi::zval::default();
     (zval.value.obj, zval.u1.type_info) = (object, ffi::IS_OBJECT_EX);
     zval
 }
 
-unsafe extern "C" fn create(class: *mut ffi::zend_class_entry) -> *mut ffi::zend_object {
+unsafe extern "C" fn create(class: ClassPtr) -> ObjectPtr {
     // SAFETY: the engine calls this for a watched class or a subclass, whose extension fills its
     // table at run time. Nothing here needs dropping.
     unsafe {
@@ -165,7 +166,7 @@ unsafe extern "C" fn create(class: *mut ffi::zend_class_entry) -> *mut ffi::zend
     }
 }
 
-unsafe extern "C" fn destruct(object: *mut ffi::zend_object) {
+unsafe extern "C" fn destruct(object: ObjectPtr) {
     // SAFETY: the engine passes a live object with our handlers.
     unsafe {
         let (Watched { watcher, .. }, original) = watched(object);
@@ -176,7 +177,7 @@ unsafe extern "C" fn destruct(object: *mut ffi::zend_object) {
     }
 }
 
-unsafe extern "C" fn free(object: *mut ffi::zend_object) {
+unsafe extern "C" fn free(object: ObjectPtr) {
     // SAFETY: as in `destruct`. The object's memory outlasts this handler.
     unsafe {
         let (Watched { watcher, .. }, original) = watched(object);
@@ -190,7 +191,7 @@ unsafe extern "C" fn free(object: *mut ffi::zend_object) {
 }
 
 unsafe extern "C" fn get_iterator(
-    class: *mut ffi::zend_class_entry,
+    class: ClassPtr,
     value: *mut ffi::zval,
     by_reference: c_int,
 ) -> *mut ffi::zend_object_iterator {
@@ -211,8 +212,8 @@ unsafe extern "C" fn get_iterator(
 }
 
 unsafe extern "C" fn read_property(
-    object: *mut ffi::zend_object,
-    name: *mut ffi::zend_string,
+    object: ObjectPtr,
+    name: StringPtr,
     purpose: c_int,
     cache: *mut *mut c_void,
     scratch: *mut ffi::zval,
@@ -241,8 +242,8 @@ unsafe extern "C" fn read_property(
 }
 
 unsafe extern "C" fn get_method(
-    object: *mut *mut ffi::zend_object,
-    name: *mut ffi::zend_string,
+    object: *mut ObjectPtr,
+    name: StringPtr,
     key: *const ffi::zval,
 ) -> *mut ffi::zend_function {
     // SAFETY: as in `destruct`. A made-up method is a zeroed built-in one that its object owns.

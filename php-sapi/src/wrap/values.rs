@@ -3,11 +3,11 @@
 //! Nothing has checked the arguments yet. Use none of these after `proceed` has failed, and run
 //! those that return a [`Result`] under [`contain`](crate::extension::contain).
 
-use super::Call;
+use super::WrappedCall;
 use crate::extension::{Array, IntoValue, Result, Value, contain, guarded};
 use crate::{Bailout, builtin, ffi};
 
-impl Call {
+impl WrappedCall {
     fn argument_slot(&self, index: usize) -> Option<*mut ffi::zval> {
         // SAFETY: the frame is this call's.
         unsafe { builtin::argument(self.frame, index) }

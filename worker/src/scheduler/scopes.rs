@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use php_sapi::state::State;
+use php_sapi::state::RequestState;
 use rustc_hash::FxHashMap;
 
 use super::{FiberId, garbage};
@@ -11,7 +11,7 @@ use crate::channel::{InFlight, with_exchange};
 thread_local! {
     /// A scope is named after its root fiber. `None` while the engine is blank.
     static LOADED: Cell<Option<FiberId>> = const { Cell::new(Some(FiberId::OUTER)) };
-    static STORED: RefCell<FxHashMap<FiberId, (State, Option<InFlight>)>> = RefCell::default();
+    static STORED: RefCell<FxHashMap<FiberId, (RequestState, Option<InFlight>)>> = RefCell::default();
 }
 
 /// Leaves the engine blank, and no request running.
@@ -22,8 +22,8 @@ pub(super) fn unload() {
     // scheduler, which runs no PHP code without loading a scope.
     let state = unsafe {
         match scope {
-            FiberId::OUTER => State::take_as_baseline(),
-            _ => State::take(),
+            FiberId::OUTER => RequestState::take_as_baseline(),
+            _ => RequestState::take(),
         }
     };
     let request = with_exchange(|exchange| exchange.switch_to(None)).flatten();

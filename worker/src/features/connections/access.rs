@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use php_sapi::connection::{Driver, ObjectId, State};
+use php_sapi::connection::{Driver, LinkState, ObjectId};
 use php_sapi::extension::{Result, Value, check};
 
 use super::link::{Link, class_of};
@@ -46,7 +46,7 @@ impl Access {
     fn looks_failed(&self) -> bool {
         let state = || table::with_claim(self.link, |_| self.link.state());
         match self.link {
-            Link::Database(..) => matches!(state(), Some(State::Unread | State::Lost)),
+            Link::Database(..) => matches!(state(), Some(LinkState::Unread | LinkState::Lost)),
             _ => false,
         }
     }

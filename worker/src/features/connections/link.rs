@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::hash::BuildHasher;
 
-use php_sapi::connection::{self, Database, Driver, Layout, ObjectId, State, Stream};
+use php_sapi::connection::{self, Database, Driver, Layout, LinkState, ObjectId, Stream};
 use php_sapi::extension::Value;
 use rustc_hash::FxHashMap;
 
@@ -135,8 +135,8 @@ impl Link {
     }
 
     /// As far as the client itself can tell.
-    pub(super) fn state(self) -> State {
-        self.database().map_or(State::Idle, Database::state)
+    pub(super) fn state(self) -> LinkState {
+        self.database().map_or(LinkState::Idle, Database::state)
     }
 
     pub(super) fn noun(self) -> &'static str {

@@ -18,7 +18,7 @@ use php_sapi::Bailout;
 use php_sapi::extension::{Result, Value, contain};
 use php_sapi::fiber;
 use php_sapi::guard::{Ending, was_interrupted};
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use crate::{config, scheduler};
 use link::Link;
@@ -39,8 +39,8 @@ fn is_needed() -> bool {
 }
 
 /// Puts `guard` around a function or method, if there is one of that name.
-fn guard(functions: &Wrapping, name: &str, guard: impl Fn(&Call) -> Result<()> + 'static) {
-    let around = move |call: &Call| contained(|| guard(call));
+fn guard(functions: &Wrapping, name: &str, guard: impl Fn(&WrappedCall) -> Result<()> + 'static) {
+    let around = move |call: &WrappedCall| contained(|| guard(call));
     functions.wrap_when(name, is_needed, Box::leak(Box::new(around)));
 }
 
@@ -89,7 +89,7 @@ pub(crate) fn take_back(connection: &Value) {
 /// Whether its driver knows that it has no transaction and no unread reply.
 pub(crate) fn is_idle(connection: &Value) -> bool {
     let database = Link::of(connection).and_then(Link::database);
-    database.is_some_and(|database| database.state() == php_sapi::connection::State::Idle)
+    database.is_some_and(|database| database.state() == php_sapi::connection::LinkState::Idle)
 }
 
 /// Nothing reports the end of a stream, so none is recorded.

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use php_sapi::connection::{self, Driver, ErrorMode};
 use php_sapi::extension::{Array, Class, IntoValue, RUNTIME_EXCEPTION, Result, Value};
 use php_sapi::guard;
-use php_sapi::wrap::Call;
+use php_sapi::wrap::WrappedCall;
 use shm_proto::monotonic_nanos;
 use shm_proto::notice::Level;
 
@@ -98,12 +98,12 @@ impl Refusal {
         };
         match mode {
             ErrorMode::Silent => Ok(()),
-            ErrorMode::Warning => Call::warn(&message),
+            ErrorMode::Warning => WrappedCall::warn(&message),
             ErrorMode::Exception => throw(client, &message),
         }
     }
 
-    pub(super) fn fail(&self, client: Client, call: &Call) -> Result<()> {
+    pub(super) fn fail(&self, client: Client, call: &WrappedCall) -> Result<()> {
         self.raise(client)?;
         call.set_result(false)
     }

@@ -1,6 +1,6 @@
 //! Leaves a connection fit for the next request, whatever its holder has left undone.
 
-use php_sapi::connection::{self, Database, Driver, State, Stream};
+use php_sapi::connection::{self, Database, Driver, LinkState, Stream};
 use php_sapi::extension::{Result, check};
 use php_sapi::guard::{self, Ending};
 use shm_proto::notice::Level;
@@ -86,19 +86,19 @@ fn settle_database(
     activity: Activity,
     autocommitted: bool,
 ) -> Result<()> {
-    let was_lost = database.state() == State::Lost;
-    if database.state() == State::Unread {
+    let was_lost = database.state() == LinkState::Lost;
+    if database.state() == LinkState::Unread {
         database.drain(activity.cut_short)?;
     }
     let state = database.state();
-    if state == State::InTransaction {
+    if state == LinkState::InTransaction {
         note_rollback(link);
     }
     let is_fit = match state {
-        State::Idle => true,
-        State::Lost => false,
-        State::Unread if activity.cut_short => false,
-        State::Unread | State::InTransaction => database.roll_back(autocommitted)?,
+        LinkState::Idle => true,
+        LinkState::Lost => false,
+        LinkState::Unread if activity.cut_short => false,
+        LinkState::Unread | LinkState::InTransaction => database.roll_back(autocommitted)?,
     };
     if !is_fit {
         database.sever()?;
@@ -114,7 +114,7 @@ fn settle_database(
 pub(super) fn before_closing(link: Link) -> Result<()> {
     match (link, link.database()) {
         (Link::Database(Driver::Mysqli, _), Some(database))
-            if database.state() == State::InTransaction =>
+            if database.state() == LinkState::InTransaction =>
         {
             database.roll_back(false).map(drop)
         }

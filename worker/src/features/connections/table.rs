@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
-use php_sapi::connection::{MysqlOutcome, ObjectId, State};
+use php_sapi::connection::{LinkState, MysqlOutcome, ObjectId};
 use php_sapi::extension::Value;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -71,7 +71,7 @@ impl Claim {
             || self.holder.is_some()
                 && (self.activity.open != 0 && !reads
                     || self.activity.cut_short
-                    || matches!(link.state(), State::InTransaction | State::Unread))
+                    || matches!(link.state(), LinkState::InTransaction | LinkState::Unread))
     }
 
     pub(super) fn admits(&self, link: Link, caller: &Caller) -> bool {

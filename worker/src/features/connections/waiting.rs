@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use php_sapi::connection::{self, State};
+use php_sapi::connection::{self, LinkState};
 
 use super::access::Access;
 use super::link::Link;
@@ -155,7 +155,7 @@ impl ClaimTable {
     fn open(&mut self, link: Link, caller: Caller, length: ClaimLength) {
         let mut claim = Claim::default();
         // A script claims nothing until it has a coroutine, so what is open now is the script's.
-        let is_open = || matches!(link.state(), State::InTransaction | State::Unread);
+        let is_open = || matches!(link.state(), LinkState::InTransaction | LinkState::Unread);
         let script = caller.request;
         let is_script = script == FiberId::OUTER || config::is_snapshot();
         if is_script && length == ClaimLength::Fiber && is_open() {

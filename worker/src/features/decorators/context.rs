@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use php_sapi::extension::{Array, Class, Declarations, Result, State, Tracer, Value};
-use php_sapi::intercept::{Arguments, Call};
+use php_sapi::intercept::{Arguments, UserCall};
 
 use crate::channel::{request_id, with_exchange};
 
@@ -27,7 +27,7 @@ impl State for Details {
 pub(super) struct Context(Value);
 
 impl Context {
-    pub(super) fn during<T>(call: &Call, action: impl FnOnce(&Self) -> T) -> Result<T> {
+    pub(super) fn during<T>(call: &UserCall, action: impl FnOnce(&Self) -> T) -> Result<T> {
         let context = Self::new(call)?;
         let details = context.details();
         call.lend_arguments(&details.arguments, || {
@@ -40,7 +40,7 @@ impl Context {
         })
     }
 
-    fn new(call: &Call) -> Result<Self> {
+    fn new(call: &UserCall) -> Result<Self> {
         let object = CONTEXT.instance(Details::default())?;
         let class = call.class();
         let (class, method, function): (&[u8], &[u8], &[u8]) = match &class {

@@ -1,7 +1,7 @@
 //! One decorated call. Each decorator is a `before(); try { … } finally { after(); }`.
 
 use php_sapi::extension::{Result, Stop, Value};
-use php_sapi::intercept::{Call, Unwinding};
+use php_sapi::intercept::{Unwinding, UserCall};
 
 use super::context::Context;
 use super::depth::{MAX_DEPTH, Nesting};
@@ -34,7 +34,7 @@ impl Pending {
     }
 }
 
-pub(super) fn run(call: &Call) -> Result<()> {
+pub(super) fn run(call: &UserCall) -> Result<()> {
     let mut attributes = Vec::new();
     call.visit_attributes(registry::contains, |attribute| attributes.push(attribute));
     if attributes.is_empty() {
@@ -49,7 +49,7 @@ pub(super) fn run(call: &Call) -> Result<()> {
     Context::during(call, |context| run_hooks(call, &decorators, context))??.raise()
 }
 
-fn run_hooks(call: &Call, decorators: &[Value], context: &Context) -> Result<Pending> {
+fn run_hooks(call: &UserCall, decorators: &[Value], context: &Context) -> Result<Pending> {
     let hook = |decorator: &Value, name| decorator.call_method(name, context.as_argument());
     let (mut entered, mut pending) = (0, Pending::default());
     (decorators.iter())

@@ -8,7 +8,7 @@ mod registry;
 mod trace;
 
 use php_sapi::extension::{Class, Declarations, EXCEPTION, Result};
-use php_sapi::intercept::{self, Call, Interceptor};
+use php_sapi::intercept::{self, Interceptor, UserCall};
 
 pub(crate) use instances::{has_instances, release_instances};
 pub(crate) use registry::{register_all, registered_names};
@@ -18,13 +18,13 @@ static DECORATABLE: Class = Class::named(r"OxPHP\Decorator\Decoratable");
 static REJECTED: Class = Class::named(r"OxPHP\Decorator\RejectedException");
 static STACK_OVERFLOW: Class = Class::named(r"OxPHP\Decorator\StackOverflowException");
 
-fn applies(call: &Call) -> bool {
+fn applies(call: &UserCall) -> bool {
     let mut decorated = false;
     call.visit_attributes(registry::contains, |_| decorated = true);
     decorated || trace::applies(call)
 }
 
-fn run(call: &Call) -> Result<()> {
+fn run(call: &UserCall) -> Result<()> {
     trace::around(call, || hooks::run(call))
 }
 

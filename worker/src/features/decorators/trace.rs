@@ -1,7 +1,7 @@
 //! `#[OxPHP\Apm\Trace]`: a span for each call, around the hooks of its decorators.
 
 use php_sapi::extension::{Class, Declarations, Result, Stop};
-use php_sapi::intercept::{Call, ClassId};
+use php_sapi::intercept::{ClassId, UserCall};
 use shm_proto::spans::Kind;
 
 use super::depth::Nesting;
@@ -15,7 +15,7 @@ pub(super) fn is_enabled() -> bool {
 }
 
 /// Calls that are nested too deeply just run.
-pub(super) fn applies(call: &Call) -> bool {
+pub(super) fn applies(call: &UserCall) -> bool {
     let mut annotated = false;
     if is_enabled() {
         let trace = ClassId::of(&TRACE);
@@ -24,7 +24,7 @@ pub(super) fn applies(call: &Call) -> bool {
     annotated && Nesting::Traced.has_room()
 }
 
-pub(super) fn around(call: &Call, inner: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(super) fn around(call: &UserCall, inner: impl FnOnce() -> Result<()>) -> Result<()> {
     if !applies(call) {
         return inner();
     }

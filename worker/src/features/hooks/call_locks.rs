@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use php_sapi::Bailout;
 use php_sapi::extension::Value;
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use crate::scheduler::{self, FiberId, Wait, WaitQueue};
 
@@ -47,19 +47,19 @@ pub(super) fn install(functions: &Wrapping) {
     }
 }
 
-fn integer(call: &Call, index: usize) -> Option<i64> {
+fn integer(call: &WrappedCall, index: usize) -> Option<i64> {
     call.passed(index)
         .as_ref()
         .and_then(super::number)
         .map(|number| number as i64)
 }
 
-fn persistent(call: &Call, port: Option<i64>) -> Option<Subject> {
+fn persistent(call: &WrappedCall, port: Option<i64>) -> Option<Subject> {
     let address = call.passed(0).as_ref().and_then(Value::as_bytes)?.to_vec();
     Some(Subject::Persistent(address, port))
 }
 
-fn with_lock(call: &Call, subject: Option<Subject>) -> Result<(), Bailout> {
+fn with_lock(call: &WrappedCall, subject: Option<Subject>) -> Result<(), Bailout> {
     let Some(subject) = subject.filter(|_| scheduler::has_fibers()) else {
         return call.proceed();
     };

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_uint};
 
 use libc::timespec;
 use php_sapi::extension::VALUE_ERROR;
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use super::waiting::{sleep_for, to_c};
 use super::{Category, is_active, is_called_by, number, parks};
@@ -13,7 +13,7 @@ use crate::os::original;
 /// PHP would silently cut the argument down to an `unsigned int`.
 pub(super) fn install(functions: &Wrapping) {
     for (name, parameter) in [("sleep", "seconds"), ("usleep", "microseconds")] {
-        let check = move |call: &Call| {
+        let check = move |call: &WrappedCall| {
             call.answer_or_proceed(|| match call.passed(0).as_ref().and_then(number) {
                 Some(length) if length > c_uint::MAX.into() && is_active() => Err(VALUE_ERROR
                     .throw(format!(

@@ -2,7 +2,7 @@
 
 use php_sapi::extension::{Array, IntoValue, Result, VALUE_ERROR, Value};
 use php_sapi::stream::Selectable;
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use super::polling::{SETS, entry, select_among};
 use super::waiting::moment_in;
@@ -16,7 +16,7 @@ pub(super) fn install(functions: &Wrapping) {
 }
 
 /// `None` for a call that PHP can serve, or must complain about.
-fn select_beyond_limit(call: &Call) -> Result<Option<Value>> {
+fn select_beyond_limit(call: &WrappedCall) -> Result<Option<Value>> {
     let passed = [0, 1, 2, 3, 4].map(|index| call.passed(index).unwrap_or_default());
     let [sets @ .., seconds, micros] = &passed;
     let (Some(seconds), Some(micros)) = (integer(seconds), integer(micros)) else {

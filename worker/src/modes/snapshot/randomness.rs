@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::io;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use super::kept::shared_memory;
 use super::libraries::function;
@@ -95,7 +95,7 @@ pub(super) fn keep_uniqid_unique(functions: &Wrapping) -> io::Result<()> {
     let memory = Box::leak(Box::new(shared_memory(SLOTS * size_of::<AtomicU64>())?));
     // SAFETY: the memory is aligned, zeroed, never unmapped, and used in no other way.
     let claims: &[AtomicU64; SLOTS] = unsafe { &*memory.as_mut_ptr().cast() };
-    let claim = move |call: &Call| loop {
+    let claim = move |call: &WrappedCall| loop {
         call.proceed()?;
         match php_sapi::snapshot::time_in_uniqid(call) {
             Some(time) if claims[time as usize % SLOTS].swap(time, Relaxed) == time => {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use php_sapi::builtin;
 use php_sapi::connection::{self, ObjectId};
 use php_sapi::extension::{Result, Value};
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 use rustc_hash::FxHashSet;
 
 use super::{plain, short_name, with_access};
@@ -62,7 +62,7 @@ pub(super) fn install(functions: &Wrapping) {
         ("pconnect", true),
         ("popen", true),
     ] {
-        let around = move |call: &Call| contained(|| connect(call, persistent));
+        let around = move |call: &WrappedCall| contained(|| connect(call, persistent));
         functions.wrap(&format!("redis::{method}"), Box::leak(Box::new(around)));
     }
     for name in functions.names_starting_with("memcached::") {
@@ -80,12 +80,12 @@ pub(super) fn forget_all() {
     DISCONNECTED.with_borrow_mut(FxHashSet::clear);
 }
 
-fn memcached(call: &Call) -> Result<()> {
+fn memcached(call: &WrappedCall) -> Result<()> {
     plain(call, call.this(), Want::default())
 }
 
 /// A persistent stream outlives the object, which is the only means of closing it.
-fn destruct(call: &Call) -> Result<()> {
+fn destruct(call: &WrappedCall) -> Result<()> {
     if let Some(this) = call.this()
         && let Some(link) = Link::of(this).filter(|&link| holds(link))
         && let Some(activity) = table::with_claim(link, |claim| claim.activity)
@@ -97,7 +97,7 @@ fn destruct(call: &Call) -> Result<()> {
     Ok(call.proceed()?)
 }
 
-fn raw_command(call: &Call, index: usize) -> Result<()> {
+fn raw_command(call: &WrappedCall, index: usize) -> Result<()> {
     let command = call.argument(index).and_then(Value::as_bytes);
     let is = |name: &str| command.is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()));
     let effect: fn(u8) -> u8 = match () {
@@ -110,7 +110,7 @@ fn raw_command(call: &Call, index: usize) -> Result<()> {
     redis(call, effect, false)
 }
 
-fn redis(call: &Call, effect: fn(u8) -> u8, connects: bool) -> Result<()> {
+fn redis(call: &WrappedCall, effect: fn(u8) -> u8, connects: bool) -> Result<()> {
     let Some((this, id)) = call
         .this()
         .and_then(|this| Some((this, ObjectId::of(this)?)))
@@ -157,7 +157,7 @@ fn reconnect(redis: &Value) -> Result<()> {
 }
 
 /// Without its pool, phpredis gives every object that asks for the same name one stream.
-fn connect(call: &Call, persistent: bool) -> Result<()> {
+fn connect(call: &WrappedCall, persistent: bool) -> Result<()> {
     let Some((this, id)) = call
         .this()
         .and_then(|this| Some((this, ObjectId::of(this)?)))
@@ -183,7 +183,7 @@ fn connect(call: &Call, persistent: bool) -> Result<()> {
 }
 
 /// Host, port and persistent id. Connections that differ only in their timeout take turns too.
-fn stream_name(call: &Call) -> Vec<u8> {
+fn stream_name(call: &WrappedCall) -> Vec<u8> {
     let text = |index| {
         call.argument(index)
             .and_then(Value::as_bytes)

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use php_sapi::connection::ObjectId;
 use php_sapi::extension::{Result, Value};
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 use rustc_hash::FxHashMap;
 
 use super::subject;
@@ -84,7 +84,7 @@ fn link(handle: ObjectId) -> Link {
     Link::Object(handle.address())
 }
 
-fn handle(call: &Call, index: usize) -> Option<ObjectId> {
+fn handle(call: &WrappedCall, index: usize) -> Option<ObjectId> {
     subject(call, Client::Curl)?;
     call.argument(index)
         .filter(|value| value.watch_tag().is_some())
@@ -111,12 +111,12 @@ fn is_in_callback(easy: ObjectId) -> bool {
     multi.and_then(|multi| table::with_claim(link(multi), drives)) == Some(true)
 }
 
-fn run(call: &Call, want: Want) -> Result<()> {
+fn run(call: &WrappedCall, want: Want) -> Result<()> {
     let _access = claim(handle(call, 0).filter(|&easy| !is_in_callback(easy)), want)?;
     Ok(call.proceed()?)
 }
 
-fn multi_exec(call: &Call) -> Result<()> {
+fn multi_exec(call: &WrappedCall) -> Result<()> {
     let is_busy = |&multi: &ObjectId| is_denied(link(multi));
     let Some(multi) = handle(call, 0).filter(is_busy) else {
         return run(call, Want::CALL);
@@ -129,7 +129,7 @@ fn multi_exec(call: &Call) -> Result<()> {
     call.set_result(0)
 }
 
-fn multi_select(call: &Call) -> Result<()> {
+fn multi_select(call: &WrappedCall) -> Result<()> {
     let Some(multi) = handle(call, 0) else {
         return Ok(call.proceed()?);
     };
@@ -147,7 +147,7 @@ fn multi_select(call: &Call) -> Result<()> {
     Ok(result?)
 }
 
-fn add_handle(call: &Call) -> Result<()> {
+fn add_handle(call: &WrappedCall) -> Result<()> {
     let (multi, easy) = (handle(call, 0), handle(call, 1));
     let _accesses = (claim(easy, Want::CALL)?, claim(multi, Want::CALL)?);
     call.proceed()?;
@@ -158,7 +158,7 @@ fn add_handle(call: &Call) -> Result<()> {
     Ok(())
 }
 
-fn remove_handle(call: &Call) -> Result<()> {
+fn remove_handle(call: &WrappedCall) -> Result<()> {
     let (multi, easy) = (handle(call, 0), handle(call, 1));
     let accesses = (claim(easy, INTRUSION)?, claim(multi, Want::CALL)?);
     call.proceed()?;

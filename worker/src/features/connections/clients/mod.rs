@@ -10,7 +10,7 @@ pub(super) mod streams;
 
 use php_sapi::connection::ObjectId;
 use php_sapi::extension::{Result, Value};
-use php_sapi::wrap::{Call, Proceed, Wrapping};
+use php_sapi::wrap::{Proceed, WrappedCall, Wrapping};
 
 use super::access::{Access, forget};
 use super::link::{Client, Link, class_of, with_aliases};
@@ -39,14 +39,14 @@ pub(super) fn forget_all() {
 }
 
 /// The object of this client that a method or its procedural twin is called on.
-fn subject(call: &Call, client: Client) -> Option<&Value> {
+fn subject(call: &WrappedCall, client: Client) -> Option<&Value> {
     let is_ours = |value: &&Value| class_of(value).is_some_and(|class| class.client == client);
     call.this().or_else(|| call.argument(0)).filter(is_ours)
 }
 
 /// Runs `body` once it is the fiber's turn on the object's connection, or else fails the call.
 fn with_access(
-    call: &Call,
+    call: &WrappedCall,
     object: Option<&Value>,
     want: Want,
     body: impl FnOnce(Access) -> Result<()>,
@@ -62,14 +62,14 @@ fn with_access(
 }
 
 /// A call that needs nothing but its turn.
-fn plain(call: &Call, object: Option<&Value>, want: Want) -> Result<()> {
+fn plain(call: &WrappedCall, object: Option<&Value>, want: Want) -> Result<()> {
     with_access(call, object, want, |access| {
         access.run(object, || Ok(call.proceed()?))
     })
 }
 
 /// A call that may close the object's connection, or give it another.
-fn relink(call: &Call, object: Option<&Value>) -> Result<()> {
+fn relink(call: &WrappedCall, object: Option<&Value>) -> Result<()> {
     with_access(call, object, Want::default(), |access| {
         let Some((object, id)) = object.and_then(|object| Some((object, ObjectId::of(object)?)))
         else {

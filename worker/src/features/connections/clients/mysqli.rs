@@ -1,7 +1,7 @@
 //! mysqli, as objects and as functions.
 
 use php_sapi::extension::{IntoValue, Result, Value};
-use php_sapi::wrap::{Call, Proceed, Wrapping};
+use php_sapi::wrap::{Proceed, WrappedCall, Wrapping};
 
 use super::{plain, relink, short_name, subject};
 use crate::features::connections::guard;
@@ -55,12 +55,12 @@ pub(super) fn install(functions: &Wrapping) {
     }
 }
 
-fn other(call: &Call) -> Result<()> {
+fn other(call: &WrappedCall) -> Result<()> {
     plain(call, subject(call, MYSQLI), Want::default())
 }
 
 /// It waits on the sockets of several connections, none of which may close meanwhile.
-fn poll(call: &Call) -> Result<()> {
+fn poll(call: &WrappedCall) -> Result<()> {
     let lists = (0..2).filter_map(|index| call.argument(index)?.as_array().cloned());
     let mut accesses = Vec::new();
     for list in Vec::from_iter(lists) {

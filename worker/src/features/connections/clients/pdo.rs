@@ -3,7 +3,7 @@
 use php_sapi::Bailout;
 use php_sapi::connection;
 use php_sapi::extension::{Result, Value};
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use super::{plain, short_name, with_access};
 use crate::features::connections::link::{Link, PDO, class_of};
@@ -16,7 +16,7 @@ use crate::scheduler::current;
 pub(super) fn install(functions: &Wrapping) {
     for class in ["pdo::", "pdostatement::"] {
         for name in functions.names_starting_with(class) {
-            let around: fn(&Call) -> Result<()> = match short_name(&name, class) {
+            let around: fn(&WrappedCall) -> Result<()> = match short_name(&name, class) {
                 "__construct" | "connect" | "getavailabledrivers" | "getiterator" => continue,
                 "exec" | "query" | "execute" => run_statement,
                 "lastinsertid" => last_insert_id,
@@ -31,19 +31,19 @@ pub(super) fn install(functions: &Wrapping) {
     }
 }
 
-fn other(call: &Call) -> Result<()> {
+fn other(call: &WrappedCall) -> Result<()> {
     plain(call, call.this(), Want::default())
 }
 
-pub(crate) fn driver_method(call: &Call) -> std::result::Result<(), Bailout> {
+pub(crate) fn driver_method(call: &WrappedCall) -> std::result::Result<(), Bailout> {
     contained(|| other(call))
 }
 
-fn link(call: &Call) -> Option<Link> {
+fn link(call: &WrappedCall) -> Option<Link> {
     Link::of(call.this()?)
 }
 
-fn is_select(call: &Call) -> bool {
+fn is_select(call: &WrappedCall) -> bool {
     let text = match call.this() {
         // SAFETY: the only part that PDO has is its statement.
         Some(this) if class_of(this).is_some_and(|class| class.is_part) => unsafe {
@@ -55,7 +55,7 @@ fn is_select(call: &Call) -> bool {
     start.is_some_and(|start| start.eq_ignore_ascii_case(b"select"))
 }
 
-fn run_statement(call: &Call) -> Result<()> {
+fn run_statement(call: &WrappedCall) -> Result<()> {
     let may_insert = !is_select(call);
     with_access(call, call.this(), Want::default(), |access| {
         access.run(call.this(), || {
@@ -71,7 +71,7 @@ fn run_statement(call: &Call) -> Result<()> {
 }
 
 /// Another coroutine may have had a turn since this one's insert.
-fn last_insert_id(call: &Call) -> Result<()> {
+fn last_insert_id(call: &WrappedCall) -> Result<()> {
     let kept = link(call).and_then(|link| {
         let id = table::with_claim(link, |claim| {
             match &claim.members.get(&current())?.last_result {
@@ -95,14 +95,14 @@ fn last_insert_id(call: &Call) -> Result<()> {
 }
 
 /// The link, if the call would have to wait for it.
-fn denied_link(call: &Call) -> Option<Link> {
+fn denied_link(call: &WrappedCall) -> Option<Link> {
     let is_returned =
         |link| table::with(|table| table.loans.get(&link) == Some(&PoolStatus::Returned));
     link(call).filter(|&link| is_denied(link) && !is_returned(link))
 }
 
 /// The open transaction is not the caller's, which must not wait to learn that.
-fn in_transaction(call: &Call) -> Result<()> {
+fn in_transaction(call: &WrappedCall) -> Result<()> {
     match denied_link(call) {
         Some(_) => call.set_result(false),
         None => other(call),
@@ -110,7 +110,7 @@ fn in_transaction(call: &Call) -> Result<()> {
 }
 
 /// It usually runs in a `catch` block, where a second exception would hide the first.
-fn roll_back(call: &Call) -> Result<()> {
+fn roll_back(call: &WrappedCall) -> Result<()> {
     let Some(link) = denied_link(call) else {
         return other(call);
     };
@@ -119,7 +119,7 @@ fn roll_back(call: &Call) -> Result<()> {
     call.set_result(false)
 }
 
-fn report(call: &Call, describe: fn(&str) -> Result<Value>) -> Result<()> {
+fn report(call: &WrappedCall, describe: fn(&str) -> Result<Value>) -> Result<()> {
     match refusal::last(link(call)) {
         Some(message) => call.set_result(describe(&message)?),
         None => other(call),

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use php_sapi::builtin;
 use php_sapi::connection::{self, Driver, PersistentSource};
 use php_sapi::extension::{Result, Value};
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use crate::features::connections::access::{forget, holds};
 use crate::features::connections::link::{Link, PDO, number_for};
@@ -30,7 +30,7 @@ fn not_built(refusal: Refusal) -> Result<()> {
     refusal::throw(PDO, &message)
 }
 
-fn construct(call: &Call) -> Result<()> {
+fn construct(call: &WrappedCall) -> Result<()> {
     // A subclass may reconnect by calling it again.
     let is_connected = matches!(call.this().and_then(Link::of), Some(Link::Database(..)));
     // SAFETY: this is the guard of the constructor and of its static twin.
@@ -73,7 +73,7 @@ fn construct(call: &Call) -> Result<()> {
 }
 
 /// A connection that is in use counts as alive.
-fn share(call: &Call, link: Link) -> Result<bool> {
+fn share(call: &WrappedCall, link: Link) -> Result<bool> {
     let options = call.argument(OPTIONS).and_then(Value::as_array);
     match link.database().zip(options) {
         // SAFETY: the link is from the persistent list, and the call's object has none.
@@ -85,7 +85,7 @@ fn share(call: &Call, link: Link) -> Result<bool> {
 }
 
 /// Lets PDO ping the `existing` connection or open one, under another name if `rename` gives one.
-fn build(call: &Call, existing: Option<Link>, rename: Option<Vec<u8>>) -> Result<()> {
+fn build(call: &WrappedCall, existing: Option<Link>, rename: Option<Vec<u8>>) -> Result<()> {
     let options = call.argument(OPTIONS).and_then(Value::as_array);
     if let (Some(name), Some(mut options)) = (rename, options.cloned()) {
         options.set(php_sapi::extension::Key::Index(ATTR_PERSISTENT), name)?;

@@ -2,7 +2,7 @@
 
 use php_sapi::connection::{self, Driver};
 use php_sapi::extension::{Result, Value};
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use super::{plain, short_name, subject, with_access};
 use crate::features::connections::access::forget;
@@ -31,14 +31,14 @@ pub(super) fn install(functions: &Wrapping) {
 }
 
 /// The connection, result or large object that the call is about.
-fn target(call: &Call) -> Option<Value> {
+fn target(call: &WrappedCall) -> Option<Value> {
     // `pg_trace()` takes it last.
     let last = || call.argument(2).filter(|value| class_of(value).is_some());
     let given = subject(call, PGSQL).or_else(last);
     given.cloned().or_else(connection::default_pgsql)
 }
 
-fn other(call: &Call, asks: bool) -> Result<()> {
+fn other(call: &WrappedCall, asks: bool) -> Result<()> {
     let target = target(call);
     match target.as_ref().and_then(class_of).map(|class| class.name) {
         Some(r"pgsql\result") if !asks => Ok(call.proceed()?),
@@ -48,7 +48,7 @@ fn other(call: &Call, asks: bool) -> Result<()> {
     }
 }
 
-fn last_error(call: &Call) -> Result<()> {
+fn last_error(call: &WrappedCall) -> Result<()> {
     match refusal::last(target(call).as_ref().and_then(Link::of)) {
         Some(message) => call.set_result(message),
         None => other(call, false),
@@ -56,7 +56,7 @@ fn last_error(call: &Call) -> Result<()> {
 }
 
 /// It resets the settings of a connection that it finds.
-fn pconnect(call: &Call) -> Result<()> {
+fn pconnect(call: &WrappedCall) -> Result<()> {
     let Some(text) = call.argument(0).and_then(Value::as_bytes) else {
         return Ok(call.proceed()?);
     };
@@ -82,7 +82,7 @@ fn pconnect(call: &Call) -> Result<()> {
     }
 }
 
-fn close(call: &Call) -> Result<()> {
+fn close(call: &WrappedCall) -> Result<()> {
     let target = target(call);
     // With no argument it only gives up the default, which others may still be using.
     let closes = subject(call, PGSQL).is_some();

@@ -2,7 +2,7 @@
 
 use php_sapi::connection::{Stream, StreamKind};
 use php_sapi::extension::{Result, Value, check};
-use php_sapi::wrap::{Call, Proceed, Watcher, Wrapping};
+use php_sapi::wrap::{Proceed, Watcher, WrappedCall, Wrapping};
 
 use crate::features::connections::access::{Access, forget};
 use crate::features::connections::link::{Link, SOCKET_TAG, stream_of};
@@ -85,7 +85,7 @@ fn claim(stream: Stream, act: Act) -> std::result::Result<Option<Access>, Refusa
 }
 
 /// `acts` says what the function does with its first arguments.
-fn run(call: &Call, acts: &[Act]) -> Result<()> {
+fn run(call: &WrappedCall, acts: &[Act]) -> Result<()> {
     let mut accesses = [None, None];
     for (index, &act) in acts.iter().enumerate() {
         let Some(stream) = call.argument(index).and_then(stream_of) else {
@@ -153,7 +153,7 @@ fn note_read(access: &Access, stream: Stream, got_data: bool) {
 }
 
 /// It need not wait: a stream stays open for as long as a parked call uses it.
-fn close(call: &Call) -> Result<()> {
+fn close(call: &WrappedCall) -> Result<()> {
     let stream = call.argument(0).and_then(stream_of);
     call.proceed()?;
     (stream.filter(|stream| !stream.is_open())).inspect(|&stream| forget(Link::Stream(stream)));
@@ -161,7 +161,7 @@ fn close(call: &Call) -> Result<()> {
 }
 
 /// The stream's own flag is the holder's, whose read would fail if a refusal set it.
-fn meta_data(call: &Call) -> Result<()> {
+fn meta_data(call: &WrappedCall) -> Result<()> {
     call.proceed()?;
     let link = call.argument(0).and_then(stream_of).map(Link::Stream);
     match (refusal::last(link), call.result().as_array().cloned()) {
@@ -174,7 +174,7 @@ fn meta_data(call: &Call) -> Result<()> {
 }
 
 /// As `meta_data`, for a `Socket`.
-fn last_error(call: &Call) -> Result<()> {
+fn last_error(call: &WrappedCall) -> Result<()> {
     match refusal::last(call.argument(0).and_then(stream_of).map(Link::Stream)) {
         Some(_) => call.set_result(i64::from(libc::ETIMEDOUT)),
         None => Ok(call.proceed()?),

@@ -4,7 +4,7 @@ use php_sapi::Bailout;
 use php_sapi::connection::origin;
 use php_sapi::extension::{Array, Value};
 use php_sapi::throwable::Throwable;
-use php_sapi::wrap::Call;
+use php_sapi::wrap::WrappedCall;
 use shm_proto::spans::{self as span, Attribute, SpanId, Status};
 
 use super::errors::capped_as_message;
@@ -17,9 +17,9 @@ use crate::features::telemetry::spans::{self, text};
 const SECRET_WORDS: [&str; 5] = ["password", "passwd", "pwd", "secret", "token"];
 
 /// Reads a call before it runs. PHP has not checked its arguments yet.
-pub(super) type Describe = fn(&Call) -> Vec<Attribute>;
+pub(super) type Describe = fn(&WrappedCall) -> Vec<Attribute>;
 
-pub(super) fn run(id: SpanId, describe: Describe, call: &Call) -> Result<(), Bailout> {
+pub(super) fn run(id: SpanId, describe: Describe, call: &WrappedCall) -> Result<(), Bailout> {
     let mut attributes = describe(call);
     spans::with(|tree| {
         (attributes.drain(..)).for_each(|(key, value)| tree.set_attribute(id, key, value))
@@ -43,7 +43,7 @@ pub(super) fn run(id: SpanId, describe: Describe, call: &Call) -> Result<(), Bai
     Ok(())
 }
 
-fn text_argument(call: &Call, index: usize) -> Option<&[u8]> {
+fn text_argument(call: &WrappedCall, index: usize) -> Option<&[u8]> {
     call.argument(index)?.as_bytes()
 }
 
@@ -56,19 +56,19 @@ fn describe(source: Source, statement: Option<&[u8]>) -> Vec<Attribute> {
     attributes
 }
 
-fn pdo_source(call: &Call) -> Source {
+fn pdo_source(call: &WrappedCall) -> Source {
     let origin = call.this().and_then(origin::of_pdo);
     origin.map_or_else(Source::default, |(driver, rest)| {
         Source::of_pdo(driver, rest)
     })
 }
 
-fn mysqli_source(call: &Call) -> Source {
+fn mysqli_source(call: &WrappedCall) -> Source {
     let (link, host, port) = call.this().and_then(origin::of_mysqli).unwrap_or_default();
     Source::of_mysql(host, Some(port.into()), &mysqli_databases::of(link))
 }
 
-pub(super) fn new_pdo(call: &Call) -> Vec<Attribute> {
+pub(super) fn new_pdo(call: &WrappedCall) -> Vec<Attribute> {
     let mut parts = (text_argument(call, 0).unwrap_or_default()).splitn(2, |&byte| byte == b':');
     match (parts.next(), parts.next()) {
         (Some(driver), Some(rest)) => Source::of_pdo(driver, rest).attributes(),
@@ -76,11 +76,11 @@ pub(super) fn new_pdo(call: &Call) -> Vec<Attribute> {
     }
 }
 
-pub(super) fn pdo_query(call: &Call) -> Vec<Attribute> {
+pub(super) fn pdo_query(call: &WrappedCall) -> Vec<Attribute> {
     describe(pdo_source(call), text_argument(call, 0))
 }
 
-pub(super) fn pdo_execution(call: &Call) -> Vec<Attribute> {
+pub(super) fn pdo_execution(call: &WrappedCall) -> Vec<Attribute> {
     let statement = call.this().and_then(origin::pdo_statement_text);
     let mut attributes = describe(pdo_source(call), statement);
     if settings().is_some_and(|apm| apm.captures_parameters) {
@@ -119,7 +119,7 @@ fn list(parameters: Vec<Option<String>>, statement: Option<&[u8]>) -> Option<Str
     (!shown.is_empty()).then(|| capped_as_message(format!("[{}]", shown.join(", ")).as_bytes()))
 }
 
-pub(super) fn new_mysqli(call: &Call) -> Vec<Attribute> {
+pub(super) fn new_mysqli(call: &WrappedCall) -> Vec<Attribute> {
     let [host, database] = [0, 3].map(|index| text_argument(call, index).unwrap_or_default());
     let port = call
         .argument(4)
@@ -128,10 +128,10 @@ pub(super) fn new_mysqli(call: &Call) -> Vec<Attribute> {
     Source::of_mysql(host.strip_prefix(b"p:").unwrap_or(host), port, database).attributes()
 }
 
-pub(super) fn mysqli_query(call: &Call) -> Vec<Attribute> {
+pub(super) fn mysqli_query(call: &WrappedCall) -> Vec<Attribute> {
     describe(mysqli_source(call), text_argument(call, 0))
 }
 
-pub(super) fn mysqli_execution(call: &Call) -> Vec<Attribute> {
+pub(super) fn mysqli_execution(call: &WrappedCall) -> Vec<Attribute> {
     mysqli_source(call).attributes()
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use php_sapi::Bailout;
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 use shm_proto::spans::Kind;
 
 use super::database::{self, Describe};
@@ -47,7 +47,7 @@ pub(crate) fn install(functions: &Wrapping) {
     super::mysqli_databases::watch(functions);
     for &(hook, names) in HOOKS {
         for &name in names {
-            let around = Box::leak(Box::new(move |call: &Call| run(hook, name, call)));
+            let around = Box::leak(Box::new(move |call: &WrappedCall| run(hook, name, call)));
             let exists = functions.wrap_when(&name.to_ascii_lowercase(), super::is_wanted, around);
             INSTALLED.set(INSTALLED.get() + usize::from(exists));
         }
@@ -59,7 +59,7 @@ pub(crate) fn hook_count() -> usize {
     INSTALLED.get()
 }
 
-fn run(hook: Hook, name: &'static str, call: &Call) -> Result<(), Bailout> {
+fn run(hook: Hook, name: &'static str, call: &WrappedCall) -> Result<(), Bailout> {
     let kind = match hook {
         Hook::Timed(kind) => kind,
         Hook::Database(_) => Kind::Client,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use php_sapi::Bailout;
 use php_sapi::connection::origin;
-use php_sapi::wrap::{Call, Wrapping};
+use php_sapi::wrap::{WrappedCall, Wrapping};
 
 /// Each function that chooses one, with the place of that argument.
 const CHOOSERS: [(&str, usize); 11] = [
@@ -32,12 +32,12 @@ pub(super) fn watch(functions: &Wrapping) {
     for (name, place) in CHOOSERS {
         functions.wrap(
             name,
-            Box::leak(Box::new(move |call: &Call| note(call, place))),
+            Box::leak(Box::new(move |call: &WrappedCall| note(call, place))),
         );
     }
 }
 
-fn note(call: &Call, place: usize) -> Result<(), Bailout> {
+fn note(call: &WrappedCall, place: usize) -> Result<(), Bailout> {
     call.proceed()?;
     let has_failed = php_sapi::builtin::is_throwing() || call.result().as_bool() == Some(false);
     let holders = [call.this(), Some(call.result()), call.argument(0)];

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use php_sapi::sensing::{Frame, Observation, Subject};
+use php_sapi::sensing::{Observation, StackFrame, Subject};
 use shm_proto::control::{Boot, Preset};
 use shm_proto::notice::{Holds, Notice, Standing, log_text};
 
@@ -17,7 +17,7 @@ pub(super) fn of(observation: Observation, boot: &Boot, preset: Preset) -> Stand
         through,
         frames,
     } = observation;
-    let is_handler = |frame: &Frame| presets::handlers(preset).contains(&&*frame.function);
+    let is_handler = |frame: &StackFrame| presets::handlers(preset).contains(&&*frame.function);
     let place = place(&frames, Path::new(&boot.document_root));
     let observed = match subject {
         Subject::Request => "the request, through ",
@@ -43,15 +43,15 @@ pub(super) fn of(observation: Observation, boot: &Boot, preset: Preset) -> Stand
 
 /// The code that a user can move: the innermost of the application's own, or else that of the
 /// package whose `boot` or `register` runs, or else the innermost of all.
-fn place<'a>(frames: &'a [Frame], public: &Path) -> Option<&'a Frame> {
+fn place<'a>(frames: &'a [StackFrame], public: &Path) -> Option<&'a StackFrame> {
     let base = public.parent().unwrap_or(public);
-    let is_own = |frame: &&Frame| {
+    let is_own = |frame: &&StackFrame| {
         let file = Path::new(OsStr::from_bytes(&frame.file));
         // Symfony generates the code in `var`.
         let is_written = |file: &Path| !file.starts_with("vendor") && !file.starts_with("var");
         file.strip_prefix(base).is_ok_and(is_written)
     };
-    let is_booting = |frame: &&Frame| {
+    let is_booting = |frame: &&StackFrame| {
         frame.function.ends_with("::boot") || frame.function.ends_with("::register")
     };
     // The outermost frame is the front controller, beneath everything.
