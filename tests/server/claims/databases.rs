@@ -186,7 +186,7 @@ fn code_that_cannot_park_borrows_an_idle_connection() {
 }
 
 #[test]
-fn g15_a_wait_for_a_claim_inside_a_scripts_fiber_parks_the_request() {
+fn a_wait_for_a_claim_inside_a_scripts_fiber_parks_the_request() {
     let stage = Stage::new(builder("$lite = new PDO('sqlite::memory:');"));
     let inside = "$fiber = new Fiber(fn () => print value($lite, 'SELECT 2'));
                   return [$fiber->start(), $fiber->isTerminated()];";

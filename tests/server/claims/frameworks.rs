@@ -25,7 +25,7 @@ const LIBRARIES: [[&str; 3]; 2] = [
 ];
 
 #[test]
-fn g29_transactions_stay_apart_when_requests_never_overlap() {
+fn transactions_stay_apart_when_requests_never_overlap() {
     let mysql = Mysql::start();
     for [connect, insert, level] in LIBRARIES {
         let boot = format!("$socket = '{}'; {connect}", mysql.server.socket().display());

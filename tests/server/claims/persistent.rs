@@ -50,7 +50,7 @@ fn constructors_for_one_source_run_in_turn_and_share_a_connection() {
 }
 
 #[test]
-fn g26_a_hung_connect_delays_no_other_source_however_either_is_spelt() {
+fn a_hung_connect_delays_no_other_source_however_either_is_spelt() {
     let mysql = Mysql::start();
     let stage = Stage::new(builder(&(mysql.boot() + OPEN)));
     let port = mysql.relay.addr().port();

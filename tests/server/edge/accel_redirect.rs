@@ -24,7 +24,7 @@ fn redirect(server: &Server, path: &str, headers: &[&str]) -> Request {
 }
 
 #[test]
-fn c16_the_file_is_sent_with_ranges_and_the_headers_of_the_script() {
+fn the_file_is_sent_with_ranges_and_the_headers_of_the_script() {
     let server = start();
     let disposition = format!("Content-Disposition: {DISPOSITION}");
     for protocol in Protocol::ALL {
@@ -62,7 +62,7 @@ fn c16_the_file_is_sent_with_ranges_and_the_headers_of_the_script() {
 }
 
 #[test]
-fn c16_the_worker_is_free_during_the_download() {
+fn the_worker_is_free_during_the_download() {
     let server = start();
     let contents = long_body(400);
     server.site().write("../private/large.bin", &contents);
@@ -78,7 +78,7 @@ fn c16_the_worker_is_free_during_the_download() {
 }
 
 #[test]
-fn c16_paths_outside_the_directory_are_refused() {
+fn paths_outside_the_directory_are_refused() {
     let server = start();
     let absolute = server.site().dir().join("private-not/secret.txt");
     let paths = [

@@ -42,7 +42,7 @@ fn origin(server: &Server, headers: &str) -> String {
 }
 
 #[test]
-fn o09_headers_count_from_a_trusted_peer_only() {
+fn forwarding_headers_count_from_a_trusted_peer_only() {
     trusting("127.0.0.1, 10.0.0.0/8").in_every_mode(|server| {
         let rows = [
             ("127.0.0.1", "203.0.113.7 on 203.0.113.7, 10.0.0.2 https"),

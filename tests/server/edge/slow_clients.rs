@@ -48,7 +48,7 @@ fn sending_starts_once_the_buffer_is_full() {
 }
 
 #[test]
-fn o08_fifty_slow_downloads_hold_no_worker_and_little_memory() {
+fn fifty_slow_downloads_hold_no_worker_and_little_memory() {
     const CLIENTS: usize = 50;
     const SLACK: u64 = 32 * MIB as u64;
     let server = scripted().start();

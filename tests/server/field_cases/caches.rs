@@ -13,7 +13,7 @@ fn pool() -> ServerBuilder {
 }
 
 #[test]
-fn c17_every_worker_sees_a_key_stored_in_apcu() {
+fn every_worker_sees_a_key_stored_in_apcu() {
     pool().in_every_routing(|server| {
         assert_eq!(server.get("/apcu.php?store=shared").text(), "shared");
 
@@ -36,7 +36,7 @@ fn c17_every_worker_sees_a_key_stored_in_apcu() {
 }
 
 #[test]
-fn c17_opcache_reset_under_load_fails_no_request_and_caching_resumes() {
+fn opcache_reset_under_load_fails_no_request_and_caching_resumes() {
     pool().in_every_routing(|server| {
         let status = || server.get("/opcache.php").assert_status(200).json();
         let caching_after =

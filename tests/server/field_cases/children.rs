@@ -5,7 +5,7 @@ use std::fs;
 use test_support::{Endpoint, Process, Server, Signal};
 
 #[test]
-fn c14_script_gets_the_exit_code_of_its_child() {
+fn script_gets_the_exit_code_of_its_child() {
     Server::builder()
         .fixture("children")
         .in_every_mode(|server| {
@@ -14,7 +14,7 @@ fn c14_script_gets_the_exit_code_of_its_child() {
 }
 
 #[test]
-fn c14_child_inherits_no_server_descriptor_and_no_blocked_signal() {
+fn child_inherits_no_server_descriptor_and_no_blocked_signal() {
     Server::builder()
         .fixture("children")
         .in_every_routing(|server| {
@@ -47,7 +47,7 @@ impl Drop for Background {
 }
 
 #[test]
-fn c14_background_child_holds_neither_the_response_nor_the_port() {
+fn background_child_holds_neither_the_response_nor_the_port() {
     let builder = Server::builder().fixture("children");
     let mut server = builder.start();
     let pid = server.get("/background.php").text().parse().unwrap();

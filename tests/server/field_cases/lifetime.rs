@@ -11,7 +11,7 @@ fn single_worker() -> ServerBuilder {
 }
 
 #[test]
-fn c10_events_arrive_one_by_one_and_the_script_ends_with_its_client() {
+fn events_arrive_one_by_one_and_the_script_ends_with_its_client() {
     single_worker().in_every_mode(|server| {
         let site = server.site();
         let mut stream = server.request("/events.php").arg("--compressed").spawn();
@@ -35,7 +35,7 @@ fn c10_events_arrive_one_by_one_and_the_script_ends_with_its_client() {
 }
 
 #[test]
-fn c12_finishing_early_answers_at_once_and_keeps_the_worker_busy() {
+fn finishing_early_answers_at_once_and_keeps_the_worker_busy() {
     single_worker().in_every_mode(|server| {
         assert_eq!(server.get("/finish-early.php").text(), "A");
         server.site().wait_for_arrival("background");
@@ -50,7 +50,7 @@ fn c12_finishing_early_answers_at_once_and_keeps_the_worker_busy() {
 }
 
 #[test]
-fn c12_work_after_the_response_counts_as_busy_and_a_drain_waits_for_it() {
+fn work_after_the_response_counts_as_busy_and_a_drain_waits_for_it() {
     for mut server in single_worker().with_internal().classic_and_resident() {
         assert_eq!(server.get("/finish-early.php").text(), "A");
         server.site().wait_for_arrival("background");
@@ -80,7 +80,7 @@ fn post_and_leave(server: &Server, job: usize) {
 }
 
 #[test]
-fn c13_complete_post_runs_although_its_client_left() {
+fn complete_post_runs_although_its_client_left() {
     single_worker().in_every_routing(|server| {
         for job in 0..20 {
             post_and_leave(server, job);
@@ -90,7 +90,7 @@ fn c13_complete_post_runs_although_its_client_left() {
 }
 
 #[test]
-fn c13_complete_post_runs_although_its_client_left_while_it_queued() {
+fn complete_post_runs_although_its_client_left_while_it_queued() {
     single_worker().in_every_routing(|server| {
         let holder = server.request("/hold.php?gate=busy").spawn();
         server.site().wait_for_arrival("busy");

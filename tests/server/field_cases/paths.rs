@@ -7,7 +7,7 @@ fn is_traditional(mode: Mode) -> bool {
 }
 
 #[test]
-fn c05_path_info_is_decoded_and_the_request_uri_is_not() {
+fn path_info_is_decoded_and_the_request_uri_is_not() {
     let site = Server::builder()
         .fixture("inspect")
         .file("index.php", "<?php require 'inspect.php';");
@@ -34,7 +34,7 @@ fn c05_path_info_is_decoded_and_the_request_uri_is_not() {
 }
 
 #[test]
-fn c06_directories_redirect_pictures_never_run_and_dotfiles_stay_private() {
+fn directories_redirect_pictures_never_run_and_dotfiles_stay_private() {
     let picture = "GIF89a<?php echo 'picture ' . 'ran';";
     Server::builder()
         .file("index.php", "<?php echo 'front page';")
@@ -62,7 +62,7 @@ fn c06_directories_redirect_pictures_never_run_and_dotfiles_stay_private() {
 }
 
 #[test]
-fn c15_user_ini_applies_in_and_below_its_directory_only() {
+fn user_ini_applies_in_and_below_its_directory_only() {
     Server::builder()
         .fixture("user-ini")
         .file("../lib/prepended.php", "prepended ")

@@ -9,7 +9,7 @@ const MEGABYTE: usize = 1_000_000;
 const FORM: &str = "Content-Type: application/x-www-form-urlencoded";
 
 #[test]
-fn c07_chunked_form_is_parsed_and_given_a_length() {
+fn chunked_form_is_parsed_and_given_a_length() {
     Server::builder()
         .fixture("inspect")
         .in_every_routing(|server| {
@@ -25,7 +25,7 @@ fn c07_chunked_form_is_parsed_and_given_a_length() {
 }
 
 #[test]
-fn c07_continue_is_sent_only_for_a_body_within_the_limit() {
+fn continue_is_sent_only_for_a_body_within_the_limit() {
     let limited = Server::builder()
         .fixture("inspect")
         .env("MAX_BODY_BYTES", "1000");
@@ -52,7 +52,7 @@ fn c07_continue_is_sent_only_for_a_body_within_the_limit() {
 }
 
 #[test]
-fn c08_script_runs_when_an_upload_exceeds_phps_limits() {
+fn script_runs_when_an_upload_exceeds_phps_limits() {
     Server::builder()
         .fixture("inspect")
         .ini("upload_max_filesize = 1M")
@@ -75,7 +75,7 @@ fn c08_script_runs_when_an_upload_exceeds_phps_limits() {
 }
 
 #[test]
-fn c09_slow_huge_upload_holds_no_worker_and_little_memory() {
+fn slow_huge_upload_holds_no_worker_and_little_memory() {
     const BLOCKS: usize = 500;
     let server = Server::builder()
         .fixture("inspect")

@@ -19,7 +19,7 @@ fn listed_header<'a>(seen: &'a Value, name: &str) -> &'a Value {
 }
 
 #[test]
-fn c01_repeated_fields_are_joined_and_the_authority_is_the_host() {
+fn repeated_fields_are_joined_and_the_authority_is_the_host() {
     Server::builder()
         .fixture("inspect")
         .in_every_mode(|server| {
@@ -40,7 +40,7 @@ fn c01_repeated_fields_are_joined_and_the_authority_is_the_host() {
 }
 
 #[test]
-fn c03_credentials_are_decoded_and_do_not_linger() {
+fn credentials_are_decoded_and_do_not_linger() {
     Server::builder()
         .fixture("inspect")
         .workers(1)
@@ -63,7 +63,7 @@ fn c03_credentials_are_decoded_and_do_not_linger() {
 }
 
 #[test]
-fn c04_lookalike_and_proxy_headers_set_no_variable() {
+fn lookalike_and_proxy_headers_set_no_variable() {
     Server::builder()
         .fixture("inspect")
         .in_every_mode(|server| {

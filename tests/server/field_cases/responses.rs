@@ -6,7 +6,7 @@ use test_support::{Endpoint, Server, nghttp};
 const BUFFERED_AND_FLUSHED: [&str; 2] = ["", "flush"];
 
 #[test]
-fn c02_repeated_headers_stay_separate_and_in_order() {
+fn repeated_headers_stay_separate_and_in_order() {
     Server::builder()
         .fixture("responses")
         .in_every_mode(|server| {
@@ -27,7 +27,7 @@ fn c02_repeated_headers_stay_separate_and_in_order() {
 }
 
 #[test]
-fn c11_forbidden_and_excess_bytes_never_reach_an_http1_connection() {
+fn forbidden_and_excess_bytes_never_reach_an_http1_connection() {
     Server::builder()
         .fixture("responses")
         .in_every_routing(|server| {
@@ -52,7 +52,7 @@ fn c11_forbidden_and_excess_bytes_never_reach_an_http1_connection() {
 }
 
 #[test]
-fn c11_forbidden_and_excess_bytes_never_reach_an_http2_stream() {
+fn forbidden_and_excess_bytes_never_reach_an_http2_stream() {
     Server::builder()
         .fixture("responses")
         .in_every_routing(|server| {

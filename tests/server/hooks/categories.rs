@@ -110,7 +110,7 @@ fn a_sleep_that_would_wrap_around_is_refused() {
 
 /// The worker is a copy in which one name among the exported symbols is misspelt.
 #[test]
-fn g52_a_category_that_lacks_a_stand_in_is_unlisted_logged_and_off() {
+fn a_category_whose_libc_function_is_not_exported_is_unlisted_logged_and_off() {
     let rows = [
         ("res_nsearch", "sleep,streams"),
         ("flock", "sleep"),
@@ -150,7 +150,7 @@ fn g52_a_category_that_lacks_a_stand_in_is_unlisted_logged_and_off() {
 }
 
 #[test]
-fn g52_hooks_leave_no_read_only_page_writable() {
+fn hooks_leave_no_read_only_page_writable() {
     let server = reporting("all").start();
     assert_reports_what_parks(&server);
     let report = server.get("/pages.php").json();

@@ -63,7 +63,7 @@ fn tls_handshakes_reads_and_writes_park() {
 /// Distributions build the openssl extension in. cURL's is a shared module that drives libssl too,
 /// and PHP asks for it to be bound past our stand-ins in the same way.
 #[test]
-fn g8_libssl_parks_when_a_shared_module_calls_it() {
+fn libssl_parks_when_a_shared_module_calls_it() {
     let linkage = "<?php echo curl_version()['ssl_version'], file_get_contents('/proc/self/maps');";
     let server = builder("all").file("linkage.php", linkage).start();
     let found = server.get("/linkage.php");

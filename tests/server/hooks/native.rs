@@ -13,7 +13,7 @@ fn assert_same(actual: &Value, expected: &Value) {
 }
 
 #[test]
-fn f06_results_warnings_and_timeouts_match_plain_php() {
+fn results_warnings_and_timeouts_match_plain_php() {
     let native = builder("0").start().get("/native.php?odd").json();
     assert_eq!(native["read timeout"]["0"][1], true, "timed_out");
     let server = builder("all").start();

@@ -5,7 +5,7 @@ use test_support::{Endpoint, MariaDb, Redis, Relay, SlowHttp, assert_table, wait
 use super::builder;
 
 #[test]
-fn f01_fifty_requests_wait_in_one_worker() {
+fn fifty_requests_can_wait_at_once_in_one_worker() {
     let sleeper = "<?php $GLOBALS['asleep'] = ($GLOBALS['asleep'] ?? 0) + 1;
         while ($GLOBALS['asleep'] < 50) sleep(1);
         echo 'hi';";
@@ -43,7 +43,7 @@ fn f01_fifty_requests_wait_in_one_worker() {
 }
 
 #[test]
-fn f04_nobody_sees_a_class_whose_autoloader_waits() {
+fn nobody_sees_a_class_whose_autoloader_waits() {
     let user = "<?php spl_autoload_register(function ($class) {
             mark('loading');
             usleep(300_000);
@@ -85,7 +85,7 @@ fn nobody_sees_a_singleton_whose_factory_waits() {
 }
 
 #[test]
-fn f05_a_wait_for_a_lock_lets_a_third_request_in() {
+fn a_wait_for_a_lock_lets_a_third_request_in() {
     for lock in [
         "flock($file = fopen(__FILE__, 'r'), LOCK_EX)",
         "session_id('same'); session_start()",

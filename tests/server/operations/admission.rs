@@ -85,7 +85,7 @@ fn only_the_bodies_of_waiters_count_toward_the_byte_cap() {
 }
 
 #[test]
-fn o06_full_queue_refuses_at_once_while_all_else_answers_and_shows_why() {
+fn full_queue_refuses_at_once_while_all_else_answers_and_shows_why() {
     let server = cramped()
         .env("QUEUE_WAIT_TIMEOUT_MS", "0")
         .file("logo.txt", "static")

@@ -59,7 +59,7 @@ fn each_signal_drains_running_and_queued_requests_and_closes_idle_connections() 
 }
 
 #[test]
-fn o04_readiness_fails_at_once_and_service_goes_on_for_the_delay() {
+fn drain_fails_readiness_at_once_and_service_goes_on_for_the_delay() {
     let server = pool(1).env("DRAIN_DELAY_SECONDS", "3").start();
     let start = Instant::now();
     server.signal(Signal::SIGTERM);
@@ -73,7 +73,7 @@ fn o04_readiness_fails_at_once_and_service_goes_on_for_the_delay() {
 }
 
 #[test]
-fn o04_signal_to_the_process_group_sends_goaway_and_spares_the_request() {
+fn signal_to_the_process_group_sends_goaway_and_spares_the_request() {
     // `setsid` makes the server the leader of a group that holds nothing else.
     let server = pool(1)
         .executable(program("setsid"))
@@ -98,7 +98,7 @@ fn o04_signal_to_the_process_group_sends_goaway_and_spares_the_request() {
 }
 
 #[test]
-fn o04_event_streams_end_at_once_with_shutdown_functions_but_no_finally() {
+fn drain_ends_event_streams_at_once_with_shutdown_functions_but_no_finally() {
     for pause in ["usleep(5000)", "oxphp_sleep(600)"] {
         let code = format!(
             r#"mark_end('stream'); header('Content-Type: text/event-stream');

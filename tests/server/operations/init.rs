@@ -16,7 +16,7 @@ fn count_children(parent: Process) -> usize {
 }
 
 #[test]
-fn o05_as_pid_1_it_reaps_orphans_and_obeys_sigterm() {
+fn server_as_pid_1_reaps_orphans_and_obeys_sigterm() {
     let code = "for ($i = 0; $i < 100; $i++) exec('(sleep 0.1; exit 3) > /dev/null 2>&1 &');";
     let mut builder = running(code).executable(program("unshare"));
     if !is_root() {

@@ -24,7 +24,7 @@ fn send_many_over_http2(server: &Server) {
 }
 
 #[test]
-fn o01_fifty_reloads_under_load_fail_no_request_and_spare_a_long_one() {
+fn fifty_reloads_under_load_fail_no_request_and_spare_a_long_one() {
     let builder = pool(2)
         .env("DRAIN_TIMEOUT_SECONDS", "600")
         .ini("max_execution_time = 0");
@@ -77,7 +77,7 @@ fn deploy(site: &Site, release: usize) {
 }
 
 #[test]
-fn o02_moved_symlink_switches_everything_at_once() {
+fn reload_after_a_moved_symlink_switches_everything_at_once() {
     for entry_file in ["", "index.php"] {
         let builder = pool(2)
             .ini("opcache.validate_timestamps = 0")
@@ -119,7 +119,7 @@ fn o02_moved_symlink_switches_everything_at_once() {
 }
 
 #[test]
-fn o03_failed_reload_names_file_and_line_and_the_old_workers_serve_on() {
+fn failed_reload_names_file_and_line_and_the_old_workers_serve_on() {
     let cases = [
         (".oxphpdeny", "fine\n[unclosed\n", "fine\n"),
         ("../preload.php", "<?php\nfunction (", "<?php"),
@@ -248,7 +248,7 @@ fn change_below_a_watched_path_reloads() {
 }
 
 #[test]
-fn o03_watched_syntax_error_fails_one_reload_and_its_repair_causes_the_next() {
+fn watched_syntax_error_fails_one_reload_and_its_repair_causes_the_next() {
     let server = preloading(pool(1), "<?php require __DIR__ . '/src/class.php';")
         .file("../src/class.php", "<?php")
         .env("WATCH_PATHS", "src")
@@ -271,7 +271,7 @@ fn o03_watched_syntax_error_fails_one_reload_and_its_repair_causes_the_next() {
 }
 
 #[test]
-fn o10_reload_takes_a_new_certificate_and_rejects_a_mismatched_pair() {
+fn reload_takes_a_new_certificate_and_rejects_a_mismatched_pair() {
     let builder = pool(2).expect_error("TLS_KEY");
     let site = builder.build_site();
     let tls = Certificate::generate(&site);

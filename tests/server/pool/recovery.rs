@@ -9,7 +9,7 @@ use crate::scenes::{
 };
 
 #[test]
-fn o07_segfault_fails_one_request_visibly_and_is_not_replayed() {
+fn segfault_fails_one_request_visibly_and_is_not_replayed() {
     let code =
         "require 'record.php'; if (isset($_GET['flush'])) { echo PHP_EOL; oxphp_stream_flush(); }
         wait_at_gate($_GET['id']); FFI::cdef('size_t strlen(uintptr_t);')->strlen(1);";
@@ -42,7 +42,7 @@ fn o07_segfault_fails_one_request_visibly_and_is_not_replayed() {
 }
 
 #[test]
-fn o07_worker_stuck_on_a_silent_socket_gives_504_and_is_replaced() {
+fn worker_stuck_on_a_silent_socket_gives_504_and_is_replaced() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let code = format!(
         "require 'record.php'; $socket = stream_socket_client('tcp://{}');

@@ -12,7 +12,7 @@ const TIMED_OUT: &str = "Maximum execution time of 1 second exceeded";
 const PHP_CONNECTION_TIMEOUT: u64 = 2;
 
 #[test]
-fn w09_neither_idle_time_nor_earlier_requests_count() {
+fn neither_idle_time_nor_earlier_requests_count_towards_the_time_limit() {
     let server = failing("").ini("max_execution_time = 2").start();
     let before = pid(&server);
     // The idleness is what is being tested.
@@ -31,7 +31,7 @@ fn w09_neither_idle_time_nor_earlier_requests_count() {
 }
 
 #[test]
-fn g42_parked_request_ends_at_the_deadline_that_the_bootstrap_set() {
+fn parked_request_ends_at_the_deadline_that_the_bootstrap_set() {
     let server = failing("set_time_limit(1);").start();
     let unlimited = park(
         &server,
@@ -55,7 +55,7 @@ fn g42_parked_request_ends_at_the_deadline_that_the_bootstrap_set() {
 
 /// The upper bounds are tried until they hold, since a loaded machine can delay any one attempt.
 #[test]
-fn g42_the_504_comes_on_time() {
+fn parked_request_gets_its_504_on_time() {
     let hung = "$pair = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);
         fread($pair[0], 1);";
     // Where the worker itself cannot answer, the supervisor does so 2 s after the limit.
@@ -114,7 +114,7 @@ fn bootstrap_and_the_code_after_the_loop_are_not_ended_by_a_requests_limit() {
 }
 
 #[test]
-fn g42_request_stuck_in_a_native_call_gets_504_and_its_process_is_replaced() {
+fn request_stuck_in_a_native_call_gets_504_and_its_process_is_replaced() {
     let server = failing("")
         .env("DRAIN_TIMEOUT_SECONDS", "1")
         .expect_crashes()

@@ -164,7 +164,7 @@ fn parked_requests_are_cancelled_at_the_end_of_a_drain_without_counting() {
 }
 
 #[test]
-fn w06_exit_ends_only_its_request() {
+fn exit_ends_only_its_request() {
     let server = resident("").start();
     let before = pid(&server);
     for _ in 0..50 {
@@ -176,7 +176,7 @@ fn w06_exit_ends_only_its_request() {
 }
 
 #[test]
-fn w07_twenty_failures_in_a_row_are_each_logged_and_the_pool_recovers() {
+fn twenty_failures_in_a_row_are_each_logged_and_the_pool_recovers() {
     let server = failing("").start();
     for (code, cause) in [
         (
@@ -212,7 +212,7 @@ fn logged_errors(server: &Server, cause: &str) -> usize {
 }
 
 #[test]
-fn f07_waiting_requests_outlive_every_ending_of_another() {
+fn waiting_requests_outlive_every_ending_of_another() {
     let server = failing("$runs = 0;").start();
     let waiting: Vec<_> = (0..10)
         .map(|own| {

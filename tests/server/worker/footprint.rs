@@ -57,7 +57,7 @@ fn assert_flat_but_for(bytes: usize, server: &Server, turns: usize, mut turn: im
 }
 
 #[test]
-fn w08_uploads_and_large_bodies_leave_nothing_behind() {
+fn uploads_and_large_bodies_leave_nothing_behind() {
     let server = resident("").start();
     let target = script(
         &server,
@@ -155,7 +155,7 @@ fn assert_shrinks_after(burden: impl FnOnce(&Server)) {
 }
 
 #[test]
-fn g53_memory_returns_after_a_thousand_timeouts_in_fibers_and_native_calls() {
+fn memory_returns_after_a_thousand_timeouts_in_fibers_and_native_calls() {
     allow_many_connections();
     assert_shrinks_after(|server| {
         let code = "(new Fiber(function () {
@@ -170,7 +170,7 @@ fn g53_memory_returns_after_a_thousand_timeouts_in_fibers_and_native_calls() {
 }
 
 #[test]
-fn g53_memory_returns_after_a_deep_recursion() {
+fn memory_returns_after_a_deep_recursion() {
     assert_shrinks_after(|server| {
         let code = "function descend($depth) { $depth && array_map('descend', [$depth - 1]); } descend(100_000);";
         output(server, code);

@@ -38,7 +38,7 @@ fn request_that_never_parks_runs_alone() {
 }
 
 #[test]
-fn g32_g47_process_holds_exactly_as_many_requests_as_its_limit() {
+fn process_holds_exactly_as_many_requests_as_its_limit() {
     allow_many_connections();
     for (setting, limit) in [("1", 1), ("", 256), ("2000", 2000)] {
         let server = resident("")
@@ -66,7 +66,7 @@ fn g32_g47_process_holds_exactly_as_many_requests_as_its_limit() {
 }
 
 #[test]
-fn g47_short_sleeps_are_neither_early_nor_rounded_up_to_a_millisecond() {
+fn short_sleeps_are_neither_early_nor_rounded_up_to_a_millisecond() {
     // While every CPU is busy, each wake-up is late. So it goes on until one has been on time.
     let code = "for ($turn = 0; $turn < 500 || min($times) >= 500_000; $turn++) {
             $start = hrtime(true); oxphp_usleep(100); $times[] = hrtime(true) - $start;
@@ -110,7 +110,7 @@ fn stall_in(server: &Server, flush: &str) -> Connection {
 }
 
 #[test]
-fn g31_plain_flush_to_a_slow_client_admits_nobody() {
+fn plain_flush_to_a_slow_client_lets_no_other_request_in() {
     let server = resident("").start();
     let mut slow = stall_in(&server, "flush()");
     let mut observer = queue_observer(&server);

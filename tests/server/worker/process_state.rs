@@ -40,7 +40,7 @@ fn handlers_that_a_finished_request_left_installed_stay() {
 }
 
 #[test]
-fn w05_environment_from_boot_stays_in_every_request_and_its_children() {
+fn environment_from_boot_stays_in_every_request_and_its_children() {
     let boot = "putenv('PUT=boot'); $_ENV['WRITTEN'] = 'boot';
         $at_boot = [$_SERVER['COLOUR'], $_SERVER['REQUEST_URI']];";
     let read = "reply([getenv('PUT'), $_ENV['WRITTEN'], exec('echo $PUT'), $GLOBALS['at_boot']]);

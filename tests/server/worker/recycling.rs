@@ -114,7 +114,7 @@ fn memory_lost_inside_an_internal_function_recycles() {
 }
 
 #[test]
-fn g45_memory_limit_holds_after_each_out_of_memory_error() {
+fn memory_limit_holds_after_each_out_of_memory_error() {
     let server = reporting().ini("memory_limit = 16M").start();
     for greedy in [
         "$size = 20 << 20; str_repeat('x', $size);",

@@ -33,7 +33,7 @@ fn log_in(server: &Server, user: &str) -> [String; 4] {
 }
 
 #[test]
-fn w11_both_shapes_serve_a_login_flow_and_leaving_the_loop_is_a_clean_recycle() {
+fn both_kinds_of_loop_serve_a_login_flow_and_leaving_the_loop_is_a_clean_recycle() {
     for builder in [
         looping("lazy-loop.php", 4).env("APP_NAME", "shop"),
         looping("terminating-loop.php", 4),
@@ -56,7 +56,7 @@ fn w11_both_shapes_serve_a_login_flow_and_leaving_the_loop_is_a_clean_recycle() 
 }
 
 #[test]
-fn w11_work_after_the_call_delays_no_response_and_sees_that_requests_superglobals() {
+fn work_after_the_call_delays_no_response_and_sees_that_requests_superglobals() {
     let server = looping("terminating-loop.php", 100).start();
     let request = server.request("/a?gate=later").header("Cookie: colour=red");
     let response = request.body("password=wrong").send().assert_status(401);

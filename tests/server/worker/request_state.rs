@@ -44,7 +44,7 @@ fn assert_every_kind_is_private(boot: &str) -> Value {
 }
 
 #[test]
-fn g34_every_kind_of_state_is_private_during_and_after_its_request() {
+fn every_kind_of_state_is_private_during_and_after_its_request() {
     let clean = assert_every_kind_is_private("");
     assert_eq!(clean["session"], json!([1, "", null, ""]));
     assert_eq!(clean["last error"], Value::Null);
@@ -110,7 +110,7 @@ fn mbstring_still_follows_default_charset_after_a_request_has_set_its_encoding()
 }
 
 #[test]
-fn w01_nothing_of_a_full_post_shows_in_the_next_request() {
+fn nothing_of_a_full_post_shows_in_the_next_request() {
     // Without the fixtures, which would mention every superglobal at boot.
     let server = crate::scenes::pool(1).worker_for_scripts("").start();
     let file = server.site().write("../upload.txt", "secret");
@@ -139,7 +139,7 @@ fn w01_nothing_of_a_full_post_shows_in_the_next_request() {
 }
 
 #[test]
-fn w02_open_buffers_are_flushed_and_the_next_request_starts_afresh() {
+fn open_buffers_are_flushed_and_the_next_request_starts_afresh() {
     let server = resident("").start();
     let state = || run(&server, "reply([ob_get_level(), headers_sent()]);");
     let original = state().json();
@@ -153,7 +153,7 @@ fn w02_open_buffers_are_flushed_and_the_next_request_starts_afresh() {
 }
 
 #[test]
-fn f02_g35_overlapping_requests_see_and_send_only_their_own() {
+fn overlapping_requests_see_and_send_only_their_own() {
     let server = resident("").start();
     let code = "$own = $_GET['m']; http_response_code((int) $own); header(\"X-Own: $own\");
         session_start(); $_SESSION['own'] = $own; ob_start(); echo \"$own \"; PARK;

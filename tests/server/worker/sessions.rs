@@ -7,7 +7,7 @@ use test_support::{assert_all, json};
 use super::stage::{PHP_ERROR, begin, failing, output, park, resident, run};
 
 #[test]
-fn w03_open_session_is_saved_and_unlocked_and_the_next_visitor_starts_empty() {
+fn open_session_is_saved_and_unlocked_and_the_next_visitor_starts_empty() {
     let server = resident("").start();
     let id = output(
         &server,
@@ -89,7 +89,7 @@ const STORE: &str = "
     }";
 
 #[test]
-fn w04_save_handler_installed_once_serves_the_hundredth_request() {
+fn save_handler_installed_once_serves_the_hundredth_request() {
     for (boot, first_request) in [("install_store();", ""), ("", "install_store();")] {
         let server = resident(&format!("{STORE} {boot}")).start();
         let count = "session_id('own'); session_start();
@@ -149,7 +149,7 @@ fn save_handler_may_park_while_it_reads_and_writes() {
 }
 
 #[test]
-fn g36_ten_sessions_are_open_at_once() {
+fn ten_sessions_can_be_open_at_once() {
     let server = resident("").start();
     let start = |id: usize| format!("session_id('id{id}'); session_start();");
     let open = |id| {
@@ -168,7 +168,7 @@ fn g36_ten_sessions_are_open_at_once() {
 }
 
 #[test]
-fn g36_requests_with_one_id_take_turns_in_any_process() {
+fn requests_with_one_session_id_take_turns_in_any_process() {
     let code = "session_id('shared'); session_start(); $count = $_SESSION['count'] ?? 0;
         oxphp_usleep(10_000); echo $_SESSION['count'] = $count + 1;";
     for processes in [1, 2] {

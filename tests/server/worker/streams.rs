@@ -46,7 +46,7 @@ fn one_process_holds_ten_thousand_event_streams() {
 }
 
 #[test]
-fn g48_shutdown_ends_the_event_stream_and_lets_the_download_beside_it_finish() {
+fn shutdown_ends_the_event_stream_and_lets_the_download_beside_it_finish() {
     let server = failing("").env("DRAIN_TIMEOUT_SECONDS", "600").start();
     let download = park(
         &server,
@@ -66,7 +66,7 @@ fn g48_shutdown_ends_the_event_stream_and_lets_the_download_beside_it_finish() {
 }
 
 #[test]
-fn g48_departed_client_unwinds_its_own_stream_only() {
+fn departed_client_unwinds_its_own_stream_only() {
     let server = resident("").start();
     let bystander = park(
         &server,

@@ -20,7 +20,7 @@ fn deploy(site: &Site, release: usize) {
 }
 
 #[test]
-fn o02_moved_symlink_switches_everything_at_once() {
+fn reload_after_a_moved_symlink_switches_everything_at_once() {
     let builder = resident(2)
         .ini("opcache.validate_timestamps = 0")
         .ini("opcache.preload = current/preload.php")
@@ -46,7 +46,7 @@ fn o02_moved_symlink_switches_everything_at_once() {
 }
 
 #[test]
-fn o03_reload_into_a_broken_bootstrap_is_dropped_and_the_next_one_works() {
+fn reload_into_a_broken_bootstrap_is_dropped_and_the_next_one_works() {
     let server = resident(1)
         .expect_error("worker.php")
         .expect_error("Reload failed")
@@ -85,7 +85,7 @@ fn reload_lets_parked_requests_finish_and_then_ends_the_loop() {
 }
 
 #[test]
-fn o04_drain_ends_the_stream_spares_the_request_and_runs_the_code_after_the_loop() {
+fn drain_ends_the_stream_spares_the_request_and_runs_the_code_after_the_loop() {
     let mut server = resident(1).expect_error("Request cancelled").start();
     let parked = park(&server, "a");
     let pid = parked.pid;

@@ -83,7 +83,7 @@ fn worker_that_lingers_after_its_loop_is_killed() {
 }
 
 #[test]
-fn w10_leaking_workers_are_replaced_under_load_without_a_failed_request() {
+fn leaking_workers_are_replaced_under_load_without_a_failed_request() {
     let server = resident(4).env("WORKER_MAX_MEMORY_MIB", "8").start();
     let pids = under_load(&server, "/leak", |load| {
         for _ in 0..20 {
