@@ -15,7 +15,7 @@ TEST_PACKAGES += curl mariadb-client mariadb-server-core nghttp2-client nginx-li
 TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle postgresql redis-server
 TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-mime php-symfony-runtime php-symfony-security-bundle
 TEST_PACKAGES += composer php-monolog php-symfony-messenger php-symfony-redis-messenger
-TEST_PACKAGES += chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
+READER_PACKAGES := chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
 BENCH_PACKAGES := apache2-bin wrk
 
 # Port 0 picks a free one. The server logs the URL.
@@ -29,7 +29,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.
 CARGO := env cargo
 
-.PHONY: run test test-php84 test-current soak fuzz bench bench-current deb check-install check-dockerfile release build-deps test-deps bench-deps tree-deps
+.PHONY: run test test-all test-php84 test-current soak fuzz bench bench-current deb check-install check-dockerfile release build-deps test-deps test-all-deps bench-deps tree-deps
 # Two runs of apt-get would fight over its lock.
 .NOTPARALLEL:
 
@@ -39,6 +39,10 @@ run: release
 test: test-deps
 	$(CARGO) test
 	RUSTFLAGS="--cfg loom" $(CARGO) test -p shm-proto --release --test wake_model --target-dir target/loom
+
+# Also opens the profiler's files and its page in their real readers.
+test-all: test test-all-deps
+	$(CARGO) test --test readers
 
 # make soak [SOAK_SECONDS=900] [SOAK_SEED=1] [SOAK_PAUSE_MS=0]
 soak: export SOAK_SECONDS ?= 900
@@ -50,14 +54,14 @@ soak: test-deps release
 fuzz: build-deps
 	tests/fuzz/run
 
-# `make test` in a Debian 13 tree. Needs root; tests/on-debian lists the variables.
+# `make test-all` in a Debian 13 tree. Needs root; tests/on-debian lists the variables.
 test-php84: tree-deps
-	tests/on-debian trixie make test
+	tests/on-debian trixie make test-all
 
 # The same in Debian unstable, which has the current Laravel, Symfony and WordPress.
 # make test-current [PHP=8.5]
 test-current: tree-deps
-	tests/on-debian sid make test PHP=$(PHP)
+	tests/on-debian sid make test-all PHP=$(PHP)
 
 # make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4] [CHART=docs/performance.svg]
 bench: bench-deps release
@@ -78,7 +82,7 @@ deb: release
 	debian/build
 
 # Needs root, and installs nothing for good.
-check-install: test-deps deb
+check-install: test-all-deps deb
 	@.ci/install-packages git jq procps
 	tests/check-install
 
@@ -91,8 +95,11 @@ build-deps:
 
 test-deps: build-deps
 	@.ci/install-packages $(TEST_PACKAGES)
-	@.ci/install-speedscope
 	@.ci/install-extensions
+
+test-all-deps: test-deps
+	@.ci/install-packages $(READER_PACKAGES)
+	@.ci/install-speedscope
 
 bench-deps: test-deps
 	@.ci/install-packages $(BENCH_PACKAGES)

@@ -137,7 +137,7 @@ fn promtool_objects_to_nothing_in_the_metrics_but_established_names() {
 fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
     // Enough workers that a scrape cannot find them all busy. Only snapshot mode has every metric.
     let collector = Collector::start(Otlp::Grpc);
-    let profiles = crate::profiler::runs_directory();
+    let profiles = test_support::profiler::runs_directory();
     let server = monitored()
         .exporting_to(&collector)
         .env("PROFILER_ENABLED", "true")

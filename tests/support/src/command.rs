@@ -14,7 +14,11 @@ pub fn program(name: &str) -> PathBuf {
     env::split_paths(&search)
         .map(|directory| directory.join(name))
         .find(|path| path.is_file())
-        .unwrap_or_else(|| panic!("`{name}` is not installed; `make test-deps` installs it"))
+        .unwrap_or_else(|| {
+            panic!(
+                "`{name}` is not installed; `make test-deps` or `make test-all-deps` installs it"
+            )
+        })
 }
 
 /// Runs a command that must succeed and returns its standard output.

@@ -15,6 +15,7 @@ mod command;
 mod load;
 mod peers;
 mod process;
+pub mod profiler;
 mod server;
 mod site;
 mod table;

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use test_support::profiler::{profile, profiling};
 use test_support::{Value, program, run};
 
-use super::{browse, profile, profiling};
+use super::browse;
 
 /// Debian ships the original in the package of a Perl profiler.
 const FLAMEGRAPH: &str = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
@@ -17,7 +18,7 @@ fn speedscope(name: &str) -> PathBuf {
         .join(".cache/oxphp/speedscope/dist/release");
     assert!(
         release.is_dir(),
-        "speedscope is not installed; `make test-deps` installs it"
+        "speedscope is not installed; `make test-all-deps` installs it"
     );
     release.join(name)
 }
