@@ -44,14 +44,14 @@ impl Table {
         self.rows.extend(rows);
         let ours = standings.iter().find(|it| it.contender == Contender::Oxphp);
         let ratio_of = |figure| ratio(ours.expect("we take part"), &standings[0], figure);
-        let (speed, goal) = match workload.target {
-            Target::ThroughputAtLeast(goal) | Target::ThroughputAndCpu(goal, _) => {
-                (ratio_of(|sample| sample.per_second), goal)
+        let speed = match workload.target {
+            Target::ThroughputAtLeast(_) | Target::ThroughputAndCpu(..) => {
+                ratio_of(|sample| sample.per_second)
             }
-            Target::MedianLatencyAtMost(goal) => (1.0 / ratio_of(|sample| sample.p50), 1.0 / goal),
+            Target::MedianLatencyAtMost(_) => 1.0 / ratio_of(|sample| sample.p50),
         };
         let title = workload.title();
-        self.bars.push(Bar { title, speed, goal });
+        self.bars.push(Bar { title, speed });
     }
 
     pub fn add_findings(&mut self, name: &str, findings: Vec<Finding>) {
