@@ -4,7 +4,6 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hooks::Hooks;
 use crate::notice::LogLine;
 
 /// The argument that makes `oxphp-worker` a prototype, with the control socket as standard input.
@@ -34,7 +33,31 @@ pub struct Boot {
     /// Present in worker mode.
     pub resident: Option<Resident>,
     /// Present with an async pool, whose queue's handles then come last.
-    pub tasks: Option<crate::tasks::Settings>,
+    pub tasks: Option<crate::tasks::TaskBoot>,
+}
+
+/// Which of PHP's blocking calls park their fiber.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hooks {
+    pub sleep: bool,
+    pub streams: bool,
+    /// Only together with `streams`.
+    pub net: bool,
+}
+
+impl Hooks {
+    pub fn any(self) -> bool {
+        self.sleep || self.streams
+    }
+
+    pub fn names(self) -> Vec<&'static str> {
+        let all = [
+            (self.sleep, "sleep"),
+            (self.streams, "streams"),
+            (self.net, "net"),
+        ];
+        (all.into_iter().filter_map(|(on, name)| on.then_some(name))).collect()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -54,7 +77,7 @@ pub struct Profiler {
 }
 
 /// How workers keep an application in memory.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Resident {
     /// The bootstrap, named as in a [`crate::request::Head`].
     pub script_name: String,
@@ -67,35 +90,20 @@ pub struct Resident {
     pub report_statics: bool,
     /// Present in snapshot mode.
     pub snapshot: Option<Snapshot>,
+    /// A framework's name. The script is then its front controller, and no bootstrap.
+    pub preset: Option<String>,
 }
 
 /// How a worker returns to its booted state after each request.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// The script is then this framework's front controller, and no bootstrap.
-    pub preset: Option<Preset>,
     /// Compare all restorable memory with the snapshot after each restore.
     pub verify: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Preset {
-    Laravel,
-    Symfony,
-}
-
-impl Preset {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Laravel => "laravel",
-            Self::Symfony => "symfony",
-        }
-    }
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
-    /// Carries the worker's channel handles. With an async pool, its task line comes last.
+    /// Carries the worker's channel handles. With an async pool, its task socket comes last.
     Spawn {
         /// Unique among the living workers of a generation. It is recorded in their claims.
         worker: usize,

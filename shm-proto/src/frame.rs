@@ -47,6 +47,7 @@ impl Progress {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
+    /// With `Progress::Broken`, one below 200 is the `errno` for a script that cannot be opened.
     Code(u16),
     /// The script ran out of time, which a 504 of its own making would not say.
     TimedOut,

@@ -8,9 +8,8 @@
 pub mod channel;
 #[cfg(not(loom))]
 pub mod control;
+pub mod fields;
 pub mod frame;
-pub mod hooks;
-pub mod meaning;
 pub mod notice;
 #[cfg(not(loom))]
 pub mod process;

@@ -81,7 +81,7 @@ pub struct Feedback {
 }
 
 /// What another process needs to open the queue, beside the slot count.
-pub type Handles = [Handle; 2];
+pub type QueueHandles = [Handle; 2];
 
 struct Memory {
     slots: usize,
@@ -150,7 +150,7 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    pub fn create(slots: usize) -> io::Result<(Self, Handles)> {
+    pub fn create(slots: usize) -> io::Result<(Self, QueueHandles)> {
         assert!((1..=MAX_SLOTS).contains(&slots));
         let (requests, requests_handle) =
             Segment::create(request_words(slots), slots * SLOT_STRIDE, false)?;
@@ -268,7 +268,7 @@ pub struct Claimer {
 }
 
 impl Claimer {
-    pub fn open([requests, claims]: Handles, slots: usize) -> io::Result<Self> {
+    pub fn open([requests, claims]: QueueHandles, slots: usize) -> io::Result<Self> {
         let memory = Memory {
             slots,
             requests: Segment::open(requests, request_words(slots), slots * SLOT_STRIDE, false)?,

@@ -10,13 +10,13 @@ use crate::os::Segment;
 
 /// Where a ring lies in its segment. Its bytes start at offset 0.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
+pub(crate) struct RingLayout {
     pub(crate) written_word: usize,
     pub(crate) read_word: usize,
     pub(crate) capacity: usize,
 }
 
-impl Layout {
+impl RingLayout {
     /// The offset of `position`, and how many of `len` bytes fit before the ring's end.
     fn locate(&self, position: u64, len: usize) -> (usize, usize) {
         let offset = (position % self.capacity as u64) as usize;
@@ -26,14 +26,14 @@ impl Layout {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Producer {
-    layout: Layout,
+    layout: RingLayout,
     written: u64,
     /// The consumer's position when last seen, which spares a cache miss on most writes.
     seen_read: u64,
 }
 
 impl Producer {
-    pub(crate) fn new(layout: Layout) -> Self {
+    pub(crate) fn new(layout: RingLayout) -> Self {
         Self {
             layout,
             written: 0,
@@ -74,13 +74,13 @@ impl Producer {
 }
 
 pub(crate) struct Consumer {
-    layout: Layout,
+    layout: RingLayout,
     read: u64,
     available: usize,
 }
 
 impl Consumer {
-    pub(crate) fn new(layout: Layout) -> Self {
+    pub(crate) fn new(layout: RingLayout) -> Self {
         Self {
             layout,
             read: 0,
@@ -119,7 +119,7 @@ mod tests {
     use super::*;
 
     fn ring(capacity: usize) -> (Segment, Producer, Consumer) {
-        let layout = Layout {
+        let layout = RingLayout {
             written_word: 0,
             read_word: 1,
             capacity,

@@ -13,12 +13,3 @@ pub fn open(path: &(impl NixPath + ?Sized)) -> Result<OwnedFd, Errno> {
         .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     openat2(AT_FDCWD, path, how)
 }
-
-/// The status for one that cannot be opened or read.
-pub fn failure_status(error: Errno) -> u16 {
-    match error {
-        Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP => 404,
-        Errno::EACCES => 403,
-        _ => 500,
-    }
-}

@@ -25,10 +25,10 @@ pub struct Options {
     pub no_ini_files: bool,
     /// Keeps the environment out of `$_SERVER`.
     pub no_superglobals: bool,
-    /// `None` for the defaults.
-    pub shared: Option<crate::shared::Settings>,
-    /// The descriptor of the line to an async pool.
-    pub task_line: Option<i32>,
+    pub hooks: crate::control::Hooks,
+    pub shared: crate::shared::Settings,
+    /// The descriptor of the socket to an async pool.
+    pub task_socket: Option<i32>,
     /// The descriptor of the shared heap, if that pool has it too.
     pub heap: Option<i32>,
 }
@@ -42,25 +42,16 @@ pub struct Invocation {
 
 impl Invocation {
     pub fn encode(self) -> Vec<OsString> {
-        let options = self.options;
-        let mut words = Vec::new();
-        for define in options.defines {
+        let (mut options, mut words) = (self.options, Vec::new());
+        for define in std::mem::take(&mut options.defines) {
             words.extend(["-d".into(), define]);
         }
-        if let Some(path) = options.ini_path {
+        if let Some(path) = options.ini_path.take() {
             words.extend(["-c".into(), path]);
         }
-        words.extend(options.no_ini_files.then(|| "-n".into()));
-        words.extend(options.no_superglobals.then(|| "--no-superglobals".into()));
-        if let Some(Ok(settings)) = options.shared.as_ref().map(serde_json::to_string) {
-            words.extend(["--shared".into(), settings.into()]);
-        }
-        for (name, descriptor) in [("--task-line", options.task_line), ("--heap", options.heap)] {
-            words.extend(
-                descriptor
-                    .into_iter()
-                    .flat_map(|fd| [name.into(), fd.to_string().into()]),
-            );
+        if options != Options::default() {
+            let rest = serde_json::to_string(&options).expect("it holds only plain values");
+            words.splice(..0, ["--options".into(), rest.into()]);
         }
         match self.source {
             Source::File(path) => words.extend(["-f".into(), path]),
@@ -76,15 +67,9 @@ impl Invocation {
         let mut options = Options::default();
         let source = loop {
             match words.next()?.to_str()? {
+                "--options" => options = serde_json::from_str(words.next()?.to_str()?).ok()?,
                 "-d" => options.defines.push(words.next()?),
                 "-c" => options.ini_path = Some(words.next()?),
-                "-n" => options.no_ini_files = true,
-                "--no-superglobals" => options.no_superglobals = true,
-                "--shared" => {
-                    options.shared = serde_json::from_str(words.next()?.to_str()?).ok()?
-                }
-                "--task-line" => options.task_line = Some(words.next()?.to_str()?.parse().ok()?),
-                "--heap" => options.heap = Some(words.next()?.to_str()?.parse().ok()?),
                 "-f" => break Source::File(words.next()?),
                 "-r" => break Source::Code(words.next()?),
                 "--stdin" => break Source::Stdin,

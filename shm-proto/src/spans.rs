@@ -60,7 +60,7 @@ pub struct Name {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum SpanKind {
     /// APM's own: the root, or work inside the process.
     #[default]
     Internal,
@@ -70,7 +70,7 @@ pub enum Kind {
     Profiled,
 }
 
-impl Kind {
+impl SpanKind {
     pub fn is_apm(self) -> bool {
         self != Self::Profiled
     }
@@ -96,7 +96,7 @@ impl Usage {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub name: NameId,
-    pub kind: Kind,
+    pub kind: SpanKind,
     pub parent: SpanId,
     /// The parent among APM's own spans.
     pub apm_parent: SpanId,
@@ -111,25 +111,25 @@ pub struct Span {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Value {
+pub enum AttributeValue {
     Text(Cow<'static, str>),
     Int(i64),
     Bool(bool),
 }
 
-impl From<String> for Value {
+impl From<String> for AttributeValue {
     fn from(text: String) -> Self {
         Self::Text(text.into())
     }
 }
 
-impl From<&'static str> for Value {
+impl From<&'static str> for AttributeValue {
     fn from(text: &'static str) -> Self {
         Self::Text(text.into())
     }
 }
 
-pub type Attribute = (Cow<'static, str>, Value);
+pub type Attribute = (Cow<'static, str>, AttributeValue);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EventKind {
@@ -147,7 +147,7 @@ impl EventKind {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Event {
+pub struct SpanEvent {
     pub kind: EventKind,
     pub name: Cow<'static, str>,
     pub time: u64,
@@ -155,7 +155,7 @@ pub struct Event {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Status {
+pub enum SpanStatus {
     #[default]
     Unset,
     Ok,
@@ -166,14 +166,14 @@ pub enum Status {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Details {
     pub attributes: Vec<Attribute>,
-    pub events: Vec<Event>,
-    pub status: Status,
+    pub events: Vec<SpanEvent>,
+    pub status: SpanStatus,
 }
 
 /// An exception that escaped the request's code, or a fatal error.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RequestError {
-    pub event: Event,
+    pub event: SpanEvent,
     /// The application's exception handler took it.
     pub handled: bool,
 }

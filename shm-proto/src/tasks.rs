@@ -1,6 +1,6 @@
 //! Async tasks.
 //!
-//! A process that dispatches tasks has a *line* to the supervisor: a stream socket, on which it
+//! A process that dispatches tasks has a stream socket to the supervisor, on which it
 //! sends orders and gets reports. The supervisor puts each task into the async processes' queue as
 //! a request's body, and reads its outcome from their rings as a response.
 
@@ -13,12 +13,12 @@ use crate::script::Options;
 /// The most bytes in a task with its arguments, or in its result.
 pub const MAX_BYTES: usize = 64 << 20;
 
-/// In control messages, the seats of async processes count from here.
-pub const FIRST_SEAT: usize = 1 << 24;
+/// In control messages, the indexes of async processes count from here.
+pub const FIRST_TASK_WORKER: usize = 1 << 24;
 
 /// What a prototype needs to fork async processes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Settings {
+pub struct TaskBoot {
     pub queue_slots: usize,
     /// An empty `script_real_path` means that there is no bootstrap.
     pub resident: Resident,
@@ -61,7 +61,7 @@ kinds! {
         Cancel,
         /// Nobody will await the task, which runs on.
         Release,
-        /// A command-line script has ended. The line closes when its tasks have too.
+        /// A command-line script has ended. The socket closes when its tasks have too.
         Finish,
     }
 }
@@ -83,13 +83,13 @@ kinds! {
 
 pub const HEADER_LEN: usize = 14;
 
-pub struct Header<Kind> {
+pub struct Prefix<Kind> {
     pub kind: Kind,
     pub promise: u64,
     pub body_len: usize,
 }
 
-impl<Kind: Into<u16> + TryFrom<u16, Error = Violation>> Header<Kind> {
+impl<Kind: Into<u16> + TryFrom<u16, Error = Violation>> Prefix<Kind> {
     pub fn encode(kind: Kind, promise: u64, body_len: usize) -> [u8; HEADER_LEN] {
         let mut bytes = [0; HEADER_LEN];
         bytes[..2].copy_from_slice(&kind.into().to_ne_bytes());

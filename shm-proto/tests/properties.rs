@@ -160,11 +160,11 @@ fn requests_survive_encoding_and_cut_ones_are_refused() {
 
 #[test]
 fn task_messages_survive_encoding_and_damage_is_an_error() {
-    use shm_proto::tasks::{Dispatch, Header, MAX_BYTES, Order};
+    use shm_proto::tasks::{Dispatch, MAX_BYTES, Order, Prefix};
     let mut rng = Rng::with_seed(8);
     for _ in 0..2000 {
         let (promise, len) = (rng.u64(..), rng.usize(..=2 * MAX_BYTES));
-        let header = Header::<Order>::decode(&Header::encode(Order::Release, promise, len));
+        let header = Prefix::<Order>::decode(&Prefix::encode(Order::Release, promise, len));
         assert_eq!(
             header.ok().map(|it| (it.kind, it.promise, it.body_len)),
             (len <= MAX_BYTES).then_some((Order::Release, promise, len))

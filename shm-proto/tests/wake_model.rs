@@ -20,7 +20,7 @@ fn explore(preemptions: usize, scenario: fn()) {
 struct Supervisor {
     bell: Bell,
     queue: Publisher,
-    queue_handles: shm_proto::queue::Handles,
+    queue_handles: shm_proto::queue::QueueHandles,
     workers: Vec<Receiver>,
 }
 

@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use shm_proto::control::{Boot, Resident, Snapshot};
+use shm_proto::control::{Boot, Hooks, Resident, Snapshot};
 
 static BOOT: OnceLock<Boot> = OnceLock::new();
+pub(crate) static SCRIPT_HOOKS: OnceLock<Hooks> = OnceLock::new();
 
 thread_local! {
     static IS_ASYNC_PROCESS: Cell<bool> = const { Cell::new(false) };
@@ -18,6 +19,10 @@ pub(crate) fn set_boot(boot: Boot) -> &'static Boot {
 /// `None` on the command line.
 pub(crate) fn boot() -> Option<&'static Boot> {
     BOOT.get()
+}
+
+pub(crate) fn hooks() -> Hooks {
+    (boot().map(|boot| boot.hooks)).unwrap_or_else(|| *SCRIPT_HOOKS.get_or_init(Hooks::default))
 }
 
 pub(crate) fn become_async_process() {
@@ -57,6 +62,6 @@ pub(crate) fn is_snapshot() -> bool {
 
 /// `None` unless this process serves an application through a preset.
 pub(crate) fn preset() -> Option<Snapshot> {
-    let snapshot = boot()?.resident.as_ref()?.snapshot?;
-    (snapshot.preset.is_some() && !is_async_process()).then_some(snapshot)
+    let resident = boot()?.resident.as_ref()?;
+    (resident.snapshot).filter(|_| resident.preset.is_some() && !is_async_process())
 }

@@ -10,7 +10,7 @@ mod sender;
 use crate::os::Handle;
 use crate::queue::MAX_SLOTS;
 use crate::restores;
-use crate::ring::Layout;
+use crate::ring::RingLayout;
 pub use cpu_limit::CpuLimit;
 pub use receiver::{Receiver, Remote, wake_idle};
 pub use sender::{Positions, Sender};
@@ -19,7 +19,7 @@ pub use sender::{Positions, Sender};
 pub const BODY_WINDOW: usize = if cfg!(loom) { 8 } else { 512 * 1024 };
 
 // Words. Those written at different times lie on different cache lines.
-const RING: Layout = Layout {
+const RING: RingLayout = RingLayout {
     written_word: 0,
     read_word: 8,
     capacity: if cfg!(loom) { 32 } else { 256 * 1024 },
@@ -61,4 +61,4 @@ pub enum Intake {
 const LOADED: u64 = MAX_SLOTS as u64 + 1;
 
 /// What a worker needs to open its end: the memory, its own bell and the supervisor's.
-pub type Handles = [Handle; 3];
+pub type ChannelHandles = [Handle; 3];

@@ -79,7 +79,7 @@ impl Remote {
 }
 
 impl Receiver {
-    pub fn create(supervisor: &Bell) -> io::Result<(Self, Handles)> {
+    pub fn create(supervisor: &Bell) -> io::Result<(Self, ChannelHandles)> {
         let (memory, handle) = Segment::create(WORDS, RING.capacity + BODY_WINDOW, true)?;
         let bell = Bell::new()?;
         let handles = [handle, bell.share()?, supervisor.share()?];

@@ -29,7 +29,7 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub fn open([memory, bell, supervisor]: Handles) -> io::Result<Self> {
+    pub fn open([memory, bell, supervisor]: ChannelHandles) -> io::Result<Self> {
         let memory = Segment::open(memory, WORDS, RING.capacity + BODY_WINDOW, true)?;
         Ok(Self {
             memory,

@@ -47,7 +47,9 @@ impl Run {
     fn try_exec(mut self) -> Result<Infallible> {
         let (variables, options) = (script_variables()?, &mut self.invocation.options);
         options.no_superglobals = !variables.superglobals_enabled;
-        options.shared = Some(shared::settings(&variables)).filter(|it| *it != Default::default());
+        options.shared = shared::settings(&variables);
+        options.hooks =
+            crate::config::parse::hooks(&variables.runtime_hooks, |it| eprintln!("oxphp: {it}"));
         let privileges = match &self.user {
             // The parent's user has been chosen already.
             None if parent_is_a_script() => Privileges::default(),

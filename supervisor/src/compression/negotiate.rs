@@ -77,7 +77,7 @@ pub(super) fn is_text(content_type: &[u8]) -> bool {
     ];
     TYPES
         .iter()
-        .any(|listed| shm_proto::meaning::is_type(content_type, listed))
+        .any(|listed| shm_proto::fields::is_type(content_type, listed))
 }
 
 #[cfg(test)]

@@ -18,7 +18,6 @@ pub use check::check;
 use cpus::Cpus;
 pub use php_environment::PhpEnvironment;
 pub use report::Report;
-use shm_proto::hooks::Hooks;
 pub use sizing::Sizing;
 pub use snapshot::check_application;
 pub use variables::{Executor, Variables};
@@ -48,7 +47,7 @@ impl Config {
         crate::traces::heed_opt_out(&mut variables, report);
         report.check(kernel::probe());
         crate::tasks::check_bootstrap(&variables, report);
-        Hooks::parse(&variables.runtime_hooks, |warning| report.warn(warning));
+        parse::hooks(&variables.runtime_hooks, |warning| report.warn(warning));
         snapshot::resolve(&mut variables, report);
         if variables.header_timeout_seconds.is_zero() {
             report.warn("HEADER_TIMEOUT_SECONDS=\"0\" would refuse every request; using 5");

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use shm_proto::control::Hooks;
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -180,4 +181,27 @@ pub fn word<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
         format!("expected one of {}", names.join(", "))
     })
+}
+
+/// Whatever cannot be used is skipped, with a warning.
+pub fn hooks(list: &str, mut warn: impl FnMut(String)) -> Hooks {
+    let mut hooks = Hooks::default();
+    for name in list.split(',').map(str::trim) {
+        match name.to_ascii_lowercase().as_str() {
+            "" | "0" | "false" => {}
+            "1" | "true" | "all" => (hooks.sleep, hooks.streams, hooks.net) = (true, true, true),
+            "sleep" => hooks.sleep = true,
+            "streams" => hooks.streams = true,
+            "net" => hooks.net = true,
+            "curl" => (hooks.streams, hooks.net) = (true, true),
+            _ => warn(format!(
+                "RUNTIME_HOOKS: {name:?} is skipped: expected sleep, streams, net, curl or all"
+            )),
+        }
+    }
+    if hooks.net && !hooks.streams {
+        warn("RUNTIME_HOOKS: net is not installed, since it needs streams too".into());
+        hooks.net = false;
+    }
+    hooks
 }

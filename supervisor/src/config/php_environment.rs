@@ -3,7 +3,7 @@
 use std::env;
 use std::process::Command;
 
-use shm_proto::control::Preset;
+use super::snapshot::Preset;
 use tracing::Level;
 
 use super::Variables;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use shm_proto::control::{Preset, Snapshot};
+use shm_proto::control::Snapshot;
 
 use super::parse::{self, Parsed};
 use super::{Report, Variables};
@@ -19,7 +19,6 @@ pub(super) fn parse_preset(text: &str) -> Parsed<Preset> {
 impl Variables {
     pub fn snapshot(&self) -> Option<Snapshot> {
         (self.worker_snapshot == Some(true)).then_some(Snapshot {
-            preset: self.app_preset,
             verify: self.worker_snapshot_verify,
         })
     }
@@ -97,4 +96,15 @@ pub fn check_application(preset: Preset, public: &Path) -> Result<(), String> {
                 missing.display()
             ))
         })
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Preset {
+    Laravel,
+    Symfony,
+}
+impl Preset {
+    pub fn name(self) -> &'static str {
+        ["laravel", "symfony"][self as usize]
+    }
 }

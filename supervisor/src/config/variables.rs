@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::snapshot::Preset;
 use ipnet::IpNet;
-use shm_proto::control::Preset;
-use shm_proto::hooks::Hooks;
+use shm_proto::control::Hooks;
 use shm_proto::shared::LockDiagnostics;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -221,7 +221,7 @@ impl Variables {
 
     /// `Config::resolve` reports what this skips.
     pub fn hooks(&self) -> Hooks {
-        Hooks::parse(&self.runtime_hooks, drop)
+        parse::hooks(&self.runtime_hooks, drop)
     }
 
     pub fn is_worker_mode(&self) -> bool {

@@ -45,8 +45,7 @@ impl ErrorPages {
         };
         let headers = response.headers_mut();
         // An API's error, in JSON for instance, is meant for a program.
-        let is_html =
-            |kind: &HeaderValue| shm_proto::meaning::is_type(kind.as_bytes(), "text/html");
+        let is_html = |kind: &HeaderValue| shm_proto::fields::is_type(kind.as_bytes(), "text/html");
         if from_script && !headers.get(CONTENT_TYPE).is_none_or(is_html) {
             return;
         }

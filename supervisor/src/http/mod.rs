@@ -86,3 +86,12 @@ pub fn plain(status: StatusCode) -> Response {
     }
     response
 }
+
+/// For a script or a file that cannot be opened or read.
+pub fn status_for_errno(errno: i32) -> StatusCode {
+    match errno {
+        libc::ENOENT | libc::ENOTDIR | libc::ELOOP => StatusCode::NOT_FOUND,
+        libc::EACCES => StatusCode::FORBIDDEN,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}

@@ -6,13 +6,13 @@ use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::ext::ReasonPhrase;
+use shm_proto::fields::{EVENT_STREAM, is_type, split_status};
 use shm_proto::frame::{Progress, ResponseHead};
-use shm_proto::meaning::{EVENT_STREAM, is_type, split_status};
 
 use super::stream::{Kind, Relay};
 use super::{Buffers, failure_status};
 use crate::compression::LongOutput;
-use crate::http::{Answer, Body, Response};
+use crate::http::{Answer, Body, Response, status_for_errno};
 use crate::pool::Call;
 
 pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> Answer {
@@ -35,10 +35,10 @@ pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> A
         call.grant(held.len());
     }
     if progress == Progress::Broken {
-        return Err(StatusCode::from_u16(status)
-            .ok()
-            .filter(|_| status >= 400)
-            .unwrap_or(BROKEN));
+        return Err(match status {
+            400.. => StatusCode::from_u16(status).unwrap_or(BROKEN),
+            errno => status_for_errno(errno.into()),
+        });
     }
 
     let decoded = ResponseHead::decode(&head).map_err(|_| BROKEN)?;

@@ -32,6 +32,7 @@ impl Pool {
                 max_concurrency: self.rules.concurrency,
                 max_memory_bytes: self.rules.max_memory_bytes,
                 snapshot: self.rules.snapshot,
+                preset: self.rules.preset.map(Into::into),
                 report_statics: self.rules.snapshot.is_none()
                     && tracing::enabled!(tracing::Level::DEBUG),
             }),
@@ -61,9 +62,9 @@ impl Pool {
         root: &Path,
         start: &Path,
         options: Option<Options>,
-    ) -> Option<shm_proto::tasks::Settings> {
+    ) -> Option<shm_proto::tasks::TaskBoot> {
         let crew = self.async_crew.as_ref()?;
-        Some(shm_proto::tasks::Settings {
+        Some(shm_proto::tasks::TaskBoot {
             queue_slots: crew.limits.in_flight.min(MAX_SLOTS),
             resident: Resident {
                 max_memory_bytes: crew.rules.max_memory_bytes,

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use shm_proto::control::{Boot, EngineInfo, Event};
-use shm_proto::tasks::FIRST_SEAT;
+use shm_proto::tasks::FIRST_TASK_WORKER;
 use tokio::sync::oneshot;
 
 use super::backoff::Backoff;
@@ -105,7 +105,9 @@ impl Generation {
         turn: &'a Turn,
         worker: usize,
     ) -> Option<(&'a mut Workers, &'a Turn<'a>, usize)> {
-        let (workers, turn) = self.crews(turn).nth(usize::from(worker >= FIRST_SEAT))?;
+        let (workers, turn) = self
+            .crews(turn)
+            .nth(usize::from(worker >= FIRST_TASK_WORKER))?;
         Some((workers, turn, worker - turn.rules.first_seat))
     }
 

@@ -20,6 +20,7 @@ pub(super) struct Rules {
     pub(super) first_seat: usize,
     pub(super) metrics: &'static Metrics,
     pub(super) snapshot: Option<shm_proto::control::Snapshot>,
+    pub(super) preset: Option<&'static str>,
 }
 
 impl Rules {
@@ -40,6 +41,7 @@ impl Rules {
             first_seat: 0,
             metrics: &METRICS,
             snapshot: variables.snapshot(),
+            preset: variables.app_preset.map(|it| it.name()),
         }
     }
 
@@ -50,7 +52,7 @@ impl Rules {
             max_workers: limits.workers,
             resident: true,
             concurrency: limits.max_fibers,
-            first_seat: shm_proto::tasks::FIRST_SEAT,
+            first_seat: shm_proto::tasks::FIRST_TASK_WORKER,
             metrics: &UNLISTED,
             snapshot: None,
             ..*self

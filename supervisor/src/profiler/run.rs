@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
-use shm_proto::spans::Status;
+use shm_proto::spans::SpanStatus;
 
 use super::formats::{Format, Profile};
 use super::triggers::Source;
@@ -95,7 +95,7 @@ impl Run {
             "source": self.source(),
             "span_count": self.span_count(),
             "event_count": details().map(|it| it.events.len()).sum::<usize>(),
-            "error_count": details().filter(|it| matches!(it.status, Status::Error(_))).count(),
+            "error_count": details().filter(|it| matches!(it.status, SpanStatus::Error(_))).count(),
             "leaked_count": tree.spans.iter().filter(|span| span.leaked).count(),
             "truncated": tree.counts.truncated,
             "oxphp_version": shm_proto::VERSION,

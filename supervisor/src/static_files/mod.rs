@@ -15,14 +15,13 @@ use std::time::{Duration, UNIX_EPOCH};
 use http::header::{ALLOW, CACHE_CONTROL};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use nix::errno::Errno;
 use shm_proto::routed;
 use tokio::sync::Semaphore;
 
 use crate::compression::{self, Compression, FOR_ONE_USE, FOR_STORING};
 use crate::config::Variables;
 use crate::disk;
-use crate::http::{Answer, plain};
+use crate::http::{Answer, plain, status_for_errno};
 use crate::metrics::METRICS;
 use crate::routing::Found;
 use cache::{Cache, Cached, Version};
@@ -195,6 +194,5 @@ fn open(found: &Found) -> Result<(Arc<File>, Metadata), StatusCode> {
 
 fn failure(found: &Found, error: io::Error) -> StatusCode {
     tracing::warn!(file = %found.path.display(), %error, "Cannot read a static file");
-    let status = routed::failure_status(Errno::from_raw(error.raw_os_error().unwrap_or(0)));
-    StatusCode::from_u16(status).expect("a valid status")
+    status_for_errno(error.raw_os_error().unwrap_or(0))
 }

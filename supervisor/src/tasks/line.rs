@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream as StdStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use shm_proto::tasks::{HEADER_LEN, Header, Order, Report};
+use shm_proto::tasks::{HEADER_LEN, Order, Prefix, Report};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -63,10 +63,10 @@ pub(super) async fn serve(
     }
 }
 
-async fn read_order(reader: &mut BufReader<OwnedReadHalf>) -> Option<(Header<Order>, Vec<u8>)> {
+async fn read_order(reader: &mut BufReader<OwnedReadHalf>) -> Option<(Prefix<Order>, Vec<u8>)> {
     let mut header = [0; HEADER_LEN];
     reader.read_exact(&mut header).await.ok()?;
-    let header = Header::decode(&header)
+    let header = Prefix::decode(&header)
         .inspect_err(|violation| tracing::error!(%violation, "A PHP process broke its task line"))
         .ok()?;
     let mut body = vec![0; header.body_len];
@@ -80,7 +80,7 @@ async fn send_reports(
 ) -> io::Result<()> {
     let mut writer = BufWriter::new(writer);
     while let Some((kind, promise, body)) = reports.recv().await {
-        (writer.write_all(&Header::encode(kind, promise, body.len()))).await?;
+        (writer.write_all(&Prefix::encode(kind, promise, body.len()))).await?;
         writer.write_all(&body).await?;
         if reports.is_empty() {
             writer.flush().await?;

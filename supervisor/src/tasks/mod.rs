@@ -57,13 +57,10 @@ pub fn bootstrap(chosen: Option<&Path>, root: &Path, start: &Path, limits: Limit
     let file = (chosen.map(Path::to_owned).or_else(nearest))
         .map(|file| file.canonicalize().unwrap_or(file));
     Resident {
-        script_name: String::new(),
         script_filename: root.join("").into(),
         script_real_path: file.map_or(OsString::new(), OsString::from),
         max_concurrency: limits.max_fibers,
-        max_memory_bytes: 0,
-        snapshot: None,
-        report_statics: false,
+        ..Resident::default()
     }
 }
 

@@ -10,7 +10,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, setpgid};
 use shm_proto::script::{Invocation, Source};
 use shm_proto::shared::Heap;
-use shm_proto::tasks::{HEADER_LEN, Header, Order};
+use shm_proto::tasks::{HEADER_LEN, Order, Prefix};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::UnixStream;
 
@@ -37,7 +37,7 @@ pub fn start_beside_script(
     if let ForkResult::Parent { child } = unsafe { fork() }? {
         waitpid(child, None)?;
         let options = &mut invocation.options;
-        options.task_line = Some(keep_across_exec(theirs.into())?);
+        options.task_socket = Some(keep_across_exec(theirs.into())?);
         options.heap = (heap.map(|heap| keep_across_exec(heap.share()?))).transpose()?;
         return Ok(());
     }
@@ -71,7 +71,7 @@ async fn supervise(
     let mut reader = BufReader::new(reader);
     // A script that dispatches nothing starts no pool.
     let first = reader.fill_buf().await?.first_chunk::<HEADER_LEN>();
-    if !first.is_some_and(|it| Header::decode(it).is_ok_and(|it| Order::Dispatch == it.kind)) {
+    if !first.is_some_and(|it| Prefix::decode(it).is_ok_and(|it| Order::Dispatch == it.kind)) {
         return Ok(());
     }
     (tracing_subscriber::fmt().with_max_level(tracing::Level::WARN))

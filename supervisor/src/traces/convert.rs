@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use opentelemetry::trace::{Event, SpanContext, SpanId, SpanKind, Status, TraceFlags};
 use opentelemetry::{InstrumentationScope, KeyValue};
 use opentelemetry_sdk::trace::SpanData;
-use shm_proto::spans::{self as worker, Details, Kind, SpanTree, shorten};
+use shm_proto::spans::{self as worker, Details, SpanTree, shorten};
 
 use super::TraceContext;
 use crate::admission::Refusal;
@@ -156,7 +156,7 @@ impl Trace<'_> {
             let mut child = self.span(id, tree.name_of(span).text.clone(), self.time(span.start));
             (child.parent_span_id, child.end_time) =
                 (self.id(span.apm_parent), self.time(span.end));
-            if span.kind == Kind::Client {
+            if span.kind == worker::SpanKind::Client {
                 child.span_kind = SpanKind::Client;
             }
             if span.leaked {
@@ -183,13 +183,13 @@ impl Trace<'_> {
         }
         (span.events.events).extend(details.events.into_iter().map(|event| self.event(event)));
         span.status = match details.status {
-            worker::Status::Unset => Status::Unset,
-            worker::Status::Ok => Status::Ok,
-            worker::Status::Error(message) => Status::error(message),
+            worker::SpanStatus::Unset => Status::Unset,
+            worker::SpanStatus::Ok => Status::Ok,
+            worker::SpanStatus::Error(message) => Status::error(message),
         };
     }
 
-    fn event(&self, event: worker::Event) -> Event {
+    fn event(&self, event: worker::SpanEvent) -> Event {
         const KIND: &str = "oxphp.event.kind";
         let given = event.attributes.into_iter().filter(|(key, _)| key != KIND);
         let attributes = given
@@ -201,8 +201,8 @@ impl Trace<'_> {
 
 fn attribute((key, value): worker::Attribute) -> KeyValue {
     match value {
-        worker::Value::Text(text) => KeyValue::new(key, text),
-        worker::Value::Int(number) => KeyValue::new(key, number),
-        worker::Value::Bool(truth) => KeyValue::new(key, truth),
+        worker::AttributeValue::Text(text) => KeyValue::new(key, text),
+        worker::AttributeValue::Int(number) => KeyValue::new(key, number),
+        worker::AttributeValue::Bool(truth) => KeyValue::new(key, truth),
     }
 }

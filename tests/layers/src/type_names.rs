@@ -23,8 +23,9 @@ fn declared(text: &str) -> Vec<String> {
 fn assert_unique(name: &str) {
     let root = checkout().join(name).join("src");
     let mut places: BTreeMap<String, Vec<_>> = BTreeMap::new();
-    for file in files_in(&root) {
-        for name in declared(&fs::read_to_string(&file).unwrap()) {
+    // The model stands in for the rest of `os` under loom.
+    for file in (files_in(&root).iter()).filter(|it| !it.ends_with("os/model.rs")) {
+        for name in declared(&fs::read_to_string(file).unwrap()) {
             (places.entry(name).or_default()).push(file.strip_prefix(&root).unwrap().to_owned());
         }
     }

@@ -2,7 +2,7 @@
 
 // The worker's crate has no unit tests, since it links PHP.
 #[allow(dead_code)]
-#[path = "../../../worker/src/snapshot/memory/maps.rs"]
+#[path = "../../../worker/src/modes/snapshot/memory/maps.rs"]
 mod maps;
 
 use maps::{Difference, Mapping};

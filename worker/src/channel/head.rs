@@ -1,8 +1,8 @@
 //! Turns PHP's status and header lines into a response head, by PHP-FPM's rules.
 
 use php_sapi::Head;
+use shm_proto::fields::{EVENT_STREAM, is_type, split_status};
 use shm_proto::frame::MAX_HEAD;
-use shm_proto::meaning::{EVENT_STREAM, is_type, split_status};
 use shm_proto::wire::put;
 
 pub(crate) fn split_line(line: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -6,7 +6,34 @@ use std::mem::ManuallyDrop;
 use php_sapi::extension::{Array, Value};
 use php_sapi::sensing;
 use php_sapi::snapshot::evaluate;
-use shm_proto::control::Preset;
+
+pub(crate) struct Preset {
+    name: &'static str,
+    source: &'static str,
+    /// The framework has booted once one of these runs.
+    pub(crate) handlers: &'static [&'static str],
+}
+
+const PRESETS: &[Preset] = &[
+    Preset {
+        name: "laravel",
+        source: include_str!("../../presets/laravel.php"),
+        handlers: &[r"Illuminate\Pipeline\Pipeline::then"],
+    },
+    Preset {
+        name: "symfony",
+        source: include_str!("../../presets/symfony.php"),
+        handlers: &[
+            r"Symfony\Component\HttpKernel\HttpKernel::handle",
+            r"Symfony\Component\HttpKernel\HttpCache\HttpCache::handle",
+        ],
+    },
+];
+
+pub(crate) fn chosen() -> Option<&'static Preset> {
+    let name = crate::config::boot()?.resident.as_ref()?.preset.as_ref()?;
+    PRESETS.iter().find(|preset| preset.name == name)
+}
 
 thread_local! {
     /// It goes with PHP's heap.
@@ -14,13 +41,9 @@ thread_local! {
 }
 
 /// Call it at the start of each boot, inside the engine's request. `None` if it fails.
-pub(crate) fn load(preset: Preset) -> Option<()> {
-    let source = match preset {
-        Preset::Laravel => include_str!("../../presets/laravel.php"),
-        Preset::Symfony => include_str!("../../presets/symfony.php"),
-    };
+pub(crate) fn load(preset: &Preset) -> Option<()> {
     let defer_request = evaluate(include_str!("../../presets/request.php")).ok()?;
-    let tables = evaluate(source)
+    let tables = evaluate(preset.source)
         .ok()?
         .call(&[defer_request])
         .ok()?
@@ -39,15 +62,4 @@ pub(crate) fn steps() -> Vec<(Vec<u8>, Value)> {
             .filter_map(|(class, step)| Some((class.as_bytes()?.to_vec(), step.clone())))
             .collect()
     })
-}
-
-/// The framework has booted once one of these runs.
-pub(crate) fn handlers(preset: Preset) -> &'static [&'static str] {
-    match preset {
-        Preset::Laravel => &[r"Illuminate\Pipeline\Pipeline::then"],
-        Preset::Symfony => &[
-            r"Symfony\Component\HttpKernel\HttpKernel::handle",
-            r"Symfony\Component\HttpKernel\HttpCache\HttpCache::handle",
-        ],
-    }
 }

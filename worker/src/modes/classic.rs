@@ -6,7 +6,6 @@ use php_sapi::{Engine, Outcome, opcache_lock};
 use shm_proto::control::Boot;
 use shm_proto::notice::{Level, log_text};
 use shm_proto::request::Request;
-use shm_proto::routed;
 
 use crate::channel::{self, Exchange, with_exchange, with_info};
 use crate::features::opcache;
@@ -66,5 +65,5 @@ impl Classic {
 fn refuse_script(path: &[u8], error: Errno) -> u16 {
     let script = log_text(path);
     channel::log(Level::Warn, format!("Cannot open script {script}: {error}"));
-    routed::failure_status(error)
+    error as u16
 }

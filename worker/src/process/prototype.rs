@@ -19,7 +19,7 @@ use shm_proto::notice::Level;
 use shm_proto::process::{self, ProcState, reap_child};
 use shm_proto::queue::Claimer;
 use shm_proto::socket::Socket;
-use shm_proto::tasks::FIRST_SEAT;
+use shm_proto::tasks::FIRST_TASK_WORKER;
 
 use super::sapi::ServerHost;
 use super::{script_settings, session_cleaner, worker};
@@ -76,13 +76,13 @@ fn run() -> Result<()> {
 
     match fork_workers(&engine, boot)? {
         Some(mut new) => {
-            let is_async = new.id >= FIRST_SEAT;
+            let is_async = new.id >= FIRST_TASK_WORKER;
             if let Some(socket) = boot.tasks.as_ref().and_then(|_| new.channel.pop()) {
                 tasks::connect(socket, is_async);
             }
             let queue = task_queue.filter(|_| is_async).unwrap_or(queue);
             let sender = Sender::open(exactly(new.channel)?)?;
-            let exchange = Exchange::new(boot, new.id % FIRST_SEAT, new.slot, queue, sender);
+            let exchange = Exchange::new(boot, new.id % FIRST_TASK_WORKER, new.slot, queue, sender);
             worker::run(engine, exchange, new.check_locks)
         }
         None => Ok(()),

@@ -14,24 +14,24 @@ use crate::shared::{
 };
 
 /// Its bytes, and whether it refers to other entries.
-type Value = (Vec<u8>, bool);
+type Content = (Vec<u8>, bool);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 struct Model {
-    map: BTreeMap<Vec<u8>, Value>,
-    queue: VecDeque<Value>,
-    guarded: Value,
+    map: BTreeMap<Vec<u8>, Content>,
+    queue: VecDeque<Content>,
+    guarded: Content,
     is_named: bool,
 }
 
 #[derive(Debug, Clone)]
 enum Operation {
-    Set(Vec<u8>, Value),
+    Set(Vec<u8>, Content),
     Pop(Vec<u8>),
     Clear,
-    Send(Value),
+    Send(Content),
     Receive,
-    Update(Value),
+    Update(Content),
     Bind,
     Unbind,
     /// Takes pool slots, waits and a parcel, none of which outlives it.
@@ -64,7 +64,7 @@ struct World {
     pool: Entry,
 }
 
-fn stored(change: &mut Transaction, (bytes, nests): Value) -> Result<Stored> {
+fn stored(change: &mut Transaction, (bytes, nests): Content) -> Result<Stored> {
     let mut value = plain(bytes);
     if nests {
         let counter = change.create_atomic(Kind::Counter, 0)?.entry;

@@ -125,7 +125,7 @@ fn nest(spans: &mut [Span]) {
 
 #[cfg(test)]
 mod tests {
-    use shm_proto::spans::{Kind, Name};
+    use shm_proto::spans::{Name, SpanKind};
 
     use super::*;
 
@@ -145,9 +145,9 @@ mod tests {
                 spans.push(Span {
                     name: NameId(random.u32(1..4)),
                     kind: if random.bool() {
-                        Kind::Profiled
+                        SpanKind::Profiled
                     } else {
-                        Kind::Internal
+                        SpanKind::Internal
                     },
                     parent: SpanId(open.last().map_or(0, |&it| it as u32)),
                     start: now,

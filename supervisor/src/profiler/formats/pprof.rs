@@ -5,7 +5,7 @@ use std::io::Write;
 
 use flate2::write::GzEncoder;
 use prost::Message;
-use shm_proto::spans::{Details, SpanId, Value};
+use shm_proto::spans::{AttributeValue, Details, SpanId};
 
 use super::stacks::Cost;
 
@@ -83,10 +83,10 @@ impl Strings {
     }
 
     fn labels(&mut self, details: &Details) -> Vec<Pair> {
-        let text = |value: &Value| match value {
-            Value::Text(text) => text.to_string(),
-            Value::Int(int) => int.to_string(),
-            Value::Bool(truth) => truth.to_string(),
+        let text = |value: &AttributeValue| match value {
+            AttributeValue::Text(text) => text.to_string(),
+            AttributeValue::Int(int) => int.to_string(),
+            AttributeValue::Bool(truth) => truth.to_string(),
         };
         let attributes = (details.attributes.iter()).map(|it| (&*it.0, text(&it.1)));
         let events = details

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::json;
-use shm_proto::spans::{Attribute, SpanId, SpanTree, Status, Value};
+use shm_proto::spans::{Attribute, AttributeValue, SpanId, SpanStatus, SpanTree};
 
 use super::Profile;
 
@@ -40,10 +40,10 @@ struct Event {
 }
 
 fn attributes(attributes: &[Attribute]) -> serde_json::Value {
-    let value = |value: &Value| match value {
-        Value::Text(text) => json!(text),
-        Value::Int(int) => json!(int),
-        Value::Bool(truth) => json!(truth),
+    let value = |value: &AttributeValue| match value {
+        AttributeValue::Text(text) => json!(text),
+        AttributeValue::Int(int) => json!(int),
+        AttributeValue::Bool(truth) => json!(truth),
     };
     attributes.iter().map(|it| (&*it.0, value(&it.1))).collect()
 }
@@ -55,9 +55,9 @@ fn details(tree: &SpanTree, id: SpanId) -> Option<serde_json::Value> {
         json!({"kind": event.kind.name(), "name": event.name, "at": event.time, "attributes": attributes(&event.attributes)})
     });
     let (status, message) = match &details.status {
-        Status::Unset => (0, ""),
-        Status::Ok => (1, ""),
-        Status::Error(message) => (2, message.as_str()),
+        SpanStatus::Unset => (0, ""),
+        SpanStatus::Ok => (1, ""),
+        SpanStatus::Error(message) => (2, message.as_str()),
     };
     Some(json!({
         "attributes": attributes(&details.attributes),

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 
 use php_sapi::extension::{Array, Call, Class, Declarations, IntoValue, Result, State, Value};
 use php_sapi::input;
-use shm_proto::meaning::is_type;
+use shm_proto::fields::is_type;
 use shm_proto::request::Request;
 
 use super::attributes::ATTRIBUTES;

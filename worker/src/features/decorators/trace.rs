@@ -2,7 +2,7 @@
 
 use php_sapi::extension::{Class, Declarations, Result, Stop};
 use php_sapi::intercept::{ClassId, UserCall};
-use shm_proto::spans::Kind;
+use shm_proto::spans::SpanKind;
 
 use super::depth::Nesting;
 use crate::features::telemetry::apm::{self, errors};
@@ -29,7 +29,7 @@ pub(super) fn around(call: &UserCall, inner: impl FnOnce() -> Result<()>) -> Res
         return inner();
     }
     let _level = Nesting::Traced.enter();
-    let span = apm::open(Kind::Internal, text(&call.target()).into());
+    let span = apm::open(SpanKind::Internal, text(&call.target()).into());
     let result = inner();
     // After a fatal error the span stays open, as all around it do.
     if let Some(span) = span.filter(|_| result != Err(Stop::Bailout)) {

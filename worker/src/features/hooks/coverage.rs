@@ -3,7 +3,7 @@
 
 use std::ffi::CString;
 
-use shm_proto::hooks::Hooks;
+use shm_proto::control::Hooks;
 use shm_proto::notice::Level;
 
 use crate::channel;

@@ -22,8 +22,7 @@ use std::cell::Cell;
 use php_sapi::builtin;
 use php_sapi::extension::Value;
 use php_sapi::wrap::Wrapping;
-use shm_proto::hooks::Hooks;
-use shm_proto::notice::Level;
+use shm_proto::control::Hooks;
 
 use crate::scheduler::{self, FiberId};
 use crate::{channel, config, os};
@@ -35,15 +34,7 @@ thread_local! {
 }
 
 pub(crate) fn install(functions: &Wrapping) {
-    // A command-line script has no supervisor to read the variable for it.
-    let hooks = config::boot().map_or_else(
-        || {
-            let list = std::env::var("RUNTIME_HOOKS").unwrap_or_default();
-            Hooks::parse(&list, |warning| channel::log(Level::Warn, warning))
-        },
-        |boot| boot.hooks,
-    );
-    let hooks = coverage::working(hooks);
+    let hooks = coverage::working(config::hooks());
     INSTALLED.set(hooks);
     php_sapi::stream::defer_closing(functions);
     if hooks.sleep {

@@ -11,7 +11,7 @@ use std::os::unix::net::UnixStream;
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, recv, send};
 use php_sapi::extension::Result;
-use shm_proto::tasks::{HEADER_LEN, Header, Order, Report};
+use shm_proto::tasks::{HEADER_LEN, Order, Prefix, Report};
 
 use super::exceptions::ASYNC_EXCEPTION;
 
@@ -73,7 +73,7 @@ impl TaskSocket {
 
     pub(super) fn order(&self, kind: Order, promise: u64, body: &[u8]) {
         let mut unsent = self.unsent.borrow_mut();
-        unsent.extend(Header::encode(kind, promise, body.len()));
+        unsent.extend(Prefix::encode(kind, promise, body.len()));
         unsent.extend_from_slice(body);
     }
 
@@ -93,7 +93,7 @@ impl TaskSocket {
             },
         };
         (&self.socket).read_exact(&mut header[begun..])?;
-        let header = Header::decode(&header).map_err(io::Error::other)?;
+        let header = Prefix::decode(&header).map_err(io::Error::other)?;
         let mut body = vec![0; header.body_len];
         (&self.socket).read_exact(&mut body)?;
         Ok(Some(Message {

@@ -16,7 +16,7 @@ use shm_proto::script::{Invocation, Options, Source, USAGE_ERROR};
 use crate::channel::{self, Role};
 use crate::features::{shared, tasks};
 use crate::modes::callbacks::AllModes;
-use crate::{lifecycle, os, scheduler};
+use crate::{config, lifecycle, os, scheduler};
 use console::Console;
 
 /// What PHP calls a script that has no file.
@@ -54,9 +54,10 @@ fn run(words: impl Iterator<Item = OsString>) -> Result<u8> {
     channel::assume(Role::Script {
         superglobals: !options.no_superglobals,
     });
+    config::SCRIPT_HOOKS.get_or_init(|| options.hooks);
     scheduler::survive_forks();
-    let task_line = options.task_line.map(inherit).transpose()?;
-    let settings = options.shared.unwrap_or_default();
+    let task_socket = options.task_socket.map(inherit).transpose()?;
+    let settings = options.shared;
     match options.heap.map(inherit).transpose()? {
         None => shared::create(settings),
         heap => shared::attach(settings, heap)?,
@@ -67,7 +68,7 @@ fn run(words: impl Iterator<Item = OsString>) -> Result<u8> {
     match unsafe { Interpreter::start(console, extension, os::php_binary()?, setup) } {
         Ok(interpreter) => {
             let arguments: Vec<_> = arguments.into_iter().map(c_string).collect();
-            (task_line.into_iter()).for_each(|socket| tasks::connect(socket, false));
+            (task_socket.into_iter()).for_each(|socket| tasks::connect(socket, false));
             let code = interpreter.run(program, &c_string(name), &arguments);
             tasks::finish_script();
             Ok(code)

@@ -5,7 +5,7 @@ use php_sapi::connection::origin;
 use php_sapi::extension::{Array, Value};
 use php_sapi::throwable::Throwable;
 use php_sapi::wrap::WrappedCall;
-use shm_proto::spans::{self as span, Attribute, SpanId, Status};
+use shm_proto::spans::{self as span, Attribute, SpanId, SpanStatus};
 
 use super::errors::capped_as_message;
 use super::functions::scalar_text;
@@ -31,10 +31,10 @@ pub(super) fn run(id: SpanId, describe: Describe, call: &WrappedCall) -> Result<
     let threshold = settings().map_or(u128::MAX, |apm| apm.slow_query.as_nanos());
     spans::with(|tree| {
         if (tree.close(id)).is_some_and(|span| u128::from(span.end - span.start) >= threshold) {
-            tree.set_attribute(id, "oxphp.db.slow", span::Value::Bool(true));
+            tree.set_attribute(id, "oxphp.db.slow", span::AttributeValue::Bool(true));
         }
         if failed {
-            tree.set_status(id, Status::Error(String::new()));
+            tree.set_status(id, SpanStatus::Error(String::new()));
         }
         if let Some(class) = error {
             tree.set_attribute(id, "error.type", class);

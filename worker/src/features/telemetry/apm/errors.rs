@@ -2,7 +2,9 @@
 
 use php_sapi::FatalError;
 use php_sapi::throwable::Throwable;
-use shm_proto::spans::{Attribute, Event, EventKind, RequestError, SpanId, Status, Value, shorten};
+use shm_proto::spans::{
+    Attribute, AttributeValue, EventKind, RequestError, SpanEvent, SpanId, SpanStatus, shorten,
+};
 
 use super::{is_wanted, settings};
 use crate::features::telemetry::spans::{self, text};
@@ -55,7 +57,7 @@ fn describe_exception(exception: Throwable, detail: Detail) -> Vec<Attribute> {
 /// Gives the span the status Error, and an event if there are attributes for one.
 fn fail(id: SpanId, attributes: Option<Vec<Attribute>>) {
     spans::with(|tree| {
-        tree.set_status(id, Status::Error(String::new()));
+        tree.set_status(id, SpanStatus::Error(String::new()));
         if let Some(attributes) = attributes {
             tree.add_event(id, EventKind::Exception, EVENT, attributes);
         }
@@ -79,9 +81,9 @@ pub(super) fn note_given(id: SpanId, reason: &php_sapi::extension::Value) {
 /// The supervisor, which knows what status the client got, decides where it is shown.
 fn add_to_request(mut attributes: Vec<Attribute>, file: &[u8], line: i64, handled: bool) {
     attributes.push(("exception.file".into(), text(file).into()));
-    attributes.push(("exception.line".into(), Value::Int(line)));
+    attributes.push(("exception.line".into(), AttributeValue::Int(line)));
     spans::with(|tree| {
-        let event = Event {
+        let event = SpanEvent {
             kind: EventKind::Exception,
             name: EVENT.into(),
             time: tree.now(),

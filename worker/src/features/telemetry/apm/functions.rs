@@ -1,7 +1,9 @@
 //! The `oxphp_apm_*` functions.
 
 use php_sapi::extension::{Array, Call, Declarations, IntoValue, Result, Stop, Value};
-use shm_proto::spans::{Attribute, EventKind, Kind, SAMPLED, SPAN_ID_VARIABLE, SpanId, Status};
+use shm_proto::spans::{
+    Attribute, EventKind, SAMPLED, SPAN_ID_VARIABLE, SpanId, SpanKind, SpanStatus,
+};
 
 use super::errors::{self, Detail};
 use super::settings;
@@ -43,7 +45,7 @@ fn named(call: &Call, argument: usize) -> Option<SpanId> {
 
 fn start(name: &[u8], given: Option<&Array>) -> Option<SpanId> {
     settings()?;
-    let id = super::open(Kind::Internal, text(name).into())?;
+    let id = super::open(SpanKind::Internal, text(name).into())?;
     for (key, value) in attributes(given) {
         spans::with(|tree| tree.set_attribute(id, key, value));
     }
@@ -68,9 +70,9 @@ fn trace(call: &Call) -> Result<Value> {
 fn set_status(call: &Call) -> Option<()> {
     let id = named(call, 2)?;
     let status = match call.arg::<i64>(0) {
-        0 => Status::Unset,
-        1 => Status::Ok,
-        2 => Status::Error(errors::capped_as_message(
+        0 => SpanStatus::Unset,
+        1 => SpanStatus::Ok,
+        2 => SpanStatus::Error(errors::capped_as_message(
             call.arg::<Option<_>>(1).unwrap_or_default(),
         )),
         _ => return None,

@@ -4,18 +4,18 @@ use std::cell::Cell;
 
 use php_sapi::Bailout;
 use php_sapi::wrap::{WrappedCall, Wrapping};
-use shm_proto::spans::Kind;
+use shm_proto::spans::SpanKind;
 
 use super::database::{self, Describe};
 
 #[derive(Clone, Copy)]
 enum Hook {
-    Timed(Kind),
+    Timed(SpanKind),
     Database(Describe),
 }
 
-const LOCAL: Hook = Hook::Timed(Kind::Internal);
-const REMOTE: Hook = Hook::Timed(Kind::Client);
+const LOCAL: Hook = Hook::Timed(SpanKind::Internal);
+const REMOTE: Hook = Hook::Timed(SpanKind::Client);
 
 #[rustfmt::skip]
 const HOOKS: &[(Hook, &[&str])] = &[
@@ -62,7 +62,7 @@ pub(crate) fn hook_count() -> usize {
 fn run(hook: Hook, name: &'static str, call: &WrappedCall) -> Result<(), Bailout> {
     let kind = match hook {
         Hook::Timed(kind) => kind,
-        Hook::Database(_) => Kind::Client,
+        Hook::Database(_) => SpanKind::Client,
     };
     let Some(id) = super::open(kind, name.into()) else {
         return call.proceed();

@@ -11,7 +11,7 @@ mod sql;
 use std::borrow::Cow;
 
 use shm_proto::control::Apm;
-use shm_proto::spans::{Kind, SpanId};
+use shm_proto::spans::{SpanId, SpanKind};
 
 pub(crate) use functions::{attributes, declare};
 pub(crate) use hooks::{hook_count, install};
@@ -25,7 +25,7 @@ pub(crate) fn settings() -> Option<&'static Apm> {
 }
 
 /// `None` while APM is off, outside a request, and past the request's limit.
-pub(crate) fn open(kind: Kind, name: Cow<'static, str>) -> Option<SpanId> {
+pub(crate) fn open(kind: SpanKind, name: Cow<'static, str>) -> Option<SpanId> {
     settings()?;
     spans::with(|tree| tree.open_apm(kind, name)).flatten()
 }

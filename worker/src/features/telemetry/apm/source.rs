@@ -1,6 +1,6 @@
 //! Which database a connection leads to. Credentials are never picked out.
 
-use shm_proto::spans::{Attribute, Value, text};
+use shm_proto::spans::{Attribute, AttributeValue, text};
 
 use super::sql::Dialect;
 
@@ -84,7 +84,7 @@ impl Source {
         ];
         let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
         (texts.map(|(key, text)| (key.into(), text.into())))
-            .chain(port.map(|port| ("server.port".into(), Value::Int(port))))
+            .chain(port.map(|port| ("server.port".into(), AttributeValue::Int(port))))
             .collect()
     }
 }

@@ -4,7 +4,7 @@ use php_sapi::extension::{Call, Class, Declarations, Result, State};
 use php_sapi::intercept::observer::Frame;
 use php_sapi::intercept::{Attribute, ClassId};
 use shm_proto::notice::{Level, log_text};
-use shm_proto::spans::{EventKind, Span, SpanId, Value, text};
+use shm_proto::spans::{AttributeValue, EventKind, Span, SpanId, text};
 
 use super::calls::name_of;
 use crate::channel;
@@ -162,7 +162,7 @@ impl Rules {
                 ),
                 _ => continue,
             };
-            let attributes = figures.map(|(key, figure)| (key.into(), Value::Int(figure)));
+            let attributes = figures.map(|(key, figure)| (key.into(), AttributeValue::Int(figure)));
             tree.add_event(id, kind, kind.name(), attributes.into());
         }
     }

@@ -7,7 +7,7 @@ use php_sapi::intercept::observer::{Attachment, Callee, Frame, running_fiber};
 use rustc_hash::FxHashMap;
 use shm_proto::control::Profiler;
 use shm_proto::monotonic_nanos;
-use shm_proto::spans::{Kind, Name, NameId, SpanId, text};
+use shm_proto::spans::{Name, NameId, SpanId, SpanKind, text};
 
 use super::attributes::Rules;
 use super::with_run;
@@ -157,7 +157,7 @@ impl Run {
 
     fn open(&self, tree: &mut Tree, function: &Function) -> Option<SpanId> {
         tree.counts().truncated |= tree.span_count() >= self.settings.max_spans as usize;
-        (self.is_recording(tree)).then(|| tree.open(Kind::Profiled, function.name))
+        (self.is_recording(tree)).then(|| tree.open(SpanKind::Profiled, function.name))
     }
 
     pub(super) fn end(&mut self, tree: &mut Tree, frame: usize, is_cut_short: bool) {

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use shm_proto::spans::{Attribute, Details, Event, EventKind, RequestError, SpanId, Status, Value};
+use shm_proto::spans::{
+    Attribute, AttributeValue, Details, EventKind, RequestError, SpanEvent, SpanId, SpanStatus,
+};
 
 use super::Tree;
 
@@ -17,7 +19,7 @@ const ITEM_BYTES: usize = 64;
 
 fn size((key, value): &Attribute) -> usize {
     match value {
-        Value::Text(text) => ITEM_BYTES + key.len() + text.len(),
+        AttributeValue::Text(text) => ITEM_BYTES + key.len() + text.len(),
         _ => ITEM_BYTES + key.len(),
     }
 }
@@ -38,7 +40,7 @@ impl Tree {
         &mut self,
         id: SpanId,
         key: impl Into<Cow<'static, str>>,
-        value: impl Into<Value>,
+        value: impl Into<AttributeValue>,
     ) {
         let attribute = (key.into(), value.into());
         let Some(Details { attributes, .. }) = self.details(id, size(&attribute)) else {
@@ -68,7 +70,7 @@ impl Tree {
             {
                 self.text_budget += bytes;
             }
-            Some(details) => details.events.push(Event {
+            Some(details) => details.events.push(SpanEvent {
                 kind,
                 name,
                 time,
@@ -82,8 +84,8 @@ impl Tree {
         &mut self.recorded.errors
     }
 
-    pub(crate) fn set_status(&mut self, id: SpanId, mut status: Status) {
-        if let Status::Error(message) = &mut status
+    pub(crate) fn set_status(&mut self, id: SpanId, mut status: SpanStatus) {
+        if let SpanStatus::Error(message) = &mut status
             && !self.afford(message.len())
         {
             *message = String::new();

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 use shm_proto::monotonic_nanos;
 use shm_proto::spans::{
-    Counts, Kind, MAX_APM_SPANS, Name, NameId, SAMPLED, Span, SpanId, SpanTree,
+    Counts, MAX_APM_SPANS, Name, NameId, SAMPLED, Span, SpanId, SpanKind, SpanTree,
 };
 
 use super::stacks::Stacks;
@@ -66,7 +66,7 @@ impl Tree {
     }
 
     /// Opens a child of the running coroutine's innermost open span. It knows no limit.
-    pub(crate) fn open(&mut self, kind: Kind, name: NameId) -> SpanId {
+    pub(crate) fn open(&mut self, kind: SpanKind, name: NameId) -> SpanId {
         let (id, start) = (SpanId(self.recorded.spans.len() as u32), self.now());
         let stack = self.stacks.current();
         let parents = stack.parents();
@@ -86,7 +86,7 @@ impl Tree {
     }
 
     /// Opens one of APM's own spans. `None` once the request has had its share.
-    pub(crate) fn open_apm(&mut self, kind: Kind, text: Cow<'static, str>) -> Option<SpanId> {
+    pub(crate) fn open_apm(&mut self, kind: SpanKind, text: Cow<'static, str>) -> Option<SpanId> {
         let known = self.names_by_text.get(&text).copied();
         if self.recorded.counts.kept == MAX_APM_SPANS
             || (known.is_none() && !self.afford(text.len()))

@@ -87,7 +87,7 @@ fn boot_and_serve(
     boot: &'static Boot,
     settings: Settings,
 ) -> Result<(Engine, NoSnapshot)> {
-    let preset = settings.preset.expect("only a preset is served here");
+    let preset = crate::frameworks::presets::chosen().expect("only a preset is served here");
     let (mut script, observation) = match Script::start(engine, boot, preset)? {
         Started::Paused(script, observation) => (script, observation),
         Started::Refused(engine, obstacle) => {

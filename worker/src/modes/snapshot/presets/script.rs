@@ -11,7 +11,7 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use nix::sys::resource::{Resource, getrlimit};
 use php_sapi::sensing::{self, Observation, Reading, Sensor};
 use php_sapi::{Bailout, Engine};
-use shm_proto::control::{Boot, Preset};
+use shm_proto::control::Boot;
 
 use super::files;
 use crate::channel::{self, is_request_variable};
@@ -66,7 +66,7 @@ impl Script {
     pub(super) fn start(
         mut engine: Engine,
         boot: &'static Boot,
-        preset: Preset,
+        preset: &'static presets::Preset,
     ) -> Result<Started> {
         let size = getrlimit(Resource::RLIMIT_STACK)?.0.min(MAX_STACK_BYTES) as usize;
         let stack = DefaultStack::new(size)?;

@@ -5,19 +5,19 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use php_sapi::sensing::{Observation, StackFrame, Subject};
-use shm_proto::control::{Boot, Preset};
+use shm_proto::control::Boot;
 use shm_proto::notice::{Holds, Notice, Standing, log_text};
 
 use crate::channel::with_exchange;
 use crate::frameworks::presets;
 
-pub(super) fn of(observation: Observation, boot: &Boot, preset: Preset) -> Standing {
+pub(super) fn of(observation: Observation, boot: &Boot, preset: &presets::Preset) -> Standing {
     let Observation {
         subject,
         through,
         frames,
     } = observation;
-    let is_handler = |frame: &StackFrame| presets::handlers(preset).contains(&&*frame.function);
+    let is_handler = |frame: &StackFrame| preset.handlers.contains(&&*frame.function);
     let place = place(&frames, Path::new(&boot.document_root));
     let observed = match subject {
         Subject::Request => "the request, through ",

@@ -1,4 +1,4 @@
-//! What both sides must read alike in a response: its status and its type.
+//! The syntax of the two fields of a response head that both sides read.
 
 /// Splits `404 Not Found`. The code is 0 if there is none.
 pub fn split_status(text: &[u8]) -> (u16, &[u8]) {
