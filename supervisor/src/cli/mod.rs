@@ -1,7 +1,9 @@
-//! The command line: what it asks for, and every command but the server.
+//! The command line, and what each command does.
 
+mod check;
 mod parse;
 mod run;
+mod task_pool;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -9,43 +11,62 @@ use std::process::ExitCode;
 use shm_proto::VERSION;
 use shm_proto::script::USAGE_ERROR;
 
-use crate::privileges::UserSpec;
-pub use run::Run;
+use crate::config::{Report, Settings};
+use crate::privileges::{Privileges, UserSpec};
+use crate::server::{self, Prepared};
+use crate::telemetry::logging;
+use crate::tls;
+use run::RunCommand;
 
 const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
 
-pub enum Command {
+enum Command {
     Serve { user: Option<UserSpec> },
     CheckConfig { user: Option<UserSpec> },
-    Run(Run),
+    Run(RunCommand),
     Help(&'static str),
     Version,
 }
 
-impl Command {
-    pub fn from_arguments() -> Result<Self, lexopt::Error> {
-        let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-        if arguments.is_empty()
-            && let Some(run) = Run::piped_by_parent()
-        {
-            return Ok(Self::Run(run));
+pub fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    match arguments.first() {
+        Some(first) if first == tls::reader::ARGUMENT => return tls::reader::main(),
+        None if RunCommand::is_piped_by_parent() => return RunCommand::from_stdin().exec(),
+        _ => {}
+    }
+    match parse::command(&arguments) {
+        Ok(Command::Serve { user }) => serve(user.as_ref()),
+        Ok(Command::CheckConfig { user }) => check::check(user.as_ref()),
+        Ok(Command::Run(run)) => run.exec(),
+        Ok(Command::Help(text)) => print(text),
+        Ok(Command::Version) => print(&format!("oxphp {VERSION}\nfeatures: {FEATURES}\n")),
+        Err(error) => {
+            eprintln!("oxphp: {error}\nSee 'oxphp --help'.");
+            ExitCode::from(USAGE_ERROR)
         }
-        parse::command(&arguments)
     }
 }
 
-pub fn print(text: &str) -> ExitCode {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(_) => ExitCode::FAILURE,
+fn serve(user: Option<&UserSpec>) -> ExitCode {
+    let mut report = Report::default();
+    // Before logging, which starts the first thread.
+    let privileges = Privileges::prepare(user).map_err(|error| format!("{error:#}"));
+    let privileges = report.check(privileges).unwrap_or_default();
+    report.warnings.extend(privileges.warning.clone());
+    let settings = Settings::from_environment(&mut report);
+    let _log_writer = logging::start(&settings.server.log);
+    let prepared = Prepared::new(settings, &mut report);
+    report.log();
+    match prepared.map(|prepared| server::run(prepared, &privileges)) {
+        Some(Ok(())) => return ExitCode::SUCCESS,
+        Some(Err(error)) => tracing::error!("{error:#}"),
+        None => {}
     }
+    ExitCode::FAILURE
 }
 
-pub fn print_version() -> ExitCode {
-    print(&format!("oxphp {VERSION}\nfeatures: {FEATURES}\n"))
-}
-
-pub fn reject(error: &lexopt::Error) -> ExitCode {
-    eprintln!("oxphp: {error}\nSee 'oxphp --help'.");
-    ExitCode::from(USAGE_ERROR)
+fn print(text: &str) -> ExitCode {
+    let written = std::io::stdout().write_all(text.as_bytes());
+    ExitCode::from(u8::from(written.is_err()))
 }

@@ -7,7 +7,7 @@ use lexopt::prelude::*;
 use lexopt::{Error, Parser};
 use shm_proto::script::{Invocation, Options, Source};
 
-use super::{Command, Run};
+use super::{Command, RunCommand};
 
 const HELP: Command = Command::Help(include_str!("help.txt"));
 const CONFIG_HELP: Command = Command::Help(include_str!("config-help.txt"));
@@ -82,7 +82,7 @@ fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {
         }
     }
     match source {
-        Some(source) => Ok(Command::Run(Run {
+        Some(source) => Ok(Command::Run(RunCommand {
             user,
             invocation: Invocation {
                 options,

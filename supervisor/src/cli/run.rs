@@ -9,32 +9,35 @@ use anyhow::{Context, Result, bail};
 use nix::sys::stat::fstat;
 use shm_proto::script::{Invocation, Options, SCRIPT_ARGUMENT, Source};
 
-use crate::config::{PhpEnvironment, Report, Variables};
+use super::task_pool;
+use crate::config::{PhpEnvironment, Report, Settings, parse};
+use crate::pools::WorkerExecutable;
 use crate::privileges::{Privileges, UserSpec};
-use crate::worker_executable::WorkerExecutable;
-use crate::{shared, tasks};
 
 /// Lets an `oxphp` tell that a script started it, most likely as `PHP_BINARY`.
 const RUN_PID: &str = "OXPHP_RUN_PID";
 
-pub struct Run {
+pub struct RunCommand {
     pub(super) user: Option<UserSpec>,
     pub(super) invocation: Invocation,
 }
 
-impl Run {
+impl RunCommand {
     /// Scripts feed code to a bare `PHP_BINARY`, and must not get a server for it.
-    pub(super) fn piped_by_parent() -> Option<Self> {
-        let is_fed =
-            || fstat(std::io::stdin()).is_ok_and(|it| it.st_mode & libc::S_IFMT != libc::S_IFCHR);
-        (parent_is_a_script() && is_fed()).then(|| Self {
+    pub(super) fn is_piped_by_parent() -> bool {
+        parent_is_a_script()
+            && fstat(std::io::stdin()).is_ok_and(|it| it.st_mode & libc::S_IFMT != libc::S_IFCHR)
+    }
+
+    pub(super) fn from_stdin() -> Self {
+        Self {
             user: None,
             invocation: Invocation {
                 options: Options::default(),
                 source: Source::Stdin,
                 arguments: Vec::new(),
             },
-        })
+        }
     }
 
     /// Returns only if the script could not be started.
@@ -45,11 +48,11 @@ impl Run {
     }
 
     fn try_exec(mut self) -> Result<Infallible> {
-        let (variables, options) = (script_variables()?, &mut self.invocation.options);
-        options.no_superglobals = !variables.superglobals_enabled;
-        options.shared = shared::settings(&variables);
-        options.hooks =
-            crate::config::parse::hooks(&variables.runtime_hooks, |it| eprintln!("oxphp: {it}"));
+        let (settings, options) = (script_settings()?, &mut self.invocation.options);
+        let site = &settings.site;
+        options.no_superglobals = !site.pool.superglobals_enabled;
+        options.shared = site.shared.for_heap();
+        options.hooks = parse::hooks(&site.pool.runtime_hooks, |it| eprintln!("oxphp: {it}"));
         let privileges = match &self.user {
             // The parent's user has been chosen already.
             None if parent_is_a_script() => Privileges::default(),
@@ -60,8 +63,8 @@ impl Run {
         }
         let executable = WorkerExecutable::open(PhpEnvironment::default())?;
         privileges.apply()?;
-        if variables.async_workers > 0 {
-            tasks::start_beside_script(&variables, &mut self.invocation, &executable)
+        if site.tasks.async_workers > 0 {
+            task_pool::start_beside_script(settings, &mut self.invocation, &executable)
                 .context("Cannot start the async pool")?;
         }
         let error = (executable.command())
@@ -78,7 +81,7 @@ fn parent_is_a_script() -> bool {
 }
 
 /// Reads no other variable, so that a mistake in the server's settings stops no script.
-fn script_variables() -> Result<Variables> {
+fn script_settings() -> Result<Settings> {
     let mut report = Report::default();
     let applies = |name: &str| {
         matches!(name, "SUPERGLOBALS_ENABLED" | "RUNTIME_HOOKS")
@@ -86,9 +89,9 @@ fn script_variables() -> Result<Variables> {
             || name.starts_with("ASYNC_")
     };
     let lookup = |name: &str| env::var_os(name).filter(|_| applies(name));
-    let variables = Variables::read(lookup, &mut report);
-    if variables.async_workers > 0 {
-        tasks::check_bootstrap(&variables, &mut report);
+    let settings = Settings::read(&lookup, &mut report);
+    if settings.site.tasks.async_workers > 0 {
+        settings.site.tasks.check_bootstrap(&mut report);
     }
     if let Some(error) = report.errors.first() {
         bail!("{error}");
@@ -96,5 +99,5 @@ fn script_variables() -> Result<Variables> {
     for warning in report.warnings {
         eprintln!("oxphp: WARN {warning}");
     }
-    Ok(variables)
+    Ok(settings)
 }

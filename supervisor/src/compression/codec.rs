@@ -5,18 +5,9 @@ use std::io::{self, Write};
 use brotli::enc::BrotliEncoderParams;
 use bytes::Bytes;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Coding {
-    Brotli,
-    Zstd,
-    Gzip,
-}
+use crate::config::Coding;
 
 impl Coding {
-    pub fn name(self) -> &'static str {
-        ["br", "zstd", "gzip"][self as usize]
-    }
-
     pub fn best_level(self) -> u32 {
         [11, 19, 9][self as usize]
     }

@@ -16,12 +16,10 @@ use http::header::{
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::sync::Semaphore;
 
-use crate::config::Variables;
-use crate::config::parse::{self, Parsed};
+use crate::config::{Coding, CompressionSettings, parse};
 use crate::disk::off_loop;
 use crate::http::{Body, Response};
-use crate::metrics::METRICS;
-pub use codec::Coding;
+use crate::telemetry::metrics::Metrics;
 use codec::Encoder;
 pub use negotiate::{FOR_ONE_USE, FOR_STORING};
 
@@ -35,44 +33,30 @@ const INLINE: (usize, u32) = (4096, 6);
 #[derive(Clone)]
 pub struct LongOutput;
 
-pub fn parse_codings(text: &str) -> Parsed<Vec<Coding>> {
-    if parse::word(text, &[("off", ()), ("none", ())]).is_ok() {
-        return Ok(Vec::new());
-    }
-    let names = [
-        ("br", Coding::Brotli),
-        ("brotli", Coding::Brotli),
-        ("zstd", Coding::Zstd),
-        ("gzip", Coding::Gzip),
-    ];
-    (parse::items(text)
-        .map(|name| parse::word(name, &names))
-        .collect::<Parsed<_>>())
-    .map_err(|_| "expected a list of br, zstd and gzip, or off alone".into())
-}
-
 #[derive(Clone)]
 pub struct Compression {
     /// By coding. 0 for one that is not offered.
     levels: [u32; 3],
     threads: Arc<Semaphore>,
+    metrics: &'static Metrics,
 }
 
 impl Compression {
-    pub fn new(variables: &Variables, cpus: usize) -> Self {
+    pub fn new(settings: &CompressionSettings, cpus: usize, metrics: &'static Metrics) -> Self {
         Self {
-            levels: Self::levels(variables),
+            levels: Self::levels(settings),
             threads: Arc::new(Semaphore::new(cpus * 2)),
+            metrics,
         }
     }
 
-    pub fn levels(variables: &Variables) -> [u32; 3] {
+    pub fn levels(settings: &CompressionSettings) -> [u32; 3] {
         let mut levels = [0; 3];
-        for &coding in &variables.compression_encodings {
+        for &coding in &settings.compression_encodings {
             levels[coding as usize] = match coding {
-                Coding::Brotli => variables.compression_brotli_level,
-                Coding::Zstd => variables.compression_zstd_level,
-                Coding::Gzip => variables.compression_gzip_level,
+                Coding::Brotli => settings.compression_brotli_level,
+                Coding::Zstd => settings.compression_zstd_level,
+                Coding::Gzip => settings.compression_gzip_level,
             };
         }
         levels
@@ -111,7 +95,7 @@ impl Compression {
         result
             .ok()
             .flatten()
-            .inspect(|encoded| METRICS.compressed(len, encoded.len()))
+            .inspect(|encoded| self.metrics.compressed(len, encoded.len()))
     }
 
     /// Compresses a script's response or an error page, if it is eligible and the client agrees.
@@ -143,8 +127,17 @@ impl Compression {
         };
         if let Some(encoded) = encoded {
             *response.body_mut() = encoded;
-            mark_encoded(response.headers_mut(), coding);
+            self.mark_encoded(response.headers_mut(), coding);
         }
+    }
+
+    /// Encoded bytes are not those that a strong validator or a range refers to.
+    pub fn mark_encoded(&self, headers: &mut HeaderMap, coding: Coding) {
+        self.metrics.compressed_responses_total.inc();
+        headers.insert(CONTENT_ENCODING, HeaderValue::from_static(coding.name()));
+        headers.remove(CONTENT_LENGTH);
+        headers.remove(ACCEPT_RANGES);
+        weaken_etag(headers);
     }
 
     fn encode_stream(
@@ -166,7 +159,7 @@ impl Compression {
                     None => Ok((encoder.finish()?, None)),
                 };
                 let (encoded, encoder) = compression.on_a_thread(step).await?;
-                METRICS.compressed(len, encoded.len());
+                compression.metrics.compressed(len, encoded.len());
                 Ok(Some((encoded.into(), (compression, source, encoder))))
             },
         ))
@@ -183,15 +176,6 @@ pub fn add_vary(headers: &mut HeaderMap) {
     if !lists(headers, VARY, "accept-encoding") && !lists(headers, VARY, "*") {
         headers.append(VARY, const { HeaderValue::from_static("Accept-Encoding") });
     }
-}
-
-/// Encoded bytes are not those that a strong validator or a range refers to.
-pub fn mark_encoded(headers: &mut HeaderMap, coding: Coding) {
-    METRICS.compressed_responses_total.inc();
-    headers.insert(CONTENT_ENCODING, HeaderValue::from_static(coding.name()));
-    headers.remove(CONTENT_LENGTH);
-    headers.remove(ACCEPT_RANGES);
-    weaken_etag(headers);
 }
 
 pub fn weaken_etag(headers: &mut HeaderMap) {

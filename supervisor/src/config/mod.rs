@@ -1,12 +1,16 @@
-//! The environment, parsed, checked and turned into the settings that the server runs with.
+//! The environment, parsed and checked into plain data. Nothing here knows a feature.
 
-mod check;
+mod choices;
 mod cpus;
+mod derived;
 mod kernel;
 mod memory;
 mod misspelling;
 pub mod parse;
+mod path_patterns;
 mod php_environment;
+mod proxies;
+mod reading;
 mod report;
 mod sizing;
 mod snapshot;
@@ -14,87 +18,107 @@ mod variables;
 
 use std::time::Duration;
 
-pub use check::check;
+pub use choices::*;
 use cpus::Cpus;
+pub use path_patterns::PathPatterns;
 pub use php_environment::PhpEnvironment;
+pub use proxies::TrustedProxies;
 pub use report::Report;
 pub use sizing::Sizing;
 pub use snapshot::check_application;
-pub use variables::{Executor, Variables};
-
-use crate::http::Site;
-use crate::profiler;
-use crate::tls::Tls;
-use crate::traces::Collector;
+pub use variables::*;
 
 const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The settings with what they imply on this machine.
 pub struct Config {
-    pub variables: Variables,
+    pub server: ServerSettings,
+    pub listener: ListenerSettings,
+    pub site: SiteSettings,
     pub environment: PhpEnvironment,
     pub sizing: Sizing,
-    pub site: Site,
-    pub tls: Option<Tls>,
-    pub collector: Option<Collector>,
-    pub profile_destination: Option<profiler::Destination>,
 }
 
 impl Config {
-    /// `None` if the report has any error, from now or earlier.
-    pub fn resolve(mut variables: Variables, report: &mut Report) -> Option<Self> {
-        replace_deprecated(&mut variables, report);
-        let environment = PhpEnvironment::new(&variables);
-        crate::traces::heed_opt_out(&mut variables, report);
+    pub fn resolve(mut settings: Settings, report: &mut Report) -> Self {
+        let environment = PhpEnvironment::new(&settings);
         report.check(kernel::probe());
-        crate::tasks::check_bootstrap(&variables, report);
-        parse::hooks(&variables.runtime_hooks, |warning| report.warn(warning));
-        snapshot::resolve(&mut variables, report);
-        if variables.header_timeout_seconds.is_zero() {
-            report.warn("HEADER_TIMEOUT_SECONDS=\"0\" would refuse every request; using 5");
-            variables.header_timeout_seconds = DEFAULT_HEADER_TIMEOUT;
-        }
-        if let Err(error) = tempfile::tempfile_in(&variables.tmpdir) {
-            let directory = &variables.tmpdir;
-            report.warn(format!(
-                "TMPDIR={directory:?} is not writable, so large uploads will fail: {error}"
-            ));
-        }
-        if variables.internal_allow_ips.is_none()
-            && variables
-                .internal_addr
-                .is_some_and(|address| !address.ip().is_loopback())
-        {
-            report.warn("INTERNAL_ADDR is reachable from other hosts, and INTERNAL_ALLOW_IPS does not limit who reads it");
-        }
-        if (variables.trusted_proxies.as_ref()).is_some_and(|it| it.defers_to_application) {
-            report.warn("In TRUSTED_PROXIES, * and REMOTE_ADDR count only for the application; list the proxies' addresses for the server to trust them too");
-        }
-        let sizing = Sizing::new(&variables, Cpus::detect(), memory::cgroup_limit(), report);
-        let tls = Tls::new(&variables, report);
-        if variables.otel_enabled {
-            clamp_ratio(
-                "OTEL_TRACES_SAMPLER_ARG",
-                &mut variables.otel_traces_sampler_arg,
-                report,
-            );
-        }
-        clamp_ratio(
-            "PROFILER_SAMPLE_RATE",
-            &mut variables.profiler_sample_rate,
-            report,
-        );
-        let collector = Collector::new(&variables, report);
-        let profile_destination = profiler::check(&variables, report);
-        let site = Site::load(&variables, report).filter(|_| report.errors.is_empty())?;
-        Some(Self {
-            variables,
+        resolve_server(&mut settings.server, report);
+        resolve_listener(&mut settings.listener, report);
+        resolve_site(&mut settings.site, report);
+        Self {
+            sizing: Sizing::new(&settings, Cpus::detect(), memory::cgroup_limit(), report),
+            server: settings.server,
+            listener: settings.listener,
+            site: settings.site,
             environment,
-            sizing,
-            site,
-            tls,
-            collector,
-            profile_destination,
-        })
+        }
+    }
+
+    /// For the pool of a command-line script, which has only async processes.
+    pub fn for_script(settings: Settings) -> Self {
+        Self {
+            sizing: Sizing::no_workers(),
+            server: settings.server,
+            listener: settings.listener,
+            site: settings.site,
+            environment: PhpEnvironment::default(),
+        }
+    }
+}
+
+fn resolve_server(server: &mut ServerSettings, report: &mut Report) {
+    let (directory, admin) = (&server.buffers.tmpdir, &server.admin);
+    if let Err(error) = tempfile::tempfile_in(directory) {
+        report.warn(format!(
+            "TMPDIR={directory:?} is not writable, so large uploads will fail: {error}"
+        ));
+    }
+    let is_exposed = admin.internal_addr.is_some_and(|it| !it.ip().is_loopback());
+    if is_exposed && admin.internal_allow_ips.is_none() {
+        report.warn("INTERNAL_ADDR is reachable from other hosts, and INTERNAL_ALLOW_IPS does not limit who reads it");
+    }
+    heed_opt_out(&mut server.traces, report);
+    if server.traces.otel_enabled {
+        let ratio = &mut server.traces.otel_traces_sampler_arg;
+        clamp_ratio("OTEL_TRACES_SAMPLER_ARG", ratio, report);
+    }
+    let ratio = &mut server.profiler.profiler_sample_rate;
+    clamp_ratio("PROFILER_SAMPLE_RATE", ratio, report);
+}
+
+fn resolve_listener(listener: &mut ListenerSettings, report: &mut Report) {
+    if listener.header_timeout_seconds.is_zero() {
+        report.warn("HEADER_TIMEOUT_SECONDS=\"0\" would refuse every request; using 5");
+        listener.header_timeout_seconds = DEFAULT_HEADER_TIMEOUT;
+    }
+    if (listener.trusted_proxies.as_ref()).is_some_and(|it| it.defers_to_application) {
+        report.warn("In TRUSTED_PROXIES, * and REMOTE_ADDR count only for the application; list the proxies' addresses for the server to trust them too");
+    }
+}
+
+fn resolve_site(site: &mut SiteSettings, report: &mut Report) {
+    replace_deprecated(site, report);
+    site.tasks.check_bootstrap(report);
+    parse::hooks(&site.pool.runtime_hooks, |warning| report.warn(warning));
+    snapshot::resolve(site, report);
+}
+
+/// Applies OpenTelemetry's own two ways of turning export off. Neither affects trace context.
+fn heed_opt_out(settings: &mut TraceSettings, report: &mut Report) {
+    if !settings.otel_enabled {
+        return;
+    }
+    let exporters = settings.otel_traces_exporter.to_ascii_lowercase();
+    let lists = |name| parse::items(&exporters).any(|it| it == name);
+    if !lists("otlp") && !lists("none") {
+        report.warn(format!(
+            "OTEL_TRACES_EXPORTER={exporters:?} names no exporter that the server has; using otlp"
+        ));
+    }
+    if settings.otel_sdk_disabled || (lists("none") && !lists("otlp")) {
+        (settings.otel_enabled, settings.otel_apm_enabled) = (false, false);
+        settings.trace_context = true;
     }
 }
 
@@ -108,17 +132,17 @@ fn clamp_ratio(name: &str, ratio: &mut f64, report: &mut Report) {
 }
 
 /// A current name wins over an old one.
-fn replace_deprecated(variables: &mut Variables, report: &mut Report) {
-    if let Some(file) = variables.worker_file.take() {
+fn replace_deprecated(site: &mut SiteSettings, report: &mut Report) {
+    if let Some(file) = site.worker_file.take() {
         report.warn("WORKER_FILE is deprecated; set ENTRY_FILE and WORKER_MODE_ENABLED=true");
-        variables.entry_file.get_or_insert(file);
-        variables.worker_mode_enabled.get_or_insert(true);
+        site.entry_file.get_or_insert(file);
+        site.pool.worker_mode_enabled.get_or_insert(true);
     }
-    if let Some(file) = variables.index_file.take() {
+    if let Some(file) = site.index_file.take() {
         report.warn("INDEX_FILE is deprecated; set ENTRY_FILE");
-        variables.entry_file.get_or_insert(file);
+        site.entry_file.get_or_insert(file);
     }
-    if variables.worker_max_requests.is_some() {
+    if site.pool.worker_max_requests.is_some() {
         report.warn("WORKER_MAX_REQUESTS is deprecated and ignored");
     }
 }

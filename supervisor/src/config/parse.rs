@@ -1,11 +1,18 @@
 //! Parsers for the kinds of value. Each gets trimmed, non-empty text, and says what it expected.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
 use shm_proto::control::Hooks;
+use shm_proto::shared::LockDiagnostics;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+
+use super::Coding;
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -204,4 +211,77 @@ pub fn hooks(list: &str, mut warn: impl FnMut(String)) -> Hooks {
         hooks.net = false;
     }
     hooks
+}
+
+pub fn log_level(text: &str) -> Parsed<Level> {
+    let levels = [
+        Level::TRACE,
+        Level::DEBUG,
+        Level::INFO,
+        Level::WARN,
+        Level::ERROR,
+    ];
+    // Laravel reads the same variable, and has the names of PSR-3.
+    let synonyms = [
+        ("notice", Level::INFO),
+        ("warning", Level::WARN),
+        ("critical", Level::ERROR),
+        ("alert", Level::ERROR),
+        ("emergency", Level::ERROR),
+    ];
+    word(text, &synonyms).or_else(|_| word(text, &levels.map(|level| (level.as_str(), level))))
+}
+
+pub fn log_filter(text: &str) -> Parsed<Targets> {
+    let directives: Vec<_> = items(text).collect();
+    (directives.join(",").parse()).map_err(|_| "expected a list of level or target=level".into())
+}
+
+pub fn codings(text: &str) -> Parsed<Vec<Coding>> {
+    if word(text, &[("off", ()), ("none", ())]).is_ok() {
+        return Ok(Vec::new());
+    }
+    let names = [
+        ("br", Coding::Brotli),
+        ("brotli", Coding::Brotli),
+        ("zstd", Coding::Zstd),
+        ("gzip", Coding::Gzip),
+    ];
+    (items(text)
+        .map(|name| word(name, &names))
+        .collect::<Parsed<_>>())
+    .map_err(|_| "expected a list of br, zstd and gzip, or off alone".into())
+}
+
+pub fn lock_diagnostics(text: &str) -> Parsed<LockDiagnostics> {
+    word(text, &LockDiagnostics::ALL.map(|it| (it.name(), it)))
+}
+
+/// `k=v,k2=v2`, with percent-encoded values.
+pub fn pairs(text: &str) -> Parsed<Vec<(String, String)>> {
+    let pair = |item: &str| {
+        let (key, value) = item.split_once('=').filter(|pair| !pair.0.is_empty())?;
+        Some((key.trim().into(), decoded(value.trim())))
+    };
+    let pairs: Option<_> = items(text).map(pair).collect();
+    pairs.ok_or_else(|| "expected a list of key=value".into())
+}
+
+pub fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+pub fn tags(text: &str) -> Parsed<BTreeMap<String, String>> {
+    let mut tags = BTreeMap::new();
+    for item in items(text) {
+        let (key, value) = (item.split_once('=').filter(|pair| !pair.0.is_empty()))
+            .ok_or_else(|| format!("{item:?} is not key=value"))?;
+        if tags
+            .insert(key.trim().into(), value.trim().into())
+            .is_some()
+        {
+            return Err(format!("the key {:?} is repeated", key.trim()));
+        }
+    }
+    Ok(tags)
 }

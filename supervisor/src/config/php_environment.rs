@@ -3,10 +3,9 @@
 use std::env;
 use std::process::Command;
 
-use super::snapshot::Preset;
 use tracing::Level;
 
-use super::Variables;
+use super::{Preset, Settings};
 
 /// With these, a script could speak to systemd in the server's name.
 const SYSTEMD: [&str; 6] = [
@@ -28,23 +27,24 @@ pub struct PhpEnvironment {
 }
 
 impl PhpEnvironment {
-    pub fn new(variables: &Variables) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let (server, preset) = (&settings.server, settings.site.pool.app_preset);
         let is_credential = |name: &String| match env::var(name) {
             Err(_) => false,
             // Then it is for the application's own SDK.
-            Ok(_) if name.starts_with("OTEL_") && !variables.otel_enabled => false,
+            Ok(_) if name.starts_with("OTEL_") && !server.traces.otel_enabled => false,
             Ok(url) if name.ends_with("_ENDPOINT") => url.contains(['@', '?']),
             Ok(_) => true,
         };
         // Laravel reads this variable too, and would refuse two of our words.
-        let log_level = match variables.log_level {
-            _ if variables.app_preset != Some(Preset::Laravel) => None,
+        let log_level = match server.log.log_level {
+            _ if preset != Some(Preset::Laravel) => None,
             Level::WARN => Some("warning"),
             Level::TRACE => Some("debug"),
             _ => None,
         };
         Self {
-            secrets: Variables::secret_names().filter(is_credential).collect(),
+            secrets: Settings::secret_names().filter(is_credential).collect(),
             is_for_server: true,
             log_level,
         }

@@ -2,7 +2,7 @@
 
 use super::cpus::Cpus;
 use super::parse::{self, Parsed};
-use super::{Report, Variables};
+use super::{Report, Settings};
 
 const SLOTS_PER_WORKER: usize = 128;
 
@@ -45,27 +45,22 @@ pub struct Sizing {
 
 impl Sizing {
     pub(super) fn new(
-        variables: &Variables,
+        settings: &Settings,
         cpus: Cpus,
         memory_limit: Option<u64>,
         report: &mut Report,
     ) -> Self {
         let or = |count: usize, default: usize| if count == 0 { default.max(1) } else { count };
+        let pool = &settings.site.pool;
         let half = or(0, cpus.count / 2);
-        let (min_workers, max_workers) = match variables.php_workers {
+        let (min_workers, max_workers) = match pool.php_workers {
             // Room to grow, so that one slow request or a call to itself never stalls a small machine.
             None => {
                 let affordable = memory_limit.map_or(u64::MAX, |limit| {
                     limit.saturating_sub(SHARED_MEMORY) / WORKER_MEMORY
                 });
-                (
-                    half,
-                    (cpus.count * 4)
-                        .max(8)
-                        .min(affordable as usize)
-                        .max(half)
-                        .max(2),
-                )
+                let wanted = (cpus.count * 4).max(8);
+                (half, wanted.min(affordable as usize).max(half).max(2))
             }
             Some(PoolSize::Fixed(count)) => (or(count, half), or(count, half)),
             Some(PoolSize::Scaling(min, max)) => {
@@ -73,14 +68,14 @@ impl Sizing {
                 (or(min, max.min(cpus.count / 4)), max)
             }
         };
-        let connections = variables.max_connections;
+        let connections = settings.listener.max_connections;
         // A large pool's queue must leave connections for static files.
         let slots = (connections / 4).clamp(
             min_workers * SLOTS_PER_WORKER,
             max_workers * SLOTS_PER_WORKER,
         );
-        let queue_capacity = or(variables.queue_capacity, slots);
-        let queue_max_waiting = or(variables.queue_max_waiting, slots.min(connections / 2));
+        let queue_capacity = or(pool.queue_capacity, slots);
+        let queue_max_waiting = or(pool.queue_max_waiting, slots.min(connections / 2));
         let held = min_workers + queue_capacity + queue_max_waiting;
         if held >= connections {
             report.warn(format!(
@@ -93,16 +88,15 @@ impl Sizing {
             cpus,
             min_workers,
             max_workers,
-            tokio_workers: or(variables.tokio_workers.unwrap_or(0), half),
+            tokio_workers: or(settings.server.tokio_workers.unwrap_or(0), half),
             queue_capacity,
             queue_max_waiting,
-            php_workers_auto: variables.php_workers.is_none(),
-            tokio_workers_auto: variables.tokio_workers.is_none(),
+            php_workers_auto: pool.php_workers.is_none(),
+            tokio_workers_auto: settings.server.tokio_workers.is_none(),
         }
     }
 
-    /// For a pool that has only async processes.
-    pub fn no_workers() -> Self {
+    pub(super) fn no_workers() -> Self {
         Self {
             cpus: Cpus::detect(),
             min_workers: 0,
@@ -145,7 +139,7 @@ mod tests {
     fn sizing(cpus: Cpus, php_workers: &str) -> Sizing {
         let report = &mut Report::default();
         let lookup = |name: &str| (name == "PHP_WORKERS").then(|| php_workers.into());
-        Sizing::new(&Variables::read(lookup, report), cpus, None, report)
+        Sizing::new(&Settings::read(&lookup, report), cpus, None, report)
     }
 
     fn host(count: usize) -> Cpus {
@@ -186,10 +180,9 @@ mod tests {
     #[test]
     fn an_unset_pool_may_grow_as_far_as_its_memory_limit_holds() {
         let report = &mut Report::default();
-        let variables = Variables::read(|_| None, report);
+        let settings = Settings::read(&|_| None, report);
         let limits = [None, Some(512 << 20), Some(1)];
-        let maxima =
-            limits.map(|limit| Sizing::new(&variables, host(2), limit, report).max_workers);
+        let maxima = limits.map(|limit| Sizing::new(&settings, host(2), limit, report).max_workers);
         assert_eq!(maxima, [8, 6, 2]);
     }
 

@@ -2,75 +2,41 @@
 
 use std::path::Path;
 
-use shm_proto::control::Snapshot;
-
-use super::parse::{self, Parsed};
-use super::{Report, Variables};
+use super::{Preset, Report, SiteSettings, parse};
 
 const ENTRY_FILE: &str = "index.php";
 
-pub(super) fn parse_preset(text: &str) -> Parsed<Preset> {
-    parse::word(
-        text,
-        &[Preset::Laravel, Preset::Symfony].map(|preset| (preset.name(), preset)),
-    )
-}
-
-impl Variables {
-    pub fn snapshot(&self) -> Option<Snapshot> {
-        (self.worker_snapshot == Some(true)).then_some(Snapshot {
-            verify: self.worker_snapshot_verify,
-        })
-    }
-}
-
-pub(super) fn resolve(variables: &mut Variables, report: &mut Report) {
-    if variables.app_preset.is_some() {
-        let entry_file = variables.entry_file.get_or_insert(ENTRY_FILE.into());
-        let root = variables.document_root.as_deref().and_then(Path::to_str);
-        for (conflicts, setting) in [
-            (
-                entry_file != Path::new(ENTRY_FILE),
-                "an ENTRY_FILE other than index.php",
-            ),
-            (
-                root.map(parse::boolean) == Some(Ok(false)),
-                "DOCUMENT_ROOT=false",
-            ),
-            (
-                variables.worker_mode_enabled == Some(false),
-                "WORKER_MODE_ENABLED=false",
-            ),
-            (
-                variables.worker_snapshot == Some(false),
-                "WORKER_SNAPSHOT=false",
-            ),
-            (
-                !variables.superglobals_enabled,
-                "SUPERGLOBALS_ENABLED=false",
-            ),
-        ] {
-            if conflicts {
-                report
-                    .errors
-                    .push(format!("APP_PRESET cannot be combined with {setting}"));
-            }
+pub(super) fn resolve(site: &mut SiteSettings, report: &mut Report) {
+    let pool = &mut site.pool;
+    if pool.app_preset.is_some() {
+        let entry_file = site.entry_file.get_or_insert(ENTRY_FILE.into());
+        let has_other_entry = entry_file != Path::new(ENTRY_FILE);
+        let root = site.document_root.as_deref().and_then(Path::to_str);
+        let has_no_root = root.map(parse::boolean) == Some(Ok(false));
+        let is_classic = pool.worker_mode_enabled == Some(false);
+        let conflicts = [
+            (has_other_entry, "an ENTRY_FILE other than index.php"),
+            (has_no_root, "DOCUMENT_ROOT=false"),
+            (is_classic, "WORKER_MODE_ENABLED=false"),
+            (pool.worker_snapshot == Some(false), "WORKER_SNAPSHOT=false"),
+            (!pool.superglobals_enabled, "SUPERGLOBALS_ENABLED=false"),
+        ];
+        for (_, setting) in conflicts.into_iter().filter(|&(is_set, _)| is_set) {
+            (report.errors).push(format!("APP_PRESET cannot be combined with {setting}"));
         }
-        (variables.worker_mode_enabled, variables.worker_snapshot) = (Some(true), Some(true));
+        (pool.worker_mode_enabled, pool.worker_snapshot) = (Some(true), Some(true));
     }
-    if variables.snapshot().is_none() {
+    if pool.snapshot().is_none() {
         return;
     }
-    if !variables.is_worker_mode() {
-        report
-            .errors
-            .push("WORKER_SNAPSHOT needs WORKER_MODE_ENABLED=true".into());
+    if !pool.is_worker_mode() {
+        (report.errors).push("WORKER_SNAPSHOT needs WORKER_MODE_ENABLED=true".into());
     }
-    if variables.worker_max_memory_mib > 0 {
+    if pool.worker_max_memory_mib > 0 {
         report
             .warn("WORKER_MAX_MEMORY_MIB is ignored, because memory cannot grow in snapshot mode");
     }
-    variables.worker_max_concurrency = 1;
+    pool.worker_max_concurrency = 1;
 }
 
 /// Whether `public` is the document root of such an application.
@@ -85,26 +51,13 @@ pub fn check_application(preset: Preset, public: &Path) -> Result<(), String> {
         base.join("vendor/autoload.php"),
         public.join(ENTRY_FILE),
     ];
-    files
-        .iter()
-        .find(|file| !file.is_file())
-        .map_or(Ok(()), |missing| {
-            Err(format!(
-                "APP_PRESET={} needs {}, which is missing; DOCUMENT_ROOT must be the application's \
+    match files.iter().find(|file| !file.is_file()) {
+        None => Ok(()),
+        Some(missing) => Err(format!(
+            "APP_PRESET={} needs {}, which is missing; DOCUMENT_ROOT must be the application's \
              public directory",
-                preset.name(),
-                missing.display()
-            ))
-        })
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Preset {
-    Laravel,
-    Symfony,
-}
-impl Preset {
-    pub fn name(self) -> &'static str {
-        ["laravel", "symfony"][self as usize]
+            preset.name(),
+            missing.display()
+        )),
     }
 }

@@ -1,296 +1,187 @@
-//! Every environment variable that the server reads. Adding one is one line in the table.
+//! Every environment variable that the server reads. Adding one is one line in this table.
+//!
+//! The settings are those of the server, of its listener and of its site. A feature has a part of
+//! one of these to itself.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::snapshot::Preset;
 use ipnet::IpNet;
-use shm_proto::control::Hooks;
 use shm_proto::shared::LockDiagnostics;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
-use super::parse::{self, Parsed};
+use super::choices::*;
+use super::reading::{self, OnBad, settings};
 use super::sizing::PoolSize;
-use super::{Report, misspelling};
-use crate::compression::{Coding, parse_codings};
-use crate::http::{Framing, ProxyHeader, TrustedProxies};
-use crate::metrics::AccessLog;
-use crate::routing::PhpDenyPaths;
-use crate::tls::MinVersion;
-use crate::{profiler, traces};
+use super::{PathPatterns, Report, TrustedProxies, parse};
 
-/// What a bad value leads to.
-#[derive(Clone, Copy)]
-enum OnBad {
-    Stop,
-    /// For a secret, which the error must not repeat.
-    StopWithoutValue,
-    Warn,
-}
+settings! {
+    Settings(server: ServerSettings, listener: ListenerSettings, site: SiteSettings) {}
 
-/// `name: Type = "default", parser, OnBad;`. The variable is the name in upper case. Without a
-/// default, the field is an `Option`.
-macro_rules! variables {
-    ($($name:ident: $type:ty $(= $default:literal)?, $parse:expr, $on_bad:ident;)*) => {
-        pub struct Variables {
-            $(pub $name: variables!(@type $type $(, $default)?),)*
-        }
-
-        const TABLE: &[(&str, &[&str], OnBad)] = &[$((stringify!($name), &[$($default)?], OnBad::$on_bad),)*];
-
-        impl Variables {
-            pub fn read(lookup: impl Fn(&str) -> Option<OsString>, report: &mut Report) -> Self {
-                Self {$(
-                    $name: {
-                        let name = stringify!($name).to_ascii_uppercase();
-                        let default = [$($default,)? "the default"][0];
-                        read(&name, lookup(&name), $parse, OnBad::$on_bad, default, report)
-                            $(.unwrap_or_else(|| ($parse)($default).expect("defaults are valid")))?
-                    },
-                )*}
-            }
-        }
-    };
-    (@type $type:ty) => { Option<$type> };
-    (@type $type:ty, $default:literal) => { $type };
-}
-
-variables! {
-    listen_addr: SocketAddr = "0.0.0.0:80", parse::socket_address, Stop;
-    document_root: PathBuf, parse::path, Stop;
-    entry_file: PathBuf, parse::path, Stop;
-    worker_mode_enabled: bool, parse::boolean, Stop;
-    max_connections: usize = "10000", parse::count::<_, 1>, Stop;
-    tokio_workers: usize, parse::between::<_, 0, 1024>, Warn;
-    executor: Executor = "sapi", executor, Stop;
-    php_workers: PoolSize, PoolSize::parse, Stop;
-    php_workers_idle_seconds: Duration = "30", parse::seconds::<0>, Stop;
-    queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
-    queue_wait_timeout_ms: Duration = "30000", parse::milliseconds, Stop;
-    queue_max_waiting_bytes: u64 = "0", parse::bytes_or::<{ 64 << 20 }>, Stop;
-    queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
-    worker_max_memory_mib: u64 = "0", parse::mebibytes, Stop;
-    worker_max_concurrency: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
-    async_workers: usize = "0", parse::between::<_, 0, 4096>, Stop;
-    async_queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
-    async_max_fibers: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
-    async_bootstrap: PathBuf, parse::path, Stop;
-    runtime_hooks: String = "0", parse::text, Stop;
-    worker_snapshot: bool, parse::boolean, Stop;
-    worker_snapshot_verify: bool = "false", parse::boolean, Stop;
-    app_preset: Preset, super::snapshot::parse_preset, Stop;
-    superglobals_enabled: bool = "true", parse::boolean, Stop;
-    header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
-    request_timeout_seconds: Duration, parse::seconds::<0>, Stop;
-    watch_paths: Vec<PathBuf>, parse::existing_paths, Stop;
-    drain_delay_seconds: Duration = "0", parse::seconds::<0>, Stop;
-    drain_timeout_seconds: Duration = "25", parse::seconds::<0>, Stop;
-    response_buffer_bytes: u64 = "0", parse::bytes_or::<{ 1 << 20 }>, Stop;
-    response_spool_max_bytes: u64 = "0", parse::bytes_or::<{ 1 << 30 }>, Stop;
-    tmpdir: PathBuf = "/tmp", parse::path, Stop;
-
-    max_body_bytes: u64, parse::bytes, Stop;
-    max_query_body: u64 = "524288", parse::bytes, Stop;
-    rate_limit: u64 = "0", parse::number, Stop;
-    rate_window_seconds: Duration = "60", parse::seconds::<1>, Stop;
-    frame_options: Framing = "SAMEORIGIN", Framing::parse, Warn;
-    trusted_proxies: TrustedProxies, TrustedProxies::parse, Stop;
-    trusted_proxy_header: ProxyHeader = "x-forwarded", ProxyHeader::parse, Stop;
-    php_deny_paths: PhpDenyPaths, PhpDenyPaths::parse, Stop;
-    php_deny_fallback: String = "404", parse::text, Stop;
-    symlink_allow_paths: Vec<PathBuf>, parse::paths, Stop;
-    accel_redirect_root: PathBuf, parse::path, Stop;
-    error_pages_dir: PathBuf, parse::path, Stop;
-
-    tls_cert: PathBuf, parse::path, Stop;
-    tls_key: PathBuf, parse::path, Stop;
-    tls_min_version: MinVersion = "1.2", MinVersion::parse, Stop;
-    h2_max_concurrent_streams: u32, parse::count::<_, 1>, Stop;
-    h2_max_pending_reset: usize = "20", parse::count::<_, 0>, Stop;
-    h2_max_header_list_bytes: u32 = "65536", parse::bytes_between::<_, 1, { u32::MAX as u64 }>, Stop;
-    h2_keepalive_interval_secs: Duration = "20", parse::seconds::<0>, Stop;
-    h2_keepalive_timeout_secs: Duration = "10", parse::seconds::<1>, Stop;
-
-    static_max_age: Option<Duration>, parse::seconds_or_off, Stop;
-    static_revalidate: bool = "on", parse::boolean, Stop;
-    compression_encodings: Vec<Coding> = "br,zstd,gzip", parse_codings, Stop;
-    compression_brotli_level: u32 = "5", parse::between::<_, 0, 11>, Stop;
-    compression_zstd_level: u32 = "6", parse::between::<_, 0, 19>, Stop;
-    compression_gzip_level: u32 = "6", parse::between::<_, 0, 9>, Stop;
-
-    shared_enabled: bool = "true", parse::boolean, Stop;
-    shared_max_entries: u64 = "100000", parse::between::<_, 0, 1_000_000_000>, Stop;
-    shared_max_bytes: u64 = "1073741824", parse::bytes_between::<_, 0, { 1 << 42 }>, Stop;
-    shared_max_value_size: u64 = "1048576", parse::bytes_between::<_, 1, { u32::MAX as u64 }>, Stop;
-    shared_max_channel_bytes: u64 = "67108864", parse::bytes, Stop;
-    shared_cycle_detect_depth: u64 = "16", parse::number, Stop;
-    shared_cycle_detect_edges: u64 = "10000", parse::number, Stop;
-    shared_lock_diagnostics: LockDiagnostics, crate::shared::parse_diagnostics, Warn;
-    shared_lock_poll_interval_ms: u64 = "100", parse::between::<_, 1, 3_600_000>, Stop;
-    shared_metrics_enabled: bool = "true", parse::boolean, Stop;
-    shared_introspection_enabled: bool = "true", parse::boolean, Stop;
-    shared_introspection_preview_enabled: bool, parse::boolean, Stop;
-    shared_preview_string_limit: usize = "256", parse::bytes_between::<_, 0, { 1 << 20 }>, Stop;
-    shared_preview_array_limit: usize = "20", parse::between::<_, 0, 10_000>, Stop;
-
-    log_level: Level = "info", log_level, Warn;
-    rust_log: Targets, log_filter, Warn;
-    access_log: AccessLog = "off", AccessLog::parse, Warn;
-    internal_addr: SocketAddr, parse::socket_address, Stop;
-    internal_allow_ips: Vec<IpNet>, parse::networks, Stop;
-
-    trace_context: bool = "false", parse::boolean, Stop;
-    otel_enabled: bool = "false", parse::boolean, Stop;
-    otel_sdk_disabled: bool = "false", parse::boolean, Warn;
-    otel_traces_exporter: String = "otlp", parse::text, Stop;
-    otel_exporter_otlp_protocol: String = "grpc", parse::text, Stop;
-    otel_exporter_otlp_endpoint: String, parse::text, StopWithoutValue;
-    otel_exporter_otlp_timeout: Duration = "10000", parse::milliseconds, Stop;
-    otel_exporter_otlp_headers: Vec<(String, String)>, traces::parse_pairs, StopWithoutValue;
-    otel_exporter_otlp_certificate: PathBuf, parse::path, Stop;
-    otel_exporter_otlp_client_certificate: PathBuf, parse::path, Stop;
-    otel_exporter_otlp_client_key: PathBuf, parse::path, Stop;
-    otel_exporter_otlp_insecure: bool = "false", parse::boolean, Warn;
-    otel_exporter_otlp_traces_protocol: String, parse::text, Stop;
-    otel_exporter_otlp_traces_endpoint: String, parse::text, StopWithoutValue;
-    otel_exporter_otlp_traces_timeout: Duration, parse::milliseconds, Stop;
-    otel_exporter_otlp_traces_headers: Vec<(String, String)>, traces::parse_pairs, StopWithoutValue;
-    otel_exporter_otlp_traces_certificate: PathBuf, parse::path, Stop;
-    otel_exporter_otlp_traces_client_certificate: PathBuf, parse::path, Stop;
-    otel_exporter_otlp_traces_client_key: PathBuf, parse::path, Stop;
-    otel_exporter_otlp_traces_insecure: bool, parse::boolean, Warn;
-    otel_service_name: String, parse::text, Stop;
-    otel_service_version: String, parse::text, Stop;
-    otel_resource_attributes: Vec<(String, String)>, traces::parse_pairs, Warn;
-    otel_traces_sampler: traces::SamplerRule = "parentbased_traceidratio", traces::SamplerRule::parse, Warn;
-    otel_traces_sampler_arg: f64 = "1.0", parse::ratio, Warn;
-    otel_bsp_max_queue_size: usize = "2048", parse::between::<_, 1, 1_000_000>, Stop;
-    otel_bsp_max_export_batch_size: usize = "512", parse::count::<_, 1>, Stop;
-    otel_bsp_schedule_delay: Duration = "5000", parse::some_milliseconds, Stop;
-    otel_apm_enabled: bool = "false", parse::boolean, Stop;
-    otel_apm_slow_query_ms: Duration = "100", parse::milliseconds, Stop;
-    otel_apm_db_capture_params_enabled: bool = "false", parse::boolean, Stop;
-    otel_apm_message_max_bytes: usize = "4096", parse::bytes, Stop;
-    otel_apm_stacktrace_max_bytes: usize = "8192", parse::bytes, Stop;
-
-    profiler_enabled: bool = "false", parse::boolean, Stop;
-    profiler_auth_token: String, parse::text, StopWithoutValue;
-    profiler_sample_rate: f64 = "0.0", parse::ratio, Warn;
-    profiler_exclude_paths: PhpDenyPaths, PhpDenyPaths::parse, Stop;
-    profiler_internal: bool = "false", parse::boolean, Stop;
-    profiler_max_spans: u32 = "50000", parse::between::<_, 1, 1_000_000>, Warn;
-    profiler_max_depth: u32 = "0", parse::count::<_, 0>, Warn;
-    profiler_output_dir: PathBuf = "/tmp/oxphp-profiles", parse::path, Stop;
-    profiler_output_formats: String = "xhprof,speedscope", parse::text, Warn;
-    profiler_retention_count: usize = "100", parse::between::<_, 1, 100_000>, Warn;
-    profiler_disk_max_per_sec: u32 = "10", parse::count::<_, 0>, Warn;
-    profiler_export_url: String, parse::text, StopWithoutValue;
-    profiler_export_format: profiler::Format = "xhprof", profiler::Format::parse, Warn;
-    profiler_export_auth_token: String, parse::text, StopWithoutValue;
-    profiler_export_xhgui: bool, parse::boolean, Stop;
-    profiler_export_buggregator: bool, parse::boolean, Stop;
-    profiler_export_app_name: String, parse::text, Stop;
-    profiler_export_tags: BTreeMap<String, String>, profiler::parse_tags, Stop;
-
-    index_file: PathBuf, parse::path, Stop;
-    worker_file: PathBuf, parse::path, Stop;
-    worker_max_requests: String, parse::text, Stop;
-}
-
-impl Variables {
-    pub fn from_environment(report: &mut Report) -> Self {
-        let known: Vec<_> = TABLE.iter().map(|row| row.0.to_ascii_uppercase()).collect();
-        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-            if let Some(meant) = misspelling::meant_by(&name, &known) {
-                report.warn(format!(
-                    "{name} is no setting of the server's; did you mean {meant}?"
-                ));
-            }
-        }
-        Self::read(|name| std::env::var_os(name), report)
+    ServerSettings(log: LogSettings, admin: AdminSettings, buffers: BufferSettings, traces: TraceSettings, profiler: ProfilerSettings) {
+        tokio_workers: usize, parse::between::<_, 0, 1024>, Warn;
+        watch_paths: Vec<PathBuf>, parse::existing_paths, Stop;
+        drain_delay_seconds: Duration = "0", parse::seconds::<0>, Stop;
+        drain_timeout_seconds: Duration = "25", parse::seconds::<0>, Stop;
+    }
+    LogSettings {
+        log_level: Level = "info", parse::log_level, Warn;
+        rust_log: Targets, parse::log_filter, Warn;
+        access_log: AccessLog = "off", AccessLog::parse, Warn;
+    }
+    AdminSettings {
+        internal_addr: SocketAddr, parse::socket_address, Stop;
+        internal_allow_ips: Vec<IpNet>, parse::networks, Stop;
+    }
+    BufferSettings {
+        response_buffer_bytes: u64 = "0", parse::bytes_or::<{ 1 << 20 }>, Stop;
+        response_spool_max_bytes: u64 = "0", parse::bytes_or::<{ 1 << 30 }>, Stop;
+        tmpdir: PathBuf = "/tmp", parse::path, Stop;
+    }
+    TraceSettings {
+        trace_context: bool = "false", parse::boolean, Stop;
+        otel_enabled: bool = "false", parse::boolean, Stop;
+        otel_sdk_disabled: bool = "false", parse::boolean, Warn;
+        otel_traces_exporter: String = "otlp", parse::text, Stop;
+        otel_exporter_otlp_protocol: String = "grpc", parse::text, Stop;
+        otel_exporter_otlp_endpoint: String, parse::text, StopWithoutValue;
+        otel_exporter_otlp_timeout: Duration = "10000", parse::milliseconds, Stop;
+        otel_exporter_otlp_headers: Vec<(String, String)>, parse::pairs, StopWithoutValue;
+        otel_exporter_otlp_certificate: PathBuf, parse::path, Stop;
+        otel_exporter_otlp_client_certificate: PathBuf, parse::path, Stop;
+        otel_exporter_otlp_client_key: PathBuf, parse::path, Stop;
+        otel_exporter_otlp_insecure: bool = "false", parse::boolean, Warn;
+        otel_exporter_otlp_traces_protocol: String, parse::text, Stop;
+        otel_exporter_otlp_traces_endpoint: String, parse::text, StopWithoutValue;
+        otel_exporter_otlp_traces_timeout: Duration, parse::milliseconds, Stop;
+        otel_exporter_otlp_traces_headers: Vec<(String, String)>, parse::pairs, StopWithoutValue;
+        otel_exporter_otlp_traces_certificate: PathBuf, parse::path, Stop;
+        otel_exporter_otlp_traces_client_certificate: PathBuf, parse::path, Stop;
+        otel_exporter_otlp_traces_client_key: PathBuf, parse::path, Stop;
+        otel_exporter_otlp_traces_insecure: bool, parse::boolean, Warn;
+        otel_service_name: String, parse::text, Stop;
+        otel_service_version: String, parse::text, Stop;
+        otel_resource_attributes: Vec<(String, String)>, parse::pairs, Warn;
+        otel_traces_sampler: SamplerRule = "parentbased_traceidratio", SamplerRule::parse, Warn;
+        otel_traces_sampler_arg: f64 = "1.0", parse::ratio, Warn;
+        otel_bsp_max_queue_size: usize = "2048", parse::between::<_, 1, 1_000_000>, Stop;
+        otel_bsp_max_export_batch_size: usize = "512", parse::count::<_, 1>, Stop;
+        otel_bsp_schedule_delay: Duration = "5000", parse::some_milliseconds, Stop;
+        otel_apm_enabled: bool = "false", parse::boolean, Stop;
+        otel_apm_slow_query_ms: Duration = "100", parse::milliseconds, Stop;
+        otel_apm_db_capture_params_enabled: bool = "false", parse::boolean, Stop;
+        otel_apm_message_max_bytes: usize = "4096", parse::bytes, Stop;
+        otel_apm_stacktrace_max_bytes: usize = "8192", parse::bytes, Stop;
+    }
+    ProfilerSettings {
+        profiler_enabled: bool = "false", parse::boolean, Stop;
+        profiler_auth_token: String, parse::text, StopWithoutValue;
+        profiler_sample_rate: f64 = "0.0", parse::ratio, Warn;
+        profiler_exclude_paths: PathPatterns, PathPatterns::parse, Stop;
+        profiler_internal: bool = "false", parse::boolean, Stop;
+        profiler_max_spans: u32 = "50000", parse::between::<_, 1, 1_000_000>, Warn;
+        profiler_max_depth: u32 = "0", parse::count::<_, 0>, Warn;
+        profiler_output_dir: PathBuf = "/tmp/oxphp-profiles", parse::path, Stop;
+        profiler_output_formats: String = "xhprof,speedscope", parse::text, Warn;
+        profiler_retention_count: usize = "100", parse::between::<_, 1, 100_000>, Warn;
+        profiler_disk_max_per_sec: u32 = "10", parse::count::<_, 0>, Warn;
+        profiler_export_url: String, parse::text, StopWithoutValue;
+        profiler_export_format: ProfileFormat = "xhprof", ProfileFormat::parse, Warn;
+        profiler_export_auth_token: String, parse::text, StopWithoutValue;
+        profiler_export_xhgui: bool, parse::boolean, Stop;
+        profiler_export_buggregator: bool, parse::boolean, Stop;
+        profiler_export_app_name: String, parse::text, Stop;
+        profiler_export_tags: BTreeMap<String, String>, parse::tags, Stop;
     }
 
-    pub(super) fn secret_names() -> impl Iterator<Item = String> {
-        let secret = (TABLE.iter()).filter(|row| matches!(row.2, OnBad::StopWithoutValue));
-        secret.map(|row| row.0.to_ascii_uppercase())
+    ListenerSettings(tls: TlsSettings) {
+        listen_addr: SocketAddr = "0.0.0.0:80", parse::socket_address, Stop;
+        max_connections: usize = "10000", parse::count::<_, 1>, Stop;
+        header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
+        rate_limit: u64 = "0", parse::number, Stop;
+        rate_window_seconds: Duration = "60", parse::seconds::<1>, Stop;
+        trusted_proxies: TrustedProxies, TrustedProxies::parse, Stop;
+        trusted_proxy_header: ProxyHeader = "x-forwarded", ProxyHeader::parse, Stop;
+        h2_max_concurrent_streams: u32, parse::count::<_, 1>, Stop;
+        h2_max_pending_reset: usize = "20", parse::count::<_, 0>, Stop;
+        h2_max_header_list_bytes: u32 = "65536", parse::bytes_between::<_, 1, { u32::MAX as u64 }>, Stop;
+        h2_keepalive_interval_secs: Duration = "20", parse::seconds::<0>, Stop;
+        h2_keepalive_timeout_secs: Duration = "10", parse::seconds::<1>, Stop;
+    }
+    TlsSettings {
+        tls_cert: PathBuf, parse::path, Stop;
+        tls_key: PathBuf, parse::path, Stop;
+        tls_min_version: TlsVersion = "1.2", TlsVersion::parse, Stop;
     }
 
-    /// `Config::resolve` reports what this skips.
-    pub fn hooks(&self) -> Hooks {
-        parse::hooks(&self.runtime_hooks, drop)
+    SiteSettings(pool: PoolSettings, tasks: TaskSettings, shared: SharedSettings, files: FileSettings, compression: CompressionSettings) {
+        document_root: PathBuf, parse::path, Stop;
+        entry_file: PathBuf, parse::path, Stop;
+        max_body_bytes: u64, parse::bytes, Stop;
+        max_query_body: u64 = "524288", parse::bytes, Stop;
+        frame_options: Framing = "SAMEORIGIN", Framing::parse, Warn;
+        php_deny_paths: PathPatterns, PathPatterns::parse, Stop;
+        php_deny_fallback: String = "404", parse::text, Stop;
+        symlink_allow_paths: Vec<PathBuf>, parse::paths, Stop;
+        accel_redirect_root: PathBuf, parse::path, Stop;
+        error_pages_dir: PathBuf, parse::path, Stop;
+        index_file: PathBuf, parse::path, Stop;
+        worker_file: PathBuf, parse::path, Stop;
     }
-
-    pub fn is_worker_mode(&self) -> bool {
-        self.worker_mode_enabled == Some(true)
+    PoolSettings {
+        worker_mode_enabled: bool, parse::boolean, Stop;
+        executor: Executor = "sapi", Executor::parse, Stop;
+        php_workers: PoolSize, PoolSize::parse, Stop;
+        php_workers_idle_seconds: Duration = "30", parse::seconds::<0>, Stop;
+        queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
+        queue_wait_timeout_ms: Duration = "30000", parse::milliseconds, Stop;
+        queue_max_waiting_bytes: u64 = "0", parse::bytes_or::<{ 64 << 20 }>, Stop;
+        queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
+        worker_max_memory_mib: u64 = "0", parse::mebibytes, Stop;
+        worker_max_concurrency: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
+        runtime_hooks: String = "0", parse::text, Stop;
+        worker_snapshot: bool, parse::boolean, Stop;
+        worker_snapshot_verify: bool = "false", parse::boolean, Stop;
+        app_preset: Preset, Preset::parse, Stop;
+        superglobals_enabled: bool = "true", parse::boolean, Stop;
+        request_timeout_seconds: Duration, parse::seconds::<0>, Stop;
+        worker_max_requests: String, parse::text, Stop;
     }
-}
-
-fn read<T>(
-    name: &str,
-    value: Option<OsString>,
-    parse: fn(&str) -> Parsed<T>,
-    on_bad: OnBad,
-    default: &str,
-    report: &mut Report,
-) -> Option<T> {
-    let value = value?;
-    let lossy = value.to_string_lossy();
-    let text = lossy.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-    let parsed = match value.to_str() {
-        _ if text.is_empty() => return None,
-        Some(_) => parse(text),
-        None => Err("expected UTF-8 text".into()),
-    };
-    let parsed = parsed.map_err(|expected| match on_bad {
-        OnBad::StopWithoutValue => format!("{name} is invalid: {expected}"),
-        _ => format!("{name}={text:?} is invalid: {expected}"),
-    });
-    match on_bad {
-        OnBad::Stop | OnBad::StopWithoutValue => report.check(parsed),
-        OnBad::Warn => {
-            (parsed.map_err(|problem| report.warn(format!("{problem}; using {default}")))).ok()
-        }
+    TaskSettings {
+        async_workers: usize = "0", parse::between::<_, 0, 4096>, Stop;
+        async_queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
+        async_max_fibers: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
+        async_bootstrap: PathBuf, parse::path, Stop;
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Executor {
-    Sapi,
-    /// Answers in place of PHP, to measure the HTTP side alone.
-    Stub,
-}
-
-fn executor(text: &str) -> Parsed<Executor> {
-    parse::word(text, &[("sapi", Executor::Sapi), ("stub", Executor::Stub)])
-}
-
-fn log_level(text: &str) -> Parsed<Level> {
-    let levels = [
-        Level::TRACE,
-        Level::DEBUG,
-        Level::INFO,
-        Level::WARN,
-        Level::ERROR,
-    ];
-    // Laravel reads the same variable, and has the names of PSR-3.
-    let synonyms = [
-        ("notice", Level::INFO),
-        ("warning", Level::WARN),
-        ("critical", Level::ERROR),
-        ("alert", Level::ERROR),
-        ("emergency", Level::ERROR),
-    ];
-    parse::word(text, &synonyms)
-        .or_else(|_| parse::word(text, &levels.map(|level| (level.as_str(), level))))
-}
-
-fn log_filter(text: &str) -> Parsed<Targets> {
-    let directives: Vec<_> = parse::items(text).collect();
-    (directives.join(",").parse()).map_err(|_| "expected a list of level or target=level".into())
+    SharedSettings {
+        shared_enabled: bool = "true", parse::boolean, Stop;
+        shared_max_entries: u64 = "100000", parse::between::<_, 0, 1_000_000_000>, Stop;
+        shared_max_bytes: u64 = "1073741824", parse::bytes_between::<_, 0, { 1 << 42 }>, Stop;
+        shared_max_value_size: u64 = "1048576", parse::bytes_between::<_, 1, { u32::MAX as u64 }>, Stop;
+        shared_max_channel_bytes: u64 = "67108864", parse::bytes, Stop;
+        shared_cycle_detect_depth: u64 = "16", parse::number, Stop;
+        shared_cycle_detect_edges: u64 = "10000", parse::number, Stop;
+        shared_lock_diagnostics: LockDiagnostics, parse::lock_diagnostics, Warn;
+        shared_lock_poll_interval_ms: u64 = "100", parse::between::<_, 1, 3_600_000>, Stop;
+        shared_metrics_enabled: bool = "true", parse::boolean, Stop;
+        shared_introspection_enabled: bool = "true", parse::boolean, Stop;
+        shared_introspection_preview_enabled: bool, parse::boolean, Stop;
+        shared_preview_string_limit: usize = "256", parse::bytes_between::<_, 0, { 1 << 20 }>, Stop;
+        shared_preview_array_limit: usize = "20", parse::between::<_, 0, 10_000>, Stop;
+    }
+    FileSettings {
+        static_max_age: Option<Duration>, parse::seconds_or_off, Stop;
+        static_revalidate: bool = "on", parse::boolean, Stop;
+    }
+    CompressionSettings {
+        compression_encodings: Vec<Coding> = "br,zstd,gzip", parse::codings, Stop;
+        compression_brotli_level: u32 = "5", parse::between::<_, 0, 11>, Stop;
+        compression_zstd_level: u32 = "6", parse::between::<_, 0, 19>, Stop;
+        compression_gzip_level: u32 = "6", parse::between::<_, 0, 9>, Stop;
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! File reads and writes that never make the event loop wait for the disk.
 
+mod found;
 mod spool;
 
 use std::fs::File;
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 
+pub use found::{Found, Script};
 pub use spool::{Spool, SpoolWriter};
 
 pub async fn off_loop<T: Send + 'static>(

@@ -1,13 +1,10 @@
 //! Who is asking, and for which host.
 
 use std::borrow::Cow;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 
 use http::HeaderMap;
 use http::header::HOST;
-
-use super::proxies::Forwarding;
-use super::validate::split_host;
 
 /// The other end of a connection. The addresses are formatted once, for all its requests.
 pub struct Peer {
@@ -33,6 +30,15 @@ impl Peer {
     }
 }
 
+/// What the proxies say about a request.
+#[derive(Debug, Default)]
+pub struct Forwarding {
+    pub client: Option<SocketAddr>,
+    pub secure: Option<bool>,
+    pub host: Option<String>,
+    pub port: Option<u16>,
+}
+
 pub struct Client<'a> {
     pub ip_text: Cow<'a, str>,
     pub port: u16,
@@ -42,7 +48,7 @@ pub struct Client<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub(super) fn new(peer: &'a Peer, headers: &'a HeaderMap, forwarding: &'a Forwarding) -> Self {
+    pub fn new(peer: &'a Peer, headers: &'a HeaderMap, forwarding: &'a Forwarding) -> Self {
         let host = headers
             .get(HOST)
             .and_then(|host| split_host(host.to_str().ok()?));
@@ -66,4 +72,41 @@ impl<'a> Client<'a> {
                 .unwrap_or(if secure { 443 } else { 80 }),
         }
     }
+}
+
+/// Splits a valid RFC 3986 host from its port.
+pub fn split_host(text: &str) -> Option<(&str, Option<u16>)> {
+    let name_len = match text.strip_prefix('[') {
+        Some(literal) => {
+            let (address, _) = literal.split_once(']')?;
+            address.parse::<Ipv6Addr>().ok()?;
+            address.len() + 2
+        }
+        None => {
+            let len = text
+                .bytes()
+                .position(|byte| byte == b':')
+                .unwrap_or(text.len());
+            is_registered_name(&text.as_bytes()[..len]).then_some(len)?
+        }
+    };
+    let (name, port) = text.split_at(name_len);
+    match port.as_bytes() {
+        [] | [b':'] => Some((name, None)),
+        [b':', b'0'..=b'9', ..] => Some((name, Some(port[1..].parse().ok()?))),
+        _ => None,
+    }
+}
+
+fn is_registered_name(name: &[u8]) -> bool {
+    let escapes = |at: usize| {
+        name.get(at + 1..at + 3)
+            .is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
+    };
+    !name.is_empty()
+        && name.iter().enumerate().all(|(at, byte)| match byte {
+            b'%' => escapes(at),
+            b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-' | b'A'..=b'Z' => true,
+            _ => b"_~!$&'()*+,;=".contains(byte),
+        })
 }

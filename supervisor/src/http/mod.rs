@@ -1,34 +1,19 @@
-//! HTTP as clients see it.
+//! Requests, responses and their bodies, apart from any protocol.
 
-mod accel_redirect;
 mod body;
 mod client;
-mod error_pages;
-mod handler;
-mod proxies;
-mod rate_limit;
-mod request_id;
-mod security_headers;
-mod site;
-mod validate;
+mod request;
 
 use std::borrow::Cow;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::request::Parts;
 use http::{HeaderValue, StatusCode};
-use hyper::ext::ReasonPhrase;
 
-use crate::recording::Recording;
-use crate::traces::TraceContext;
 pub use body::Body;
-pub use client::{Client, Peer};
-pub use handler::Handler;
-pub use proxies::{ProxyHeader, TrustedProxies};
-pub use security_headers::Framing;
-pub use site::Site;
-pub use validate::TargetAsSent;
+pub use client::{Client, Forwarding, Peer, split_host};
+pub use request::{NO_ID, Request, RequestBody, TargetAsSent};
 
 const fn status(code: u16) -> StatusCode {
     match StatusCode::from_u16(code) {
@@ -50,26 +35,18 @@ pub type Response = http::Response<Body>;
 /// A response, or the status of one of the server's own errors.
 pub type Answer = Result<Response, StatusCode>;
 
-/// A valid request.
-pub struct Request<'a> {
-    pub head: &'a Parts,
-    pub target: Cow<'a, [u8]>,
-    pub id: &'a HeaderValue,
-    pub peer: &'a Peer,
-    pub client: Client<'a>,
-    pub trace: Option<&'a TraceContext>,
-    pub recording: Option<&'a Recording>,
-}
+/// In a response's extensions, the text that replaces the usual one for its status.
+#[derive(Clone)]
+pub struct Reason(pub Bytes);
 
 /// One of the server's own answers, such as `404 Not Found`.
 pub fn plain(status: StatusCode) -> Response {
     const OVERLOADED_REASON: &str = "Site is overloaded";
-    let reason = if status == OVERLOADED {
-        Some(OVERLOADED_REASON)
-    } else {
-        status.canonical_reason()
+    let reason = match status {
+        OVERLOADED => OVERLOADED_REASON,
+        _ => status.canonical_reason().unwrap_or("Error"),
     };
-    let text = format!("{} {}", status.as_str(), reason.unwrap_or("Error"));
+    let text = format!("{} {reason}", status.as_str());
     let mut response = Response::new(Body::Full(text.into()));
     *response.status_mut() = status;
     (response.headers_mut()).insert(
@@ -77,9 +54,7 @@ pub fn plain(status: StatusCode) -> Response {
         HeaderValue::from_static("text/plain; charset=utf-8"),
     );
     if status == OVERLOADED {
-        response
-            .extensions_mut()
-            .insert(ReasonPhrase::from_static(OVERLOADED_REASON.as_bytes()));
+        response.extensions_mut().insert(Reason(reason.into()));
         response.headers_mut().insert(RETRY_AFTER, 3.into());
     } else if status == StatusCode::SERVICE_UNAVAILABLE {
         response.headers_mut().insert(RETRY_AFTER, 5.into());
@@ -94,4 +69,8 @@ pub fn status_for_errno(errno: i32) -> StatusCode {
         libc::EACCES => StatusCode::FORBIDDEN,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
+}
+
+pub fn query_parameter<'a>(query: &'a str, name: &str) -> Option<Cow<'a, str>> {
+    form_urlencoded::parse(query.as_bytes()).find_map(|(key, value)| (key == name).then_some(value))
 }

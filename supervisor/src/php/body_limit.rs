@@ -2,8 +2,8 @@
 
 use http::StatusCode;
 
-use crate::pool::Entrance;
-use crate::routing::Script;
+use crate::disk::Script;
+use crate::pools::GenerationHandle;
 
 /// Twice PHP's limit, so that a script gets to tell its user about a slightly larger body.
 fn for_post_max_size(size: u64) -> u64 {
@@ -18,8 +18,9 @@ pub struct BodyLimit<'a> {
     /// What the script's own settings cannot raise.
     ceiling: u64,
     path: &'a str,
-    /// With the server's name. They are asked for only when a body outgrows php.ini's limit.
-    own_settings: Option<(&'a Entrance, &'a Script, &'a str)>,
+    generation: Option<&'a GenerationHandle>,
+    /// With the server's name. Its settings are asked for only when a body outgrows php.ini's limit.
+    script: Option<(&'a Script, &'a str)>,
 }
 
 impl<'a> BodyLimit<'a> {
@@ -27,30 +28,24 @@ impl<'a> BodyLimit<'a> {
     pub fn new(
         configured: Option<u64>,
         ceiling: u64,
-        entrance: Option<&Entrance>,
+        generation: Option<&'a GenerationHandle>,
         path: &'a str,
     ) -> Self {
         let ceiling = configured.map_or(ceiling, |limit| limit.min(ceiling));
-        let from_php_ini = for_post_max_size(entrance.map_or(1, |it| it.engine.post_max_size));
+        let from_php_ini = for_post_max_size(generation.map_or(1, |it| it.engine.post_max_size));
         Self {
             bytes: configured.unwrap_or(from_php_ini).min(ceiling),
             ceiling,
             path,
-            own_settings: None,
+            generation,
+            script: None,
         }
     }
 
     /// Lets `.user.ini` files and php.ini's sections raise the limit.
-    pub fn for_script(
-        self,
-        entrance: Option<&'a Entrance>,
-        script: &'a Script,
-        server_name: &'a str,
-    ) -> Self {
-        Self {
-            own_settings: entrance.map(|entrance| (entrance, script, server_name)),
-            ..self
-        }
+    pub fn for_script(mut self, script: &'a Script, server_name: &'a str) -> Self {
+        self.script = Some((script, server_name));
+        self
     }
 
     pub async fn admit(&mut self, size: u64) -> Result<(), StatusCode> {
@@ -62,10 +57,10 @@ impl<'a> BodyLimit<'a> {
     }
 
     async fn raise_to(&mut self, size: u64) -> Result<(), StatusCode> {
-        if let Some((entrance, script, host)) = self.own_settings.take()
+        if let Some((generation, (script, host))) = self.generation.zip(self.script.take())
             && size <= self.ceiling
         {
-            let own = entrance.post_max_size(&script.file, host).await;
+            let own = generation.post_max_size(&script.file, host).await;
             let own = for_post_max_size(own.ok_or(StatusCode::SERVICE_UNAVAILABLE)?);
             self.bytes = own.clamp(self.bytes, self.ceiling);
         }

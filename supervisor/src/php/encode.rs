@@ -6,19 +6,26 @@ use shm_proto::request::{self, Head};
 use shm_proto::wire::{put, put_with};
 
 use super::upload::Received;
-use crate::http::Request;
-use crate::routing::Script;
+use crate::disk::Script;
+use crate::http::{Client, Request};
+use crate::telemetry::observation::Observation;
 
-pub(super) fn request(request: &Request, script: &Script, body: &Received) -> Vec<u8> {
-    let (client, headers) = (&request.client, &request.head.headers);
+pub(super) fn request(
+    request: &Request,
+    observation: &Observation,
+    script: &Script,
+    body: &Received,
+) -> Vec<u8> {
+    let (headers, target) = (&request.head.headers, request.target());
+    let client = Client::new(request.peer, headers, &request.forwarding);
     let head = Head {
         body_len: body.len(),
         server_port: client.server_port,
         remote_port: client.port,
-        recording: (request.recording).map_or(0, |recording| recording.record().purposes),
+        recording: (observation.recording.as_ref()).map_or(0, |it| it.record().purposes),
         id: request.id.as_bytes(),
         method: request.head.method.as_str().as_bytes(),
-        target: &request.target,
+        target: &target,
         protocol: match request.head.version {
             Version::HTTP_10 => b"HTTP/1.0",
             Version::HTTP_2 => b"HTTP/2.0",
@@ -41,7 +48,7 @@ pub(super) fn request(request: &Request, script: &Script, body: &Received) -> Ve
         ],
         None => &[],
     };
-    let with_trace = (request.trace).map(|trace| [variables, &trace.variables()].concat());
+    let with_trace = (observation.trace.as_ref()).map(|it| [variables, &it.variables()].concat());
     let variables = with_trace.as_deref().unwrap_or(variables);
     request::Request::encode(&head, variables, put_headers, body.inline())
 }

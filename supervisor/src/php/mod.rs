@@ -13,14 +13,15 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
 
-use crate::config::Variables;
-use crate::disk::Budget;
+use crate::config::BufferSettings;
+use crate::disk::{Budget, Script};
 use crate::http::{Body, OVERLOADED, Request, Response};
-use crate::pool::{Call, Entrance, Failure, Submission};
-use crate::routing::Script;
+use crate::pools::{Call, Failure, GenerationHandle, Submission};
+use crate::telemetry::metrics::Metrics;
+use crate::telemetry::observation::Observation;
 pub use body_limit::BodyLimit;
 pub use response::receive as receive_response;
-pub use upload::{Received, Upload, receive as receive_body};
+pub use upload::{Received, receive as receive_body};
 
 /// How much of request bodies all connections together may hold in memory.
 const UPLOAD_MEMORY: u64 = 64 << 20;
@@ -31,15 +32,17 @@ pub struct Buffers {
     upload_memory: Budget,
     response_bytes: u64,
     response_spool: Budget,
+    metrics: &'static Metrics,
 }
 
 impl Buffers {
-    pub fn new(variables: &Variables) -> Arc<Self> {
+    pub fn new(settings: &BufferSettings, metrics: &'static Metrics) -> Arc<Self> {
         Arc::new(Self {
-            directory: variables.tmpdir.clone(),
+            directory: settings.tmpdir.clone(),
             upload_memory: Budget::new(UPLOAD_MEMORY),
-            response_bytes: variables.response_buffer_bytes,
-            response_spool: Budget::new(variables.response_spool_max_bytes),
+            response_bytes: settings.response_buffer_bytes,
+            response_spool: Budget::new(settings.response_spool_max_bytes),
+            metrics,
         })
     }
 }
@@ -53,16 +56,17 @@ pub fn stub() -> Response {
 }
 
 pub fn submit(
-    entrance: &Entrance,
+    generation: &GenerationHandle,
     request: &Request,
+    observation: &Observation,
     script: &Script,
     body: Received,
 ) -> Result<Call, StatusCode> {
-    let encoded = encode::request(request, script, &body);
+    let encoded = encode::request(request, observation, script, &body);
     if encoded.len() > shm_proto::request::MAX_ENCODED {
         return Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE);
     }
-    if let Some(recording) = request.recording {
+    if let Some(recording) = &observation.recording {
         recording.record().request_bytes = body.len();
     }
     let submission = Submission {
@@ -70,9 +74,9 @@ pub fn submit(
         body_len: body.len(),
         upload: body.into_upload(),
         has_effects: has_effects(&request.head.method),
-        recording: request.recording.cloned(),
+        recording: observation.recording.clone(),
     };
-    entrance.submit(submission).map_err(failure_status)
+    generation.submit(submission).map_err(failure_status)
 }
 
 fn failure_status(failure: Failure) -> StatusCode {

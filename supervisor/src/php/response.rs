@@ -5,15 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use hyper::ext::ReasonPhrase;
 use shm_proto::fields::{EVENT_STREAM, is_type, split_status};
 use shm_proto::frame::{Progress, ResponseHead};
 
 use super::stream::{Kind, Relay};
 use super::{Buffers, failure_status};
 use crate::compression::LongOutput;
-use crate::http::{Answer, Body, Response, status_for_errno};
-use crate::pool::Call;
+use crate::http::{Answer, Body, Reason, Response, status_for_errno};
+use crate::pools::Call;
 
 pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> Answer {
     const BROKEN: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
@@ -49,9 +48,10 @@ pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> A
     // The reason belongs to the script's own status, which a failure may have replaced.
     if let (code, reason @ [_, ..]) = split_status(decoded.status_text)
         && code == status
-        && let Ok(reason) = ReasonPhrase::try_from(head.slice_ref(reason))
     {
-        response.extensions_mut().insert(reason);
+        response
+            .extensions_mut()
+            .insert(Reason(head.slice_ref(reason)));
     }
     let headers = response.headers_mut();
     let declared_len = copy_headers(&decoded, &head, headers);

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Buffers;
 use crate::disk::{self, Lease, Spool};
 use crate::http::{Body, STALL_TIMEOUT};
-use crate::pool::{Call, Delivery};
+use crate::pools::{Call, Delivery};
 
 /// How long a client may hold up a worker in all, before its response goes to disk instead. A
 /// fast client thus never causes a disk write.

@@ -1,18 +1,17 @@
 //! Takes in a request's whole body before PHP starts, so that a slow sender holds no worker.
 
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 
 use http::StatusCode;
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
-use shm_proto::channel::{BODY_WINDOW, Remote};
 use shm_proto::request::MAX_INLINE_BODY;
+use tokio::time::timeout;
 
 use super::{BodyLimit, Buffers};
-use crate::disk::{self, Lease, Spool, SpoolWriter};
-use crate::http::{CLIENT_CLOSED, STALL_TIMEOUT};
-use crate::metrics::METRICS;
+use crate::disk::{Spool, SpoolWriter};
+use crate::http::{RequestBody, STALL_TIMEOUT};
+use crate::pools::Upload;
 
 /// A body over this size always goes to disk.
 const MAX_IN_MEMORY: usize = 2 << 20;
@@ -20,13 +19,6 @@ const MAX_IN_MEMORY: usize = 2 << 20;
 pub enum Received {
     Inline(Vec<u8>),
     Large(Upload),
-}
-
-/// A body that the worker fetches piece by piece.
-#[derive(Clone)]
-pub enum Upload {
-    Memory(Arc<(Vec<u8>, Option<Lease>)>),
-    Disk(Arc<Spool>),
 }
 
 impl Received {
@@ -54,23 +46,11 @@ impl Received {
 }
 
 pub async fn receive(
-    body: &mut Incoming,
-    limit: &mut BodyLimit<'_>,
+    body: &mut dyn RequestBody,
+    mut limit: BodyLimit<'_>,
     buffers: &Buffers,
 ) -> Result<Received, StatusCode> {
-    match body.is_end_stream() {
-        true => Ok(Received::Inline(Vec::new())),
-        // Boxed, to keep the future of a request without a body small.
-        false => Box::pin(receive_frames(body, limit, buffers)).await,
-    }
-}
-
-async fn receive_frames(
-    body: &mut Incoming,
-    limit: &mut BodyLimit<'_>,
-    buffers: &Buffers,
-) -> Result<Received, StatusCode> {
-    let announced = body.size_hint().lower();
+    let announced = body.announced_len();
     // Before the body is touched, so that no `100 Continue` invites it.
     limit.admit(announced).await?;
     let (mut held, mut total) = (Vec::new(), 0);
@@ -81,15 +61,15 @@ async fn receive_frames(
         tracing::error!(%error, %directory, "Cannot store a request body in TMPDIR");
         StatusCode::INTERNAL_SERVER_ERROR
     };
-    while let Some(frame) = (tokio::time::timeout(STALL_TIMEOUT, body.frame()).await)
+    while let Some(data) = (timeout(STALL_TIMEOUT, poll_fn(|cx| body.poll_chunk(cx))).await)
         .map_err(|_| StatusCode::REQUEST_TIMEOUT)?
     {
-        let frame = frame.map_err(|error| broken_body_status(&error))?;
-        let Ok(data) = frame.into_data() else {
-            continue;
-        };
+        let data = data?;
         total += data.len() as u64;
-        METRICS.request_bytes_total.inc_by(data.len() as u64);
+        buffers
+            .metrics
+            .request_bytes_total
+            .inc_by(data.len() as u64);
         limit.admit(total).await?;
         let expected = total.max(announced);
         let mut fits_budget = || {
@@ -120,38 +100,4 @@ async fn receive_frames(
         None if held.len() <= MAX_INLINE_BODY => Received::Inline(held),
         None => Received::Large(Upload::Memory(Arc::new((held, lease)))),
     })
-}
-
-fn broken_body_status(error: &hyper::Error) -> StatusCode {
-    let cause =
-        std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
-    match cause.map(io::Error::kind) {
-        Some(io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData) => StatusCode::BAD_REQUEST,
-        _ => CLIENT_CLOSED,
-    }
-}
-
-impl Upload {
-    /// Fills the worker's body window from `offset` on.
-    pub fn feed(self, offset: u64, worker: Remote) {
-        let window = |len: u64| len.saturating_sub(offset).min(BODY_WINDOW as u64) as usize;
-        match self {
-            Self::Memory(held) => {
-                let rest = held.0.get(offset as usize..).unwrap_or_default();
-                worker.fill_body_window(&rest[..window(held.0.len() as u64)]);
-            }
-            Self::Disk(spool) => {
-                let len = window(spool.len);
-                tokio::spawn(async move {
-                    if worker.fill_body_window_if_cached(spool.file(), offset, len) {
-                        return;
-                    }
-                    let data = (disk::read(spool.file(), offset, len).await).inspect_err(
-                        |error| tracing::error!(%error, "Cannot read a stored request body"),
-                    );
-                    worker.fill_body_window(&data.unwrap_or_default());
-                });
-            }
-        }
-    }
 }

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::connection::Shared;
-use crate::pool::UNWIND_TIME;
+use crate::listeners::Listener;
+use crate::pools::UNWIND_TIME;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -15,10 +15,10 @@ struct Remaining {
 }
 
 impl Remaining {
-    fn count(shared: &Shared) -> Self {
+    fn count(listener: &Listener) -> Self {
         Self {
-            connections: shared.connections.len(),
-            requests: shared.pool.as_ref().map_or(0, |pool| pool.in_flight()),
+            connections: listener.connections.len(),
+            requests: listener.pools.iter().map(|pool| pool.in_flight()).sum(),
         }
     }
 
@@ -27,14 +27,14 @@ impl Remaining {
     }
 }
 
-pub(super) async fn drain(shared: &Shared, time: Duration) {
+pub(super) async fn drain(listener: &Listener, time: Duration) {
     // Taken first, so that the pool's own deadline, at which it cancels its scripts, is no earlier.
     let start = Instant::now();
     // Returns the last count from before `limit`: a later one would miss what was cancelled.
     let wait_until_empty = async |mut remaining: Remaining, limit: Duration| {
         loop {
             // Requests that are still at work keep the use of their channels and pools.
-            if let Some(heap) = shared.pool.as_ref().and_then(|pool| pool.heap.as_ref())
+            if let Some(heap) = listener.pools.iter().find_map(|pool| pool.heap.as_ref())
                 && (remaining.requests as u64 <= heap.closable_waits()
                     || start.elapsed() >= time / 2)
             {
@@ -44,16 +44,16 @@ pub(super) async fn drain(shared: &Shared, time: Duration) {
                 return remaining;
             }
             tokio::time::sleep(LOOK_INTERVAL).await;
-            let counted = Remaining::count(shared);
+            let counted = Remaining::count(listener);
             if start.elapsed() >= limit {
                 return remaining;
             }
             remaining = counted;
         }
     };
-    let at_start = Remaining::count(shared);
-    shared.connections.close_all();
-    if let Some(pool) = &shared.pool {
+    let at_start = Remaining::count(listener);
+    listener.connections.close_all();
+    for pool in &listener.pools {
         pool.drain_all_but(None);
     }
     if !at_start.is_empty() {

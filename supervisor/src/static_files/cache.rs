@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::description::Description;
-use crate::compression::Coding;
+use crate::config::Coding;
 use crate::disk::off_loop;
 
 const BUDGET: usize = 64 << 20;
@@ -43,14 +43,14 @@ struct Copy {
     content: OnceLock<Option<Bytes>>,
 }
 
-pub(super) struct Cached {
+pub(super) struct CachedFile {
     pub(super) version: Version,
     pub(super) description: Description,
     pub(super) content: Bytes,
     copies: [Copy; 3],
 }
 
-impl Cached {
+impl CachedFile {
     pub(super) fn new(version: Version, description: Description, content: Bytes) -> Self {
         Self {
             version,
@@ -67,7 +67,7 @@ impl Cached {
 
 struct Entries {
     /// Each with the bytes charged for it.
-    by_path: LruCache<OsString, (Arc<Cached>, usize)>,
+    by_path: LruCache<OsString, (Arc<CachedFile>, usize)>,
     bytes: usize,
 }
 
@@ -99,7 +99,7 @@ impl Cache {
         }
     }
 
-    pub(super) fn get(&self, path: &OsStr) -> Option<Arc<Cached>> {
+    pub(super) fn get(&self, path: &OsStr) -> Option<Arc<CachedFile>> {
         self.entries
             .lock()
             .by_path
@@ -107,7 +107,7 @@ impl Cache {
             .map(|(file, _)| file.clone())
     }
 
-    pub(super) fn insert(&self, path: &OsStr, file: Arc<Cached>) {
+    pub(super) fn insert(&self, path: &OsStr, file: Arc<CachedFile>) {
         let bytes = OVERHEAD + path.len() + file.content.len();
         let mut entries = self.entries.lock();
         let replaced = entries.by_path.put(path.into(), (file, bytes));
@@ -116,7 +116,12 @@ impl Cache {
     }
 
     /// Starts building a copy in the background, unless that has been done before.
-    pub(super) fn request_copy(self: &Arc<Self>, path: &OsStr, file: &Arc<Cached>, coding: Coding) {
+    pub(super) fn request_copy(
+        self: &Arc<Self>,
+        path: &OsStr,
+        file: &Arc<CachedFile>,
+        coding: Coding,
+    ) {
         if file.copies[coding as usize].requested.swap(true, Relaxed) {
             return;
         }

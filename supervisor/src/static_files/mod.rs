@@ -19,14 +19,13 @@ use shm_proto::routed;
 use tokio::sync::Semaphore;
 
 use crate::compression::{self, Compression, FOR_ONE_USE, FOR_STORING};
-use crate::config::Variables;
-use crate::disk;
+use crate::config::FileSettings;
+use crate::disk::{self, Found};
 use crate::http::{Answer, plain, status_for_errno};
-use crate::metrics::METRICS;
-use crate::routing::Found;
-use cache::{Cache, Cached, Version};
+use crate::telemetry::metrics::Metrics;
+use cache::{Cache, CachedFile, Version};
 use description::Description;
-use reply::{Reply, Source};
+use reply::{Content, Reply};
 
 const HASHED_MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_CACHED_FILE: u64 = 1 << 20;
@@ -44,28 +43,36 @@ pub struct StaticFiles {
     /// Otherwise only a file whose name changes with its content may be kept without asking.
     keeps_any_name: bool,
     revalidate: bool,
+    compression: Compression,
     large_compressions: Semaphore,
+    metrics: &'static Metrics,
 }
 
 /// How long a file may be kept without asking, if it may at all. `None` is `off`.
-pub fn max_age(variables: &Variables) -> Option<Duration> {
-    variables.static_max_age.unwrap_or(Some(HASHED_MAX_AGE))
+pub fn max_age(settings: &FileSettings) -> Option<Duration> {
+    settings.static_max_age.unwrap_or(Some(HASHED_MAX_AGE))
 }
 
 impl StaticFiles {
-    pub fn new(variables: &Variables) -> Self {
+    pub fn new(
+        settings: &FileSettings,
+        compression: Compression,
+        metrics: &'static Metrics,
+    ) -> Self {
         let cache_control =
             |age: Duration| format!("public, max-age={}", age.as_secs()).try_into().ok();
         Self {
             cache: Arc::new(Cache::new()),
-            cache_control: max_age(variables).and_then(cache_control),
-            keeps_any_name: variables.static_max_age.is_some(),
-            revalidate: variables.static_revalidate,
+            cache_control: max_age(settings).and_then(cache_control),
+            keeps_any_name: settings.static_max_age.is_some(),
+            revalidate: settings.static_revalidate,
             large_compressions: Semaphore::new(LARGE_COMPRESSIONS),
+            compression,
+            metrics,
         }
     }
 
-    pub async fn serve(&self, head: &Parts, found: &Found, compression: &Compression) -> Answer {
+    pub async fn serve(&self, head: &Parts, found: &Found) -> Answer {
         if !matches!(head.method, Method::GET | Method::HEAD) {
             let mut response = plain(StatusCode::METHOD_NOT_ALLOWED);
             (response.headers_mut()).insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
@@ -75,36 +82,30 @@ impl StaticFiles {
         let cached = (self.cache.get(key))
             .filter(|file| !self.revalidate || file.version == Version::of(&found.metadata));
         let Some(file) = cached else {
-            METRICS.static_cache_misses_total.inc();
-            return Box::pin(self.serve_uncached(&head.headers, found, compression)).await;
+            self.metrics.static_cache_misses_total.inc();
+            return Box::pin(self.serve_uncached(&head.headers, found)).await;
         };
-        METRICS.static_cache_hits_total.inc();
+        self.metrics.static_cache_hits_total.inc();
         let request = &head.headers;
-        let mut reply = self.reply(request, &file.description, compression);
+        let mut reply = self.reply(request, &file.description);
         let stored = reply
             .coding
-            .and_then(|_| compression.choose(request, FOR_STORING));
+            .and_then(|_| self.compression.choose(request, FOR_STORING));
         if let Some(coding) = stored.filter(|_| reply.unmet.is_none()) {
             match file.copy(coding) {
                 Some(Some(copy)) => {
-                    METRICS.compressed(file.content.len(), copy.len());
-                    return Ok(reply.encoded(coding, copy.clone()));
+                    self.metrics.compressed(file.content.len(), copy.len());
+                    return Ok(reply.encoded(coding, copy.clone(), &self.compression));
                 }
                 Some(None) => reply.coding = None,
                 None => self.cache.request_copy(key, &file, coding),
             }
         }
-        Ok(reply
-            .finish(Source::Memory(file.content.clone()), compression)
-            .await)
+        let source = Content::Memory(file.content.clone());
+        Ok(reply.finish(source, &self.compression).await)
     }
 
-    async fn serve_uncached(
-        &self,
-        request: &HeaderMap,
-        found: &Found,
-        compression: &Compression,
-    ) -> Answer {
+    async fn serve_uncached(&self, request: &HeaderMap, found: &Found) -> Answer {
         let (file, metadata) = open(found)?;
         let description = Description::new(&found.path, &metadata);
         let read_whole = || async {
@@ -114,7 +115,7 @@ impl StaticFiles {
         };
         if metadata.len() <= MAX_CACHED_FILE {
             let keep = !self.revalidate || is_settled(&metadata);
-            let cached = Arc::new(Cached::new(
+            let cached = Arc::new(CachedFile::new(
                 Version::of(&metadata),
                 description,
                 read_whole().await?,
@@ -122,29 +123,23 @@ impl StaticFiles {
             if keep {
                 self.cache.insert(found.path.as_os_str(), cached.clone());
             }
-            let reply = self.reply(request, &cached.description, compression);
-            return Ok(reply
-                .finish(Source::Memory(cached.content.clone()), compression)
-                .await);
+            let reply = self.reply(request, &cached.description);
+            let source = Content::Memory(cached.content.clone());
+            return Ok(reply.finish(source, &self.compression).await);
         }
-        let reply = self.reply(request, &description, compression);
+        let reply = self.reply(request, &description);
         let wants_encoding = reply.coding.is_some() && reply.unmet.is_none();
         let permit = wants_encoding
             .then(|| self.large_compressions.try_acquire().ok())
             .flatten();
         let source = match permit {
-            Some(_) => Source::Memory(read_whole().await?),
-            None => Source::Disk(file.clone()),
+            Some(_) => Content::Memory(read_whole().await?),
+            None => Content::Disk(file.clone()),
         };
-        Ok(reply.finish(source, compression).await)
+        Ok(reply.finish(source, &self.compression).await)
     }
 
-    fn reply<'a>(
-        &self,
-        request: &'a HeaderMap,
-        file: &'a Description,
-        compression: &Compression,
-    ) -> Reply<'a> {
+    fn reply<'a>(&self, request: &'a HeaderMap, file: &'a Description) -> Reply<'a> {
         let mut reply = Reply::new(request, file, self.cache_control.is_some());
         if let Some(cache_control) = &self.cache_control {
             // A page names the other files, so a stale one would hide a deploy.
@@ -156,9 +151,12 @@ impl StaticFiles {
             };
             reply.headers.insert(CACHE_CONTROL, value);
         }
-        if compression.is_eligible(&file.content_type, Some(file.len)) {
+        if self
+            .compression
+            .is_eligible(&file.content_type, Some(file.len))
+        {
             compression::add_vary(&mut reply.headers);
-            reply.coding = compression.choose(request, FOR_ONE_USE);
+            reply.coding = self.compression.choose(request, FOR_ONE_USE);
         }
         reply
     }
@@ -168,7 +166,7 @@ impl StaticFiles {
 pub fn send_private(request: &HeaderMap, found: &Found) -> Answer {
     let (file, metadata) = open(found)?;
     let description = Description::new(&found.path, &metadata);
-    Ok(Reply::new(request, &description, true).unencoded(Source::Disk(file)))
+    Ok(Reply::new(request, &description, true).unencoded(Content::Disk(file)))
 }
 
 fn is_settled(file: &Metadata) -> bool {

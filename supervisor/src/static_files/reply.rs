@@ -12,11 +12,12 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::conditions::{self, Wanted};
 use super::description::Description;
-use crate::compression::{self, Coding, Compression};
+use crate::compression::{self, Compression};
+use crate::config::Coding;
 use crate::disk;
 use crate::http::{Body, Response, plain};
 
-pub(super) enum Source {
+pub(super) enum Content {
     Memory(Bytes),
     Disk(Arc<File>),
 }
@@ -55,21 +56,21 @@ impl<'a> Reply<'a> {
         }
     }
 
-    pub(super) async fn finish(self, source: Source, compression: &Compression) -> Response {
-        if let (Some(coding), Source::Memory(content), None) = (self.coding, &source, self.unmet)
+    pub(super) async fn finish(self, source: Content, compression: &Compression) -> Response {
+        if let (Some(coding), Content::Memory(content), None) = (self.coding, &source, self.unmet)
             && let Some(encoded) = compression.compress(coding, content.clone()).await
         {
-            return self.encoded(coding, encoded);
+            return self.encoded(coding, encoded, compression);
         }
         self.unencoded(source)
     }
 
-    pub(super) fn encoded(mut self, coding: Coding, content: Bytes) -> Response {
-        compression::mark_encoded(&mut self.headers, coding);
+    pub(super) fn encoded(mut self, coding: Coding, content: Bytes, by: &Compression) -> Response {
+        by.mark_encoded(&mut self.headers, coding);
         self.with(StatusCode::OK, Body::Full(content))
     }
 
-    pub(super) fn unencoded(mut self, source: Source) -> Response {
+    pub(super) fn unencoded(mut self, source: Content) -> Response {
         match self.unmet {
             Some(StatusCode::NOT_MODIFIED) => {
                 if self.coding.is_some() {
@@ -106,15 +107,15 @@ impl<'a> Reply<'a> {
             }
         };
         let body = match source {
-            Source::Memory(content) if !content.is_empty() => {
+            Content::Memory(content) if !content.is_empty() => {
                 Body::Full(content.slice(part.start as usize..part.end as usize))
             }
             source => {
                 self.headers
                     .insert(CONTENT_LENGTH, (part.end - part.start).into());
                 match source {
-                    Source::Disk(file) => stream(file, part),
-                    Source::Memory(_) => Body::default(),
+                    Content::Disk(file) => stream(file, part),
+                    Content::Memory(_) => Body::default(),
                 }
             }
         };

@@ -17,39 +17,26 @@ use tokio_rustls::rustls::{ServerConfig, version};
 use tokio_rustls::server::TlsStream;
 
 use crate::children::Child;
-use crate::config::parse::{self, Parsed};
-use crate::config::{Report, Variables};
+use crate::config::{Report, TlsSettings, TlsVersion};
 use reader::Reader;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MinVersion {
-    V12,
-    V13,
-}
-
-impl MinVersion {
-    pub fn parse(text: &str) -> Parsed<Self> {
-        parse::word(text, &[("1.2", Self::V12), ("1.3", Self::V13)])
-    }
-}
-
 pub struct Tls {
-    pub source: Source,
+    pub source: CertificateSource,
     pub acceptor: TlsAcceptor,
 }
 
 /// Where the certificate and key come from, at start-up and at each reload.
-pub struct Source {
+pub struct CertificateSource {
     certificate: PathBuf,
     key: PathBuf,
-    min_version: MinVersion,
+    min_version: TlsVersion,
     reader: Option<Reader>,
 }
 
 impl Tls {
     /// `None` for plain HTTP, or after an error in the report.
-    pub fn new(variables: &Variables, report: &mut Report) -> Option<Self> {
-        let (certificate, key) = match (variables.tls_cert.clone(), variables.tls_key.clone()) {
+    pub fn new(settings: &TlsSettings, report: &mut Report) -> Option<Self> {
+        let (certificate, key) = match (settings.tls_cert.clone(), settings.tls_key.clone()) {
             (Some(certificate), Some(key)) => (certificate, key),
             (None, None) => {
                 if ["TLS_CERT", "TLS_KEY"]
@@ -57,7 +44,7 @@ impl Tls {
                     .any(|name| std::env::var_os(name).is_some())
                 {
                     report.warn("TLS_CERT and TLS_KEY are empty; serving plain HTTP");
-                } else if variables.tls_min_version == MinVersion::V13 {
+                } else if settings.tls_min_version == TlsVersion::V13 {
                     report.warn(
                         "TLS_MIN_VERSION is set without TLS_CERT and TLS_KEY; serving plain HTTP",
                     );
@@ -66,18 +53,18 @@ impl Tls {
             }
             _ => return report.check(Err("TLS_CERT and TLS_KEY must be set together".into())),
         };
-        let source = Source {
+        let source = CertificateSource {
             reader: None,
             certificate,
             key,
-            min_version: variables.tls_min_version,
+            min_version: settings.tls_min_version,
         };
         let acceptor = report.check(source.load())?;
         Some(Self { source, acceptor })
     }
 }
 
-impl Source {
+impl CertificateSource {
     /// Call it while still root. The returned child ends when `self` is dropped.
     pub fn keep_root_access(&mut self) -> io::Result<Child> {
         let (reader, child) = Reader::start([self.certificate.clone(), self.key.clone()])?;
@@ -100,8 +87,8 @@ impl Source {
         let private_key = PrivateKeyDer::from_pem_slice(read("TLS_KEY", key)?.as_bytes())
             .map_err(|_| format!("TLS_KEY={key:?} holds no valid, unencrypted PEM private key"))?;
         let versions: &[_] = match self.min_version {
-            MinVersion::V12 => &[&version::TLS13, &version::TLS12],
-            MinVersion::V13 => &[&version::TLS13],
+            TlsVersion::V12 => &[&version::TLS13, &version::TLS12],
+            TlsVersion::V13 => &[&version::TLS13],
         };
         let configure = || {
             let mut config =

@@ -1,0 +1,78 @@
+//! `/config`: the resolved settings, less anything that would help an attacker.
+
+use serde_json::{Value, json};
+
+use super::{Admin, shared};
+use crate::compression::Compression;
+use crate::config::{Coding, Config};
+use crate::static_files;
+use crate::telemetry::traces;
+
+impl Admin {
+    pub(super) fn settings(&self) -> Value {
+        let Config {
+            server,
+            listener,
+            site,
+            sizing,
+            ..
+        } = &*self.config;
+        let (pool, tasks, release) = (&site.pool, &site.tasks, self.pipeline.release.load());
+        let engine =
+            (release.generation.as_ref()).map_or(Default::default(), |it| it.engine.clone());
+        let levels = Compression::levels(&site.compression);
+        let mut settings = json!({
+            "access_log": server.log.access_log.name(),
+            "app_preset": pool.app_preset.map(|preset| preset.name()),
+            "async_in_flight_cap": tasks.max_in_flight(),
+            "async_max_fibers": tasks.async_max_fibers,
+            "async_queue_capacity": tasks.queue_capacity(),
+            "async_workers": tasks.async_workers,
+            "brotli_level": levels[Coding::Brotli as usize],
+            "drain_timeout_seconds": server.drain_timeout_seconds.as_secs(),
+            "executor_type": pool.executor.name(),
+            "gzip_level": levels[Coding::Gzip as usize],
+            "header_timeout_seconds": listener.header_timeout_seconds.as_secs(),
+            "listen_addr": listener.listen_addr.to_string(),
+            "log_level": server.log.log_level.as_str().to_ascii_lowercase(),
+            "max_connections": listener.max_connections,
+            "max_query_body": site.max_query_body,
+            "php_workers": match (sizing.min_workers, sizing.max_workers) {
+                (min, max) if min == max => min.to_string(),
+                (min, max) => format!("{min}:{max}"),
+            },
+            "plugins": { "ox_shared": shared::describe(&site.shared) },
+            "queue_capacity": sizing.queue_capacity,
+            "queue_max_waiting": sizing.queue_max_waiting,
+            "queue_max_waiting_bytes": pool.queue_max_waiting_bytes,
+            "queue_wait_timeout_ms": pool.queue_wait_timeout_ms.as_millis() as u64,
+            "rate_limit": listener.rate_limit,
+            "rate_window_seconds": listener.rate_window_seconds.as_secs(),
+            "request_timeout_seconds": (pool.request_timeout_seconds)
+                .map_or(shm_proto::control::DEFAULT_REQUEST_TIMEOUT_SECONDS, |it| it.as_secs()),
+            "response_buffer_bytes": server.buffers.response_buffer_bytes,
+            "response_spool_max_bytes": server.buffers.response_spool_max_bytes,
+            "runtime_hooks": engine.runtime_hooks.names(),
+            "static_max_age": static_files::max_age(&site.files).unwrap_or_default().as_secs(),
+            "static_revalidate": site.files.static_revalidate,
+            "superglobals_enabled": pool.superglobals_enabled,
+            "tls_enabled": listener.tls.tls_cert.is_some(),
+            "tls_min_version": listener.tls.tls_min_version.name(),
+            "tokio_workers": sizing.tokio_workers,
+            "trace_context": server.traces.trace_context || server.traces.otel_enabled,
+            "trusted_proxies": listener.trusted_proxies.as_ref().is_some_and(|it| it.names_any()),
+            "worker_max_concurrency": pool.worker_max_concurrency,
+            "worker_max_memory_mib": pool.worker_max_memory_mib,
+            "worker_mode_enabled": pool.is_worker_mode(),
+            "worker_snapshot": pool.snapshot().is_some(),
+            "zstd_level": levels[Coding::Zstd as usize],
+        });
+        for (key, value) in release.site.router.settings() {
+            settings[key] = value;
+        }
+        for (name, plugin) in traces::describe(&server.traces, engine.apm_hooks) {
+            settings["plugins"][name] = plugin;
+        }
+        settings
+    }
+}

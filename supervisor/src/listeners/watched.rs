@@ -1,0 +1,201 @@
+//! The socket and the response body, wrapped so that they report to the connection's activity.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Frame, SizeHint};
+use nix::sys::socket::{setsockopt, sockopt::Linger};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+use tokio_rustls::server::TlsStream;
+
+use super::activity::{Activity, OpenRequest};
+use crate::http::Body;
+use crate::telemetry::observation::Observation;
+
+/// An HTTP/2 PING, which says nothing about the client taking its responses.
+const PING_LEN: usize = 17;
+
+const SMALL_WRITE: usize = 4096;
+
+pub(super) struct WatchedBody {
+    pub(super) body: Body,
+    pub(super) open_request: OpenRequest,
+    pub(super) observation: Observation,
+}
+
+impl hyper::body::Body for WatchedBody {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let chunk = self.body.poll_chunk(cx);
+        self.open_request.set(chunk.is_pending());
+        chunk.map_ok(|chunk| {
+            self.observation.count_sent(chunk.len());
+            Frame::data(chunk)
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.known_len() == Some(0)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body
+            .known_len()
+            .map_or_else(SizeHint::default, SizeHint::with_exact)
+    }
+}
+
+pub(super) trait Transport: AsyncRead + AsyncWrite + Unpin + Send + 'static {
+    fn socket(&self) -> &TcpStream;
+
+    fn poll_send(&mut self, cx: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        Pin::new(self).poll_write_vectored(cx, data)
+    }
+}
+
+impl Transport for TcpStream {
+    fn socket(&self) -> &TcpStream {
+        self
+    }
+
+    /// `send` skips the file layer that `writev` goes through, which is worth a short copy.
+    fn poll_send(&mut self, cx: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        match data {
+            [whole] => Pin::new(self).poll_write(cx, whole),
+            [head, body] if head.len() + body.len() <= SMALL_WRITE => {
+                Pin::new(self).poll_write(cx, &[&**head, &**body].concat())
+            }
+            _ => Pin::new(self).poll_write_vectored(cx, data),
+        }
+    }
+}
+
+impl Transport for TlsStream<TcpStream> {
+    fn socket(&self) -> &TcpStream {
+        self.get_ref().0
+    }
+}
+
+pub(super) struct WatchedIo<Io> {
+    io: Io,
+    /// Read already, to learn the protocol.
+    unread: Bytes,
+    activity: Activity,
+    resets_on_close: bool,
+}
+
+impl<Io: Transport> WatchedIo<Io> {
+    pub(super) fn new(io: Io, unread: Bytes, activity: Activity) -> Self {
+        Self {
+            io,
+            unread,
+            activity,
+            resets_on_close: false,
+        }
+    }
+
+    /// A response that ends with its connection would look whole if cut short by a plain close.
+    fn reset_on_close(&mut self, reset: bool) {
+        if std::mem::replace(&mut self.resets_on_close, reset) != reset {
+            let _ = setsockopt(
+                self.io.socket(),
+                Linger,
+                &libc::linger {
+                    l_onoff: reset.into(),
+                    l_linger: 0,
+                },
+            );
+        }
+    }
+
+    fn note_write(&mut self, result: &Poll<io::Result<usize>>) {
+        let mut state = self.activity.state();
+        let was_blocked = std::mem::replace(&mut state.write_blocked, result.is_pending());
+        if matches!(result, Poll::Ready(Ok(len)) if was_blocked || *len != PING_LEN) {
+            state.last_progress = Instant::now();
+            // A head that began behind a long response could not be read meanwhile.
+            if was_blocked && state.head_since.is_some() {
+                state.head_since = Some(state.last_progress);
+            }
+        }
+        let reset = state.close_delimited;
+        drop(state);
+        self.reset_on_close(reset);
+    }
+}
+
+impl<Io: Transport> AsyncRead for WatchedIo<Io> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        if self.unread.is_empty() {
+            ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
+        } else {
+            let len = self.unread.len().min(buffer.remaining());
+            buffer.put_slice(&self.unread.split_to(len));
+        }
+        let mut state = self.activity.state();
+        // On HTTP/2 such bytes may be any frame. There, a stalled head fails the next PING.
+        if buffer.filled().len() > before && state.open_requests == 0 && !state.multiplexed {
+            state.head_since.get_or_insert_with(Instant::now);
+            state.request_line.mask(&mut buffer.filled_mut()[before..]);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<Io: Transport> AsyncWrite for WatchedIo<Io> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(data)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        data: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let result = self.io.poll_send(cx, data);
+        self.note_write(&result);
+        result
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        if self.activity.state().lingering_since.is_none() {
+            ready!(Pin::new(&mut self.io).poll_shutdown(cx))?;
+            self.reset_on_close(false);
+            let mut state = self.activity.state();
+            if !state.may_be_sending && state.head_since.is_none() {
+                return Poll::Ready(Ok(()));
+            }
+            state.lingering_since = Some(Instant::now());
+        }
+        let mut sink = [0; 16 * 1024];
+        loop {
+            let mut sink = ReadBuf::new(&mut sink);
+            let read = ready!(Pin::new(&mut self.io).poll_read(cx, &mut sink));
+            if read.is_err() || sink.filled().is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The phases that every request goes through: identify, site, rules, resolve, file or PHP, filters
+//! and log.
+
+mod filters;
+mod identify;
+mod proxies;
+mod rate_limit;
+mod request_id;
+mod script;
+mod validate;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use http::header::LOCATION;
+use http::{HeaderValue, StatusCode};
+
+use crate::config::Config;
+use crate::http::{Answer, CLIENT_CLOSED, OVERLOADED, Request, Response, plain};
+use crate::php::Buffers;
+use crate::sites::routing::Route;
+use crate::sites::{Release, Site};
+use crate::telemetry::Telemetry;
+use crate::telemetry::observation::Observation;
+use identify::Identifier;
+use rate_limit::RateLimiter;
+
+/// Where a response comes from, which decides what filters apply to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Server,
+    Script,
+    /// Compressed already, if at all.
+    File,
+}
+
+type Sourced = Result<(Response, Origin), StatusCode>;
+
+pub struct Pipeline {
+    pub release: ArcSwap<Release>,
+    identifier: Identifier,
+    rate_limiter: Option<RateLimiter>,
+    buffers: Arc<Buffers>,
+}
+
+impl Pipeline {
+    pub fn new(config: &Config, site: Arc<Site>, telemetry: &Telemetry) -> Self {
+        let generation = None;
+        Self {
+            release: ArcSwap::from_pointee(Release { site, generation }),
+            identifier: Identifier::new(config, telemetry),
+            rate_limiter: RateLimiter::new(&config.listener, telemetry.metrics),
+            buffers: Buffers::new(&config.server.buffers, telemetry.metrics),
+        }
+    }
+
+    /// `None` if the client left in the middle of its request. The request is logged when the
+    /// observation is dropped, which the caller does after the response's last byte.
+    pub async fn handle(&self, request: &mut Request<'_>) -> Option<(Response, Observation)> {
+        let mut observation = self.identifier.identify(request);
+        let mut release = self.release.load_full();
+        let (mut response, origin) = match self.answer(request, &observation, &mut release).await {
+            Err(CLIENT_CLOSED) => return None,
+            answer => answer.unwrap_or_else(|status| (plain(status), Origin::Server)),
+        };
+        filters::apply(request, &observation, &release.site, origin, &mut response).await;
+        observation.status = Some(response.status().as_u16());
+        Some((response, observation))
+    }
+
+    async fn answer(
+        &self,
+        request: &mut Request<'_>,
+        observation: &Observation,
+        release: &mut Arc<Release>,
+    ) -> Sourced {
+        if let Some(refusal) = self.apply_rules(request)? {
+            return Ok((refusal, Origin::Server));
+        }
+        let route = release.site.router.route(request.head.uri.path());
+        if !matches!(route, Ok(Route::Script(_))) && !request.body.is_empty() {
+            let mut limit = script::body_limit(&request.head, release);
+            limit.admit(request.body.announced_len()).await?;
+        }
+        match route? {
+            Route::Script(script) => self.run(request, observation, release, script).await,
+            Route::File(file) => {
+                let response = release.site.static_files.serve(&request.head, &file);
+                Ok((response.await?, Origin::File))
+            }
+            Route::Redirect(path) => Ok((redirect(path, request)?, Origin::Server)),
+        }
+    }
+
+    /// What may refuse a request before its path is looked at.
+    fn apply_rules(&self, request: &mut Request) -> Result<Option<Response>, StatusCode> {
+        match (self.rate_limiter.as_ref()).and_then(|it| it.refusal(request.client_ip())) {
+            _ if request.peer.surplus => Err(OVERLOADED),
+            None => validate::check(&mut request.head).map(|()| None),
+            refusal => Ok(refusal),
+        }
+    }
+}
+
+fn redirect(mut location: String, request: &Request) -> Answer {
+    location.extend((request.head.uri.query().into_iter()).flat_map(|query| ["?", query]));
+    let location = HeaderValue::try_from(location).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let mut response = plain(StatusCode::MOVED_PERMANENTLY);
+    response.headers_mut().insert(LOCATION, location);
+    Ok(response)
+}

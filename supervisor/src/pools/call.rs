@@ -1,0 +1,149 @@
+//! The two ends of the way from a script to the task that answers its client.
+
+use std::sync::Arc;
+
+use shm_proto::frame::Output;
+use tokio::sync::{mpsc, oneshot};
+
+use super::request_table::RequestKey;
+use super::{Pool, Submission, now};
+
+/// Why a request's script will deliver no more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    Overloaded,
+    ShuttingDown,
+    NoWorker,
+    /// No resident worker has got through its bootstrap.
+    NotBooted,
+    /// The script is past its deadline, and does not react to the interrupt.
+    Stuck,
+}
+
+pub type Delivery = Result<Output, Failure>;
+
+/// The first delivery, and the way to the others if there are any. Most responses are one frame.
+type Opening = (Delivery, Option<mpsc::UnboundedReceiver<Delivery>>);
+
+pub(super) enum Recipient {
+    AwaitsOpening(oneshot::Sender<Opening>),
+    /// Bounded by the window, which `RequestTable::deliver` enforces.
+    Streams(mpsc::UnboundedSender<Delivery>),
+    Served,
+}
+
+impl Recipient {
+    pub(super) fn is_served(&self) -> bool {
+        matches!(self, Self::Served)
+    }
+
+    pub(super) fn send(&mut self, delivery: Delivery) {
+        let more = (delivery.as_ref()).is_ok_and(|output| output.progress.goes_on());
+        // A send fails only if the caller has gone, which `RequestTable::abandon` deals with.
+        match std::mem::replace(self, Self::Served) {
+            Self::AwaitsOpening(opening) if more => {
+                let (sender, rest) = mpsc::unbounded_channel();
+                *self = Self::Streams(sender);
+                _ = opening.send((delivery, Some(rest)));
+            }
+            Self::AwaitsOpening(opening) => _ = opening.send((delivery, None)),
+            Self::Streams(sender) => {
+                _ = sender.send(delivery);
+                if more {
+                    *self = Self::Streams(sender);
+                }
+            }
+            Self::Served => {}
+        }
+    }
+}
+
+enum Deliveries {
+    Opening(oneshot::Receiver<Opening>),
+    Rest(mpsc::UnboundedReceiver<Delivery>),
+    Ended,
+}
+
+/// The receiving end of one request. Dropping it early means that the client has gone.
+pub struct Call {
+    pool: Arc<Pool>,
+    group: usize,
+    pub(super) id: RequestKey,
+    source: Deliveries,
+}
+
+impl Call {
+    pub(super) fn start(
+        pool: &Arc<Pool>,
+        group: usize,
+        generation: u64,
+        request: Submission,
+    ) -> Result<Self, Failure> {
+        let (sender, opening) = oneshot::channel();
+        let recipient = Recipient::AwaitsOpening(sender);
+        let id = (pool.table(group)).submit(generation, request, recipient, now());
+        // The dispatcher runs after the tasks that are ready now, so one wake-up serves them all.
+        pool.dispatcher.wake();
+        Ok(Self {
+            id: id?,
+            pool: pool.clone(),
+            group,
+            source: Deliveries::Opening(opening),
+        })
+    }
+
+    /// Whether the last delivery has been taken.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.source, Deliveries::Ended)
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Delivery {
+        let lost = || Err(Failure::NoWorker);
+        match &mut self.source {
+            Deliveries::Opening(opening) => {
+                let (delivery, rest) = opening.await.unwrap_or_else(|_| (lost(), None));
+                self.source = rest.map_or(Deliveries::Ended, Deliveries::Rest);
+                delivery
+            }
+            Deliveries::Rest(rest) => {
+                let delivery = rest.recv().await.unwrap_or_else(lost);
+                if rest.is_closed() && rest.is_empty() {
+                    self.source = Deliveries::Ended;
+                }
+                delivery
+            }
+            Deliveries::Ended => lost(),
+        }
+    }
+
+    /// Lets the script send more, now that a chunk of `len` bytes has been put somewhere.
+    pub fn grant(&self, len: usize) {
+        self.pool
+            .table(self.group)
+            .grant(self.id, shm_proto::frame::cost(len));
+    }
+
+    /// An event stream never ends by itself, so a drain does not wait for it.
+    pub fn mark_endless(&self) {
+        self.pool.table(self.group).mark_endless(self.id);
+    }
+
+    /// Drops the remaining output of a script whose client has all that it needs.
+    pub fn discard(mut self) {
+        self.abandon(false);
+    }
+
+    fn abandon(&mut self, client_gone: bool) {
+        if !self.has_ended() {
+            self.source = Deliveries::Ended;
+            self.pool.table(self.group).abandon(self.id, client_gone);
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.abandon(true);
+    }
+}

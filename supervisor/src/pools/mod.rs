@@ -1,0 +1,218 @@
+//! The worker processes, and the way that requests take to them and back.
+
+mod admission;
+mod backoff;
+mod booting;
+mod call;
+mod dispatcher;
+mod executable;
+mod generation;
+mod group;
+mod notices;
+mod prototype;
+mod request_table;
+mod script_settings;
+mod spin_wait;
+mod status;
+mod submitter;
+pub mod tasks;
+mod upload;
+mod workers;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::task::AtomicWaker;
+use parking_lot::{Mutex, MutexGuard};
+use shm_proto::Bell;
+use shm_proto::control::{Boot, EngineInfo};
+use shm_proto::shared::Heap;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::{Notify, Semaphore};
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Config, SharedSettings, SiteSettings};
+use crate::telemetry::metrics::Metrics;
+pub use call::{Call, Delivery, Failure};
+pub use executable::WorkerExecutable;
+use generation::{Generation, Phase};
+use group::{REQUESTS, WorkerGroup};
+use request_table::RequestTable;
+pub use request_table::Submission;
+pub use status::{Health, Status};
+use submitter::{Place, TaskSubmitter};
+pub use upload::Upload;
+pub use workers::{UNWIND_TIME, WorkerStatus};
+
+/// The clock that the workers read too.
+fn now() -> Duration {
+    Duration::from_nanos(shm_proto::monotonic_nanos())
+}
+
+pub struct Pool {
+    groups: Vec<WorkerGroup>,
+    settings: SiteSettings,
+    metrics: &'static Metrics,
+    /// Every generation's settings, but for its root and its bootstrap.
+    boot: Boot,
+    /// The one thing that outlives a generation.
+    pub heap: Option<Heap>,
+    /// Locked before any request table, and hardly ever by anyone but the dispatcher.
+    generations: Mutex<Vec<Generation>>,
+    /// Of all generations. A task that goes back into the queue counts throughout.
+    tasks_in_flight: AtomicUsize,
+    last_generation: AtomicU64,
+    dispatcher: AtomicWaker,
+    /// One at a time, so that clients cannot keep a prototype from its other work.
+    questions: Arc<Semaphore>,
+    /// Prototypes that have been told to end.
+    endings: TaskTracker,
+    replacement_needed: Notify,
+    generation_ended: Notify,
+}
+
+/// A booted generation. One that drains waits for this to be dropped, or for its time to run out.
+pub struct GenerationHandle {
+    pool: Arc<Pool>,
+    generation: u64,
+    pub engine: EngineInfo,
+    post_max_sizes: script_settings::Known,
+    _in_use: Arc<()>,
+}
+
+/// `None` with shared state off.
+pub fn create_heap(settings: &SharedSettings) -> io::Result<Option<Heap>> {
+    (settings
+        .shared_enabled
+        .then(|| Heap::create(settings.for_heap())))
+    .transpose()
+}
+
+impl Pool {
+    /// A pool with no generation yet.
+    pub fn new(
+        config: &Config,
+        executable: WorkerExecutable,
+        heap: Option<Heap>,
+        metrics: &'static Metrics,
+    ) -> io::Result<Arc<Self>> {
+        let groups = WorkerGroup::all(config, metrics);
+        let pool = Arc::new(Self {
+            boot: booting::common_settings(config, &groups[REQUESTS]),
+            groups,
+            settings: config.site.clone(),
+            metrics,
+            heap,
+            generations: Mutex::default(),
+            tasks_in_flight: AtomicUsize::new(0),
+            last_generation: AtomicU64::new(0),
+            dispatcher: AtomicWaker::new(),
+            questions: Arc::new(Semaphore::new(1)),
+            endings: TaskTracker::new(),
+            replacement_needed: Notify::new(),
+            generation_ended: Notify::new(),
+        });
+        // SAFETY: a bell owns its descriptor, and never changes it.
+        let bell = unsafe { AsyncFd::register_with_interest(Bell::new()?, Interest::READABLE) }?;
+        tokio::spawn(dispatcher::run(pool.clone(), bell, executable));
+        Ok(pool)
+    }
+
+    fn table(&self, group: usize) -> MutexGuard<'_, RequestTable> {
+        self.groups[group].table.lock()
+    }
+
+    /// Lets every generation but `keep` finish its requests and end. With none to keep, this is
+    /// a shutdown.
+    pub fn drain_all_but(&self, keep: Option<u64>) {
+        let drain_time = self.groups[REQUESTS].drain_time;
+        let (deadline, shutdown) = (now() + drain_time, keep.is_none());
+        let mut generations = self.generations.lock();
+        if let Some(kept) = generations.iter().find(|it| Some(it.id) == keep) {
+            let others = generations.iter().filter(|old| old.id != kept.id);
+            for blocked in others.filter(|old| old.must_hand_over_to(kept)) {
+                self.table(REQUESTS).transfer(blocked.id, kept.id);
+            }
+        }
+        for generation in generations.iter_mut() {
+            generation.phase = match generation.phase {
+                _ if keep == Some(generation.id) => continue,
+                Phase::Booting { .. } => Phase::Ended,
+                Phase::Serving => Phase::Draining {
+                    until: deadline,
+                    shutdown,
+                },
+                Phase::Draining { until, .. } => Phase::Draining { until, shutdown },
+                Phase::Unwinding { .. } | Phase::Ended => continue,
+            };
+        }
+        self.dispatcher.wake();
+    }
+
+    /// Ends every PHP process, and waits until they have gone.
+    pub async fn stop(&self) {
+        if self.groups.iter().any(|group| group.resident) {
+            self.let_workers_exit().await;
+        }
+        let generations = std::mem::take(&mut *self.generations.lock());
+        for prototype in generations.into_iter().filter_map(|it| it.prototype) {
+            self.endings.spawn(prototype.dismiss().finish());
+        }
+        self.endings.close();
+        self.endings.wait().await;
+    }
+
+    /// Resident workers get what is left of the drain for the code after their loop.
+    async fn let_workers_exit(&self) {
+        self.drain_all_but(None);
+        for generation in self.generations.lock().iter_mut() {
+            if let Phase::Draining { until, .. } = generation.phase {
+                let until = until + UNWIND_TIME;
+                generation.phase = Phase::Unwinding { until };
+            }
+        }
+        while !self.generations.lock().is_empty() {
+            self.generation_ended.notified().await;
+        }
+    }
+
+    /// Returns when the prototype, or the engine's own shared memory, is beyond use.
+    pub async fn replacement_needed(&self) {
+        self.replacement_needed.notified().await;
+    }
+
+    /// Scripts and async tasks that run or wait to, answered or not.
+    pub fn in_flight(&self) -> usize {
+        // In this order, since a script may hand over to a task between the two looks.
+        let scripts = self.table(REQUESTS).len();
+        scripts + self.tasks_in_flight.load(Relaxed)
+    }
+
+    /// The address to which PHP reports the files that it writes.
+    pub fn write_reports(&self) -> Option<&str> {
+        self.boot.write_reports.as_deref()
+    }
+
+    pub fn wait_budget(&self) -> Duration {
+        self.table(REQUESTS).admission.budget.current()
+    }
+}
+
+impl GenerationHandle {
+    /// `None` without an async pool.
+    pub fn submitter(&self) -> Option<TaskSubmitter> {
+        let generations = self.pool.generations.lock();
+        (generations.iter().find(|it| it.id == self.generation))?.submitter(&self.pool)
+    }
+
+    pub fn submit(&self, request: Submission) -> Result<Call, Failure> {
+        Call::start(&self.pool, REQUESTS, self.generation, request)
+    }
+
+    pub fn drain_others(&self) {
+        self.pool.drain_all_but(Some(self.generation));
+    }
+}

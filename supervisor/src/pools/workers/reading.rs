@@ -1,0 +1,106 @@
+//! What workers send through their rings.
+
+use shm_proto::Violation;
+use shm_proto::frame::Frame;
+use shm_proto::notice::Notice;
+
+use super::leaving::Departure;
+use super::{WorkerState, Workers};
+use crate::pools::backoff::Backoff;
+use crate::pools::dispatcher::Pass;
+use crate::pools::notices;
+use crate::pools::request_table::WorkerKey;
+
+impl Workers {
+    pub(super) fn key(&self, index: usize) -> WorkerKey {
+        WorkerKey {
+            generation: self.generation,
+            index,
+        }
+    }
+
+    pub(in crate::pools) fn collect(&mut self, pass: &Pass) {
+        (0..self.list.len()).for_each(|index| self.collect_from(pass, index));
+    }
+
+    pub(super) fn collect_from(&mut self, pass: &Pass, index: usize) {
+        if let Err(violation) = self.read_frames(pass, index) {
+            let worker_id = self.slot_of(index);
+            tracing::error!(worker_id, %violation, "Worker process broke its ring, killing it");
+            self.kill(index);
+        }
+    }
+
+    fn read_frames(&mut self, pass: &Pass, index: usize) -> Result<(), Violation> {
+        let key = self.key(index);
+        let Some(Some(worker)) = self.list.get_mut(index) else {
+            return Ok(());
+        };
+        if pass.group.snapshot.is_some() {
+            worker.observe_restores(pass.pool.metrics);
+        }
+        worker.channel.request_bell();
+        if worker.state == WorkerState::Killed || !worker.channel.refresh()? {
+            return Ok(());
+        }
+        while let Some(worker) = &mut self.list[index]
+            && let Some(frame) = worker.channel.next_frame()?
+        {
+            let remote = worker.channel.remote();
+            match frame {
+                Frame::Output(output) => (pass.table()).deliver(key, remote, output, pass.now)?,
+                Frame::ReadBody { ticket, offset } => {
+                    let upload = pass.table().upload(key, ticket)?;
+                    upload.feed(offset, remote.clone());
+                }
+                Frame::SpansFollow(ticket) => {
+                    (worker.spans).expect(pass.table().recording(key, ticket)?)?
+                }
+                Frame::Spans { piece, last } => worker.spans.receive(piece, last)?,
+                Frame::Notice(bytes) => self.on_notice(pass, index, Notice::decode(&bytes)?),
+            }
+        }
+        Ok(())
+    }
+
+    fn on_notice(&mut self, pass: &Pass, index: usize, notice: Notice) {
+        let Some(worker) = &mut self.list[index] else {
+            return;
+        };
+        let metrics = pass.pool.metrics;
+        match notice {
+            Notice::Ready { pid } if worker.is_starting() => {
+                let slot = worker.slot;
+                for predecessor in self.indexes_where(|old| old.slot == slot && old.is_ready()) {
+                    self.send_away(pass, predecessor, Departure::OpcacheRestart);
+                }
+                if let Some(worker) = &mut self.list[index] {
+                    (worker.state, worker.pid) = (WorkerState::Ready, Some(pid));
+                }
+                self.failed_starts = Backoff::default();
+                pass.table().set_available(self.generation, true);
+            }
+            Notice::LocksPassed if worker.is_starting() => {
+                worker.state = WorkerState::Starting {
+                    checks_locks: false,
+                }
+            }
+            Notice::Ready { .. } | Notice::LocksPassed => {}
+            Notice::Log(line) => notices::log(&line, Some(worker.slot)),
+            Notice::Deadlock(deadlock) => notices::log_deadlock(&deadlock),
+            Notice::Discarded(bytes) => metrics.async_output_discarded_bytes_total.inc_by(bytes),
+            Notice::Opcache(state) => {
+                self.opcache.lock().observe(state, pass.now);
+                if worker.is_starting() && pass.group.resident {
+                    worker.cache = self.restart_plan.judge_boot(index, state, pass.now);
+                }
+            }
+            Notice::Recycling {
+                reason,
+                memory_bytes,
+            } => self.on_recycling(pass, index, reason, memory_bytes),
+            Notice::Fallback(reason) => self.on_fallback(pass, index, reason),
+            Notice::Standing(standing) => self.on_standing(index, standing),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! A site: everything that is read from the application's tree at the start and at each reload.
+
+pub mod accel_redirect;
+
+mod error_pages;
+pub mod routing;
+
+use std::sync::Arc;
+
+use crate::compression::Compression;
+use crate::config::{Config, Report, SiteSettings};
+use crate::pools::GenerationHandle;
+use crate::static_files::StaticFiles;
+use crate::telemetry::metrics::Metrics;
+use error_pages::ErrorPages;
+use routing::{Root, Router, directory};
+
+pub struct Site {
+    pub settings: SiteSettings,
+    pub router: Router,
+    pub static_files: StaticFiles,
+    pub compression: Compression,
+    pub error_pages: ErrorPages,
+    pub accel_root: Option<Root>,
+}
+
+/// A site together with the workers that run its scripts, so that no request mixes two deploys.
+pub struct Release {
+    pub site: Arc<Site>,
+    /// `None` until PHP has booted, and for a site without a pool.
+    pub generation: Option<GenerationHandle>,
+}
+
+impl Site {
+    pub fn load(config: &Config, metrics: &'static Metrics, report: &mut Report) -> Option<Self> {
+        let settings = &config.site;
+        let router = Router::new(settings, metrics, report);
+        let accel_root = (settings.accel_redirect_root.as_ref())
+            .and_then(|path| report.check(directory("ACCEL_REDIRECT_ROOT", path)));
+        let error_pages =
+            (settings.error_pages_dir.as_ref()).map(|path| ErrorPages::load(path, report));
+        let cpus = config.sizing.cpus.count;
+        let compression = Compression::new(&settings.compression, cpus, metrics);
+        Some(Self {
+            settings: settings.clone(),
+            router: router?,
+            static_files: StaticFiles::new(&settings.files, compression.clone(), metrics),
+            compression,
+            error_pages: error_pages.unwrap_or_default(),
+            accel_root: accel_root
+                .map(|path| Root::new(path, Vec::new(), "keep it inside ACCEL_REDIRECT_ROOT")),
+        })
+    }
+}

@@ -1,0 +1,245 @@
+//! Decides which script or file answers a path.
+
+mod denials;
+mod deny;
+mod entry;
+mod path;
+mod recent;
+mod root;
+mod setup;
+mod survey;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use crate::config::PathPatterns;
+use crate::disk::{Found, Script};
+use crate::telemetry::metrics::Metrics;
+use deny::{DenyFiles, Fallback, Verdict};
+use entry::Entry;
+use path::{CleanPath, hidden_part, is_php};
+use recent::Recent;
+use root::Lookup;
+pub use root::Root;
+pub use setup::directory;
+
+const NOT_FOUND: StatusCode = StatusCode::NOT_FOUND;
+/// Each segment that ends in `.php` may be the script, and costs a look at the rules.
+const MAX_SCRIPT_SPLITS: usize = 64;
+
+#[derive(Clone)]
+pub enum Route {
+    Script(Script),
+    File(Arc<Found>),
+    /// To this URL path, which ends in a slash.
+    Redirect(String),
+}
+
+type Routed = Result<Route, StatusCode>;
+
+enum Mode {
+    /// Any script runs by its own URL.
+    Traditional,
+    /// One script answers all but static files. Worker mode routes this way too.
+    Framework(Entry),
+    /// One page answers every path without an extension.
+    Spa(Entry),
+    /// One file answers everything, and there is no root.
+    EntryOnly(Entry),
+}
+
+pub struct Router {
+    root: Root,
+    mode: Mode,
+    deny_files: DenyFiles,
+    php_deny_paths: Option<PathPatterns>,
+    fallback: Fallback,
+    recent: Recent,
+    metrics: &'static Metrics,
+}
+
+impl Router {
+    pub fn document_root(&self) -> &Path {
+        self.root.path()
+    }
+
+    fn entry(&self) -> Option<&Entry> {
+        match &self.mode {
+            Mode::Traditional => None,
+            Mode::Framework(entry) | Mode::Spa(entry) | Mode::EntryOnly(entry) => Some(entry),
+        }
+    }
+
+    /// The script that each worker runs once, in worker mode.
+    pub fn bootstrap(&self) -> Option<Script> {
+        (self.entry().filter(|entry| entry.resident)).map(Entry::script)
+    }
+
+    pub fn route(&self, raw_path: &str) -> Routed {
+        (self.recent).get_or_find(raw_path, || self.route_on_disk(raw_path))
+    }
+
+    fn route_on_disk(&self, raw_path: &str) -> Routed {
+        if let Mode::EntryOnly(entry) = &self.mode {
+            return entry.route(b"");
+        }
+        let path = CleanPath::parse(raw_path).ok_or(NOT_FOUND)?;
+        match hidden_part(path.whole()) {
+            None => self.route_by_rules(&path),
+            Some(hidden) if self.root.has(hidden) => Err(NOT_FOUND),
+            // It names no file, so it can only be meant for a script, as `/tag/.net` is.
+            Some(_) => match self.route_by_rules(&path) {
+                script @ Ok(Route::Script(Script {
+                    denied_by: None, ..
+                })) => script,
+                _ => Err(NOT_FOUND),
+            },
+        }
+    }
+
+    /// The rules come before any look at the file, so that a denial does not show whether it exists.
+    fn route_by_rules(&self, path: &CleanPath) -> Routed {
+        let whole: &[u8] = path.whole();
+        if matches!(self.mode, Mode::Traditional)
+            && path.script_splits().nth(MAX_SCRIPT_SPLITS).is_some()
+        {
+            return Err(NOT_FOUND);
+        }
+        let verdict = self.deny_files.verdict(whole);
+        let to_entry = matches!(verdict, Some(Verdict::Entry));
+        let scripts = path.script_splits().filter(|(_, info)| !info.is_empty());
+        let mut also_read_as = (scripts.filter(|_| matches!(self.mode, Mode::Traditional)))
+            .map(|(script, _)| script)
+            .chain(whole.strip_suffix(b"/"));
+        if let Some(denial) = (verdict.and_then(|verdict| self.carry_out(verdict, path)))
+            .or_else(|| also_read_as.find_map(|name| self.denied_by_file(name, path)))
+        {
+            return denial;
+        }
+        if let Some((script, _)) = path.script_splits().next() {
+            if path.is_well_known() {
+                return Err(NOT_FOUND);
+            }
+            if let Some(denial) = [script, whole]
+                .iter()
+                .find_map(|name| self.denied_to_run(name, path))
+            {
+                return denial;
+            }
+        }
+        let route = match &self.mode {
+            Mode::Framework(entry) => return self.framework(path, entry, to_entry),
+            Mode::Spa(entry) => self.spa(path, entry)?,
+            _ => self.traditional(path)?,
+        };
+        self.unless_denied_to_run(route, path)
+    }
+
+    fn look_up(&self, relative: &[u8]) -> Result<Lookup, StatusCode> {
+        self.root.look_up(relative).map_err(|_| NOT_FOUND)
+    }
+
+    fn file_at(&self, relative: &[u8], path_info: &[u8]) -> Result<Option<Route>, StatusCode> {
+        match self.look_up(relative)? {
+            Lookup::File(found) => to_route(relative, found, path_info).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn traditional(&self, path: &CleanPath) -> Routed {
+        let whole: &[u8] = path.whole();
+        // What is not a directory has nothing below it, which bounds the look-ups.
+        for (script, path_info) in path.script_splits().filter(|(_, info)| !info.is_empty()) {
+            match self.look_up(script)? {
+                Lookup::File(found) => return to_route(script, found, path_info),
+                Lookup::Directory => {}
+                Lookup::Missing => break,
+            }
+        }
+        let directory = match whole.strip_suffix(b"/") {
+            Some(directory) => directory,
+            None => match self.look_up(whole)? {
+                Lookup::File(found) => return to_route(whole, found, b""),
+                Lookup::Directory => whole,
+                Lookup::Missing => b"",
+            },
+        };
+        if !directory.is_empty()
+            && let Some((name, index)) = self.index_of(directory)?
+        {
+            if let Some(denial) = self.denied_by_file(&name, path) {
+                return denial;
+            }
+            return match self.unless_denied_to_run(index, path)? {
+                Route::Script(Script {
+                    denied_by: None, ..
+                })
+                | Route::File(_)
+                    if directory == whole =>
+                {
+                    Ok(Route::Redirect(path.directory_url()))
+                }
+                route => Ok(route),
+            };
+        }
+        self.index_of(b"")?.map(|(_, index)| index).ok_or(NOT_FOUND)
+    }
+
+    /// The URL path of a directory's index, and the route to it.
+    fn index_of(&self, directory: &[u8]) -> Result<Option<(Vec<u8>, Route)>, StatusCode> {
+        for name in ["/index.php", "/index.html"].map(|name| [directory, name.as_bytes()]) {
+            let name = name.concat();
+            if !(is_php(&name) && name.starts_with(path::WELL_KNOWN))
+                && let Some(index) = self.file_at(&name, b"")?
+            {
+                return Ok(Some((name, index)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn framework(&self, path: &CleanPath, entry: &Entry, skip_files: bool) -> Routed {
+        let whole: &[u8] = path.whole();
+        if (path.has_extension() || path.is_well_known())
+            && !skip_files
+            && !is_php(whole)
+            && let Some(file) = self.file_at(whole, b"")?
+        {
+            return Ok(file);
+        }
+        let path_info = whole
+            .strip_prefix(entry.name.as_bytes())
+            .filter(|rest| rest.starts_with(b"/"));
+        entry.route(path_info.unwrap_or_default())
+    }
+
+    fn spa(&self, path: &CleanPath, entry: &Entry) -> Routed {
+        if (path.has_extension() || path.is_well_known())
+            && let Some(file) = self.file_at(path.whole(), b"")?
+        {
+            return Ok(file);
+        }
+        match path.has_extension() {
+            true => Err(NOT_FOUND),
+            false => entry.route(b""),
+        }
+    }
+}
+
+fn to_route(name: &[u8], found: Found, path_info: &[u8]) -> Routed {
+    if is_php(name) {
+        return Ok(Route::Script(Script {
+            name: name.into(),
+            file: found.path,
+            resolved: found.resolved,
+            path_info: path_info.into(),
+            denied_by: None,
+        }));
+    }
+    match found.is_secret() {
+        true => Err(NOT_FOUND),
+        false => Ok(Route::File(Arc::new(found))),
+    }
+}
