@@ -53,7 +53,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// From a dispatcher.
+    /// From a caller.
     Order {
         /// Its body is a [`Dispatch`]. The answer is `Accepted` or `Refused`.
         Dispatch,
@@ -67,7 +67,7 @@ kinds! {
 }
 
 kinds! {
-    /// To a dispatcher. The last three are also what an async process gives as a status.
+    /// To a caller. The last three are also what an async process gives as a status.
     Report {
         /// With the promise id, which is never used again.
         Accepted,
@@ -117,11 +117,11 @@ pub struct Dispatch<'a> {
     pub request_id: &'a [u8],
     pub file: &'a [u8],
     pub code: &'a [u8],
-    /// The dispatcher's included files.
+    /// The caller's included files.
     pub sources: &'a [u8],
     /// The names of the decorators that it has registered, each followed by a space.
     pub decorators: &'a [u8],
-    /// The dispatcher's identity in the shared heap, if there is one.
+    /// The caller's identity in the shared heap, if there is one.
     pub recipient: &'a [u8],
     /// The captures and the arguments.
     pub values: &'a [u8],

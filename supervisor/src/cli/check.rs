@@ -11,7 +11,7 @@ pub fn check(user: Option<&UserSpec>) -> ExitCode {
     let privileges = report.check(Privileges::prepare(user).map_err(|error| format!("{error:#}")));
     let settings = Settings::from_environment(&mut report);
     let prepared = Prepared::new(settings, &mut report);
-    // The rules at the top of the root are no news.
+    // The check prints no note about rules that have loaded.
     report.notes.clear();
     if let (Some(prepared), Some(privileges)) = (prepared, privileges) {
         match privileges.apply() {

@@ -184,7 +184,7 @@ impl Dispatcher {
         .min()
     }
 
-    /// The timer only ever moves earlier. Ringing too soon costs one pass; moving it costs in each.
+    /// The timer only ever moves earlier. Ringing too soon costs one pass; moving it costs every pass.
     fn set_alarm(
         &mut self,
         mut timer: Pin<&mut Sleep>,

@@ -64,7 +64,7 @@ impl WorkerGroup {
                 max_waiting: 0,
                 max_waiting_bytes: 0,
             };
-            // Nobody reads these, since what a group counts is described as being about requests.
+            // These are never shown, because the metrics of a group are documented as about requests.
             let (metrics, admission) = (Metrics::new(), Admission::new(limits, Duration::ZERO));
             groups.push(Self {
                 min_workers: tasks.async_workers,

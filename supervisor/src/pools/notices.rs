@@ -36,7 +36,7 @@ pub(super) enum Restart {
     Done,
 }
 
-/// Turns the workers' glimpses of OPcache into one pair of lines for each restart.
+/// Turns what workers report of OPcache into one pair of lines for each restart.
 #[derive(Default)]
 pub(super) struct OpcacheLog {
     restarts: [u64; 3],
@@ -64,7 +64,7 @@ impl OpcacheLog {
                 (self.pending_since, self.warned) = (None, false);
             }
         }
-        // A glimpse with lower counts is of a restart that has happened since.
+        // A report with lower counts is of a restart that has happened since.
         if let Some(reason) = state.pending.filter(|_| state.restarts == self.restarts) {
             self.scheduled(reason, now);
         }

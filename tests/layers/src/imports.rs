@@ -70,11 +70,14 @@ fn find_paths(module: &ItemPath, code: &[TokenTree], found: &mut Vec<ItemPath>) 
                 );
                 find_paths(&module, &Vec::from_iter(group.stream()), found);
             }
-            TokenTree::Ident(name) if name == "crate" || name == "super" => {
-                // Not `pub(crate)`, nor `pub(in crate::name)`.
-                if !continues_path && is(code.get(index + 1), ":") && !is(before(1), "in") {
-                    follow(module.clone(), &code[index..], found);
-                }
+            // Not `pub(crate)`, nor `pub(in crate::name)`.
+            TokenTree::Ident(name)
+                if (name == "crate" || name == "super")
+                    && !continues_path
+                    && is(code.get(index + 1), ":")
+                    && !is(before(1), "in") =>
+            {
+                follow(module.clone(), &code[index..], found)
             }
             _ => {}
         }

@@ -89,7 +89,7 @@ struct Lane {
     key_by_slot: Vec<usize>,
     /// In the queue's order. It may name entries that have ended.
     queued: VecDeque<RequestKey>,
-    /// By index.
+    /// By worker index.
     loads: Vec<Load>,
     /// False while no worker can be started.
     available: bool,

@@ -179,7 +179,7 @@ impl RequestTable {
         });
     }
 
-    /// Answers for a script that goes on, and lets it run into the void.
+    /// Answers for a script that goes on, and drops its further output.
     fn cut_off(&mut self, key: usize, failure: Failure) {
         self.entries[key].recipient.send(Err(failure));
         self.change_feedback(key, |feedback| feedback.granted = UNLIMITED);

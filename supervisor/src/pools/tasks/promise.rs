@@ -1,4 +1,4 @@
-//! One task, from its dispatch until it has ended and its caller has had its say.
+//! One task, from its dispatch until it has ended and its caller has awaited or released it.
 
 use std::pin::pin;
 use std::sync::Arc;

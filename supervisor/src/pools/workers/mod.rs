@@ -4,9 +4,9 @@
 //! the id that users see. A replacement shares the slot of a worker that is still leaving.
 
 mod cpu_time;
+mod frames;
 mod leaving;
 mod opcache_restart;
-mod reading;
 mod scaling;
 mod snapshots;
 mod stranding;

@@ -23,7 +23,7 @@ impl Workers {
         (self.list.iter_mut().flatten()).for_each(|worker| worker.observe_restores(metrics));
     }
 
-    /// Workers boot alike, so only news is logged.
+    /// Workers boot alike, so only a change is logged.
     pub(super) fn on_standing(&mut self, index: usize, standing: Standing) {
         if self.standing.as_ref() != Some(&standing) {
             let Standing {
