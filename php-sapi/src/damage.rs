@@ -90,7 +90,7 @@ fn damage_beneath(op: &ffi::zend_op) -> Option<&'static str> {
 unsafe extern "C" fn ox_inspect_failed_frame(frame: FramePtr, calls_back: bool) {
     // SAFETY: the shim passes a live frame with a function, on the engine's thread.
     let damage = unsafe {
-        // The initializer may have changed its one argument, so another task's object can be taken
+        // The initializer may have changed its one argument, so another fiber's object can be taken
         // for its own.
         let this = (*frame).This;
         let may_initialize = this.u1.type_info & ffi::ZEND_CALL_TOP != 0 && this.u2.num_args == 1;

@@ -1,4 +1,4 @@
-//! Start-up, and the few things that every part of the door needs.
+//! Start-up, and the few things that every part of this crate needs.
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_void};

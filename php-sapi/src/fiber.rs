@@ -224,7 +224,7 @@ pub fn may_switch() -> bool {
             && !ffi::ox_is_autoloading()
             && global!(output_globals.running).is_null()
             && !ffi::ox_out_of_memory()
-            // It would not run again until this task went on.
+            // It would not run again until this fiber went on.
             && !crate::collector::allows_switches()
     }
 }

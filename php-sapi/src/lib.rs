@@ -1,4 +1,4 @@
-//! The safe door to the embedded PHP engine.
+//! The safe interface to the embedded PHP engine.
 //!
 //! The engine is a set of process-wide globals, used from one thread. [`Engine`] cannot leave the
 //! thread that started it, and the free functions check that they run on that thread.

@@ -18,7 +18,7 @@ pub(super) fn declare(api: &Declarations, serve: Serve<()>, serve_one: Serve<boo
         }
         serve(call.arg(0)).map(|()| true)
     });
-    // Libraries take its existence to mean that they may call it.
+    // Libraries call this function if it exists, so it is declared only where it works.
     if config::is_resident() && !config::is_snapshot() {
         api.function(
             "frankenphp_handle_request(callable $handler): bool",

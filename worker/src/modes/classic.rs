@@ -62,6 +62,7 @@ impl Classic {
     }
 }
 
+/// Returns the `errno`, from which the supervisor chooses the status.
 fn refuse_script(path: &[u8], error: Errno) -> u16 {
     let script = log_text(path);
     channel::log(Level::Warn, format!("Cannot open script {script}: {error}"));

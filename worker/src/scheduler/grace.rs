@@ -56,7 +56,7 @@ pub(super) fn grace_end() -> Option<u64> {
     (until > monotonic_nanos()).then_some(until)
 }
 
-/// Has the fiber's waits with a time limit time out at once, or no longer.
+/// While a fiber is `hurried`, each of its waits that has a time limit times out at once.
 pub(crate) fn hurry(id: FiberId, hurried: bool) {
     with(|scheduler| (scheduler.fibers.wake(id)).map(|fiber| fiber.hurried = hurried));
 }

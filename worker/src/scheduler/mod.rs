@@ -1,8 +1,8 @@
-//! Runs requests and coroutines as fibers, each on a fiber, until they wait.
+//! Runs requests and coroutines, each as a fiber, until they wait.
 //!
-//! Code outside any fiber (a classic script, a bootstrap) is the *outer* fiber. It has no fiber, so
-//! when it waits, it runs the others itself. Every fiber belongs to a *scope*, whose request state it
-//! uses: the outer one, or that of a resident worker's request.
+//! The code on the main stack (a classic script, a bootstrap) counts as the *outer* fiber. It cannot
+//! park, so when it waits, it runs the others itself. Every fiber belongs to a *scope*, whose request
+//! state it uses: the outer one, or that of a resident worker's request.
 //!
 //! A wake-up is only a hint. The fiber then checks for itself what it was waiting for.
 
@@ -133,7 +133,7 @@ pub(crate) trait Listener {
     /// Whether `upkeep` should run between fibers, with the outer state.
     fn is_upkeep_due(&self) -> bool;
     fn upkeep(&self);
-    /// Before a fiber parks. It may doom fibers.
+    /// Before a fiber parks. It may terminate fibers.
     fn check_cancellation(&self);
     /// Throws the exception of `Termination::Cancel`.
     fn throw_cancellation(&self);
@@ -201,7 +201,7 @@ impl Scheduler {
     }
 
     fn current(&mut self) -> &mut FiberState {
-        (self.fibers.all.get_mut(&CURRENT.get())).expect("a running task is listed")
+        (self.fibers.all.get_mut(&CURRENT.get())).expect("a running fiber is listed")
     }
 
     /// Wakes the fibers whose wait is over. With an intake, it first sleeps until there may be one.

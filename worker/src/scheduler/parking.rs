@@ -12,9 +12,9 @@ pub(super) enum WakeSource {
     /// Time, or something outside this process.
     Outside,
     OtherFiber,
-    /// If those are stuck, it is their waits that fail.
+    /// Other fibers ending. If those are stuck, their waits fail and this one goes on.
     EndOfFibers,
-    /// The same, for a fiber that has no PHP code left for a doom to end.
+    /// The same, for a fiber that has no PHP code left to terminate.
     EndOfSurvivors,
     /// Every fiber waits for another, and this one has been chosen to give up.
     None,

@@ -27,7 +27,8 @@ pub(super) struct Reactor {
     epoll: Epoll,
     /// Finer than epoll's milliseconds.
     timer: TimerFd,
-    /// It only ever moves earlier. Ringing too soon costs one turn; moving it costs each turn.
+    /// It only moves earlier: a timer that fires too soon costs one idle turn, but setting it anew
+    /// would cost a system call in every turn.
     armed_for: Option<u64>,
     pub(super) timers: BTreeSet<(u64, FiberId)>,
     watchers: FxHashMap<RawFd, Watchers>,

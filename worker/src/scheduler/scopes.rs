@@ -36,7 +36,7 @@ pub(super) fn load(scope: FiberId) {
     }
     unload();
     let stored = STORED.with_borrow_mut(|stored| stored.remove(&scope));
-    let (state, request) = stored.expect("a scope lasts as long as its tasks");
+    let (state, request) = stored.expect("a scope lasts as long as its fibers");
     with_exchange(|exchange| exchange.switch_to(request));
     // SAFETY: `unload` has left the engine blank.
     unsafe { state.put() };

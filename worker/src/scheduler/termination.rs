@@ -34,7 +34,7 @@ pub(crate) fn lift_termination(id: FiberId) {
     });
 }
 
-/// Resumes a doomed fiber until it has ended, where the scheduler can no longer run in order.
+/// Resumes a terminated fiber until it has ended, where the scheduler can no longer run in order.
 pub(crate) fn force_to_end(id: FiberId) {
     while let Some(parked) = with(|scheduler| scheduler.fibers.all.get_mut(&id)?.parked.take()) {
         terminate(id, Termination::Abandon);
@@ -42,7 +42,7 @@ pub(crate) fn force_to_end(id: FiberId) {
     }
 }
 
-/// Returns whether the running fiber is doomed. It then ends when the running function returns.
+/// Returns whether the running fiber has been terminated. It then ends when its function returns.
 pub(crate) fn obey_termination() -> bool {
     let unwinds = |termination: &mut Termination| *termination <= Termination::Unwind;
     match with(|scheduler| {
@@ -57,10 +57,10 @@ pub(crate) fn obey_termination() -> bool {
     true
 }
 
-/// As `obey_termination`, but also for the request's deadline or cancellation. Its error is raised in the
-/// request's own fiber, which then has the others unwind. One that is not `patient` cannot wait for
-/// that, and unwinds now.
-pub(super) fn begin_to_end(can_terminate: bool, patient: bool) -> bool {
+/// As `obey_termination`, but also for the request's deadline or cancellation. That error is raised
+/// in the request's own fiber, which then has the others unwind. Without `may_wait`, a coroutine
+/// does not wait for that, and unwinds now.
+pub(super) fn begin_to_end(can_terminate: bool, may_wait: bool) -> bool {
     listener().check_cancellation();
     if can_terminate && obey_termination() {
         return true;
@@ -74,7 +74,7 @@ pub(super) fn begin_to_end(can_terminate: bool, patient: bool) -> bool {
         return true;
     }
     with(|scheduler| (scheduler.fibers.wake(scope)).map(|fiber| fiber.alerted = true));
-    if patient && can_park() {
+    if may_wait && can_park() {
         return false;
     }
     with(|scheduler| scheduler.current().was_terminated = true);
@@ -85,11 +85,11 @@ pub(super) fn begin_to_end(can_terminate: bool, patient: bool) -> bool {
 /// After other fibers have run. If they have ended this one's tree, it must end too, even if what it
 /// waited for has come.
 pub(super) fn check_termination(can_terminate: bool) -> bool {
-    let has_news = with(|scheduler| {
+    let may_have_to_end = with(|scheduler| {
         let fiber = scheduler.current();
         std::mem::take(&mut fiber.alerted) || fiber.termination.is_some()
     });
-    has_news && begin_to_end(can_terminate, true)
+    may_have_to_end && begin_to_end(can_terminate, true)
 }
 
 pub(crate) fn take_interruption() -> Option<Interruption> {

@@ -32,7 +32,7 @@ impl WaitQueue {
         let mut outcome = wait_until(wait, || self.is_turn_of(id, available()));
         let mut waiting = self.0.borrow_mut();
         let place = waiting.iter().position(|waiter| waiter.id == id);
-        let place = place.expect("only its own task removes an entry");
+        let place = place.expect("only its own fiber removes an entry");
         waiting.remove(place);
         drop(waiting);
         if outcome == Outcome::TimedOut && place < available() {

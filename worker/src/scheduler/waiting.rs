@@ -95,7 +95,7 @@ pub(crate) fn join(have_ended: impl FnMut() -> bool) -> Outcome {
     wait_with(&Wait::admitting(None), WakeSource::EndOfFibers, have_ended)
 }
 
-/// As `join`, for a fiber that has no PHP code left to end, and so ignores a doom.
+/// As `join`, for a fiber that has no PHP code left to end, and so ignores a termination.
 pub(crate) fn outlast(have_ended: impl FnMut() -> bool) -> Outcome {
     wait_with(
         &Wait::admitting(None),
@@ -120,7 +120,7 @@ fn wait_with(wait: &Wait, source: WakeSource, mut is_over: impl FnMut() -> bool)
         let deadline =
             grace_end.or_else(|| with_exchange(|exchange| exchange.deadline()).flatten());
         let alarm = wait.until.into_iter().chain(deadline).min();
-        let hopeful = match source {
+        let can_end = match source {
             _ if can_park() => Parking {
                 wait,
                 source,
@@ -139,7 +139,7 @@ fn wait_with(wait: &Wait, source: WakeSource, mut is_over: impl FnMut() -> bool)
         {
             return Outcome::Interrupted;
         }
-        if !hopeful {
+        if !can_end {
             return Outcome::Deadlocked;
         }
     }

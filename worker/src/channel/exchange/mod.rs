@@ -30,7 +30,7 @@ use response::Response;
 /// Encoding this many delays a response by less than a second wake-up of the supervisor costs.
 const FEW_SPANS: usize = 32;
 
-/// The way to the supervisor.
+/// The request queue, and the ring that takes this worker's frames to the supervisor.
 struct Transport {
     queue: Claimer,
     sender: Sender,
@@ -71,7 +71,7 @@ pub(crate) trait Recording: Any {
 
 pub(crate) struct Exchange {
     pub(crate) boot: &'static Boot,
-    /// What the queue knows this worker by.
+    /// This worker's index in the queue.
     worker_index: usize,
     /// Its requests are async tasks, which have no client and no deadline.
     runs_tasks: bool,
@@ -201,8 +201,8 @@ impl Exchange {
         (self.link.sender).set_running(running.map(|it| it.ticket), self.deadline(), cpu);
     }
 
-    /// Ends the running request. A `refusal` is the status that replaces the script's response.
-    /// `release` runs before the client can see the end.
+    /// Ends the running request. A `refusal` replaces the script's response: it is a status, or the
+    /// `errno` of a script that cannot be opened. `release` runs before the client can see the end.
     pub(crate) fn end(&mut self, refusal: Option<u16>, release: impl FnOnce(Ticket)) {
         if let Some(mut request) = self.switch_to(None) {
             release(request.ticket);

@@ -46,19 +46,19 @@ pub(super) struct Activity {
 
 #[derive(Default)]
 pub(super) struct Claim {
-    /// The one that the members belong to.
+    /// The request that the members belong to.
     pub(super) request: Option<FiberId>,
     pub(super) members: FxHashMap<FiberId, Member>,
     /// It need not be a member: a guest holds the connection for one call or one transaction.
     pub(super) holder: Option<FiberId>,
     /// How many calls of the holder's are running.
     pub(super) calls: u32,
-    /// Changes whenever the connection is vacated. A call can outlast that in a script's own
-    /// suspended fiber, and then no longer counts.
+    /// Changes whenever the holder lets go. A call in a script's own suspended fiber can outlast
+    /// that, and then no longer counts.
     pub(super) term: Option<u64>,
     pub(super) waiters: VecDeque<Caller>,
     pub(super) activity: Activity,
-    /// Whether it did when it was claimed.
+    /// Whether the connection was in autocommit mode when it was claimed.
     pub(super) autocommitted: bool,
     /// Objects that others have dropped, and whose freeing talks to the server.
     pub(super) put_off: Vec<Value>,
@@ -84,7 +84,7 @@ impl Claim {
     }
 }
 
-/// What the ledger knows about one fiber.
+/// What the table knows about one fiber.
 #[derive(Default)]
 pub(super) struct FiberClaims {
     /// Those that it is a member or the lasting holder of.

@@ -20,7 +20,7 @@ use crate::scheduler::{self, FiberId, Outcome, Termination, all_fibers, current}
 thread_local! {
     /// The coroutines that `spawn` has started and that have not ended, by their root.
     static MEMBERS: RefCell<FxHashMap<FiberId, BTreeSet<FiberId>>> = RefCell::default();
-    /// Whose it was, and what it means for the others. It is taken when that fiber's code ends.
+    /// The fiber that has had one, and how the others must end. It is taken when that fiber ends.
     static FATAL_ERROR: Cell<Option<(FiberId, Termination)>> = const { Cell::new(None) };
 }
 

@@ -13,7 +13,7 @@ use crate::scheduler::after;
 
 /// Clients connect without blocking, and so fail at once if a unix socket's queue is full. Hooks let
 /// one process fill that queue in a burst, so such a connect is tried for this many seconds.
-const QUEUE_PATIENCE: f64 = 1.0;
+const FULL_QUEUE_SECONDS: f64 = 1.0;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn accept(fd: c_int, peer: *mut sockaddr, length: *mut socklen_t) -> c_int {
@@ -47,14 +47,12 @@ unsafe extern "C" fn connect(fd: c_int, peer: *const sockaddr, length: socklen_t
     }
     let Some(flags) = flags_if_blocking(fd) else {
         // libcurl has other transfers to attend to.
-        let patience = if is_called_by("curl") {
-            0.0
-        } else {
-            QUEUE_PATIENCE
+        let seconds = match is_called_by("curl") {
+            true => 0.0,
+            false => FULL_QUEUE_SECONDS,
         };
-        return to_c(keep_trying(Some(fd), Some(after(patience)), || {
-            Errno::result(connect())
-        }));
+        let attempt = || Errno::result(connect());
+        return to_c(keep_trying(Some(fd), Some(after(seconds)), attempt));
     };
     if !parks(Category::Net) {
         return connect();

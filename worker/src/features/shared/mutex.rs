@@ -16,7 +16,7 @@ use crate::scheduler;
 
 enum Attempt {
     Locked(Hold, Loaded),
-    Hopeless(Owner),
+    Deadlock(Owner),
     Corrupted,
 }
 
@@ -55,16 +55,16 @@ fn lock(mutex: Entry, limit: WaitLimit) -> Result<(HeldLock, Loaded)> {
                 )),
                 // One that would not wait anyway has only met contention.
                 Err(Owner::ThisProcess) if limit == WaitLimit::None => None,
-                Err(owner) => would_deadlock(owner).then_some(Attempt::Hopeless(owner)),
+                Err(owner) => would_deadlock(owner).then_some(Attempt::Deadlock(owner)),
             })
         })?;
         match attempt {
             Some(Attempt::Locked(hold, value)) => return Ok((HeldLock::new(hold), value)),
             Some(Attempt::Corrupted) => return Err(corrupted(mutex)),
-            Some(Attempt::Hopeless(Owner::ThisTask)) => {
+            Some(Attempt::Deadlock(Owner::ThisTask)) => {
                 return Err(DEADLOCK.throw(format!("Mutex #{id} is already held by this caller")));
             }
-            Some(Attempt::Hopeless(_)) => {
+            Some(Attempt::Deadlock(_)) => {
                 return Err(DEADLOCK.throw(format!(
                     "Mutex #{id} is held in this process, and this caller cannot be suspended"
                 )));

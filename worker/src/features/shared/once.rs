@@ -88,7 +88,7 @@ fn initialize(once: Entry, claim: HeldLock, factory: &Value) -> Result<Value> {
 enum InitAttempt {
     Settled(Settled),
     Ours(Hold),
-    Hopeless,
+    Deadlock,
 }
 
 fn get_or_init(call: &Call) -> Result<Value> {
@@ -99,7 +99,7 @@ fn get_or_init(call: &Call) -> Result<Value> {
         }
         Ok(match change.claim(once, fiber)? {
             Ok(hold) => Some(InitAttempt::Ours(hold)),
-            Err(owner) => would_deadlock(owner).then_some(InitAttempt::Hopeless),
+            Err(owner) => would_deadlock(owner).then_some(InitAttempt::Deadlock),
         })
     })?;
     match attempt {

@@ -1,4 +1,4 @@
-//! Repeats an attempt on the heap until it succeeds, and waits in the entry's line in between.
+//! Repeats an attempt on the heap until it succeeds, and waits in the entry's queue in between.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,8 +15,8 @@ use super::process::{self, change, heap};
 use crate::scheduler::{self, FiberId, Outcome, Wait};
 use crate::{channel, os};
 
-/// A process that blocks may stand in line behind one of its own fibers, and a script has nobody to
-/// notice a death for it. Both try again this often.
+/// A process that blocks may be queued behind one of its own fibers, and a command-line script has
+/// no prototype to notice that a holder has died. Both try again this often.
 const RETRY_NANOS: u64 = 50_000_000;
 
 /// A limit tells the scheduler that something outside this process can end the wait.
@@ -96,7 +96,7 @@ pub(super) fn forget_all() {
     SLEEPERS.take();
 }
 
-/// One fiber's wait. Dropping it leaves the line.
+/// One fiber's wait. Dropping it leaves the queue.
 pub(super) struct Waiter {
     entry: Entry,
     queue: Line,
@@ -116,13 +116,13 @@ impl Waiter {
         }
     }
 
-    /// `None` unless it is in the line.
+    /// `None` unless it is in the queue.
     pub(super) fn place(&self) -> Option<Hold> {
         self.place.filter(|_| self.epoch == process::epoch())
     }
 
-    /// If the attempt gives nothing and there is patience left, it takes or keeps a place in the
-    /// same transaction, so that no wake-up is lost. Otherwise it leaves the line.
+    /// If the attempt gives nothing and there is time left, it takes or keeps a place in the
+    /// same transaction, so that no wake-up is lost. Otherwise it leaves the queue.
     pub(super) fn attempt<T>(
         &mut self,
         attempt: impl FnOnce(&mut Transaction) -> shared::Result<Option<T>>,
@@ -180,7 +180,7 @@ impl Waiter {
         scheduler::require(outcome, "a shared object").map(|()| true)
     }
 
-    /// `None` if patience runs out first.
+    /// `None` if the limit runs out first.
     pub(super) fn until<T>(
         mut self,
         mut attempt: impl FnMut(&mut Transaction) -> shared::Result<Option<T>>,

@@ -26,7 +26,7 @@ pub(super) fn install() {
     on_pause(interrupt);
 }
 
-/// Dooms the running task and its coroutines, if it has been cancelled since the last look.
+/// Terminates the running task and its coroutines, if it has been cancelled since the last look.
 pub(crate) fn look() {
     if config::is_async_process() && with_exchange(Exchange::take_cancellation) == Some(true) {
         let root = scheduler::scope();
@@ -47,7 +47,7 @@ pub(crate) fn throw() {
 fn interrupt(pause: Pause) {
     look();
     if scheduler::must_unwind() && !pause.try_throw(|| _ = scheduler::obey_termination()) {
-        // Without a timer, the task meets its doom at its next wait, or is stranded.
+        // Without a timer, the task ends only at its next wait, if it has one.
         let _ = stop_again();
     }
 }

@@ -156,7 +156,7 @@ pub(super) fn wait(
     };
     each(&|waiters| waiters.push(waiter));
     WAITS.set(WAITS.get() + 1);
-    // If each waiter watched the line, every outcome would wake them all.
+    // If each waiter watched the socket, every outcome would wake them all.
     let parks = scheduler::can_park() && scheduler::watch_for_all(socket.fd(), collect);
     let descriptors = [(socket.fd(), libc::POLLIN)];
     let wait = Wait {

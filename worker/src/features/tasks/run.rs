@@ -126,7 +126,7 @@ fn perform(task: &Dispatch, may_decline: &Cell<bool>) -> Result<(Report, Vec<u8>
     drop(parts);
     let mut result = closure.call(&arguments)?;
     if with_exchange(|exchange| exchange.is_unwanted()) == Some(true) {
-        // Its shared objects would be kept until the dispatcher next reads its line.
+        // Its shared objects would be kept until the dispatcher next reads its socket.
         result = Value::null();
     }
     Ok((

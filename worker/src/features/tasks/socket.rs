@@ -1,4 +1,4 @@
-//! This process's line to the supervisor.
+//! The task socket, over which this process sends orders to the supervisor and gets outcomes.
 //!
 //! A message is read whole once it has begun, and nothing is read ahead. So all that is on its way
 //! is in the kernel, where a snapshot restore does not touch it.
@@ -55,7 +55,7 @@ pub(super) fn require() -> Result<&'static TaskSocket> {
     })
 }
 
-/// A closed line must be an error, and not SIGPIPE.
+/// A closed socket must be an error, and not SIGPIPE.
 impl Write for &TaskSocket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         Ok(send(self.fd(), bytes, MsgFlags::MSG_NOSIGNAL)?)
@@ -77,7 +77,7 @@ impl TaskSocket {
         unsent.extend_from_slice(body);
     }
 
-    /// If the line has closed, the next `receive` says so.
+    /// If the socket has closed, the next `receive` says so.
     pub(super) fn send_orders(mut self: &Self) {
         let _ = self.flush();
     }

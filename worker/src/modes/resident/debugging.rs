@@ -28,7 +28,7 @@ impl Session {
         Self { was_asked_for }
     }
 
-    /// Xdebug has no way to end one but with the script, so the worker is replaced.
+    /// Xdebug ends a session only when the script ends, so the worker is replaced.
     pub(super) fn end(self) -> Ending {
         match self.was_asked_for {
             false => Ending::Returned,

@@ -28,7 +28,7 @@ use crate::os::interpose;
 use crate::os::process_changes::Changes;
 
 /// The kernel counts a thread for a moment after it has been joined.
-const THREAD_PATIENCE: Duration = Duration::from_millis(250);
+const THREAD_EXIT_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Checkpoint {
     stat_file: StatFile,
@@ -49,7 +49,7 @@ fn stat_once_alone(stat_file: &StatFile) -> Result<ProcStat, Fallback> {
     loop {
         match stat_file.read().map_err(|_| Fallback::Attribute)? {
             stat if stat.threads == 1 => return Ok(stat),
-            _ if since.get_or_insert_with(Instant::now).elapsed() > THREAD_PATIENCE => {
+            _ if since.get_or_insert_with(Instant::now).elapsed() > THREAD_EXIT_WAIT => {
                 return Err(Fallback::Thread);
             }
             _ => std::thread::sleep(Duration::from_micros(100)),

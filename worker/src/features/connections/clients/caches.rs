@@ -221,7 +221,7 @@ pub(crate) fn settle(link: Link, activity: Activity) -> Result<()> {
     let Some(id) = activity.handle.filter(|_| must_close || activity.open != 0) else {
         return Ok(());
     };
-    // SAFETY: a handle is taken out of its trace when it is freed.
+    // SAFETY: a handle is taken out of its `Activity` when it is freed.
     let client = unsafe { id.value() };
     let call = |method| client.call_method(method, &[]).map(drop);
     match (link, class_of(&client).map(|class| class.name)) {

@@ -83,7 +83,7 @@ fn take(holder: FiberId, wanted: impl Fn(&Loan) -> bool) -> Option<Loan> {
     Some(loan)
 }
 
-/// The holder, borrower and standing of a loan that is `wanted`. It is mostly one of this tree's.
+/// The holder, borrower and state of a loan that is `wanted`. It is mostly one of this tree's.
 fn find(wanted: impl Fn(&Loan) -> bool) -> Option<(FiberId, FiberId, LoanState)> {
     let own = keys_of(holder());
     LOANS.with_borrow(|loans| {

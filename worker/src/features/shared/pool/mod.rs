@@ -57,7 +57,7 @@ enum Grant {
     Closed,
 }
 
-/// `None` if patience runs out.
+/// `None` if the limit runs out.
 fn acquire(call: &Call, limit: WaitLimit) -> Result<Option<Lease>> {
     let pool = operand(call)?;
     let local = LocalPool::require(pool)?;

@@ -203,7 +203,7 @@ impl Prepared {
         }
         let written = Written::new(&regions, pagemap.page_size)?;
         for region in wiped.iter() {
-            // glibc lets the kernel drop these pages at will, which would upset the census.
+            // glibc lets the kernel drop these pages at will, which would upset the page count.
             // SAFETY: the owner expects zeros there after any fork.
             unsafe {
                 map_over(region, libc::MAP_ANONYMOUS, -1)?;

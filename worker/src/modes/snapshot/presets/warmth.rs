@@ -27,7 +27,7 @@ const SNAPSHOT_PAUSE: Duration = Duration::from_secs(2);
 
 /// The pause after a request that had nothing to teach is a multiple of the time that examining it
 /// took. The multiple doubles with each such request, up to this.
-const MAX_PATIENCE: u32 = 512;
+const MAX_BACKOFF: u32 = 512;
 
 #[derive(Clone, Copy, Hash)]
 enum Lesson {
@@ -51,7 +51,7 @@ pub(super) struct Warmth {
     /// Hashes of the patterns that a script has put together in an earlier request.
     seen: Kept<u64>,
     snapshots: u32,
-    patience: u32,
+    backoff: u32,
     next_examination: Instant,
 }
 
@@ -70,7 +70,7 @@ impl Warmth {
             settled: Kept::with_capacity(MAX_LESSONS)?,
             seen: Kept::with_capacity(MAX_LESSONS)?,
             snapshots: 0,
-            patience: 0,
+            backoff: 0,
             next_examination: Instant::now(),
         })
     }
@@ -104,11 +104,11 @@ impl Warmth {
 
         let is_worthwhile = !self.lessons.is_empty() || self.sites.len() >= MIN_SITES;
         let pause = if is_worthwhile {
-            (self.snapshots, self.patience) = (self.snapshots.saturating_add(1), 0);
+            (self.snapshots, self.backoff) = (self.snapshots.saturating_add(1), 0);
             SNAPSHOT_PAUSE * u32::from(self.snapshots > PROMPT_SNAPSHOTS)
         } else {
-            self.patience = (self.patience * 2).clamp(1, MAX_PATIENCE);
-            start.elapsed() * self.patience
+            self.backoff = (self.backoff * 2).clamp(1, MAX_BACKOFF);
+            start.elapsed() * self.backoff
         };
         self.next_examination = Instant::now() + pause;
         is_worthwhile
