@@ -10,11 +10,6 @@ zval *ox_operand(zend_execute_data *frame, const zend_op *opline, bool second)
                   : zend_get_zval_ptr(opline, opline->op1_type, &opline->op1, frame);
 }
 
-zval *ox_element_at(HashTable *array, uint32_t position)
-{
-    return ZEND_HASH_ELEMENT(array, position);
-}
-
 void ox_skip_call(zend_execute_data *execute_data, zval *result)
 {
     zend_execute_data *call = EX(call);

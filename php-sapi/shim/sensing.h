@@ -5,7 +5,6 @@
 
 /* Null for an operand that is not used. */
 zval *ox_operand(zend_execute_data *frame, const zend_op *opline, bool second);
-zval *ox_element_at(HashTable *array, uint32_t position);
 
 /* Moves the frame past the call that it is about to make, and takes over `result`. May bail out. */
 void ox_skip_call(zend_execute_data *frame, zval *result);

@@ -67,14 +67,14 @@ pub fn keep_cause() {
         // SAFETY: a pending exception is a live object.
         let hold = || unsafe {
             let exception = global!(executor_globals.exception);
-            (exception.as_mut())
-                .into_iter()
-                .for_each(|exception| exception.gc.refcount += 1);
+            if let Some(exception) = exception.as_mut() {
+                exception.gc.refcount += 1;
+            }
             exception
         };
-        causes
-            .get_mut(&frame)
-            .map(|cause| *cause.get_or_insert_with(hold));
+        if let Some(cause) = causes.get_mut(&frame) {
+            cause.get_or_insert_with(hold);
+        }
     });
 }
 

@@ -31,17 +31,14 @@ impl Engine {
         let memory = File::open(format!("/proc/{worker_pid}/mem"))?;
         let word = |address: usize| {
             let mut bytes = [0; size_of::<usize>()];
-            memory
-                .read_exact_at(&mut bytes, address as u64)
-                .map(|()| bytes)
+            memory.read_exact_at(&mut bytes, address as u64)?;
+            std::io::Result::Ok(usize::from_ne_bytes(bytes))
         };
         // SAFETY: only the address is taken.
         let current_frame = unsafe { &raw const global!(executor_globals.current_execute_data) };
-        let frame = usize::from_ne_bytes(word(current_frame as usize)?);
-        let function = usize::from_ne_bytes(word(
-            frame.wrapping_add(offset_of!(ffi::zend_execute_data, func)),
-        )?);
+        let frame = word(current_frame as usize)?;
+        let function = word(frame.wrapping_add(offset_of!(ffi::zend_execute_data, func)))?;
         // Every kind of function starts with its type.
-        Ok(u32::from(word(function)?[0]) == ffi::ZEND_INTERNAL_FUNCTION)
+        Ok(u32::from(word(function)?.to_ne_bytes()[0]) == ffi::ZEND_INTERNAL_FUNCTION)
     }
 }

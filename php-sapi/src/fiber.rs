@@ -7,7 +7,7 @@ use crate::compat::fields;
 use crate::engine::{catch_bailout, global, host};
 use crate::extension::{self, Stop, guarded};
 use crate::guard::guard;
-use crate::wrap::{WrappedCall, Wrapping};
+use crate::wrap::Wrapping;
 use crate::{ffi, table};
 
 type Job = Box<dyn FnOnce()>;
@@ -268,7 +268,7 @@ pub fn for_excursion<T>(body: impl FnOnce() -> T) -> T {
 /// `Fiber::suspend()` on a fiber of ours throws, since nobody would resume it. `on_refusal`
 /// returns whether to end the script instead.
 pub fn refuse_foreign_switches(functions: &Wrapping, on_refusal: fn() -> bool) {
-    let suspend = move |call: &WrappedCall| {
+    functions.wrap("fiber::suspend", move |call| {
         // SAFETY: the engine calls this on its thread. The closure owns nothing.
         unsafe {
             let fiber = RUNNING.get();
@@ -282,14 +282,13 @@ pub fn refuse_foreign_switches(functions: &Wrapping, on_refusal: fn() -> bool) {
             let message = c"Cannot suspend a fiber of the server: nothing would resume it";
             catch_bailout(|| ffi::zend_throw_error(class.unwrap_or(null_mut()), message.as_ptr()))
         }
-    };
-    functions.wrap("fiber::suspend", Box::leak(Box::new(suspend)));
+    });
     // These keep their progress in globals while they call back.
     for name in [
         "array_multisort",
         "filter_input_array",
         "request_parse_body",
     ] {
-        functions.wrap(name, &|call| without_switching(|| call.proceed()));
+        functions.wrap(name, |call| without_switching(|| call.proceed()));
     }
 }

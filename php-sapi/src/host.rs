@@ -21,20 +21,24 @@ pub trait Host {
     }
 
     /// Fills `into`, except at the end of the body.
-    fn read_body(&self, offset: u64, into: &mut [u8]) -> usize;
+    fn read_body(&self, _offset: u64, _into: &mut [u8]) -> usize {
+        0
+    }
 
     /// Lists the request's `$_SERVER` entries. With none, the environment is left out as well.
     fn variables(&self, variables: &mut Variables);
 
     /// Called once per request, before any `write`.
-    fn head(&self, head: Head);
+    fn head(&self, _head: Head) {}
 
     fn write(&self, data: &[u8]) -> Flow;
 
-    fn flush(&self) -> Flow;
+    fn flush(&self) -> Flow {
+        Flow::Continue
+    }
 
     /// The script is about to end with a fatal error.
-    fn failed(&self, failure: Failure);
+    fn failed(&self, _failure: Failure) {}
 
     /// The limit starts anew. On the command line, PHP's own timer does this job.
     fn time_limit(&self, _limit: TimeLimit) {}

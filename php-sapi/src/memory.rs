@@ -3,7 +3,8 @@
 pub use crate::collector::divert_collections;
 use crate::engine::host;
 use crate::guard::guard;
-use crate::{ffi, fiber, state};
+pub use crate::state::enforce_memory_limit as enforce_limit;
+use crate::{ffi, fiber};
 
 /// As `memory_get_usage()`.
 pub fn usage() -> usize {
@@ -40,13 +41,12 @@ pub fn possible_cycles() -> u32 {
 /// Runs destructors, so the engine must not be blank. Returns how many values it has freed.
 pub fn collect_cycles() -> i32 {
     host();
-    let mut count = 0;
-    let target = &raw mut count;
+    let count = &std::cell::Cell::new(0);
     // SAFETY: `host` checked the thread, and the closure owns nothing.
     fiber::without_switching(|| unsafe {
-        guard(|| *target = ffi::gc_collect_cycles.map_or(0, |run| run()))
+        guard(|| count.set(ffi::gc_collect_cycles.map_or(0, |run| run())))
     });
-    count
+    count.get()
 }
 
 /// Returns unused memory to the system.
@@ -54,9 +54,4 @@ pub fn trim() {
     host();
     // SAFETY: `host` checked the thread, and the call cannot bail out.
     unsafe { ffi::zend_mm_gc(ffi::zend_mm_get_heap()) };
-}
-
-/// False if more than `memory_limit` is in use, so that the limit cannot be enforced.
-pub fn enforce_limit() -> bool {
-    state::enforce_memory_limit()
 }

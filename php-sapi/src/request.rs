@@ -155,53 +155,42 @@ pub(crate) unsafe fn announce(
     // As under Apache. Phar finds the path within an archive here, unless it knows the SAPI's name.
     strings.extend_from_slice(request.script_name);
     append_c_string(strings, request.path_info);
-    let offsets = [
-        request.method,
-        request.query,
-        request.script_filename,
-        request.script_real_path,
-        request.document_root,
-        request.server_name,
-        request.content_type,
-        request.cookies,
-        request.authorization,
-    ]
-    .map(|value| append_c_string(strings, value));
-    let strings = strings.as_mut_ptr().cast::<c_char>();
-    let [
-        method,
-        query,
-        script_filename,
-        script_real_path,
-        document_root,
-        server_name,
-        content_type,
-        cookies,
-        authorization,
-    ] = offsets.map(|offset| strings.wrapping_add(offset));
+    let mut append = |value| append_c_string(strings, value);
+    let method = append(request.method);
+    let query = append(request.query);
+    let script_filename = append(request.script_filename);
+    let script_real_path = append(request.script_real_path);
+    let document_root = append(request.document_root);
+    let server_name = append(request.server_name);
+    let content_type = append(request.content_type);
+    let cookies = append(request.cookies);
+    let authorization = append(request.authorization);
+    // The pointers are taken last, since appending may move the text.
+    let start = strings.as_mut_ptr().cast::<c_char>();
+    let at = |offset| start.wrapping_add(offset);
     CURRENT.set(Current {
-        cookies,
-        document_root,
-        server_name,
+        cookies: at(cookies),
+        document_root: at(document_root),
+        server_name: at(server_name),
         fresh_engine,
         ..Current::NONE
     });
     // SAFETY: plain writes on the engine's thread, of pointers that the caller keeps valid.
     unsafe {
         let info = &mut global!(sapi_globals.request_info);
-        info.request_method = method;
-        info.query_string = query;
-        info.request_uri = strings;
-        info.path_translated = script_filename;
-        info.content_type = content_type;
+        info.request_method = at(method);
+        info.query_string = at(query);
+        info.request_uri = start;
+        info.path_translated = at(script_filename);
+        info.content_type = at(content_type);
         info.content_length = request.content_length.try_into().unwrap_or(i64::MAX);
         global!(sapi_globals.sapi_headers.http_response_code) = 200;
         // The engine only asks whether this is null.
         global!(sapi_globals.server_context) = NonNull::dangling().as_ptr();
     }
     Announced {
-        authorization,
-        script_real_path,
+        authorization: at(authorization),
+        script_real_path: at(script_real_path),
     }
 }
 
@@ -250,13 +239,10 @@ impl Engine {
     ) -> Outcome {
         // SAFETY: `run_with` calls it inside a request, with a C string.
         self.run_with(request, before_script, |path| unsafe {
-            code.map_or_else(
-                || ffi::ox_execute(path),
-                |code| {
-                    ffi::zend_eval_string_ex(code.as_ptr(), null_mut(), c"bootstrap".as_ptr(), true)
-                        == 0
-                },
-            )
+            let Some(code) = code else {
+                return ffi::ox_execute(path);
+            };
+            ffi::zend_eval_string_ex(code.as_ptr(), null_mut(), c"bootstrap".as_ptr(), true) == 0
         })
     }
 
@@ -287,11 +273,10 @@ impl Engine {
     pub fn close_persistent_connections(&mut self) {
         // SAFETY: `&mut self` proves that this is the engine's thread and that no request runs. The
         // engine's own shutdown closes them in this state too.
-        let _ = unsafe {
-            catch_bailout(|| {
-                ffi::zend_hash_clean(&raw mut global!(executor_globals.persistent_list))
-            })
-        };
+        unsafe {
+            let list = &raw mut global!(executor_globals.persistent_list);
+            let _ = catch_bailout(|| ffi::zend_hash_clean(list));
+        }
     }
 
     /// `execute` is given the script's path, and returns whether it ran to its end. It may bail out.

@@ -1,7 +1,7 @@
 //! A request inside an engine that outlives it: the parts of PHP's request start-up and shutdown
 //! that do not touch the application's classes, objects and connections.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 
 use crate::compat::Module;
 use crate::engine::{global, host};
@@ -13,14 +13,7 @@ use crate::{RequestInfo, ffi, fiber};
 
 /// Those that keep state for one request, all of which is among the state's fields.
 fn extensions() -> impl Iterator<Item = Module> {
-    thread_local! {
-        static FOUND: OnceCell<[Option<Module>; 3]> = const { OnceCell::new() };
-    }
-    let find = || ["session", "filter", "zlib"].map(Module::find);
-    FOUND
-        .with(|found| *found.get_or_init(find))
-        .into_iter()
-        .flatten()
+    EXTENSIONS.with(|found| *found).into_iter().flatten()
 }
 
 /// A request whose state is in the engine, or has been taken out of it for a while. Its methods
@@ -34,6 +27,7 @@ pub struct Request {
 
 thread_local! {
     static SPARE_STRINGS: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    static EXTENSIONS: [Option<Module>; 3] = ["session", "filter", "zlib"].map(Module::find);
 }
 
 impl Request {
@@ -160,12 +154,7 @@ impl Request {
         // php_request_shutdown(), and own nothing.
         fiber::without_switching(|| unsafe {
             self.step(|| ffi::php_output_deactivate());
-            // Each attempt gets past the stream that failed in the last.
-            for _ in 0..MAX_FAILED_DESTRUCTORS {
-                if guard(|| ffi::ox_close_request()) != Ending::BailedOut {
-                    break;
-                }
-            }
+            close_streams();
             self.step(|| ffi::sapi_deactivate_destroy());
         });
     }
@@ -229,6 +218,20 @@ impl Request {
 
 const MAX_FAILED_DESTRUCTORS: usize = 16;
 
+/// Closes the streams and connections of a request that a restore will follow.
+///
+/// # Safety
+/// This must be the engine's thread.
+pub(crate) unsafe fn close_streams() {
+    // Each attempt gets past the stream that failed in the last.
+    for _ in 0..MAX_FAILED_DESTRUCTORS {
+        // SAFETY: as the caller guarantees, and the closure owns nothing.
+        if unsafe { guard(|| ffi::ox_close_request()) } != Ending::BailedOut {
+            break;
+        }
+    }
+}
+
 /// Gives the bootstrap's code the superglobals that the last request kept.
 ///
 /// # Safety
@@ -237,9 +240,4 @@ pub unsafe fn show_last_input() {
     host();
     // SAFETY: `host` checked the thread, and the closure owns nothing.
     unsafe { guard(|| Superglobals::show_kept()) };
-}
-
-/// Whether a request has turned OPcache off since the last call. That lasts as long as the process.
-pub fn take_opcache_disabled() -> bool {
-    state::take_opcache_disabled()
 }

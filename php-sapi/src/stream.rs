@@ -104,7 +104,7 @@ unsafe fn unpin(argument: *mut ffi::zval, stream: *mut ffi::php_stream) {
 /// Without this, `fclose()` would do nothing to a stream that is being kept open.
 pub fn defer_closing(functions: &Wrapping) {
     let any_pinned = || !PINS.with_borrow(BTreeMap::is_empty);
-    functions.wrap_when("fclose", any_pinned, &|call| {
+    functions.wrap_when("fclose", any_pinned, |call| {
         // SAFETY: the frame is this call's. Closing the resource of a pinned stream runs nothing.
         unsafe {
             match builtin::argument(call.frame, 0).and_then(|argument| open_stream(argument)) {

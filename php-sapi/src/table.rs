@@ -1,4 +1,4 @@
-//! Reading the engine's hash tables.
+//! Reading the engine's hash tables, and the values and strings in them.
 
 use std::ffi::{c_int, c_void};
 
@@ -10,6 +10,15 @@ pub(crate) type Entry = *mut ffi::zend_ini_entry;
 pub(crate) type OnModify =
     unsafe extern "C" fn(Entry, StringPtr, *mut c_void, *mut c_void, *mut c_void, c_int) -> c_int;
 
+impl ffi::zval {
+    /// Such as `IS_LONG`.
+    #[inline]
+    pub(crate) fn kind(&self) -> u32 {
+        // SAFETY: every view of this union is plain bytes.
+        unsafe { self.u1.v.type_.into() }
+    }
+}
+
 /// `key` is a name in lower case, or the key under which a class waits for its declaration.
 pub(crate) fn find_class(key: &[u8]) -> Option<ClassPtr> {
     host();
@@ -17,11 +26,17 @@ pub(crate) fn find_class(key: &[u8]) -> Option<ClassPtr> {
     unsafe { find(global!(compiler_globals.class_table), key) }
 }
 
-/// A copy of the entry of an ini setting.
-pub(crate) fn ini_entry(name: &str) -> Option<ffi::zend_ini_entry> {
+/// The entry of an ini setting, which lives for ever.
+pub(crate) fn find_ini(name: &str) -> Option<Entry> {
     host();
     // SAFETY: `host` checked the thread, and that table holds ini entries.
-    unsafe { find(global!(executor_globals.ini_directives), name).map(|entry: Entry| *entry) }
+    unsafe { find(global!(executor_globals.ini_directives), name) }
+}
+
+/// A copy of that entry.
+pub(crate) fn ini_entry(name: &str) -> Option<ffi::zend_ini_entry> {
+    // SAFETY: the entry is valid.
+    find_ini(name).map(|entry| unsafe { *entry })
 }
 
 /// The value of an ini setting, which is empty if there is none.
@@ -76,10 +91,8 @@ pub(crate) unsafe fn entries(
 ) -> impl Iterator<Item = (RawKey, *mut ffi::zval)> {
     // SAFETY: as the caller guarantees. A packed table has values in place of buckets.
     unsafe {
-        let (is_packed, data) = (
-            (*table).u.flags & ffi::HASH_FLAG_PACKED != 0,
-            (*table).__bindgen_anon_1,
-        );
+        let is_packed = (*table).u.flags & ffi::HASH_FLAG_PACKED != 0;
+        let data = (*table).__bindgen_anon_1;
         (0..(*table).nNumUsed as usize)
             .map(move |index| match is_packed {
                 true => ((std::ptr::null_mut(), index as _), data.arPacked.add(index)),

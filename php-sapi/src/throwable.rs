@@ -64,11 +64,8 @@ impl<'a> Throwable<'a> {
 
     /// As `getTraceAsString()`, without any arguments.
     pub fn trace(self) -> Vec<u8> {
-        let frames = self
-            .property("trace")
-            .as_array()
-            .into_iter()
-            .flat_map(Array::iter);
+        let frames = self.property("trace").as_array();
+        let frames = frames.into_iter().flat_map(Array::iter);
         let (mut out, mut count) = (Vec::new(), 0);
         for frame in frames.filter_map(|(_, frame)| frame.as_array()) {
             let text = |key| frame.get(key).and_then(Value::as_bytes).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 use crate::engine::{global, host};
 use crate::ffi::StringPtr;
 use crate::table::{Entry, OnModify};
-use crate::{TimeLimit, ffi, state, table};
+use crate::{TimeLimit, compat, ffi, state, table};
 
 thread_local! {
     /// The setting, and the engine's handler for it.
@@ -16,17 +16,10 @@ thread_local! {
 /// # Safety
 /// Call it once, on the engine's thread, when the settings have been registered.
 pub(crate) unsafe fn install() {
-    // SAFETY: as the caller guarantees. That table holds such entries, which live for ever.
-    unsafe {
-        let settings = global!(executor_globals.ini_directives);
-        if let Some(entry) = table::find::<ffi::zend_ini_entry>(settings, "max_execution_time") {
-            SETTING.set(
-                (*entry)
-                    .on_modify
-                    .replace(on_modify)
-                    .map(|next| (entry, next)),
-            );
-        }
+    if let Some(entry) = table::find_ini("max_execution_time") {
+        // SAFETY: as the caller guarantees.
+        let next = unsafe { (*entry).on_modify.replace(on_modify) };
+        SETTING.set(next.map(|next| (entry, next)));
     }
 }
 
@@ -55,12 +48,11 @@ unsafe extern "C" fn on_modify(
 pub(crate) extern "C" fn restart(seconds: ffi::zend_long) {
     // Restoring `max_execution_time` for another request is no new limit.
     if !state::is_switching() {
+        // SAFETY: a plain read, on the thread that has stored the entry.
+        let is_modified = |(entry, _): (Entry, _)| compat::is_set(unsafe { (*entry).modified });
         host().time_limit(TimeLimit {
             seconds: seconds.try_into().unwrap_or(0),
-            // SAFETY: a plain read, on the thread that has stored the entry.
-            is_own: SETTING
-                .get()
-                .is_some_and(|(entry, _)| crate::compat::is_set(unsafe { (*entry).modified })),
+            is_own: SETTING.get().is_some_and(is_modified),
         });
     }
 }

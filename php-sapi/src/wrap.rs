@@ -13,7 +13,8 @@ pub(crate) use objects::object_zval;
 pub use objects::{Proceed, Watcher};
 
 /// Stands in for the function. It passes on the error of [`WrappedCall::proceed`].
-pub type Around = &'static dyn Fn(&WrappedCall) -> Result<(), Bailout>;
+pub type Around = &'static dyn Fn(&WrappedCall) -> Proceeded;
+type Proceeded = Result<(), Bailout>;
 
 /// Says whether a layer is needed now. A call that no layer needs costs little more than this.
 pub type Gate = fn() -> bool;
@@ -74,11 +75,6 @@ impl WrappedCall {
         // SAFETY: the frame lives as long as the call.
         unsafe { (*self.frame).This.u2.num_args }
     }
-
-    pub fn returned_true(&self) -> bool {
-        // SAFETY: the engine initialises the result before the call.
-        unsafe { u32::from((*self.result).u1.v.type_) == ffi::IS_TRUE }
-    }
 }
 
 unsafe extern "C" fn enter(frame: FramePtr, result: *mut ffi::zval) {
@@ -114,13 +110,18 @@ impl Wrapping {
 
     /// `name` is in lower case: `function` or `class::method`, which covers the built-in
     /// subclasses too. Returns whether there is such a thing. Later layers go around earlier ones.
-    pub fn wrap(&self, name: &str, around: Around) -> bool {
-        self.add_layer(name, None, around)
+    pub fn wrap(&self, name: &str, around: impl Fn(&WrappedCall) -> Proceeded + 'static) -> bool {
+        self.add_layer(name, None, Box::leak(Box::new(around)))
     }
 
     /// As `wrap`, for the calls during which the gate is open.
-    pub fn wrap_when(&self, name: &str, gate: Gate, around: Around) -> bool {
-        self.add_layer(name, Some(gate), around)
+    pub fn wrap_when(
+        &self,
+        name: &str,
+        gate: Gate,
+        around: impl Fn(&WrappedCall) -> Proceeded + 'static,
+    ) -> bool {
+        self.add_layer(name, Some(gate), Box::leak(Box::new(around)))
     }
 
     /// The names that `wrap` takes for the methods of `class::`, or for the functions with a prefix.
@@ -133,10 +134,8 @@ impl Wrapping {
             };
             let Some(class) = prefix.strip_suffix("::") else {
                 let all = keys(global!(compiler_globals.function_table));
-                return (all
-                    .filter(|name| name.starts_with(prefix))
-                    .map(String::from))
-                .collect();
+                let matching = all.filter(|name| name.starts_with(prefix));
+                return matching.map(String::from).collect();
             };
             (family(class).into_iter())
                 .flat_map(|class| keys(&raw const (*class).function_table))

@@ -3,14 +3,14 @@
 use crate::compat::Module;
 use crate::engine::{global, host};
 use crate::extension::{Result, Value};
-use crate::{ffi, setting, table};
+use crate::{ffi, setting};
 
 /// Empty without Xdebug.
 pub fn modes() -> Vec<String> {
-    let overridden = std::env::var("XDEBUG_MODE")
-        .ok()
-        .filter(|it| !it.is_empty());
-    let modes = overridden.unwrap_or_else(|| setting("xdebug.mode"));
+    let modes = match std::env::var("XDEBUG_MODE") {
+        Ok(modes) if !modes.is_empty() => modes,
+        _ => setting("xdebug.mode"),
+    };
     let listed = modes.split(',').map(|mode| mode.trim().to_owned());
     (listed.filter(|mode| !matches!(&**mode, "" | "off") && Module::find("xdebug").is_some()))
         .collect()
@@ -24,14 +24,10 @@ fn input(name: &str) -> Option<Vec<u8>> {
         ffi::TRACK_VARS_POST,
         ffi::TRACK_VARS_COOKIE,
     ];
-    // SAFETY: `host` checked the thread. Each value is used as its type says, and copied at once.
-    sources.into_iter().find_map(|source| unsafe {
-        let has_type = |value: &ffi::zval, wanted| u32::from(value.u1.v.type_) == wanted;
-        let array = Some(global!(core_globals.http_globals)[source as usize])
-            .filter(|it| has_type(it, ffi::IS_ARRAY))?;
-        let value = ffi::zend_hash_str_find(array.value.arr, name.as_ptr().cast(), name.len());
-        (value.as_ref().filter(|it| has_type(it, ffi::IS_STRING)))
-            .map(|it| table::bytes(it.value.str_).to_vec())
+    sources.into_iter().find_map(|source| {
+        // SAFETY: `host` checked the thread, and the value is copied at once.
+        let input = unsafe { Value::borrow(&global!(core_globals.http_globals)[source as usize]) };
+        Some(input.as_array()?.get(name)?.as_bytes()?.to_vec())
     })
 }
 

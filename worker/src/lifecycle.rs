@@ -17,7 +17,7 @@ use crate::channel::with_exchange;
 use crate::features::coroutines::{self, RequestTree};
 use crate::features::telemetry::{apm, profiler};
 use crate::features::{connections, decorators, hooks, opcache, recycling, shared, tasks};
-use crate::scheduler::{self, Driver, Waker};
+use crate::scheduler::{self, Driver};
 use crate::{api, frameworks};
 
 /// The callbacks of the modes, which are above this layer and so are passed in.
@@ -59,13 +59,13 @@ fn declare<M: Modes>(api: &Declarations) {
     tasks::declare(api);
 }
 
-/// The stages that the engine and the scheduler report.
+/// The stages that the engine reports.
 pub(crate) struct Lifecycle<M>(pub(crate) M);
 
 impl<M: Modes> Runtime for Lifecycle<M> {
     /// A later wrapper of a function runs around an earlier one.
     fn started(&self, functions: &Wrapping) {
-        scheduler::install(functions, &Lifecycle(()));
+        scheduler::install(functions, &LISTENER);
         hooks::install(functions);
         M::install(functions);
         connections::install(functions);
@@ -96,35 +96,16 @@ impl<M: Modes> Runtime for Lifecycle<M> {
     }
 }
 
-impl scheduler::Listener for Lifecycle<()> {
-    fn switching(&self) {
-        profiler::note_switch();
-    }
-
-    fn unloading(&self, is_request: bool) {
-        coroutines::statics::review(is_request);
-    }
-
-    fn polled(&self, wake: Waker) {
-        shared::answer_bell(wake);
-    }
-
-    fn is_upkeep_due(&self) -> bool {
-        shared::is_tending_due()
-    }
-
-    fn upkeep(&self) {
-        _ = shared::tend();
-    }
-
-    fn check_cancellation(&self) {
-        tasks::cancellation::look();
-    }
-
-    fn throw_cancellation(&self) {
-        tasks::cancellation::throw();
-    }
-}
+/// The stages that the scheduler reports.
+static LISTENER: scheduler::Listener = scheduler::Listener {
+    switching: profiler::note_switch,
+    unloading: coroutines::statics::review,
+    polled: |wake| shared::answer_bell(wake),
+    is_upkeep_due: shared::is_tending_due,
+    upkeep: || _ = shared::tend(),
+    check_cancellation: tasks::cancellation::look,
+    throw_cancellation: tasks::cancellation::throw,
+};
 
 /// A bootstrap enters its request loop for the first time.
 pub(crate) fn serving_begins() -> Result<()> {
@@ -221,7 +202,7 @@ impl Progress {
     pub(crate) fn save() -> Self {
         Self {
             exchange: with_exchange(|exchange| exchange.progress()),
-            exit: recycling::exit(),
+            exit: recycling::EXIT.get(),
             opcache: opcache::WATCH.get(),
             membership: shared::Membership::save(),
         }
@@ -229,7 +210,7 @@ impl Progress {
 
     pub(crate) fn put_back(self) {
         with_exchange(|exchange| self.exchange.map(|progress| exchange.resume_at(progress)));
-        recycling::set_exit(self.exit);
+        recycling::EXIT.set(self.exit);
         opcache::WATCH.set(self.opcache);
         self.membership.put_back();
     }

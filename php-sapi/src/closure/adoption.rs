@@ -17,7 +17,7 @@ use crate::table::{self, find_class};
 type Autoloader = unsafe extern "C" fn(StringPtr, StringPtr) -> ClassPtr;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum FileStage {
+pub(super) enum FileStage {
     /// It has not been compiled here.
     Promised,
     /// With its top-level code, which stays until the PHP request ends.
@@ -54,12 +54,8 @@ fn known(path: &[u8]) -> Option<Known> {
     with_adopted(|adopted| adopted.files.get(path).copied()).flatten()
 }
 
-fn note(path: &[u8], version: u64, stage: FileStage) {
+pub(super) fn note(path: &[u8], version: u64, stage: FileStage) {
     with_adopted(|adopted| adopted.files.insert(path.into(), Known { version, stage }));
-}
-
-pub(super) fn note_included(path: &[u8], version: u64) {
-    note(path, version, FileStage::Included);
 }
 
 /// Allows [`adopt`]. Call it after [`sources::track`], before the process's only PHP request.
@@ -82,13 +78,8 @@ pub enum Adoption {
 
 /// The error for [`Adoption::OtherVersion`].
 pub fn changed(path: &[u8], error: &extension::Class) -> Stop {
-    error.throw(
-        [
-            path,
-            b" has changed since the task's dispatcher compiled it",
-        ]
-        .concat(),
-    )
+    let problem = b" has changed since the task's dispatcher compiled it";
+    error.throw([path, problem].concat())
 }
 
 /// A function whose name is taken is a fatal error. If the file is included later, the rest of it
@@ -161,11 +152,8 @@ pub(super) unsafe fn has_declarations_of(file: *mut ffi::zend_file_handle) -> bo
             }
             path => ffi::ox_copy_string(path),
         };
-        let known = known(table::bytes(
-            Some(path)
-                .filter(|path| !path.is_null())
-                .unwrap_or((*file).filename),
-        ));
+        let name = Some(path).filter(|path| !path.is_null());
+        let known = known(table::bytes(name.unwrap_or((*file).filename)));
         ffi::ox_release_string(path);
         known.is_some_and(|known| known.stage != FileStage::Promised)
     }

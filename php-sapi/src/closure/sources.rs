@@ -103,7 +103,7 @@ pub(super) unsafe extern "C" fn compile(file: *mut ffi::zend_file_handle, kind: 
                 }
                 list.push(0);
             });
-            adoption::note_included(path, version);
+            adoption::note(path, version, adoption::FileStage::Included);
         }
         main
     }

@@ -11,7 +11,7 @@ use crate::engine::global;
 use crate::ffi::{ClassPtr, CodePtr};
 use crate::{ffi, table};
 
-pub(super) type Compiler = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> CodePtr;
+pub(crate) type Compiler = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> CodePtr;
 
 thread_local! {
     /// Which of a function's reserved pointers holds the stamp.

@@ -1,12 +1,11 @@
 //! A connection of PDO, mysqli or pgsql.
 
-use super::mysql::{Mysql, MysqlOutcome};
+use super::mysql::Mysql;
 use super::pdo::{self, Pdo};
 use super::pgsql::Libpq;
 use crate::engine::host;
-use crate::extension::{Array, Result, Value, guarded};
-use crate::wrap::WrappedCall;
-use crate::{ffi, table};
+use crate::extension::{Result, Value, guarded};
+use crate::table;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Driver {
@@ -54,12 +53,12 @@ impl Database {
         Self { driver, address }
     }
 
-    fn pdo(self) -> Pdo {
+    pub(super) fn pdo(self) -> Pdo {
         assert_eq!(self.driver, Driver::Pdo);
         Pdo(self.address as _)
     }
 
-    fn mysqli(self) -> Mysql {
+    pub(super) fn mysqli(self) -> Mysql {
         assert_eq!(self.driver, Driver::Mysqli);
         Mysql(self.address as _)
     }
@@ -139,67 +138,6 @@ impl Database {
                 Library::Other(_) => {}
             })
         }
-    }
-
-    pub fn mysql_outcome(self) -> MysqlOutcome {
-        // SAFETY: the connection is alive.
-        unsafe { self.mysqli().outcome() }
-    }
-
-    pub fn restore_mysql_outcome(self, outcome: &MysqlOutcome) {
-        // SAFETY: the connection is alive.
-        unsafe { self.mysqli().restore(outcome) }
-    }
-
-    pub fn pdo_error_mode(self) -> ErrorMode {
-        // SAFETY: the connection is alive.
-        match unsafe { self.pdo().attributes() }.error_mode as u32 {
-            ffi::PDO_ERRMODE_SILENT => ErrorMode::Silent,
-            ffi::PDO_ERRMODE_WARNING => ErrorMode::Warning,
-            _ => ErrorMode::Exception,
-        }
-    }
-
-    pub fn pdo_is_pgsql(self) -> bool {
-        // SAFETY: the connection is alive.
-        unsafe { self.pdo().pgsql() }.is_some()
-    }
-
-    /// Some drivers ask the server.
-    pub fn pdo_insert_id(self) -> Result<Option<Vec<u8>>> {
-        // SAFETY: the connection is alive.
-        unsafe { self.pdo().insert_id() }
-    }
-
-    /// Whether it stays open when one `PDO` object is freed.
-    pub fn pdo_outlives_handle(self) -> bool {
-        // SAFETY: the connection is alive.
-        unsafe { self.pdo().outlives_handle() }
-    }
-
-    /// Whether a constructor with these options would leave its attributes as they are.
-    pub fn pdo_suits(self, options: &Array) -> bool {
-        // SAFETY: the connection is alive.
-        unsafe { self.pdo().suits(options) }
-    }
-
-    /// Stands in for the constructor or `PDO::connect()`. Returns false if the class that is called
-    /// belongs to another driver.
-    ///
-    /// # Safety
-    /// The link must be persistent, and `call` one of those two, on no object that has a link.
-    pub unsafe fn pdo_attach(self, call: &WrappedCall) -> Result<bool> {
-        // SAFETY: as the caller guarantees.
-        unsafe { self.pdo().attach(call) }
-    }
-
-    /// Freeing the object then sends nothing and resets nothing.
-    ///
-    /// # Safety
-    /// `handle` must be a `PDO` object that is being freed, on this link, which outlives it.
-    pub unsafe fn pdo_detach(self, handle: &Value) -> Result<()> {
-        // SAFETY: as the caller guarantees.
-        unsafe { Pdo::detach(handle.object().expect("a PDO object")) }
     }
 }
 

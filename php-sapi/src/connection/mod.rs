@@ -12,6 +12,7 @@ mod stream;
 
 use std::ffi::CStr;
 
+use crate::compat::RedisSocket;
 use crate::engine::{global, host};
 use crate::extension::Value;
 use crate::ffi::ObjectPtr;
@@ -85,11 +86,7 @@ impl ObjectId {
     /// It must be a live `Redis` object.
     pub unsafe fn redis_stream(self) -> Option<*mut usize> {
         // SAFETY: as the caller guarantees.
-        let socket = unsafe {
-            compat::connection_of(self.0)
-                .cast::<compat::RedisSocket>()
-                .as_mut()
-        };
+        let socket = unsafe { compat::connection_of(self.0).cast::<RedisSocket>().as_mut() };
         Some((&raw mut socket?.stream).cast())
     }
 }

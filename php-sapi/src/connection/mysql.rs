@@ -1,6 +1,6 @@
 //! A connection of mysqlnd, which is beneath mysqli and, in most builds, beneath PDO's driver.
 
-use super::{ErrorMode, LinkState};
+use super::{Database, ErrorMode, LinkState};
 use crate::compat::{self, native_part};
 use crate::ffi::{self, ObjectPtr};
 
@@ -125,16 +125,11 @@ impl Mysql {
 
     /// The connection must be ready. Returns whether it has had to turn autocommit on again.
     pub(super) unsafe fn roll_back(self, restore_autocommit: bool) -> bool {
-        let (connection, no_name) = (self.0, std::ptr::null());
+        let connection = self.0;
+        let (flags, name) = (ffi::TRANS_COR_NO_OPT, std::ptr::null());
         // SAFETY: the connection is alive.
         unsafe {
-            call!(
-                connection,
-                tx_commit_or_rollback,
-                false,
-                ffi::TRANS_COR_NO_OPT,
-                no_name
-            );
+            call!(connection, tx_commit_or_rollback, false, flags, name);
             let restores =
                 restore_autocommit && self.state() == LinkState::Idle && !self.autocommits();
             if restores {
@@ -155,35 +150,6 @@ impl Mysql {
         }
     }
 
-    pub(super) unsafe fn outcome(self) -> MysqlOutcome {
-        // SAFETY: the connection is alive.
-        unsafe {
-            let status = &*(*self.0).upsert_status;
-            MysqlOutcome {
-                affected_rows: status.affected_rows,
-                insert_id: status.last_insert_id,
-                warnings: status.warning_count,
-                field_count: (*self.0).field_count,
-                error: Box::new(*(*self.0).error_info),
-            }
-        }
-    }
-
-    pub(super) unsafe fn restore(self, outcome: &MysqlOutcome) {
-        // SAFETY: the connection is alive.
-        unsafe {
-            let status = &mut *(*self.0).upsert_status;
-            status.affected_rows = outcome.affected_rows;
-            status.last_insert_id = outcome.insert_id;
-            status.warning_count = outcome.warnings;
-            (*self.0).field_count = outcome.field_count;
-            let error = &mut *(*self.0).error_info;
-            error.error_no = outcome.error.error_no;
-            error.sqlstate = outcome.error.sqlstate;
-            error.error = outcome.error.error;
-        }
-    }
-
     /// The host, which is empty for a unix socket, and the port.
     pub(super) unsafe fn server<'a>(self) -> (&'a [u8], u32) {
         // SAFETY: the connection is alive, and so is its address, such as `tcp://host:3306`.
@@ -192,6 +158,40 @@ impl Mysql {
             let host = address.strip_prefix(b"tcp://").unwrap_or_default();
             let end = host.iter().rposition(|&byte| byte == b':');
             (&host[..end.unwrap_or(0)], (*self.0).port)
+        }
+    }
+}
+
+/// For a connection of mysqli.
+impl Database {
+    pub fn mysql_outcome(self) -> MysqlOutcome {
+        let connection = self.mysqli().0;
+        // SAFETY: the connection is alive.
+        unsafe {
+            let status = &*(*connection).upsert_status;
+            MysqlOutcome {
+                affected_rows: status.affected_rows,
+                insert_id: status.last_insert_id,
+                warnings: status.warning_count,
+                field_count: (*connection).field_count,
+                error: Box::new(*(*connection).error_info),
+            }
+        }
+    }
+
+    pub fn restore_mysql_outcome(self, outcome: &MysqlOutcome) {
+        let connection = self.mysqli().0;
+        // SAFETY: the connection is alive.
+        unsafe {
+            let status = &mut *(*connection).upsert_status;
+            status.affected_rows = outcome.affected_rows;
+            status.last_insert_id = outcome.insert_id;
+            status.warning_count = outcome.warnings;
+            (*connection).field_count = outcome.field_count;
+            let error = &mut *(*connection).error_info;
+            error.error_no = outcome.error.error_no;
+            error.sqlstate = outcome.error.sqlstate;
+            error.error = outcome.error.error;
         }
     }
 }

@@ -34,11 +34,8 @@ fn link(object: &Value, layouts: [(&Class, Layout); 2]) -> Option<*const c_void>
 
 /// The driver of a `PDO` or `PDOStatement`, and the rest of its DSN. Panics unless PDO is loaded.
 pub fn of_pdo(object: &Value) -> Option<(&[u8], &[u8])> {
-    let link = link(
-        object,
-        [(&PDO, Layout::Pdo), (&PDO_STATEMENT, Layout::PdoStatement)],
-    )?;
-    let pdo = Pdo(link as _);
+    let layouts = [(&PDO, Layout::Pdo), (&PDO_STATEMENT, Layout::PdoStatement)];
+    let pdo = Pdo(link(object, layouts)? as _);
     // SAFETY: the object keeps its link alive, and that its texts.
     Some(unsafe { (pdo.driver_name(), text((*pdo.0).data_source)) })
 }
@@ -46,13 +43,11 @@ pub fn of_pdo(object: &Value) -> Option<(&[u8], &[u8])> {
 /// The address, host and port of the connection of a `mysqli` or `mysqli_stmt`. Panics unless mysqli
 /// is loaded.
 pub fn of_mysqli(object: &Value) -> Option<(usize, &[u8], u32)> {
-    let link = link(
-        object,
-        [
-            (&MYSQLI, Layout::Mysqli),
-            (&MYSQLI_STATEMENT, Layout::MysqliStatement),
-        ],
-    )?;
+    let layouts = [
+        (&MYSQLI, Layout::Mysqli),
+        (&MYSQLI_STATEMENT, Layout::MysqliStatement),
+    ];
+    let link = link(object, layouts)?;
     // SAFETY: as in `of_pdo`.
     let (host, port) = unsafe { Mysql(link as _).server() };
     Some((link.addr(), host, port))
@@ -77,10 +72,8 @@ pub fn pdo_bound_values(object: &Value) -> impl Iterator<Item = (Option<&[u8]>, 
         (all.into_iter().flat_map(|all| table::entries(all))).map(|(_, entry)| {
             let bound = &*(*entry).value.ptr.cast::<ffi::pdo_bound_param_data>();
             let name = (!bound.name.is_null()).then(|| table::bytes(bound.name));
-            (
-                name.filter(|name| !name.is_empty()),
-                Value::borrow(&bound.parameter),
-            )
+            let value = Value::borrow(&bound.parameter);
+            (name.filter(|name| !name.is_empty()), value)
         })
     }
 }

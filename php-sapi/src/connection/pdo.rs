@@ -7,6 +7,7 @@ use super::library::library_function;
 use super::mysql::Mysql;
 use super::origin::text;
 use super::pgsql::Libpq;
+use super::{Database, ErrorMode};
 use crate::compat::{Connected, Module, native_part};
 use crate::extension::{Array, Key, Result, Value, guarded};
 use crate::ffi::{ClassPtr, ObjectPtr};
@@ -53,10 +54,7 @@ impl Pdo {
 
     unsafe fn handle_of(self, driver: &[u8]) -> Option<*mut c_void> {
         // SAFETY: the connection is alive.
-        unsafe {
-            self.library_handle()
-                .filter(|_| self.driver_name() == driver)
-        }
+        unsafe { (self.driver_name() == driver).then(|| self.library_handle())? }
     }
 
     pub(super) unsafe fn mysql(self) -> Option<Mysql> {
@@ -73,11 +71,6 @@ impl Pdo {
     pub(super) unsafe fn pgsql(self) -> Option<Libpq> {
         // SAFETY: the connection is alive.
         unsafe { self.handle_of(b"pgsql").map(Libpq) }
-    }
-
-    pub(super) unsafe fn attributes(self) -> ffi::ox_pdo_attributes {
-        // SAFETY: the connection is alive.
-        unsafe { ffi::ox_pdo_attributes_of(self.0) }
     }
 
     /// For a driver whose library we know no more of.
@@ -102,10 +95,10 @@ impl Pdo {
     pub(super) unsafe fn roll_back(self) {
         // SAFETY: the connection is alive.
         unsafe {
-            if self.is_in_transaction() {
-                (*(*self.0).methods)
-                    .rollback
-                    .map(|roll_back| roll_back(self.0));
+            if self.is_in_transaction()
+                && let Some(roll_back) = (*(*self.0).methods).rollback
+            {
+                roll_back(self.0);
             }
         }
     }
@@ -120,32 +113,54 @@ impl Pdo {
             }
         }
     }
+}
 
-    /// Leaves `errorCode()` as it was.
-    pub(super) unsafe fn insert_id(self) -> Result<Option<Vec<u8>>> {
+/// For a connection of PDO.
+impl Database {
+    fn pdo_attributes(self) -> ffi::ox_pdo_attributes {
+        // SAFETY: the connection is alive.
+        unsafe { ffi::ox_pdo_attributes_of(self.pdo().0) }
+    }
+
+    pub fn pdo_error_mode(self) -> ErrorMode {
+        match self.pdo_attributes().error_mode as u32 {
+            ffi::PDO_ERRMODE_SILENT => ErrorMode::Silent,
+            ffi::PDO_ERRMODE_WARNING => ErrorMode::Warning,
+            _ => ErrorMode::Exception,
+        }
+    }
+
+    pub fn pdo_is_pgsql(self) -> bool {
+        // SAFETY: the connection is alive.
+        unsafe { self.pdo().pgsql() }.is_some()
+    }
+
+    /// Some drivers ask the server. It leaves `errorCode()` as it was.
+    pub fn pdo_insert_id(self) -> Result<Option<Vec<u8>>> {
+        let link = self.pdo().0;
         // SAFETY: the connection is alive, and the driver returns null or a string of our own.
         unsafe {
-            let Some(last_id) = (*(*self.0).methods).last_id else {
+            let Some(last_id) = (*(*link).methods).last_id else {
                 return Ok(None);
             };
-            let error = (*self.0).error_code;
-            let id = guarded(|| last_id(self.0, std::ptr::null()))?;
-            (*self.0).error_code = error;
+            let error = (*link).error_code;
+            let id = guarded(|| last_id(link, std::ptr::null()))?;
+            (*link).error_code = error;
             let copy = (!id.is_null()).then(|| table::bytes(id).to_vec());
             ffi::ox_release_string(id);
             Ok(copy)
         }
     }
 
-    pub(super) unsafe fn outlives_handle(self) -> bool {
+    /// Whether it stays open when one `PDO` object is freed.
+    pub fn pdo_outlives_handle(self) -> bool {
         // SAFETY: the connection is alive.
-        unsafe { self.attributes().is_persistent && (*self.0).refcount > 1 }
+        self.pdo_attributes().is_persistent && unsafe { (*self.pdo().0).refcount } > 1
     }
 
     /// Whether a constructor with these options would change nothing. Omitted ones have defaults.
-    pub(super) unsafe fn suits(self, options: &Array) -> bool {
-        // SAFETY: the connection is alive.
-        let now = unsafe { self.attributes() };
+    pub fn pdo_suits(self, options: &Array) -> bool {
+        let now = self.pdo_attributes();
         let shareable = [
             (
                 ffi::PDO_ATTR_ERRMODE,
@@ -175,12 +190,12 @@ impl Pdo {
 
     /// The class of the object that this call of the constructor or of `PDO::connect()` gives.
     /// `None` if PDO would refuse. From 8.4 on, a driver may have a subclass named after it.
-    unsafe fn class_for(self, call: &WrappedCall) -> Option<ClassPtr> {
+    unsafe fn pdo_class_for(self, call: &WrappedCall) -> Option<ClassPtr> {
         // SAFETY: the connection is alive, and the call is of a method of PDO or of a subclass.
         unsafe {
             let is_builtin = |&class: &ClassPtr| (*class).type_ as u32 == ffi::ZEND_INTERNAL_CLASS;
             let pdo = (*(*call.frame).func).common.scope;
-            let own = table::find_class(&[br"pdo\", self.driver_name()].concat());
+            let own = table::find_class(&[br"pdo\", self.pdo().driver_name()].concat());
             let own = own.filter(is_builtin).unwrap_or(pdo);
             let called = ffi::zend_get_called_scope(call.frame);
             let parent = |&class: &ClassPtr| Some((*class).__bindgen_anon_1.parent);
@@ -193,11 +208,15 @@ impl Pdo {
         }
     }
 
-    /// What those two do with a persistent connection, less the ping and the options.
-    pub(super) unsafe fn attach(self, call: &WrappedCall) -> Result<bool> {
-        // SAFETY: as above. A new object has a blank connection, which is its own alone.
+    /// Does what the constructor or `PDO::connect()` would, less the ping and the options. Returns
+    /// false if the class that is called belongs to another driver.
+    ///
+    /// # Safety
+    /// The link must be persistent, and `call` one of those two, on no object that has a link.
+    pub unsafe fn pdo_attach(self, call: &WrappedCall) -> Result<bool> {
+        // SAFETY: as the caller guarantees. A new object has a blank connection, which is its own alone.
         unsafe {
-            let Some(class) = self.class_for(call) else {
+            let Some(class) = self.pdo_class_for(call) else {
                 return Ok(false);
             };
             let result = call.result;
@@ -205,16 +224,20 @@ impl Pdo {
                 guarded(|| ffi::ox_instantiate(result, class))?;
             }
             if let Some(object) = call.this().unwrap_or(call.result()).object() {
-                ffi::ox_free_pdo_link(slot(object).replace(self.0));
-                (*self.0).refcount += 1;
+                ffi::ox_free_pdo_link(slot(object).replace(self.pdo().0));
+                (*self.pdo().0).refcount += 1;
             }
             Ok(true)
         }
     }
 
-    /// The object is then as if its constructor had not run, and freeing it leaves this alone.
-    pub(super) unsafe fn detach(object: ObjectPtr) -> Result<()> {
-        // SAFETY: the caller passes a `PDO` whose connection has another reference.
+    /// The object is then as if its constructor had not run, so freeing it sends and resets nothing.
+    ///
+    /// # Safety
+    /// `handle` must be a `PDO` object that is being freed, on this link, which outlives it.
+    pub unsafe fn pdo_detach(self, handle: &Value) -> Result<()> {
+        let object = handle.object().expect("a PDO object");
+        // SAFETY: as the caller guarantees, the connection has another reference.
         unsafe {
             let blank = guarded(|| ffi::ox_new_pdo_link())?;
             (*slot(object).replace(blank)).refcount -= 1;

@@ -40,33 +40,20 @@ impl PersistentSource {
         if !is_wanted {
             return Ok(None);
         }
-        let argument = |index| {
-            until_nul(
-                call.argument(index)
-                    .and_then(Value::as_bytes)
-                    .unwrap_or_default(),
-            )
-        };
+        let argument = |index| until_nul(call.text_argument(index).unwrap_or_default());
+        let (user, password) = (argument(1), argument(2));
         Ok(resolve(argument(0), call)?.map(|source| Self {
-            source: [
-                b"PDO:DBH:DSN=",
-                &source[..],
-                b":",
-                argument(1),
-                b":",
-                argument(2),
-            ]
-            .concat(),
+            source: [b"PDO:DBH:DSN=", &source[..], b":", user, b":", password].concat(),
             name,
         }))
     }
 
     /// What the process keeps the connection under, when `ATTR_PERSISTENT` gives it this name.
     pub fn key(&self, name: Option<&[u8]>) -> Vec<u8> {
-        name.map_or_else(
-            || self.source.clone(),
-            |name| [&self.source[..], b":", name].concat(),
-        )
+        match name {
+            Some(name) => [&self.source[..], b":", name].concat(),
+            None => self.source.clone(),
+        }
     }
 }
 

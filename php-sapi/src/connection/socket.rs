@@ -27,9 +27,8 @@ thread_local! {
 impl Socket {
     /// Only names it, so `value` may be anything.
     pub(super) fn at(value: &Value) -> Option<Self> {
-        Some(Self(
-            value.object()?.cast::<compat::PhpSocket>().wrapping_sub(1),
-        ))
+        let object = value.object()?.cast::<compat::PhpSocket>();
+        Some(Self(object.wrapping_sub(1)))
     }
 
     /// With the stream that it was imported from or exported as, if any. `None` if it is closed or
@@ -44,16 +43,12 @@ impl Socket {
         let converses = || option::<c_int>(native.descriptor, libc::SO_TYPE) == libc::SOCK_STREAM;
         let is_noted = native.descriptor >= 0
             && KNOWN.with_borrow_mut(|known| {
-                (known
-                    .entry(socket)
-                    .or_insert_with(|| converses().then(Notes::default)))
-                .is_some()
+                let new_notes = || converses().then(Notes::default);
+                known.entry(socket).or_insert_with(new_notes).is_some()
             });
         // SAFETY: the field is undefined or a resource, which lives as long as the object.
-        let stream = unsafe {
-            (u32::from(native.stream.u1.v.type_) == ffi::IS_RESOURCE)
-                .then(|| Value::borrow(&native.stream))
-        };
+        let stream = (native.stream.kind() == ffi::IS_RESOURCE)
+            .then(|| unsafe { Value::borrow(&native.stream) });
         is_noted.then_some((socket, stream))
     }
 

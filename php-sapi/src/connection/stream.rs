@@ -154,8 +154,7 @@ impl Stream {
             let (wrapper, name) = (c"oxphp".as_ptr(), c"unpaired".as_ptr());
             ffi::php_stream_context_get_option(context_of(stream)?, wrapper, name).as_ref()
         });
-        // SAFETY: every view of this union is plain bytes.
-        (option.flatten()).is_some_and(|it| u32::from(unsafe { it.u1.v.type_ }) == ffi::IS_TRUE)
+        option.flatten().map(ffi::zval::kind) == Some(ffi::IS_TRUE)
     }
 
     pub fn has_unread(self) -> bool {
@@ -242,11 +241,8 @@ unsafe fn has_unread(stream: *mut ffi::php_stream) -> bool {
             || context_of(&*stream).is_some_and(|context| !(*context).notifier.is_null());
         if let (Some(_), false, Some(cast)) = (descriptor, runs_code, (*(*stream).ops).cast) {
             // This moves what OpenSSL has decrypted into the buffer.
-            cast(
-                stream,
-                ffi::PHP_STREAM_AS_FD_FOR_SELECT as _,
-                &mut std::ptr::null_mut(),
-            );
+            let mode = ffi::PHP_STREAM_AS_FD_FOR_SELECT as _;
+            cast(stream, mode, &mut std::ptr::null_mut());
         }
         (*stream).writepos > (*stream).readpos || descriptor.is_some_and(socket::has_unread)
     }

@@ -43,6 +43,24 @@ impl Array {
         Self(value)
     }
 
+    /// With the keys 0, 1 and so on.
+    pub fn list(values: impl IntoIterator<Item: IntoValue>) -> Result<Self> {
+        let mut list = Self::new();
+        values.into_iter().try_for_each(|value| list.push(value))?;
+        Ok(list)
+    }
+
+    /// Of two values under one name, the later one stays.
+    pub fn named(
+        pairs: impl IntoIterator<Item = (impl AsRef<[u8]>, impl IntoValue)>,
+    ) -> Result<Self> {
+        let mut array = Self::new();
+        for (name, value) in pairs {
+            array.set(&name, value)?;
+        }
+        Ok(array)
+    }
+
     pub fn as_value(&self) -> &Value {
         &self.0
     }

@@ -1,6 +1,6 @@
 //! The extension, and the declarations that it makes when the engine starts it.
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
@@ -24,20 +24,17 @@ pub struct Extension {
 }
 
 thread_local! {
-    static EXTENSION: OnceCell<Extension> = const { OnceCell::new() };
+    static EXTENSION: Cell<Option<Extension>> = const { Cell::new(None) };
 }
 
 fn extension() -> Extension {
-    EXTENSION.with(|extension| *extension.get().expect("the module entry has been made"))
+    EXTENSION.get().expect("the module entry has been made")
 }
 
 impl Extension {
     /// A `zend_module_entry` with a start-up function, valid for ever.
     pub fn into_module_entry(self) -> *mut c_void {
-        assert!(
-            EXTENSION.with(|cell| cell.set(self)).is_ok(),
-            "one extension"
-        );
+        assert!(EXTENSION.replace(Some(self)).is_none(), "one extension");
         let module = ffi::zend_module_entry {
             name: permanent_text(self.name),
             version: permanent_text(self.version),
@@ -115,6 +112,11 @@ impl Declarations {
             is_repeatable: false,
             methods: Vec::new(),
         }
+    }
+
+    /// An exception class that adds nothing to its parent.
+    pub fn exception(&self, class: &'static Class, parent: &'static Class) {
+        self.class(class).extends(parent).declare();
     }
 
     /// Its methods are `abstract_method`s, and its parents what it `implements`.
@@ -200,8 +202,8 @@ impl ClassDraft<'_> {
     }
 
     /// For an attribute.
-    pub fn is_repeatable(mut self) -> Self {
-        self.is_repeatable = true;
+    pub fn repeatable_if(mut self, is_repeatable: bool) -> Self {
+        self.is_repeatable = is_repeatable;
         self
     }
 
@@ -221,8 +223,8 @@ impl ClassDraft<'_> {
         signature: &str,
         body: impl Fn(&Call) -> Result<T> + 'static,
     ) -> Self {
-        self.methods
-            .push((signature.into(), Some(call::body(body))));
+        let body = call::body(body);
+        self.methods.push((signature.into(), Some(body)));
         self
     }
 
@@ -252,13 +254,8 @@ impl ClassDraft<'_> {
                 method.attach_body(&raw mut (*class).function_table);
             }
             for (name, value) in self.constants {
-                let mut value = signature::literal(value);
-                ffi::ox_declare_constant(
-                    class,
-                    name.as_ptr().cast(),
-                    name.len(),
-                    value.as_mut_ptr(),
-                );
+                let (text, mut value) = (name.as_ptr().cast(), signature::literal(value));
+                ffi::ox_declare_constant(class, text, name.len(), value.as_mut_ptr());
             }
             for (name, type_) in self.properties {
                 ffi::ox_declare_readonly(class, name.as_ptr().cast(), name.len(), type_);

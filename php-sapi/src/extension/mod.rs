@@ -11,7 +11,7 @@
 //!
 //! fn declare(api: &Declarations) {
 //!     api.function("acme_twice(float $n = 1): float", |call| Ok(call.arg::<f64>(0) * 2.0));
-//!     api.class(&FULL).extends(&RUNTIME_EXCEPTION).declare();
+//!     api.exception(&FULL, &RUNTIME_EXCEPTION);
 //!     (api.class(&TALLY).is_final().with_state())
 //!         .constant("MOST", "10")
 //!         .method("__construct(int $start = self::MOST)", |call| {

@@ -26,17 +26,13 @@ impl From<Bailout> for Stop {
 impl Stop {
     /// As `catch (Throwable)`: takes the exception, and hands on `exit` and fatal errors.
     pub fn catch(self) -> Result<Value> {
-        let mut taken = false;
-        if self == Self::Exception {
-            let taken_ptr = &raw mut taken;
-            // SAFETY: it writes the two targets, which outlive the call.
-            let exception =
-                unsafe { Value::made_by(|out| *taken_ptr = ffi::ox_take_exception(out)) }?;
-            if taken {
-                return Ok(exception);
-            }
+        if self == Self::Bailout {
+            return Err(self);
         }
-        Err(self)
+        let taken = &Cell::new(false);
+        // SAFETY: it writes the zval, which outlives the call.
+        let exception = unsafe { Value::made_by(|out| taken.set(ffi::ox_take_exception(out))) }?;
+        taken.get().then_some(exception).ok_or(self)
     }
 }
 

@@ -99,8 +99,7 @@ impl Value {
     /// Such as `IS_LONG`.
     #[inline]
     pub(super) fn kind(&self) -> u32 {
-        // SAFETY: every view of this union is plain bytes.
-        unsafe { self.0.u1.v.type_.into() }
+        self.0.kind()
     }
 
     /// The member that goes with this type is valid in the result.

@@ -131,13 +131,9 @@ unsafe fn own(list: *const ffi::HashTable) -> impl Iterator<Item = *mut ffi::zen
     // SAFETY: as the caller guarantees. Such a list is packed.
     unsafe {
         (0..list.as_ref().map_or(0, |list| list.nNumUsed as usize))
-            .map(move |index| {
-                (*(*list).__bindgen_anon_1.arPacked.add(index))
-                    .value
-                    .ptr
-                    .cast()
-            })
-            .filter(|&attribute: &*mut ffi::zend_attribute| (*attribute).offset == 0)
+            .map(move |index| (*list).__bindgen_anon_1.arPacked.add(index))
+            .map(|entry| (*entry).value.ptr.cast::<ffi::zend_attribute>())
+            .filter(|&attribute| (*attribute).offset == 0)
     }
 }
 
@@ -237,7 +233,7 @@ impl UserCall {
 
 fn visit_with_traits(class: ClassId, visit: &mut impl FnMut(ClassId)) {
     visit(class);
-    class
-        .traits()
-        .for_each(|used| visit_with_traits(used, visit));
+    for used in class.traits() {
+        visit_with_traits(used, visit);
+    }
 }

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use super::attachment;
 use super::{ClassId, UserCall};
-use crate::engine::{global, host};
+use crate::engine::{bail_out, global, host};
 use crate::extension::{Declarations, Result, contain};
 use crate::ffi::FramePtr;
 use crate::{ffi, table};
@@ -16,7 +16,7 @@ pub use attachment::Attachment;
 pub struct Observer {
     /// Whether a built-in function of this name is shown. Every user function is.
     pub shows_builtin: fn(&[u8]) -> bool,
-    /// It may run PHP code unless [`Frame::is_throwing`], and must then catch any exception.
+    /// It may run PHP code unless [`crate::builtin::is_throwing`], and must then catch any exception.
     pub begin: fn(&Frame) -> Result<()>,
     /// Gets [`Frame::address`], and whether a fatal error has cut the call short. It must not call
     /// into the engine. It may also see calls that began while nothing was observed.
@@ -79,7 +79,7 @@ unsafe extern "C" fn begin(frame: FramePtr) {
     // SAFETY: the engine calls this on its thread, and nothing here needs dropping.
     unsafe {
         if OBSERVING.get() && !ffi::ox_is_skipping_code() && !show_begin(&Frame(frame)) {
-            ffi::_zend_bailout(c"oxphp".as_ptr(), 0);
+            bail_out();
         }
     }
 }
@@ -92,7 +92,7 @@ fn show_begin(frame: &Frame) -> bool {
 
 unsafe extern "C" fn end(frame: FramePtr, result: *mut ffi::zval) {
     if OBSERVING.get() {
-        let is_cut_short = result.is_null() && !Frame(frame).is_throwing();
+        let is_cut_short = result.is_null() && !crate::builtin::is_throwing();
         (observer().end)(frame.addr(), is_cut_short);
     }
 }
@@ -160,10 +160,5 @@ impl Frame {
         let code = self.code()?;
         // SAFETY: the function keeps the name of its file alive.
         Some((unsafe { table::bytes(code.filename) }, code.line_start))
-    }
-
-    /// Whether an exception is on its way, as when one is thrown into a generator.
-    pub fn is_throwing(&self) -> bool {
-        crate::builtin::is_throwing()
     }
 }

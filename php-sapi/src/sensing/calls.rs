@@ -108,11 +108,8 @@ pub(super) unsafe fn check(call: &PendingCall) -> Result<(), Bailout> {
             Use::Observes(subject) => observe(subject, name()),
             Use::Variable => {
                 let is_requests = |key| sensor().is_some_and(|it| it.is_request_key(key));
-                let is_hidden = object(argument(0)).is_some();
-                observe_if(
-                    is_hidden || first.is_some_and(is_requests),
-                    Subject::Request,
-                )
+                let observes = object(argument(0)).is_some() || first.is_some_and(is_requests);
+                observe_if(observes, Subject::Request)
             }
             Use::Setting => {
                 let observes =
@@ -127,10 +124,8 @@ pub(super) unsafe fn check(call: &PendingCall) -> Result<(), Bailout> {
             Use::Open if first.is_some_and(|url| UNREAD_STREAMS.contains(&url)) => Ok(()),
             Use::Open => {
                 let only_reads = matches!(text(argument(1)), Some(b"r" | b"rb" | b"rt"));
-                read_if(
-                    first.filter(|_| only_reads && !may_search(call)),
-                    Reading::Contents,
-                )
+                let path = first.filter(|_| only_reads && !may_search(call));
+                read_if(path, Reading::Contents)
             }
             Use::Glob => read_if(first.and_then(directory_of_pattern), Reading::Contents),
         }

@@ -2,11 +2,10 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
-use std::ptr::null_mut;
 
 use super::{STAGE, Stage, deferred_calls, sensor, server_array, start_time, stepping};
 use crate::engine::{catch_bailout, global, host};
-use crate::guard::{Ending, guard};
+use crate::guard::guard;
 use crate::request::announce;
 use crate::{Bailout, RequestInfo, ffi, opcache, table};
 
@@ -17,9 +16,6 @@ const EARLY_SETTINGS: [&str; 4] = [
     "output_handler",
     "mbstring.encoding_translation",
 ];
-
-/// Each attempt to close the request gets past the stream that failed in the last.
-const MAX_FAILED_STREAMS: usize = 16;
 
 thread_local! {
     /// The settings with which PHP reads a request's input, as they were before the script.
@@ -60,15 +56,14 @@ unsafe fn engine_extension() -> Option<String> {
         let first = ffi::zend_extensions.head.as_ref();
         let mut names = std::iter::successors(first, |it| it.next.as_ref()).map(|element| {
             let extension = (&raw const element.data).cast::<ffi::zend_extension>();
-            CStr::from_ptr((*extension).name)
-                .to_string_lossy()
-                .into_owned()
+            CStr::from_ptr((*extension).name).to_string_lossy()
         });
-        names.find(|name| match &**name {
+        let found = names.find(|name| match &**name {
             "Zend OPcache" | "oxphp" => false,
             "Xdebug" => !crate::xdebug::modes().is_empty(),
             _ => true,
-        })
+        });
+        found.map(String::from)
     }
 }
 
@@ -111,10 +106,7 @@ pub fn deliver(request: &RequestInfo) -> Result<(), Bailout> {
             ffi::zend_set_memory_limit(memory_limit.max(MEMORY_LIMIT.get()));
             let handler = std::mem::take(&mut global!(executor_globals.user_error_handler));
             let handling = std::mem::take(&mut global!(executor_globals.error_handling));
-            let frame = std::mem::replace(
-                &mut global!(executor_globals.current_execute_data),
-                null_mut(),
-            );
+            let frame = std::mem::take(&mut global!(executor_globals.current_execute_data));
 
             let variables = ffi::ox_read_input(authorization);
             opcache::advance_clock();
@@ -141,11 +133,7 @@ extern "C" fn end(_: *mut ffi::zend_resource) {
     };
     // SAFETY: the engine calls this on its thread, and the closures own nothing.
     unsafe {
-        for _ in 0..MAX_FAILED_STREAMS {
-            if guard(|| ffi::ox_close_request()) != Ending::BailedOut {
-                break;
-            }
-        }
+        crate::resident::close_streams();
         guard(|| ffi::sapi_deactivate_destroy());
     }
     sensor.ended()

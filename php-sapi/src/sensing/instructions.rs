@@ -34,21 +34,14 @@ pub(super) unsafe fn check(frame: FramePtr) -> Result<Next, Bailout> {
                 && object(first()).is_none()
         };
         match u32::from((*op).opcode) {
-            ffi::ZEND_DO_ICALL
-            | ffi::ZEND_DO_UCALL
-            | ffi::ZEND_DO_FCALL
-            | ffi::ZEND_DO_FCALL_BY_NAME => return check_call(frame),
+            _ if crate::frame::is_call(&*op) => return check_call(frame),
             opcode @ ffi::ZEND_FRAMELESS_ICALL_0..=ffi::ZEND_FRAMELESS_ICALL_3 => {
                 let count = (opcode - ffi::ZEND_FRAMELESS_ICALL_0) as usize;
-                let last = if count == 3 {
-                    third()
-                } else {
-                    Default::default()
-                };
+                let last = (count == 3).then(third);
                 calls::check(&calls::PendingCall {
                     function: ffi::ox_frameless_function(op),
                     this: None,
-                    arguments: &[first(), second(), last][..count],
+                    arguments: &[first(), second(), last.unwrap_or_default()][..count],
                 })?;
             }
             // It keeps the arguments that it has been given, where nothing would see them.
@@ -161,12 +154,9 @@ pub(super) unsafe fn check(frame: FramePtr) -> Result<Next, Bailout> {
 
 unsafe fn is_called_by_builtin(frame: FramePtr) -> bool {
     // SAFETY: a running frame's caller is valid, if it has one.
-    unsafe {
-        (*frame)
-            .prev_execute_data
-            .as_ref()
-            .is_some_and(|it| !it.func.is_null() && values::is_builtin(it.func))
-    }
+    let caller = unsafe { (*frame).prev_execute_data.as_ref() };
+    // SAFETY: so is its function, if it has one.
+    caller.is_some_and(|it| !it.func.is_null() && unsafe { values::is_builtin(it.func) })
 }
 
 pub(super) unsafe fn is_sent_by_reference(frame: FramePtr) -> bool {

@@ -8,7 +8,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::values::{array, elements, kind, resolved, text};
+use super::values::{array, kind, resolved, text};
 use super::{Subject, observe, observe_long_run, sensor, spend};
 use crate::engine::{catch_bailout, global};
 use crate::{Bailout, ffi, table};
@@ -134,7 +134,9 @@ pub(super) unsafe fn check_update(
     unsafe {
         let has = |name: &[u8]| table::find::<()>(array(container)?, name);
         let lacks_key = holds_partial(container) && text(key).and_then(has).is_none();
-        let has_partial = |array| elements(array).any(|element| holds_partial(element));
+        let has_partial = |array: *mut ffi::HashTable| {
+            table::entries(array).any(|(_, element)| holds_partial(element))
+        };
         match lacks_key || (array(value).and(array(container))).is_some_and(has_partial) {
             true => observe_whole(),
             false => Ok(()),
@@ -147,16 +149,13 @@ pub(super) unsafe fn check_addition(
     target: *mut ffi::zval,
     added: *mut ffi::zval,
 ) -> Result<(), Bailout> {
-    // SAFETY: as for the module. Only an array that is not packed has string keys.
+    // SAFETY: as for the module.
     unsafe {
         let Some(added) = array(added).filter(|_| holds_partial(target)) else {
             return Ok(());
         };
-        if (*added).u.flags & ffi::HASH_FLAG_PACKED != 0 {
-            return Ok(());
-        }
-        let mut keys = table::buckets(added).filter(|entry| !entry.key.is_null());
-        keys.try_for_each(|entry| check_name(table::bytes(entry.key)))
+        let mut names = table::entries(added).filter(|((name, _), _)| !name.is_null());
+        names.try_for_each(|((name, _), _)| check_name(table::bytes(name)))
     }
 }
 
@@ -180,7 +179,7 @@ pub(super) unsafe fn check_within(value: *mut ffi::zval) -> Result<(), Bailout> 
             } else if !spend((*array).nNumUsed) {
                 Some(observe_long_run)
             } else {
-                elements(array).find_map(|element| search(element, depth + 1))
+                table::entries(array).find_map(|(_, element)| search(element, depth + 1))
             }
         }
     }

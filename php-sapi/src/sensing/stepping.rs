@@ -10,17 +10,17 @@ use super::{
     STAGE, Stage, Subject, calls, is_abandoned, observe, sensor, server_array, start_time,
 };
 use super::{observe_long_run, spend};
+use crate::closure::stamps::Compiler;
 use crate::engine::{bail_out, global};
 use crate::ffi::{CodePtr, FramePtr, StringPtr};
 use crate::{Bailout, ffi, table};
 
-type CompileFile = unsafe extern "C" fn(*mut ffi::zend_file_handle, c_int) -> CodePtr;
 type CompileString =
     unsafe extern "C" fn(StringPtr, *const c_char, ffi::zend_compile_position) -> CodePtr;
 type Report = unsafe extern "C" fn(c_int, StringPtr, u32, StringPtr);
 
 thread_local! {
-    static COMPILERS: Cell<Option<(CompileFile, CompileString)>> = const { Cell::new(None) };
+    static COMPILERS: Cell<Option<(Compiler, CompileString)>> = const { Cell::new(None) };
     /// The engine's own, while ours is in its place.
     static REPORT: Cell<Option<Report>> = const { Cell::new(None) };
     /// While an error is being dropped: the engine's reporter, and the errors that the script's
@@ -163,13 +163,9 @@ unsafe extern "C" fn before_error(_: c_int, _: StringPtr, _: u32, message: Strin
     unsafe {
         hook_execution(true);
         if bail_out_on(start_time::check_error(table::bytes(message))) {
-            let taken = std::mem::take(&mut global!(
-                executor_globals.user_error_handler_error_reporting
-            ));
-            DROPPING.set((
-                (&raw mut ffi::zend_error_cb).replace(Some(drop_error)),
-                taken,
-            ));
+            let taken = &mut global!(executor_globals.user_error_handler_error_reporting);
+            let report = (&raw mut ffi::zend_error_cb).replace(Some(drop_error));
+            DROPPING.set((report, std::mem::take(taken)));
         }
     }
 }

@@ -19,8 +19,8 @@ pub(super) unsafe fn resolved(mut value: *mut ffi::zval) -> *mut ffi::zval {
 
 /// A null pointer, which stands for an unused operand, is undefined.
 pub(super) unsafe fn kind(value: *const ffi::zval) -> u32 {
-    // SAFETY: every view of this union is plain bytes.
-    unsafe { (value.as_ref()).map_or(ffi::IS_UNDEF, |value| value.u1.v.type_.into()) }
+    // SAFETY: any other pointer is valid.
+    unsafe { value.as_ref() }.map_or(ffi::IS_UNDEF, ffi::zval::kind)
 }
 
 pub(super) unsafe fn array(value: *mut ffi::zval) -> Option<*mut ffi::HashTable> {
@@ -45,12 +45,6 @@ pub(super) unsafe fn text<'a>(value: *mut ffi::zval) -> Option<&'a [u8]> {
         let value = resolved(value);
         (kind(value) == ffi::IS_STRING).then(|| table::bytes((*value).value.str_))
     }
-}
-
-/// The values of an array, which must stay unchanged meanwhile.
-pub(super) unsafe fn elements(array: *mut ffi::HashTable) -> impl Iterator<Item = *mut ffi::zval> {
-    // SAFETY: each position below `nNumUsed` holds a value, which may be undefined.
-    unsafe { (0..(*array).nNumUsed).map(move |index| ffi::ox_element_at(array, index)) }
 }
 
 pub(super) unsafe fn is_builtin(function: *const ffi::zend_function) -> bool {

@@ -9,6 +9,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
+use super::classes::is_cached;
 use crate::engine::{global, host};
 use crate::extension::{contain, guarded};
 use crate::ffi::{ClassPtr, CodePtr, StringPtr};
@@ -39,6 +40,7 @@ thread_local! {
     static TRIED: RefCell<HashSet<(CodePtr, u32)>> = RefCell::default();
     /// The words which say that a namespace has no function of some name.
     static GLOBAL_CALLS: RefCell<Vec<*mut usize>> = const { RefCell::new(Vec::new()) };
+    static IS_OBSERVING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// With the offset in bytes of its first word.
@@ -94,11 +96,8 @@ unsafe fn is_lasting(function: *const ffi::zend_function) -> bool {
 unsafe fn literal<'a>(op: *const ffi::zend_op, second: bool, index: usize) -> &'a [u8] {
     // SAFETY: the callers know that the operand has this many literals, all strings.
     unsafe {
-        table::bytes(
-            (*ffi::ox_operand(std::ptr::null_mut(), op, second).add(index))
-                .value
-                .str_,
-        )
+        let first = ffi::ox_operand(std::ptr::null_mut(), op, second);
+        table::bytes((*first.add(index)).value.str_)
     }
 }
 
@@ -106,12 +105,8 @@ unsafe fn literal<'a>(op: *const ffi::zend_op, second: bool, index: usize) -> &'
 unsafe fn named_function(op: *const ffi::zend_op) -> Option<*mut ffi::zend_function> {
     // SAFETY: the callers pass an instruction that caches a function, on the engine's thread.
     unsafe {
-        let find = |index| {
-            table::find(
-                global!(executor_globals.function_table),
-                literal(op, true, index),
-            )
-        };
+        let functions = global!(executor_globals.function_table);
+        let find = |index| table::find(functions, literal(op, true, index));
         match u32::from((*op).opcode) {
             ffi::ZEND_INIT_FCALL => find(0),
             ffi::ZEND_INIT_FCALL_BY_NAME => find(1),
@@ -126,36 +121,26 @@ pub fn call_sites(mut found: impl FnMut(Site)) {
     // SAFETY: `host` checked the thread. The request has ended without freeing any class or
     // function, and a word is followed as a pointer only once it has been found in a table.
     unsafe {
-        let is_cached = |&class: &ClassPtr| (*class).ce_flags & ffi::ZEND_ACC_IMMUTABLE != 0;
         let is_builtin = |&class: &ClassPtr| (*class).type_ as u32 == ffi::ZEND_INTERNAL_CLASS;
         let mut classes: Vec<ClassPtr> = table::pointers(global!(executor_globals.class_table))
-            .filter(|class| is_cached(class) || is_builtin(class))
+            .filter(|class| is_cached(*class) || is_builtin(class))
             .collect();
         classes.sort_unstable();
         classes.dedup();
-        let class = |word: usize| {
-            classes
-                .binary_search(&(word as ClassPtr))
-                .ok()
-                .map(|at| classes[at])
-        };
+        let class = |word| Some(word as ClassPtr).filter(|it| classes.binary_search(it).is_ok());
         let is = |function: Option<*mut ffi::zend_function>, word| {
             function.is_some_and(|function| function.addr() == word && is_lasting(function))
         };
 
-        let methods = classes
-            .iter()
-            .filter(|class| is_cached(class))
-            .flat_map(|&class| {
-                table::pointers(&raw const (*class).function_table)
-                    .filter(move |&code: &CodePtr| (*code).scope == class)
-            });
+        let own_methods = |class: ClassPtr| {
+            table::pointers(&raw const (*class).function_table)
+                .filter(move |&code: &CodePtr| (*code).scope == class)
+        };
+        let cached_classes = classes.iter().copied().filter(|&class| is_cached(class));
         let functions = table::pointers(global!(executor_globals.function_table))
             .filter(|&code: &CodePtr| u32::from((*code).type_) == ffi::ZEND_USER_FUNCTION);
-        for code in methods
-            .chain(functions)
-            .filter(|code| is_lasting(code.cast()))
-        {
+        let all = cached_classes.flat_map(own_methods).chain(functions);
+        for code in all.filter(|code| is_lasting(code.cast())) {
             let cache = ffi::ox_run_time_cache(code);
             for position in (0..(*code).last).take_while(|_| !cache.is_null()) {
                 let op = (*code).opcodes.add(position as usize);
@@ -202,12 +187,10 @@ unsafe extern "C" fn note_function(_: CodePtr, name: StringPtr) {
     // lies in a cache of the running request's.
     unsafe {
         let name = table::bytes(name);
-        let short = name
-            .rsplit(|&byte| byte == b'\\')
-            .next()
-            .filter(|short| *short != name);
         let functions = global!(executor_globals.function_table);
-        if short.is_some_and(|short| table::find::<()>(functions, short).is_some()) {
+        if let Some(separator) = name.iter().rposition(|&byte| byte == b'\\')
+            && table::find::<()>(functions, &name[separator + 1..]).is_some()
+        {
             GLOBAL_CALLS.take().into_iter().for_each(|word| *word = 0);
         }
     }
@@ -220,9 +203,6 @@ impl Site {
     /// # Safety
     /// This process must have found the site, and have kept its engine's request open since.
     pub unsafe fn fill(self) -> bool {
-        thread_local! {
-            static IS_TOLD: Cell<bool> = const { Cell::new(false) };
-        }
         host();
         TRIED.with_borrow_mut(|tried| tried.insert((self.code, self.position)));
         // SAFETY: `host` checked the thread. While a request is open, OPcache's memory stays.
@@ -230,29 +210,20 @@ impl Site {
             let op = (*self.code).opcodes.add(self.position as usize);
             let (cached, offset) = cached_by(op)?;
             let opcode = u32::from((*op).opcode);
-            let (is_right, may_be_overridden) = match cached {
-                Cached::Function => (
-                    named_function(op).is_some_and(|it| it.addr() == self.words[0]),
-                    opcode == ffi::ZEND_INIT_NS_FCALL_BY_NAME,
-                ),
+            let is_right = match cached {
+                Cached::Function => named_function(op).is_some_and(|it| it.addr() == self.words[0]),
                 Cached::NoOverride => {
                     let functions = global!(executor_globals.function_table);
-                    (
-                        table::find::<()>(functions, literal(op, false, 0)).is_none(),
-                        true,
-                    )
+                    table::find::<()>(functions, literal(op, false, 0)).is_none()
                 }
                 // With a class that is named, the engine would not check that it is declared.
                 _ if opcode == ffi::ZEND_INIT_STATIC_METHOD_CALL
                     && u32::from((*op).op1_type) == ffi::IS_CONST =>
                 {
-                    (
-                        table::find_class(literal(op, false, 1))
-                            .is_some_and(|it| it.addr() == self.words[0]),
-                        false,
-                    )
+                    table::find_class(literal(op, false, 1))
+                        .is_some_and(|it| it.addr() == self.words[0])
                 }
-                _ => (true, false),
+                _ => true,
             };
             let callee = match cached {
                 Cached::Function => self.words[0],
@@ -272,9 +243,10 @@ impl Site {
                 .cast::<usize>();
             if is_right && *target == 0 {
                 target.copy_from_nonoverlapping(self.words.as_ptr(), cached.words());
-                if may_be_overridden {
+                // A function in the namespace may yet take the global one's place.
+                if cached == Cached::NoOverride || opcode == ffi::ZEND_INIT_NS_FCALL_BY_NAME {
                     GLOBAL_CALLS.with_borrow_mut(|words| words.push(target));
-                    if !IS_TOLD.replace(true) {
+                    if !IS_OBSERVING.replace(true) {
                         ffi::zend_observer_function_declared_register(Some(note_function));
                     }
                 }

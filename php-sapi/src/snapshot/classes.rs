@@ -21,8 +21,8 @@ type Autoload = unsafe extern "C" fn(StringPtr, StringPtr) -> ClassPtr;
 #[derive(Clone, Copy)]
 struct Loading {
     class: ClassPtr,
-    classes: &'static [(StringPtr, ClassPtr)],
-    files: &'static [StringPtr],
+    classes: *mut [(StringPtr, ClassPtr)],
+    files: *mut [StringPtr],
 }
 
 thread_local! {
@@ -36,14 +36,14 @@ thread_local! {
 
 /// Call it during start-up.
 pub fn watch_autoloaders(functions: &Wrapping) {
-    functions.wrap("spl_autoload_register", &|call| {
+    functions.wrap("spl_autoload_register", |call| {
         let appends = call
             .argument(2)
             .is_none_or(|prepend| prepend.as_bool() == Some(false));
         HAS_NEW_ORDER.set(HAS_NEW_ORDER.get() || !appends);
         call.proceed()
     });
-    functions.wrap("spl_autoload_unregister", &|call| {
+    functions.wrap("spl_autoload_unregister", |call| {
         HAS_NEW_ORDER.set(true);
         call.proceed()
     });
@@ -71,10 +71,8 @@ pub(super) fn forget() {
     for loading in WAITING.take().into_values() {
         // SAFETY: `set_aside` has leaked both, and no autoloading is under way that would use them.
         unsafe {
-            drop(Box::from_raw(
-                std::ptr::from_ref(loading.classes).cast_mut(),
-            ));
-            drop(Box::from_raw(std::ptr::from_ref(loading.files).cast_mut()));
+            drop(Box::from_raw(loading.classes));
+            drop(Box::from_raw(loading.files));
         }
     }
 }
@@ -90,7 +88,7 @@ unsafe extern "C" fn autoload(name: StringPtr, key: StringPtr) -> ClassPtr {
             };
             !HAS_NEW_ORDER.get()
                 && dependencies::are_unchanged()
-                && loading.classes.iter().all(is_free)
+                && (*loading.classes).iter().all(is_free)
         };
         let waiting = WAITING.with_borrow(|all| all.get(table::bytes(name)).copied());
         let Some(loading) = waiting.filter(is_as_then) else {
@@ -107,17 +105,17 @@ unsafe extern "C" fn autoload(name: StringPtr, key: StringPtr) -> ClassPtr {
             }
             return class;
         };
-        for &file in loading.files {
+        for &file in &*loading.files {
             ffi::zend_hash_add_empty_element(included_files(), file);
         }
-        for &(key, class) in loading.classes {
+        for &(key, class) in &*loading.classes {
             ffi::ox_declare_cached_class(key, class);
         }
         loading.class
     }
 }
 
-fn is_cached(class: ClassPtr) -> bool {
+pub(super) fn is_cached(class: ClassPtr) -> bool {
     // SAFETY: the callers pass an entry of the class table.
     unsafe { (*class).ce_flags & ffi::ZEND_ACC_IMMUTABLE != 0 }
 }
@@ -137,13 +135,8 @@ pub(super) fn set_aside(name: &[u8]) -> bool {
     // OPcache holds frees nothing, and the keys are kept.
     unsafe {
         let count = |table: *mut ffi::HashTable| (*table).nNumOfElements as usize;
-        let others = || {
-            [
-                global!(executor_globals.function_table),
-                global!(executor_globals.zend_constants),
-            ]
-            .map(count)
-        };
+        let functions = global!(executor_globals.function_table);
+        let others = || [functions, global!(executor_globals.zend_constants)].map(count);
         let (before, others_before) = ([class_table(), included_files()].map(count), others());
         let load = || guarded(|| ffi::ox_load_class(name.as_ptr().cast(), name.len()));
         let class = match dependencies::prove(load) {
@@ -151,10 +144,8 @@ pub(super) fn set_aside(name: &[u8]) -> bool {
             _ => return false,
         };
         let added = |table, before| table::buckets(table).skip(before).collect::<Vec<_>>();
-        let [classes, files] = [
-            added(class_table(), before[0]),
-            added(included_files(), before[1]),
-        ];
+        let classes = added(class_table(), before[0]);
+        let files = added(included_files(), before[1]);
         if others() != others_before || !classes.iter().all(|entry| is_cached(entry.val.value.ce)) {
             return false;
         }
@@ -182,8 +173,8 @@ pub(super) fn set_aside(name: &[u8]) -> bool {
         }
         let loading = Loading {
             class,
-            classes: Box::leak(classes),
-            files: Box::leak(files),
+            classes: Box::into_raw(classes),
+            files: Box::into_raw(files),
         };
         WAITING.with_borrow_mut(|all| all.insert(name.into(), loading));
     }

@@ -8,9 +8,8 @@ use crate::compat::Module;
 use crate::engine::{global, host};
 use crate::extension::Value;
 use crate::guard::guard;
-use crate::state;
 use crate::wrap::WrappedCall;
-use crate::{ffi, table};
+use crate::{ffi, state};
 
 const CHUNK_BYTES: usize = 2 << 20;
 
@@ -98,11 +97,7 @@ pub fn fill_session_generator(fill: impl FnOnce(&mut [u8])) {
 /// The seconds and microseconds in the result of a call of `uniqid`, as one number. `None` if the
 /// call has failed, or has added entropy.
 pub fn time_in_uniqid(call: &WrappedCall) -> Option<u64> {
-    // SAFETY: the result is initialised, and stays while `call` does.
-    let id = unsafe {
-        let result = &*call.result;
-        (u32::from(result.u1.v.type_) == ffi::IS_STRING).then(|| table::bytes(result.value.str_))?
-    };
+    let id = call.result().as_bytes()?;
     u64::from_str_radix(str::from_utf8(id.last_chunk::<13>()?).ok()?, 16).ok()
 }
 

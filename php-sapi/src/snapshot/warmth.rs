@@ -30,12 +30,8 @@ pub fn settle() {
     // SAFETY: `host` checked the thread. The locale is copied at once, and the call only sets flags.
     unsafe {
         KNOWN_PATTERNS.set(global!(pcre_globals.pcre_cache).nNumOfElements as usize);
-        let locale = global!(basic_globals.ctype_string);
-        LOCALE.set(if locale.is_null() {
-            Vec::new()
-        } else {
-            table::bytes(locale).to_vec()
-        });
+        let locale = Some(global!(basic_globals.ctype_string)).filter(|it| !it.is_null());
+        LOCALE.set(locale.map_or(Vec::new(), |locale| table::bytes(locale).to_vec()));
         ffi::ox_mark_plain_objects();
     }
 }
@@ -48,17 +44,16 @@ pub fn patterns(mut found: impl FnMut(&[u8], bool)) {
     unsafe {
         let cache = &raw const global!(pcre_globals.pcre_cache);
         let count = MAX_PATTERNS.min((*cache).nNumOfElements as usize);
-        if count > KNOWN_PATTERNS.get() {
-            let new = table::buckets(cache).take(count).skip(KNOWN_PATTERNS.get());
-            for entry in new {
-                let pattern =
-                    LOCALE.with_borrow(|locale| table::bytes(entry.key).strip_prefix(&**locale));
-                // No pattern begins with a letter, so this one was for a locale of the request's.
-                if let Some(pattern) =
-                    pattern.filter(|it| !it.first().is_some_and(u8::is_ascii_alphabetic))
-                {
-                    found(pattern, ffi::ox_is_literal(entry.key));
-                }
+        if count <= KNOWN_PATTERNS.get() {
+            return;
+        }
+        for entry in table::buckets(cache).take(count).skip(KNOWN_PATTERNS.get()) {
+            let key = table::bytes(entry.key);
+            // No pattern begins with a letter, so such a key is for a locale of the request's.
+            if let Some(pattern) = LOCALE.with_borrow(|locale| key.strip_prefix(&**locale))
+                && !pattern.first().is_some_and(u8::is_ascii_alphabetic)
+            {
+                found(pattern, ffi::ox_is_literal(entry.key));
             }
         }
     }
@@ -70,10 +65,8 @@ fn attempt(body: impl FnOnce() -> bool) -> bool {
     host();
     // SAFETY: plain accesses on the engine's thread. With no handler, each error is an observation.
     unsafe {
-        let level = std::mem::replace(
-            &mut global!(executor_globals.error_reporting),
-            ffi::E_ALL as i32,
-        );
+        let level = global!(executor_globals.error_reporting);
+        global!(executor_globals.error_reporting) = ffi::E_ALL as i32;
         let handler = std::mem::take(&mut global!(executor_globals.user_error_handler));
         let worked = !crate::builtin::is_throwing() && contain(body) == Ok(true);
         global!(executor_globals.error_reporting) = level;
@@ -130,11 +123,8 @@ impl Room {
         let grow = || unsafe {
             ffi::zend_map_ptr_extend(self.pointers);
             ffi::zend_hash_extend(global!(executor_globals.class_table), self.classes, false);
-            ffi::zend_hash_extend(
-                &raw mut global!(executor_globals.included_files),
-                self.files,
-                false,
-            );
+            let files = &raw mut global!(executor_globals.included_files);
+            ffi::zend_hash_extend(files, self.files, false);
         };
         // SAFETY: as above.
         attempt(|| unsafe { guarded(grow) }.is_ok())

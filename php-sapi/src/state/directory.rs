@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
-use super::{call, is_watching, kind, share};
+use super::{call, is_watching, share};
 use crate::engine::catch_bailout;
 use crate::wrap::{WrappedCall, Wrapping};
 use crate::{Bailout, ffi};
@@ -19,10 +19,10 @@ thread_local! {
 
 pub(super) fn watch(functions: &Wrapping) {
     for name in ["opendir", "dir"] {
-        functions.wrap_when(name, is_watching, &open);
+        functions.wrap_when(name, is_watching, open);
     }
     for name in [c"readdir", c"rewinddir", c"closedir"] {
-        let around = Box::leak(Box::new(move |call: &WrappedCall| use_default(call, name)));
+        let around = move |call: &WrappedCall| use_default(call, name);
         functions.wrap_when(&name.to_string_lossy(), is_watching, around);
     }
 }
@@ -37,7 +37,7 @@ fn open(call: &WrappedCall) -> Result<(), Bailout> {
                 .add(1),
             None => &*call.result,
         };
-        if kind(handle) != ffi::IS_RESOURCE {
+        if handle.kind() != ffi::IS_RESOURCE {
             return Ok(());
         }
         NEWEST.set(handle.value.res);

@@ -124,7 +124,7 @@ impl Part for ErrorHandlers {
             "set_exception_handler",
             "restore_exception_handler",
         ] {
-            functions.wrap(name, &|call: &WrappedCall| {
+            functions.wrap(name, |call: &WrappedCall| {
                 CHANGED.set(true);
                 call.proceed()
             });

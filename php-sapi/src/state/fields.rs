@@ -1,7 +1,5 @@
 //! Globals that are moved byte for byte, and are all zero when blank.
 
-use std::cell::OnceCell;
-
 use super::{Part, last_errors};
 use crate::compat::fields::{self, Region, region, url_rewriters};
 use crate::engine::global;
@@ -20,11 +18,11 @@ fn list() -> Vec<Region> {
     regions
 }
 
-fn with_regions(action: impl FnOnce(&[Region])) {
+fn regions() -> &'static [Region] {
     thread_local! {
-        static REGIONS: OnceCell<Vec<Region>> = const { OnceCell::new() };
+        static REGIONS: &'static [Region] = list().leak();
     }
-    REGIONS.with(|regions| action(regions.get_or_init(list)));
+    REGIONS.with(|regions| *regions)
 }
 
 #[derive(Default)]
@@ -32,9 +30,9 @@ pub(super) struct Fields(Vec<std::mem::MaybeUninit<u8>>);
 
 impl Fields {
     unsafe fn blank() {
-        // SAFETY: each region is a field of plain data, for which zero is valid.
-        with_regions(|regions| unsafe {
-            for &(start, len) in regions {
+        for &(start, len) in regions() {
+            // SAFETY: each region is a field of plain data, for which zero is valid.
+            unsafe {
                 // Most are a word or two, for which a call of `memset` is the larger cost.
                 match len {
                     4 => start.cast::<u32>().write_unaligned(0),
@@ -43,7 +41,7 @@ impl Fields {
                     _ => start.write_bytes(0, len),
                 }
             }
-        });
+        }
     }
 }
 
@@ -51,7 +49,7 @@ impl Part for Fields {
     fn watch(functions: &crate::wrap::Wrapping) {
         // It overwrites two of the fields, and leaves the old values to the heap's end.
         // SAFETY: the engine calls this on its thread, and the closure owns nothing.
-        functions.wrap("request_parse_body", &|call| unsafe {
+        functions.wrap("request_parse_body", |call| unsafe {
             let body = global!(sapi_globals.request_info).request_body;
             let content_type = global!(sapi_globals.request_info).content_type_dup;
             call.proceed()?;
@@ -62,12 +60,11 @@ impl Part for Fields {
     unsafe fn take(&mut self) {
         // SAFETY: the regions are readable, and nothing else runs meanwhile.
         unsafe {
-            with_regions(|regions| {
-                self.0.reserve(regions.iter().map(|region| region.1).sum());
-                for &(start, len) in regions {
-                    (self.0).extend_from_slice(std::slice::from_raw_parts(start.cast(), len));
-                }
-            });
+            self.0
+                .reserve(regions().iter().map(|region| region.1).sum());
+            for &(start, len) in regions() {
+                (self.0).extend_from_slice(std::slice::from_raw_parts(start.cast(), len));
+            }
             Self::blank();
         }
     }
@@ -78,12 +75,12 @@ impl Part for Fields {
         unsafe { ffi::php_clear_stat_cache(false, std::ptr::null(), 0) };
         let mut source = self.0.as_ptr().cast::<u8>();
         // SAFETY: `take` has stored the same regions in the same order.
-        with_regions(|regions| unsafe {
-            for &(start, len) in regions {
+        unsafe {
+            for &(start, len) in regions() {
                 start.copy_from_nonoverlapping(source, len);
                 source = source.add(len);
             }
-        });
+        }
     }
 
     unsafe fn reset() {

@@ -16,10 +16,11 @@ thread_local! {
     static PARKED_LIMITS: RefCell<BTreeMap<usize, usize>> = const { RefCell::new(BTreeMap::new()) };
     static SET_MEMORY_LIMIT: Cell<Option<OnModify>> = const { Cell::new(None) };
     static OPCACHE_DISABLED: Cell<bool> = const { Cell::new(false) };
+    static COMMITTED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether a request has turned OPcache off, which lasts as long as the process.
-pub(crate) fn take_opcache_disabled() -> bool {
+/// Whether a request has turned OPcache off since the last call. That lasts as long as the process.
+pub fn take_opcache_disabled() -> bool {
     OPCACHE_DISABLED.take()
 }
 
@@ -62,22 +63,12 @@ unsafe fn commit_resolved_basedir() {
     // SAFETY: the callers are on the engine's thread, under a guard. `exchange` frees the old paths.
     unsafe {
         if compat::has_resolved_basedir().is_some_and(|flag| *flag) {
-            let entries = global!(executor_globals.ini_directives);
-            let entry: Entry = table::find(entries, "open_basedir").expect("PHP defines it");
+            let entry = table::find_ini("open_basedir").expect("PHP defines it");
             let paths = std::ffi::CStr::from_ptr(global!(core_globals.open_basedir));
             let mut value = ffi::zval::default();
             ffi::ox_string(&mut value, paths.as_ptr(), paths.count_bytes());
             ffi::ox_release_string(exchange(entry, value.value.str_));
         }
-    }
-}
-
-/// The entry of this name, if it exists and nothing has set it.
-pub(super) unsafe fn without_value(name: &str) -> Option<Entry> {
-    // SAFETY: the callers are on the engine's thread, and that table holds such entries.
-    unsafe {
-        table::find(global!(executor_globals.ini_directives), name)
-            .filter(|&entry: &Entry| (*entry).value.is_null())
     }
 }
 
@@ -96,8 +87,9 @@ unsafe fn exchange(entry: Entry, value: StringPtr) -> StringPtr {
     }
 }
 
-/// All requests share one heap, which enforces the highest limit among them.
-pub(crate) fn enforce_memory_limit() -> bool {
+/// All requests share one heap, which enforces the highest limit among them. False if more
+/// than that is in use, so that it cannot be enforced.
+pub fn enforce_memory_limit() -> bool {
     crate::engine::host();
     let parked = PARKED_LIMITS.with_borrow(|limits| limits.keys().next_back().copied());
     // SAFETY: `host` checked the thread, and the call cannot bail out.
@@ -137,10 +129,6 @@ pub(super) struct Ini {
     resolved_basedir: Option<*mut std::ffi::c_char>,
 }
 
-thread_local! {
-    static COMMITTED: Cell<bool> = const { Cell::new(false) };
-}
-
 /// The last commit was not the bootstrap's, so the next `take` is that of a request.
 pub(super) fn note_request_goes_on() {
     COMMITTED.set(false);
@@ -162,12 +150,9 @@ unsafe fn roll_back(entry: Entry) -> StringPtr {
 
 impl Part for Ini {
     fn watch(_: &Wrapping) {
+        let entry = table::find_ini("memory_limit").expect("PHP defines it");
         // SAFETY: a `Wrapping` proves that this is the engine's thread, with its entries registered.
-        unsafe {
-            let entries = global!(executor_globals.ini_directives);
-            let entry: Entry = table::find(entries, "memory_limit").expect("PHP defines it");
-            SET_MEMORY_LIMIT.set((*entry).on_modify.replace(set_memory_limit));
-        }
+        SET_MEMORY_LIMIT.set(unsafe { (*entry).on_modify.replace(set_memory_limit) });
     }
 
     unsafe fn commit() {
@@ -190,13 +175,11 @@ impl Part for Ini {
             if compat::has_resolved_basedir().is_some_and(|flag| flag.replace(false)) {
                 self.resolved_basedir = Some(global!(core_globals.open_basedir));
             }
-            unlist(
-                |_| true,
-                |entry| {
-                    let value = roll_back(entry);
-                    self.changes.push(Change { entry, value });
-                },
-            );
+            let keep = |entry| {
+                let value = roll_back(entry);
+                self.changes.push(Change { entry, value });
+            };
+            unlist(|_| true, keep);
         }
     }
 

@@ -1,7 +1,6 @@
 //! What extensions remember of their last failure, which may quote a user's input. It is among the
 //! fields, and this finds it and frees it, as it does mbstring's output converter.
 
-use std::cell::OnceCell;
 use std::ffi::c_void;
 
 use super::call_with_texts;
@@ -15,11 +14,9 @@ type Owner = (*mut *mut c_void, Free, Module);
 fn owners() -> Vec<Owner> {
     let mut owners: Vec<Owner> = Vec::new();
     let mut add = |extension: Option<Module>, field: Option<*mut *mut c_void>, free| {
-        owners.extend(
-            field
-                .zip(extension)
-                .map(|(field, extension)| (field, free, extension)),
-        );
+        if let (Some(field), Some(extension)) = (field, extension) {
+            owners.push((field, free, extension));
+        }
     };
     macro_rules! add {
         ($globals:expr => $($field:ident).+, $free:expr) => {
@@ -65,9 +62,9 @@ unsafe fn free(_: Module, errors: *mut c_void) {
 /// As for [`super::Part::reset`]. The fields must be made blank next.
 pub(super) unsafe fn release() {
     thread_local! {
-        static OWNERS: OnceCell<&'static [Owner]> = const { OnceCell::new() };
+        static OWNERS: &'static [Owner] = owners().leak();
     }
-    for &(field, free, extension) in OWNERS.with(|all| *all.get_or_init(|| owners().leak())) {
+    for &(field, free, extension) in OWNERS.with(|all| *all) {
         // SAFETY: as the caller guarantees.
         unsafe {
             if !(*field).is_null() {

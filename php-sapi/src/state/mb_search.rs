@@ -61,7 +61,7 @@ pub(super) struct MbSearch(Option<Search>);
 
 impl Part for MbSearch {
     fn watch(functions: &Wrapping) {
-        functions.wrap("mb_ereg_search_init", &|call| {
+        functions.wrap("mb_ereg_search_init", |call| {
             call.proceed().map(|()| note(call, 1, None))
         });
         for name in [
@@ -69,7 +69,7 @@ impl Part for MbSearch {
             "mb_ereg_search_pos",
             "mb_ereg_search_regs",
         ] {
-            functions.wrap(name, &|call| {
+            functions.wrap(name, |call| {
                 let start = &std::cell::Cell::new(0);
                 // SAFETY: the engine calls this on its thread, and the closure owns nothing.
                 unsafe { catch_bailout(|| start.set(position())) }?;

@@ -28,10 +28,10 @@ use crate::fiber;
 use crate::guard::{Ending, guard};
 use crate::request::{VARIABLES, Variables};
 use crate::wrap::Wrapping;
-pub(crate) use ini::{enforce_memory_limit, take_opcache_disabled};
+pub use ini::{enforce_memory_limit, take_opcache_disabled};
 pub(crate) use pgsql::{Pgsql, default_link as default_pgsql_link};
 pub(crate) use raw::release;
-use raw::{call, call_with_texts, integer, kind, share};
+use raw::{call, call_with_texts, integer, share};
 pub(crate) use session::globals as session_globals;
 pub(crate) use {
     error_handlers::ErrorHandlers, session::SessionState, streams::Streams,
@@ -47,11 +47,15 @@ pub(crate) trait Part: Default {
     /// Makes what the bootstrap has changed the baseline. `take` follows.
     unsafe fn commit() {}
 
-    /// Moves the running request's value out, and leaves the engine's blank.
-    unsafe fn take(&mut self);
+    /// Moves the running request's value out, and leaves the engine's blank. A part that keeps no
+    /// value only resets.
+    unsafe fn take(&mut self) {
+        // SAFETY: the caller keeps the rule of `Part`.
+        unsafe { Self::reset() }
+    }
 
     /// The reverse of `take`.
-    unsafe fn put(&mut self);
+    unsafe fn put(&mut self) {}
 
     /// Drops the value of a request that has ended, and leaves the engine's blank. What may run
     /// PHP code when it is released must be gone by now.

@@ -1,25 +1,20 @@
 //! How mysqli reports errors. `mysqli_driver::$report_mode` changes it too, so it is compared with
 //! the baseline rather than watched.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 
 use super::Part;
 use crate::ffi;
 
 thread_local! {
     static BASELINE: Cell<ffi::zend_long> = const { Cell::new(0) };
+    static GLOBALS: Option<*mut ffi::zend_mysqli_globals> = crate::compat::MYSQLI.find();
 }
 
 fn mode() -> Option<&'static Cell<ffi::zend_long>> {
-    thread_local! {
-        static MODE: OnceCell<Option<&'static Cell<ffi::zend_long>>> = const { OnceCell::new() };
-    }
-    let find = || {
-        let globals = crate::compat::MYSQLI.find()?;
-        // SAFETY: the globals live for ever, and `find` has checked that this is their thread.
-        Some(unsafe { &*(&raw mut (*globals).report_mode).cast() })
-    };
-    MODE.with(|mode| *mode.get_or_init(find))
+    let globals = GLOBALS.with(|globals| *globals)?;
+    // SAFETY: the globals live for ever, and `find` has checked that this is their thread.
+    Some(unsafe { &*(&raw mut (*globals).report_mode).cast() })
 }
 
 /// The request's mode, unless that is the baseline.

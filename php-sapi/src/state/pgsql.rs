@@ -1,12 +1,12 @@
 //! The connections that `pg_connect()` returns again, and the one that `pg_*` functions use when
 //! given none. A request starts with the bootstrap's default, and finds only what it has opened.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
-use super::{Part, call, integer, is_watching, kind, release, share};
+use super::{Part, call, integer, is_watching, release, share};
 use crate::compat::{self, PgsqlGlobals, connection_of};
 use crate::engine::catch_bailout;
 use crate::ffi::ObjectPtr;
@@ -38,19 +38,14 @@ thread_local! {
     /// The newest object of each persistent connection, with a reference. libpq passes notices to
     /// that one, even if it has been freed.
     static NOTICE_TAKERS: RefCell<BTreeMap<*mut c_void, ObjectPtr>> = RefCell::default();
-}
-
-fn globals() -> Option<*mut PgsqlGlobals> {
-    thread_local! {
-        static GLOBALS: OnceCell<Option<*mut PgsqlGlobals>> = const { OnceCell::new() };
-    }
-    GLOBALS.with(|found| *found.get_or_init(|| compat::PGSQL.find()))
+    static GLOBALS: Option<*mut PgsqlGlobals> = compat::PGSQL.find();
 }
 
 /// It holds a reference, or null.
 pub(crate) fn default_link() -> Option<&'static Cell<ObjectPtr>> {
+    let globals = GLOBALS.with(|globals| *globals)?;
     // SAFETY: the globals live for ever, and finding them has checked the thread.
-    globals().map(|globals| unsafe { &*(&raw mut (*globals).default_link).cast() })
+    Some(unsafe { &*(&raw mut (*globals).default_link).cast() })
 }
 
 fn note_connect(mut own: Connects, persistent: bool) {
@@ -103,7 +98,7 @@ fn pconnect(call: &WrappedCall) -> Result<(), Bailout> {
     // SAFETY: the engine calls this on its thread, an object that this function returns has its
     // connection as its first field, and the closure owns nothing.
     unsafe {
-        if kind(&*call.result) != ffi::IS_OBJECT {
+        if (*call.result).kind() != ffi::IS_OBJECT {
             return Ok(());
         }
         let new = share(*call.result).value.obj;
@@ -163,10 +158,10 @@ impl Pgsql {
 
 impl Part for Pgsql {
     fn watch(functions: &Wrapping) {
-        functions.wrap_when("pg_connect", is_watching, &|call| {
+        functions.wrap_when("pg_connect", is_watching, |call| {
             connect(call, c"pg_connect")
         });
-        functions.wrap_when("pg_pconnect", is_watching, &pconnect);
+        functions.wrap_when("pg_pconnect", is_watching, pconnect);
     }
 
     unsafe fn commit() {

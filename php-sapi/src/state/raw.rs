@@ -52,8 +52,3 @@ pub(crate) unsafe fn release(slot: *mut ffi::zval) {
     // SAFETY: as the caller guarantees.
     unsafe { ffi::zval_ptr_dtor(&mut slot.replace(Default::default())) }
 }
-
-pub(super) fn kind(value: &ffi::zval) -> u32 {
-    // SAFETY: every view of this union is plain bytes.
-    unsafe { value.u1.v.type_.into() }
-}

@@ -1,9 +1,9 @@
 //! What PHP sessions need beyond their fields: the `SID` constant, and a save handler that
 //! outlives the request that installed it.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 
-use super::{Part, ini, kind, release, share};
+use super::{Part, ini, release, share};
 use crate::compat::HandlerKind;
 use crate::engine::catch_bailout;
 use crate::ffi;
@@ -22,13 +22,11 @@ struct SaveHandler {
 thread_local! {
     /// The last one installed, by the bootstrap or by any request.
     static SAVE_HANDLER: Cell<Option<SaveHandler>> = const { Cell::new(None) };
+    static GLOBALS: Option<*mut ffi::php_ps_globals> = crate::compat::SESSION.find();
 }
 
 pub(crate) fn globals() -> Option<*mut ffi::php_ps_globals> {
-    thread_local! {
-        static GLOBALS: OnceCell<Option<*mut ffi::php_ps_globals>> = const { OnceCell::new() };
-    }
-    GLOBALS.with(|found| *found.get_or_init(|| crate::compat::SESSION.find()))
+    GLOBALS.with(|globals| *globals)
 }
 
 /// They are a union of names and an array, or only names, depending on PHP's version.
@@ -86,9 +84,10 @@ impl SessionState {
 
 impl Part for SessionState {
     fn watch(functions: &Wrapping) {
-        functions.wrap("session_set_save_handler", &|call: &WrappedCall| {
+        functions.wrap("session_set_save_handler", |call: &WrappedCall| {
             call.proceed()?;
-            match globals().filter(|_| call.returned_true() && super::is_watching()) {
+            let is_installed = call.result().as_bool() == Some(true);
+            match globals().filter(|_| is_installed && super::is_watching()) {
                 // SAFETY: the engine calls this on its thread, and the closure owns nothing.
                 Some(session) => unsafe { catch_bailout(|| keep_save_handler(session)) },
                 None => Ok(()),
@@ -110,7 +109,7 @@ impl Part for SessionState {
     unsafe fn put(&mut self) {
         // SAFETY: the caller keeps the rule of `Part`. The blank value needs no release.
         unsafe {
-            if let Some(value) = sid().filter(|_| kind(&self.0) != ffi::IS_UNDEF) {
+            if let Some(value) = sid().filter(|_| self.0.kind() != ffi::IS_UNDEF) {
                 ((*value).value, (*value).u1) = (self.0.value, self.0.u1);
             }
         }

@@ -6,76 +6,40 @@ use std::ffi::{CStr, CString};
 use std::path::PathBuf;
 use std::ptr::null_mut;
 
-use super::{Part, call, ini, kind, release};
+use super::{Part, call, ini, release};
 use crate::engine::global;
 use crate::ffi::{self, StringPtr};
-use crate::wrap::{WrappedCall, Wrapping};
+use crate::table;
+use crate::wrap::Wrapping;
 
 enum Setting {
-    /// A PHP function that returns the value, and one that takes it.
-    Functions(&'static CStr, &'static CStr),
-    /// One function for both, and the ini entry behind it. It follows `default_charset` for as long
-    /// as neither has been given a value.
+    /// One PHP function returns the value, and also takes it.
+    Accessor(&'static CStr),
+    /// The same, with the ini entry behind it. It follows `default_charset` for as long as neither
+    /// has been given a value.
     Encoding(&'static CStr, &'static str),
     Directory,
     Locale,
     /// Its baseline is to be unseeded: a request's seed must not make another's numbers predictable.
     MtRand,
+    /// It follows an ini value as well.
+    TimeZone,
 }
 
-/// With the functions that change each. Those marked follow ini values as well.
-const SETTINGS: &[(Setting, &[&str], FollowsIni)] = {
-    use Setting::{Directory, Encoding, Functions, Locale, MtRand};
-    macro_rules! accessor {
-        ($name:literal) => {
-            match CStr::from_bytes_with_nul(concat!($name, "\0").as_bytes()) {
-                Ok(name) => Functions(name, name),
-                Err(_) => unreachable!(),
-            }
-        };
-    }
-    const ZONE: Setting = Functions(c"date_default_timezone_get", c"date_default_timezone_set");
-    &[
-        (Directory, &["chdir"], false),
-        (Locale, &["setlocale"], false),
-        (MtRand, &["mt_srand", "srand"], false),
-        (ZONE, &["date_default_timezone_set"], true),
-        (accessor!("umask"), &["umask"], false),
-        (
-            Encoding(c"mb_internal_encoding", "mbstring.internal_encoding"),
-            &["mb_internal_encoding"],
-            false,
-        ),
-        (
-            accessor!("mb_regex_encoding"),
-            &["mb_regex_encoding"],
-            false,
-        ),
-        (
-            Encoding(c"mb_http_output", "mbstring.http_output"),
-            &["mb_http_output"],
-            false,
-        ),
-        (
-            accessor!("mb_regex_set_options"),
-            &["mb_regex_set_options"],
-            false,
-        ),
-        (accessor!("mb_detect_order"), &["mb_detect_order"], false),
-        (
-            accessor!("mb_substitute_character"),
-            &["mb_substitute_character"],
-            false,
-        ),
-        (
-            accessor!("libxml_use_internal_errors"),
-            &["libxml_use_internal_errors"],
-            false,
-        ),
-    ]
-};
-
-type FollowsIni = bool;
+const SETTINGS: &[Setting] = &[
+    Setting::Directory,
+    Setting::Locale,
+    Setting::MtRand,
+    Setting::TimeZone,
+    Setting::Accessor(c"umask"),
+    Setting::Encoding(c"mb_internal_encoding", "mbstring.internal_encoding"),
+    Setting::Accessor(c"mb_regex_encoding"),
+    Setting::Encoding(c"mb_http_output", "mbstring.http_output"),
+    Setting::Accessor(c"mb_regex_set_options"),
+    Setting::Accessor(c"mb_detect_order"),
+    Setting::Accessor(c"mb_substitute_character"),
+    Setting::Accessor(c"libxml_use_internal_errors"),
+];
 
 /// It holds references, which `discard` releases.
 enum SavedValue {
@@ -99,21 +63,29 @@ fn mt_rand<'a>() -> (&'a mut [u8], &'a mut bool) {
     // SAFETY: both are globals of the engine, which the callers use at once, on its thread.
     unsafe {
         let state = ffi::ox_mt_rand_state(&mut size, &mut seeded);
-        (
-            std::slice::from_raw_parts_mut(state.cast(), size),
-            &mut *seeded,
-        )
+        let state = std::slice::from_raw_parts_mut(state.cast(), size);
+        (state, &mut *seeded)
     }
 }
 
 impl Setting {
+    /// The PHP functions that change it.
+    fn setters(&self) -> &[&CStr] {
+        match self {
+            Self::Accessor(name) | Self::Encoding(name, _) => std::slice::from_ref(name),
+            Self::Directory => &[c"chdir"],
+            Self::Locale => &[c"setlocale"],
+            Self::MtRand => &[c"mt_srand", c"srand"],
+            Self::TimeZone => &[c"date_default_timezone_set"],
+        }
+    }
+
     unsafe fn read(&self) -> SavedValue {
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
             match self {
-                Self::Functions(getter, _) | Self::Encoding(getter, _) => {
-                    SavedValue::Php(call(getter, &[]))
-                }
+                Self::Accessor(name) | Self::Encoding(name, _) => SavedValue::Php(call(name, &[])),
+                Self::TimeZone => SavedValue::Php(call(c"date_default_timezone_get", &[])),
                 Self::Directory => {
                     SavedValue::Directory(std::env::current_dir().unwrap_or_default())
                 }
@@ -129,29 +101,22 @@ impl Setting {
     unsafe fn write(&self, value: &SavedValue) {
         // SAFETY: the callers keep the rule of `Part`.
         unsafe {
-            match (self, value) {
-                (
-                    Self::Functions(_, setter) | Self::Encoding(setter, _),
-                    &SavedValue::Php(value),
-                ) => {
-                    if kind(&value) != ffi::IS_NULL {
-                        release(&mut call(setter, &[value]));
-                    }
-                }
-                (_, &SavedValue::Unset(entry)) => ffi::ox_apply_setting(entry),
-                (_, SavedValue::Directory(path)) => _ = std::env::set_current_dir(path),
-                (_, SavedValue::Locale(name, ctype)) => {
+            match value {
+                SavedValue::Php(value) if value.kind() == ffi::IS_NULL => {}
+                SavedValue::Php(value) => release(&mut call(self.setters()[0], &[*value])),
+                SavedValue::Unset(entry) => ffi::ox_apply_setting(*entry),
+                SavedValue::Directory(path) => _ = std::env::set_current_dir(path),
+                SavedValue::Locale(name, ctype) => {
                     libc::setlocale(libc::LC_ALL, name.as_ptr());
                     ffi::zend_update_current_locale();
                     ffi::ox_release_string(global!(basic_globals.ctype_string));
                     global!(basic_globals.ctype_string) = ffi::ox_copy_string(*ctype);
                 }
-                (_, SavedValue::MtRand(saved)) => {
+                SavedValue::MtRand(saved) => {
                     let (state, seeded) = mt_rand();
                     *seeded = saved.is_some();
                     saved.iter().for_each(|saved| state.copy_from_slice(saved));
                 }
-                (_, SavedValue::Php(_)) => {}
             }
         }
     }
@@ -173,15 +138,14 @@ fn changed() -> impl Iterator<Item = (usize, &'static Setting)> {
     (SETTINGS.iter().enumerate())
         .take_while(move |(index, _)| mask >> index != 0)
         .filter(move |(index, _)| mask & 1 << index != 0)
-        .map(|(index, (setting, ..))| (index, setting))
 }
 
 /// Call it while the request's ini values are still in place.
 unsafe fn notice_ini_changes() {
     // SAFETY: the callers keep the rule of `Part`.
     if unsafe { ini::any_changed() } {
-        let following = (SETTINGS.iter().enumerate()).filter(|(_, (.., follows))| *follows);
-        CHANGED.set(following.fold(CHANGED.get(), |mask, (index, _)| mask | 1 << index));
+        let zone = (SETTINGS.iter()).position(|setting| matches!(setting, Setting::TimeZone));
+        CHANGED.set(CHANGED.get() | 1 << zone.expect("it is listed"));
     }
 }
 
@@ -191,12 +155,13 @@ pub(super) struct OwnSettings(Vec<(usize, SavedValue)>);
 
 impl Part for OwnSettings {
     fn watch(functions: &Wrapping) {
-        for (index, (_, setters, _)) in SETTINGS.iter().enumerate() {
-            let note = &*Box::leak(Box::new(move |call: &WrappedCall| {
-                CHANGED.set(CHANGED.get() | u32::from(call.argument_count() > 0) << index);
-                call.proceed()
-            }));
-            (setters.iter()).for_each(|setter| _ = functions.wrap(setter, note));
+        for (index, setting) in SETTINGS.iter().enumerate() {
+            for setter in setting.setters() {
+                functions.wrap(&setter.to_string_lossy(), move |call| {
+                    CHANGED.set(CHANGED.get() | u32::from(call.argument_count() > 0) << index);
+                    call.proceed()
+                });
+            }
         }
     }
 
@@ -213,7 +178,8 @@ impl Part for OwnSettings {
                 let value = match setting {
                     Setting::MtRand => SavedValue::MtRand(None),
                     Setting::Encoding(_, name) if called & 1 << index == 0 => {
-                        ini::without_value(name).map_or_else(|| setting.read(), SavedValue::Unset)
+                        let unset = table::find_ini(name).filter(|&entry| (*entry).value.is_null());
+                        unset.map_or_else(|| setting.read(), SavedValue::Unset)
                     }
                     _ => setting.read(),
                 };
@@ -238,7 +204,7 @@ impl Part for OwnSettings {
         while let Some((index, value)) = self.0.pop() {
             // SAFETY: the caller keeps the rule of `Part`.
             unsafe {
-                SETTINGS[index].0.write(&value);
+                SETTINGS[index].write(&value);
                 discard(value);
             }
             CHANGED.set(CHANGED.get() | 1 << index);
@@ -256,13 +222,6 @@ impl Part for OwnSettings {
 pub(super) struct Baseline;
 
 impl Part for Baseline {
-    unsafe fn take(&mut self) {
-        // SAFETY: the caller keeps the rule of `Part`.
-        unsafe { Self::reset() }
-    }
-
-    unsafe fn put(&mut self) {}
-
     unsafe fn reset() {
         for (index, setting) in changed() {
             // SAFETY: the caller keeps the rule of `Part`. Only `commit` changes the baseline.

@@ -1,9 +1,9 @@
 //! What PHP keeps for streams that are opened with no context of their own. It may hold credentials.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::ptr::null_mut;
 
-use super::{Part, call, directory, kind, release, share};
+use super::{Part, call, directory, release, share};
 use crate::engine::global;
 use crate::ffi;
 use crate::wrap::Wrapping;
@@ -11,33 +11,21 @@ use crate::wrap::Wrapping;
 thread_local! {
     /// The parameters of the bootstrap's default context, if it has any, and libxml's context.
     static BASELINE: Cell<[ffi::zval; 2]> = Cell::default();
+    static XML_CONTEXT: Option<*mut ffi::zval> = crate::compat::LIBXML.find();
 }
 
 /// That of `libxml_set_streams_context()`, which is the first of the extension's globals.
 fn xml_context() -> Option<*mut ffi::zval> {
-    thread_local! {
-        static SLOT: OnceCell<Option<*mut ffi::zval>> = const { OnceCell::new() };
-    }
-    SLOT.with(|slot| *slot.get_or_init(|| crate::compat::LIBXML.find()))
+    XML_CONTEXT.with(|slot| *slot)
 }
 
+#[derive(Default)]
 pub(crate) struct Streams {
     default_context: *mut ffi::php_stream_context,
     xml_context: ffi::zval,
     /// Why an opening has failed. They wait for the next warning about the same wrapper.
     errors: *mut ffi::HashTable,
     directory: *mut ffi::zend_resource,
-}
-
-impl Default for Streams {
-    fn default() -> Self {
-        Self {
-            default_context: null_mut(),
-            xml_context: ffi::zval::default(),
-            errors: null_mut(),
-            directory: null_mut(),
-        }
-    }
 }
 
 impl Streams {
@@ -49,14 +37,12 @@ impl Streams {
         let [parameters, for_xml] = BASELINE.get();
         // SAFETY: as the caller guarantees.
         unsafe {
-            if kind(&parameters) == ffi::IS_ARRAY {
+            if parameters.kind() == ffi::IS_ARRAY {
                 let mut context = call(c"stream_context_get_default", &[]);
                 call(c"stream_context_set_params", &[context, parameters]);
                 release(&mut context);
             }
-            xml_context()
-                .into_iter()
-                .for_each(|slot| *slot = share(for_xml));
+            xml_context().inspect(|slot| slot.write(share(for_xml)));
         }
     }
 
@@ -66,9 +52,7 @@ impl Streams {
         unsafe {
             (&raw mut global!(file_globals.default_context)).swap(&mut self.default_context);
             crate::compat::wrapper_errors().swap(&mut self.errors);
-            xml_context()
-                .into_iter()
-                .for_each(|slot| slot.swap(&mut self.xml_context));
+            xml_context().inspect(|slot| slot.swap(&mut self.xml_context));
         }
     }
 }

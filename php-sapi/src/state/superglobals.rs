@@ -3,9 +3,9 @@
 //! PHP builds `$_SERVER` and `$_REQUEST` only once it has compiled code that mentions them. That
 //! happens once in a resident worker, so from then on they are built for every request.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 
-use super::{Part, kind, release, share};
+use super::{Part, release, share};
 use crate::engine::global;
 use crate::{ffi, table};
 
@@ -23,17 +23,15 @@ thread_local! {
     static BASELINE_ENV: Cell<[ffi::zval; 2]> = Cell::default();
     /// The input of the last request, for code that follows it outside the handler.
     static KEPT: Cell<[ffi::zval; ENV]> = Cell::default();
+    static FOUND: [Option<AutoGlobal>; 8] = NAMES.map(|name| {
+        // SAFETY: that table holds such pointers, which are valid for ever.
+        unsafe { table::find(global!(compiler_globals.auto_globals), name) }
+    });
 }
 
 /// Without the session extension, the last one is missing.
 fn auto_globals() -> impl Iterator<Item = (usize, AutoGlobal)> {
-    thread_local! {
-        static FOUND: OnceCell<[Option<AutoGlobal>; 8]> = const { OnceCell::new() };
-    }
-    // SAFETY: that table holds such pointers, which are valid for ever.
-    let find = |name| unsafe { table::find(global!(compiler_globals.auto_globals), name) };
-    let found = FOUND.with(|found| *found.get_or_init(|| NAMES.map(find)));
-    found.into_iter().flatten().enumerate()
+    FOUND.with(|found| *found).into_iter().flatten().enumerate()
 }
 
 fn symbols() -> *mut ffi::HashTable {
@@ -58,7 +56,7 @@ unsafe fn remove(index: usize, variable: AutoGlobal) -> ffi::zval {
 }
 
 unsafe fn install(variable: AutoGlobal, mut value: ffi::zval) {
-    if kind(&value) != ffi::IS_UNDEF {
+    if value.kind() != ffi::IS_UNDEF {
         // SAFETY: the callers keep the rule of `Part`, and hand over their reference.
         unsafe { ffi::zend_hash_update(symbols(), (*variable).name, &mut value) };
     }
@@ -147,7 +145,7 @@ impl Part for Superglobals {
             // Built now, so that no later compilation builds it anew.
             ffi::zend_is_auto_global((*variable).name);
             let visible = match ffi::zend_hash_find(symbols(), (*variable).name).as_ref() {
-                Some(value) if kind(value) == ffi::IS_REFERENCE => (*value.value.ref_).val,
+                Some(value) if value.kind() == ffi::IS_REFERENCE => (*value.value.ref_).val,
                 value => value.copied().unwrap_or_default(),
             };
             let for_filter = global!(core_globals.http_globals)[ffi::TRACK_VARS_ENV as usize];

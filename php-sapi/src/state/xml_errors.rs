@@ -6,13 +6,6 @@ use super::{Part, call};
 pub(super) struct XmlErrors;
 
 impl Part for XmlErrors {
-    unsafe fn take(&mut self) {
-        // SAFETY: the caller keeps the rule of `Part`.
-        unsafe { Self::reset() }
-    }
-
-    unsafe fn put(&mut self) {}
-
     unsafe fn reset() {
         // SAFETY: the caller keeps the rule of `Part`.
         unsafe { call(c"libxml_clear_errors", &[]) };

@@ -19,6 +19,11 @@ impl WrappedCall {
         (self.argument_slot(index)).map(|slot| unsafe { Value::borrow(slot) })
     }
 
+    /// `None` unless that argument is a string.
+    pub fn text_argument(&self, index: usize) -> Option<&[u8]> {
+        self.argument(index)?.as_bytes()
+    }
+
     /// `None` outside an instance method.
     pub fn this(&self) -> Option<&Value> {
         // SAFETY: the frame keeps the object alive. The flags that share its type field lie above
@@ -64,24 +69,12 @@ impl WrappedCall {
         }
     }
 
-    /// A copy of an argument, which stays valid whatever the function does.
-    pub fn passed(&self, index: usize) -> Option<Value> {
-        self.argument(index).cloned()
-    }
-
-    /// The address of an argument that is an object.
-    pub fn passed_object(&self, index: usize) -> Option<usize> {
-        Some(self.argument(index)?.object()? as usize)
-    }
-
     /// Replaces the array that was passed by reference. Does nothing if it is an array no longer.
     pub fn replace_passed_array(&self, index: usize, array: Array) {
         // SAFETY: the frame is this call's. One array for another suits any typed reference.
         unsafe {
-            if let Some(argument) = builtin::argument(self.frame, index)
-                && Value::borrow(argument).as_array().is_some()
-            {
-                Value::from(array).swap_into(Value::borrow(argument).as_ptr());
+            if let Some(old) = self.argument(index).filter(|old| old.as_array().is_some()) {
+                Value::from(array).swap_into(old.as_ptr());
             }
         }
     }
@@ -91,14 +84,8 @@ impl WrappedCall {
         &self,
         body: impl FnOnce() -> Result<Option<T>>,
     ) -> std::result::Result<(), Bailout> {
-        let declined = contain(|| -> Result<bool> {
-            let Some(answer) = body()? else {
-                return Ok(true);
-            };
-            self.set_result(answer).map(|()| false)
-        })?;
-        match declined {
-            Ok(true) => self.proceed(),
+        match contain(|| body()?.map(|answer| self.set_result(answer)).transpose())? {
+            Ok(None) => self.proceed(),
             _ => Ok(()),
         }
     }

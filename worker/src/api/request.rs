@@ -11,11 +11,7 @@ fn request_headers(_: &Call) -> Result<Array> {
             .map(|(name, value)| (title_case(name), value.into_owned()))
             .collect()
     });
-    let mut array = Array::new();
-    for (name, value) in headers.unwrap_or_default() {
-        array.set(&name, value)?;
-    }
-    Ok(array)
+    Array::named(headers.unwrap_or_default())
 }
 
 pub(super) fn declare(api: &Declarations) {

@@ -46,11 +46,8 @@ fn response_headers(_: &Call) -> Result<Array> {
         lines.push(line.to_vec());
         false
     });
-    let mut headers = Array::new();
-    for (name, value) in lines.iter().filter_map(|line| split_line(line)) {
-        headers.set(name.trim_ascii(), value)?;
-    }
-    Ok(headers)
+    let headers = lines.iter().filter_map(|line| split_line(line));
+    Array::named(headers.map(|(name, value)| (name.trim_ascii(), value)))
 }
 
 pub(super) fn declare(api: &Declarations) {
@@ -61,9 +58,7 @@ pub(super) fn declare(api: &Declarations) {
     api.function("frankenphp_response_headers(): array", response_headers);
     api.function("oxphp_stream_flush(): bool", stream_flush);
     api.function("oxphp_is_streaming(): bool", |_| {
-        Ok(
-            with_exchange(|exchange| exchange.has_flushed()) == Some(true)
-                || output::any_header_line(is_event_stream),
-        )
+        let has_flushed = with_exchange(|exchange| exchange.has_flushed()) == Some(true);
+        Ok(has_flushed || output::any_header_line(is_event_stream))
     });
 }

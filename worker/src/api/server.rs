@@ -11,11 +11,7 @@ fn server_info(_: &Call) -> Result<Array> {
     info.set("worker_id", channel::worker_id() as i64)?;
     info.set("request_time", php_sapi::request_time())?;
     info.set("worker_mode", config::is_worker_mode())?;
-    let mut hooks = Array::new();
-    for name in hooks::installed().names() {
-        hooks.push(name)?;
-    }
-    info.set("runtime_hooks", hooks)?;
+    info.set("runtime_hooks", Array::list(hooks::installed().names())?)?;
     let has_snapshot = config::is_snapshot() || config::preset().is_some();
     info.set("snapshot", has_snapshot)?;
     Ok(info)

@@ -55,9 +55,7 @@ fn serve(call: &Call, run: super::Serve<()>) -> Result<()> {
 }
 
 pub(super) fn declare(api: &Declarations, run: super::Serve<()>) {
-    api.class(&INVALID_SERVE_CONTEXT)
-        .extends(&RUNTIME_EXCEPTION)
-        .declare();
+    api.exception(&INVALID_SERVE_CONTEXT, &RUNTIME_EXCEPTION);
     (api.class(&WORKER).is_final().with_state())
         .method("static current(): self", current)
         .method("static isWorkerMode(): bool", |_| {

@@ -10,7 +10,7 @@ use shm_proto::notice::{Level, LogLine, Notice, log_text};
 use shm_proto::request::Request;
 use shm_proto::socket::Socket;
 
-use super::{Exchange, with_info};
+use super::{Exchange, InFlight, with_info};
 use crate::os::is_forked_by_script;
 
 pub(crate) enum Role {
@@ -53,6 +53,11 @@ pub(crate) fn with_exchange<T>(action: impl FnOnce(&mut Exchange) -> T) -> Optio
     })
 }
 
+/// `None` outside a request.
+pub(crate) fn with_running<T>(action: impl FnOnce(&mut InFlight) -> T) -> Option<T> {
+    with_exchange(|exchange| exchange.running.as_mut().map(action))?
+}
+
 /// 0 outside a worker.
 pub(crate) fn worker_id() -> usize {
     with_exchange(|exchange| exchange.worker_id).unwrap_or(0)
@@ -69,15 +74,13 @@ pub(crate) fn request_id() -> String {
 
 /// Counts against this process when the running request ends.
 pub(crate) fn note_failure(cause: String) {
-    with_exchange(|exchange| {
-        (exchange.running.as_mut()).map(|request| _ = request.failure.get_or_insert(cause))
-    });
+    with_running(|request| _ = request.failure.get_or_insert(cause));
 }
 
 /// Shows `action` what the engine needs to know to start the running request.
 pub(crate) fn with_running_info<T>(action: impl FnOnce(&RequestInfo) -> T) -> T {
-    let (boot, encoded) = with_exchange(|it| (it.boot, it.encoded().unwrap_or_default()))
-        .expect("only a worker takes requests");
+    let (boot, encoded) =
+        with_exchange(|it| (it.boot, it.encoded())).expect("only a worker takes requests");
     with_info(&Request::decode(&encoded).unwrap_or_default(), boot, action)
 }
 

@@ -15,11 +15,7 @@ const RESERVED_COOKIE_PREFIX: &[u8] = b"__oxp_";
 
 /// The `Cookie` header without the server's own cookies.
 pub(crate) fn visible_cookies(header: &[u8]) -> Cow<'_, [u8]> {
-    let cookies = || {
-        header
-            .split(|&byte| byte == b';')
-            .map(<[u8]>::trim_ascii_start)
-    };
+    let cookies = || (header.split(|&byte| byte == b';')).map(<[u8]>::trim_ascii_start);
     let reserved = |cookie: &[u8]| cookie.starts_with(RESERVED_COOKIE_PREFIX);
     if !cookies().any(reserved) {
         return header.into();

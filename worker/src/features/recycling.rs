@@ -8,14 +8,21 @@ use shm_proto::notice::{Notice, RecycleReason};
 use crate::channel::with_exchange;
 use crate::config;
 
+#[derive(Clone, Copy)]
+pub(crate) struct Exit {
+    /// `None` while the worker goes on.
+    pub(crate) reason: Option<RecycleReason>,
+    is_announced: bool,
+}
+
 thread_local! {
-    static EXIT: Cell<Option<RecycleReason>> = const { Cell::new(None) };
-    static ANNOUNCED: Cell<bool> = const { Cell::new(false) };
+    pub(crate) static EXIT: Cell<Exit> =
+        const { Cell::new(Exit { reason: None, is_announced: false }) };
 }
 
 pub(crate) fn exit_reason() -> Option<RecycleReason> {
     let recycled = with_exchange(|exchange| exchange.channel().is_recycled()) == Some(true);
-    EXIT.get().or(recycled.then_some(RecycleReason::Scheduled))
+    (EXIT.get().reason).or(recycled.then_some(RecycleReason::Scheduled))
 }
 
 /// Does nothing outside worker mode.
@@ -26,31 +33,22 @@ pub(crate) fn schedule_exit() {
 }
 
 pub(crate) fn request_exit(reason: RecycleReason) {
-    EXIT.set(EXIT.get().or(Some(reason)));
+    let mut exit = EXIT.get();
+    exit.reason.get_or_insert(reason);
+    EXIT.set(exit);
 }
 
 /// Tells the supervisor of a pending exit, once. Returns whether there is one.
 pub(crate) fn announce_exit() -> bool {
-    if let Some(reason) = EXIT.get().filter(|_| !ANNOUNCED.replace(true)) {
-        let memory_bytes = memory::usage() as u64;
-        with_exchange(|exchange| {
-            exchange.notify(&Notice::Recycling {
-                reason,
-                memory_bytes,
-            })
-        });
+    let mut exit = EXIT.get();
+    if let (Some(reason), false) = (exit.reason, exit.is_announced) {
+        exit.is_announced = true;
+        EXIT.set(exit);
+        let notice = Notice::Recycling {
+            reason,
+            memory_bytes: memory::usage() as u64,
+        };
+        with_exchange(|exchange| exchange.notify(&notice));
     }
-    EXIT.get().is_some()
-}
-
-/// A pending exit, and whether it has been announced.
-pub(crate) type Exit = (Option<RecycleReason>, bool);
-
-pub(crate) fn exit() -> Exit {
-    (EXIT.get(), ANNOUNCED.get())
-}
-
-pub(crate) fn set_exit((reason, announced): Exit) {
-    EXIT.set(reason);
-    ANNOUNCED.set(announced);
+    exit.reason.is_some()
 }

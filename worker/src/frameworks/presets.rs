@@ -43,15 +43,11 @@ thread_local! {
 /// Call it at the start of each boot, inside the engine's request. `None` if it fails.
 pub(crate) fn load(preset: &Preset) -> Option<()> {
     let defer_request = evaluate(include_str!("../../presets/request.php")).ok()?;
-    let tables = evaluate(preset.source)
-        .ok()?
-        .call(&[defer_request])
-        .ok()?
-        .into_array()?;
+    let make_tables = evaluate(preset.source).ok()?;
+    let tables = make_tables.call(&[defer_request]).ok()?.into_array()?;
     sensing::defer_calls(tables.get("deferred")?.clone());
-    STEPS.set(Some(ManuallyDrop::new(
-        tables.get("warm")?.as_array()?.clone(),
-    )));
+    let steps = tables.get("warm")?.as_array()?.clone();
+    STEPS.set(Some(ManuallyDrop::new(steps)));
     Some(())
 }
 

@@ -34,9 +34,7 @@ pub(crate) struct Classic {
 impl Classic {
     /// Runs the running request with fresh engine state, and ends it.
     pub(crate) fn run(&mut self, engine: &mut Engine, boot: &Boot) -> Result<()> {
-        let encoded = with_exchange(|it| it.encoded())
-            .flatten()
-            .unwrap_or_default();
+        let encoded = with_exchange(|it| it.encoded()).unwrap_or_default();
         let request = Request::decode(&encoded)?;
         if let Some((ticket, upcoming)) = with_exchange(|it| it.place_in_queue()).flatten() {
             (self.visit).enter(request.head.script_filename, ticket, upcoming);

@@ -66,7 +66,7 @@ pub(crate) fn note(kind: Change, changed: bool) {
 /// For what PHP changes through `fcntl`, whose stand-in in the shim looks only at locks.
 pub(crate) fn watch(functions: &Wrapping) {
     for name in ["stream_set_blocking", "socket_set_blocking"] {
-        functions.wrap(name, &|call| {
+        functions.wrap(name, |call| {
             note(Change::Blocking, true);
             call.proceed()
         });

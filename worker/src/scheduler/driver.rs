@@ -84,9 +84,9 @@ impl Driver {
 
     /// Returns whether any was due.
     fn run_upkeep(&self) -> bool {
-        let is_due = listener().is_upkeep_due();
+        let is_due = (listener().is_upkeep_due)();
         if is_due {
-            let ending = self.outside_requests(|| guard::run(|| listener().upkeep()));
+            let ending = self.outside_requests(|| guard::run(listener().upkeep));
             if ending == Ending::BailedOut && !guard::is_containing() {
                 terminate(FiberId::OUTER, Termination::Abandon);
             }
@@ -107,11 +107,6 @@ impl Driver {
     /// Sleeps until a fiber may be ready, or a request is on offer for this intake.
     pub(crate) fn sleep(&self, intake: Intake) {
         with(|scheduler| scheduler.poll(Some(intake)));
-    }
-
-    /// Keeps `sleep` from lasting past this moment.
-    pub(crate) fn wake_at(&self, moment: u64) {
-        super::wake_at(moment);
     }
 
     /// Leaves the engine blank, which the next request would otherwise do first.

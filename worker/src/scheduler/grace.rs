@@ -8,8 +8,9 @@ use crate::channel::with_exchange;
 /// Most statements are over by then, and a deadline is still kept to the second.
 const SECONDS: f64 = 0.5;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub(super) enum Grace {
+    #[default]
     None,
     /// It begins when the fiber is told to end.
     Granted,

@@ -48,7 +48,7 @@ pub(crate) use waiting::{
 const MAX_REFUSED_SUSPENSIONS: u32 = 1000;
 
 /// Also the coroutine id that scripts see. It is never reused.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 pub(crate) struct FiberId(pub(crate) i64);
 
 impl FiberId {
@@ -57,6 +57,7 @@ impl FiberId {
     const READER: Self = Self(0);
 }
 
+#[derive(Default)]
 struct FiberState {
     scope: FiberId,
     /// The outer fiber for a root.
@@ -87,17 +88,7 @@ impl FiberState {
             scope,
             parent: FiberId::OUTER,
             root: id,
-            termination: None,
-            was_terminated: false,
-            alerted: false,
-            grace: Grace::None,
-            hurried: false,
-            sealed: false,
-            source: WakeSource::Outside,
-            parked: None,
-            asleep: false,
-            refused_suspensions: 0,
-            woken_by: None,
+            ..Self::default()
         }
     }
 }
@@ -122,21 +113,21 @@ impl Fibers {
     }
 }
 
-/// How the layers above take part in scheduling. `lifecycle` implements it.
-pub(crate) trait Listener {
+/// How the layers above take part in scheduling. `lifecycle` fills it in.
+pub(crate) struct Listener {
     /// Before a fiber runs, and after it has parked.
-    fn switching(&self);
+    pub(crate) switching: fn(),
     /// The state of a request, or else the outer one, is about to leave the engine.
-    fn unloading(&self, is_request: bool);
+    pub(crate) unloading: fn(is_request: bool),
     /// After each poll. The scheduler is borrowed, so only `wake` can wake a fiber.
-    fn polled(&self, wake: Waker);
+    pub(crate) polled: fn(wake: Waker),
     /// Whether `upkeep` should run between fibers, with the outer state.
-    fn is_upkeep_due(&self) -> bool;
-    fn upkeep(&self);
+    pub(crate) is_upkeep_due: fn() -> bool,
+    pub(crate) upkeep: fn(),
     /// Before a fiber parks. It may terminate fibers.
-    fn check_cancellation(&self);
+    pub(crate) check_cancellation: fn(),
     /// Throws the exception of `Termination::Cancel`.
-    fn throw_cancellation(&self);
+    pub(crate) throw_cancellation: fn(),
 }
 
 pub(crate) type Waker<'a> = &'a mut dyn FnMut(FiberId);
@@ -161,14 +152,14 @@ struct Scheduler {
 thread_local! {
     /// Made at the first wait. Never borrowed across a switch or a call into the engine.
     static SCHEDULER: RefCell<Option<Scheduler>> = const { RefCell::new(None) };
-    static LISTENER: Cell<Option<&'static dyn Listener>> = const { Cell::new(None) };
+    static LISTENER: Cell<Option<&'static Listener>> = const { Cell::new(None) };
     static CURRENT: Cell<FiberId> = const { Cell::new(FiberId::OUTER) };
     static LAST_ID: Cell<i64> = const { Cell::new(0) };
     /// Not counting the outer one. It can be read while the scheduler is borrowed.
     static FIBER_COUNT: Cell<usize> = const { Cell::new(0) };
 }
 
-fn listener() -> &'static dyn Listener {
+fn listener() -> &'static Listener {
     LISTENER.get().expect("it is installed before any script")
 }
 
@@ -179,14 +170,11 @@ fn with<T>(action: impl FnOnce(&mut Scheduler) -> T) -> T {
 impl Scheduler {
     #[cold]
     fn new() -> Self {
-        let reactor = with_exchange(|exchange| Reactor::new(Some(exchange.bell())));
-        let outer = (
-            FiberId::OUTER,
-            FiberState::root(FiberId::OUTER, FiberId::OUTER),
-        );
+        let reactor = with_exchange(|exchange| Reactor::new(Some(exchange.channel().bell())));
+        let outer = FiberState::root(FiberId::OUTER, FiberId::OUTER);
         Self {
             fibers: Fibers {
-                all: FxHashMap::from_iter([outer]),
+                all: FxHashMap::from_iter([(FiberId::OUTER, outer)]),
                 ready: VecDeque::new(),
             },
             reactor: (reactor.unwrap_or_else(|| Reactor::new(None)))
@@ -231,7 +219,7 @@ impl Scheduler {
         if must_look && !slept {
             poll(false);
         }
-        listener().polled(&mut |id| _ = fibers.wake(id));
+        (listener().polled)(&mut |id| _ = fibers.wake(id));
         if let Some(fd) = readable.filter(|_| (self.reader)(&mut |id| _ = fibers.wake(id))) {
             let _ = reactor.watch(fd, FiberId::READER, EpollFlags::EPOLLIN);
         }
@@ -253,7 +241,7 @@ impl Scheduler {
     }
 }
 
-pub(crate) fn install(functions: &Wrapping, listener: &'static dyn Listener) {
+pub(crate) fn install(functions: &Wrapping, listener: &'static Listener) {
     LISTENER.set(Some(listener));
     fiber::refuse_foreign_switches(functions, || {
         let refused = with(|scheduler| {
@@ -342,7 +330,7 @@ pub(crate) fn woken_by() -> Option<(RawFd, i16)> {
 
 /// Runs a fiber until it parks or ends. Its scope is loaded.
 fn switch_to(id: FiberId, run: impl FnOnce() -> Option<Parked>) {
-    listener().switching();
+    (listener().switching)();
     let caller = CURRENT.replace(id);
     // A child that has just been created goes on with its parent's turn.
     if caller == FiberId::OUTER {
@@ -350,7 +338,7 @@ fn switch_to(id: FiberId, run: impl FnOnce() -> Option<Parked>) {
     }
     let parked = run();
     if parked.is_some() {
-        listener().switching();
+        (listener().switching)();
     }
     CURRENT.set(caller);
     with(|scheduler| match scheduler.fibers.all.get_mut(&id) {

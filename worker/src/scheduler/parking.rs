@@ -7,9 +7,10 @@ use shm_proto::channel::Intake;
 use super::{Driver, FiberId, Scheduler, Wait, current, stalls, with};
 
 /// What can end a wait.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub(super) enum WakeSource {
     /// Time, or something outside this process.
+    #[default]
     Outside,
     OtherFiber,
     /// Other fibers ending. If those are stuck, their waits fail and this one goes on.
@@ -18,12 +19,6 @@ pub(super) enum WakeSource {
     EndOfSurvivors,
     /// Every fiber waits for another, and this one has been chosen to give up.
     None,
-}
-
-impl WakeSource {
-    pub(super) fn can_terminate(self) -> bool {
-        self != Self::EndOfSurvivors
-    }
 }
 
 /// One round of the running fiber's wait.
@@ -78,11 +73,9 @@ impl Parking<'_> {
         if wait.grant.is_some() {
             scheduler.blocked.retain(|&(fiber, _)| fiber != id);
             let scope = scheduler.current().scope;
-            let deferred = scheduler
-                .frozen
-                .remove(&scope)
-                .map(|(_, deferred)| deferred);
-            scheduler.fibers.ready.extend(deferred.unwrap_or_default());
+            if let Some((_, deferred)) = scheduler.frozen.remove(&scope) {
+                scheduler.fibers.ready.extend(deferred);
+            }
         }
         for &(fd, _) in wait.descriptors {
             scheduler.reactor.unwatch(fd, id);

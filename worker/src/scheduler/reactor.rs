@@ -38,25 +38,25 @@ pub(super) struct Reactor {
 
 impl Reactor {
     pub(super) fn new(bell: Option<BorrowedFd>) -> nix::Result<Self> {
-        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
-        for source in bell.into_iter().chain([timer.as_fd()]) {
-            listen(&epoll, source)?;
-        }
-        Ok(Self {
-            epoll,
-            timer,
+        let reactor = Self {
+            epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            timer: TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?,
             armed_for: None,
             timers: BTreeSet::new(),
             watchers: FxHashMap::default(),
             watcher_count: 0,
             events: vec![EpollEvent::empty(); 256],
-        })
+        };
+        for source in bell.into_iter().chain([reactor.timer.as_fd()]) {
+            reactor.listen(source)?;
+        }
+        Ok(reactor)
     }
 
     /// Has a further bell end the sleep, until it is closed.
     pub(super) fn listen(&self, bell: BorrowedFd) -> nix::Result<()> {
-        listen(&self.epoll, bell)
+        let edges = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
+        self.epoll.add(bell, EpollEvent::new(edges, WAKE_UP))
     }
 
     pub(super) fn is_watching(&self) -> bool {
@@ -83,10 +83,8 @@ impl Reactor {
     /// The kernel's registration stays, and causes at most one idle turn.
     pub(super) fn unwatch(&mut self, fd: RawFd, fiber: FiberId) {
         if let Some(watchers) = self.watchers.get_mut(&fd) {
-            self.watcher_count -= watchers
-                .fibers
-                .extract_if(.., |(id, _)| *id == fiber)
-                .count();
+            let removed = watchers.fibers.extract_if(.., |(id, _)| *id == fiber);
+            self.watcher_count -= removed.count();
         }
     }
 
@@ -110,10 +108,8 @@ impl Reactor {
             Err(Errno::EINTR) => 0,
             result => result.expect("a script has closed the scheduler's descriptor"),
         };
-        for event in self.events[..count]
-            .iter()
-            .filter(|event| event.data() != WAKE_UP)
-        {
+        let events = self.events[..count].iter();
+        for event in events.filter(|event| event.data() != WAKE_UP) {
             let fd = event.data() as RawFd;
             let is_current =
                 |watchers: &&mut Watchers| watchers.arming == (event.data() >> 32) as u32;
@@ -136,11 +132,9 @@ impl Reactor {
     /// Reports the fibers whose time has come.
     pub(super) fn expire(&mut self, now: u64, mut wake: impl FnMut(FiberId)) {
         self.armed_for.take_if(|armed| *armed <= now);
-        while self.timers.first().is_some_and(|&(at, _)| at <= now) {
-            self.timers
-                .pop_first()
-                .into_iter()
-                .for_each(|(_, fiber)| wake(fiber));
+        while let Some(&(_, fiber)) = self.timers.first().filter(|&&(at, _)| at <= now) {
+            self.timers.pop_first();
+            wake(fiber);
         }
     }
 
@@ -151,11 +145,6 @@ impl Reactor {
     pub(super) fn has_timers(&self) -> bool {
         !self.timers.is_empty() || self.armed_for.is_some()
     }
-}
-
-fn listen(epoll: &Epoll, bell: BorrowedFd) -> nix::Result<()> {
-    let edges = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
-    epoll.add(bell, EpollEvent::new(edges, WAKE_UP))
 }
 
 /// One system call for a descriptor that has been watched before.

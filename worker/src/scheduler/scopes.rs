@@ -17,7 +17,7 @@ thread_local! {
 /// Leaves the engine blank, and no request running.
 pub(super) fn unload() {
     let Some(scope) = LOADED.take() else { return };
-    super::listener().unloading(scope != FiberId::OUTER);
+    (super::listener().unloading)(scope != FiberId::OUTER);
     // SAFETY: the engine holds that scope's state. Each caller fills it again, or returns to the
     // scheduler, which runs no PHP code without loading a scope.
     let state = unsafe {

@@ -16,6 +16,11 @@ pub(crate) enum Termination {
     Abandon,
 }
 
+/// Lends `action` the running fiber's pending termination.
+fn with_termination<T>(action: impl FnOnce(&mut Option<Termination>) -> T) -> T {
+    with(|scheduler| action(&mut scheduler.current().termination))
+}
+
 /// The fiber ends as soon as it runs again. Of two terminations, the harsher one counts.
 pub(crate) fn terminate(id: FiberId, how: Termination) {
     with(|scheduler| {
@@ -44,12 +49,9 @@ pub(crate) fn force_to_end(id: FiberId) {
 
 /// Returns whether the running fiber has been terminated. It then ends when its function returns.
 pub(crate) fn obey_termination() -> bool {
-    let unwinds = |termination: &mut Termination| *termination <= Termination::Unwind;
-    match with(|scheduler| {
-        let termination = &mut scheduler.current().termination;
-        termination.take_if(unwinds).or(*termination)
-    }) {
-        Some(Termination::Cancel) => listener().throw_cancellation(),
+    // `Abandon` stays until the engine asks for it, in `take_interruption`.
+    match with_termination(|own| own.take_if(|it| *it <= Termination::Unwind).or(*own)) {
+        Some(Termination::Cancel) => (listener().throw_cancellation)(),
         Some(Termination::Unwind) => guard::unwind(),
         Some(Termination::Abandon) => php_sapi::request_attention(),
         None => return false,
@@ -61,7 +63,7 @@ pub(crate) fn obey_termination() -> bool {
 /// in the request's own fiber, which then has the others unwind. Without `may_wait`, a coroutine
 /// does not wait for that, and unwinds now.
 pub(super) fn begin_to_end(can_terminate: bool, may_wait: bool) -> bool {
-    listener().check_cancellation();
+    (listener().check_cancellation)();
     if can_terminate && obey_termination() {
         return true;
     }
@@ -93,15 +95,8 @@ pub(super) fn check_termination(can_terminate: bool) -> bool {
 }
 
 pub(crate) fn take_interruption() -> Option<Interruption> {
-    if has_started()
-        && with(|scheduler| {
-            scheduler
-                .current()
-                .termination
-                .take_if(|termination| *termination == Termination::Abandon)
-        })
-        .is_some()
-    {
+    let is_abandon = |termination: &mut Termination| *termination == Termination::Abandon;
+    if has_started() && with_termination(|own| own.take_if(is_abandon)).is_some() {
         return Some(Interruption::Abandoned);
     }
     with_exchange(Exchange::take_interruption).flatten()
@@ -109,12 +104,7 @@ pub(crate) fn take_interruption() -> Option<Interruption> {
 
 /// Whether `obey_termination` would throw.
 pub(crate) fn must_unwind() -> bool {
-    with(|scheduler| {
-        scheduler
-            .current()
-            .termination
-            .is_some_and(|termination| termination <= Termination::Unwind)
-    })
+    with_termination(|own| own.is_some_and(|it| it <= Termination::Unwind))
 }
 
 /// Whether the running fiber has been told to end.

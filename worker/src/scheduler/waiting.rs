@@ -97,15 +97,12 @@ pub(crate) fn join(have_ended: impl FnMut() -> bool) -> Outcome {
 
 /// As `join`, for a fiber that has no PHP code left to end, and so ignores a termination.
 pub(crate) fn outlast(have_ended: impl FnMut() -> bool) -> Outcome {
-    wait_with(
-        &Wait::admitting(None),
-        WakeSource::EndOfSurvivors,
-        have_ended,
-    )
+    let wait = Wait::admitting(None);
+    wait_with(&wait, WakeSource::EndOfSurvivors, have_ended)
 }
 
 fn wait_with(wait: &Wait, source: WakeSource, mut is_over: impl FnMut() -> bool) -> Outcome {
-    let can_terminate = source.can_terminate();
+    let can_terminate = source != WakeSource::EndOfSurvivors;
     let mut must_yield = wait.yields;
     while !is_over() {
         let grace_end = grace::grace_end();

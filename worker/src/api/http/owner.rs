@@ -34,31 +34,20 @@ impl Owner {
 
     /// Throws unless this is the running request.
     pub(super) fn check(self) -> Result<Self> {
-        self.while_running(|| Some(self))
+        let message = "This object belongs to a request that is not running";
+        (Self::running().filter(|&running| running == self))
+            .ok_or_else(|| NO_ACTIVE_REQUEST.throw(message))
     }
 
     /// `read` must keep out of the engine, which may call back into the host.
     pub(super) fn read<T>(self, read: impl FnOnce(&Request) -> T) -> Result<T> {
-        self.while_running(|| with_exchange(|exchange| read(&exchange.request())))
-    }
-
-    fn while_running<T>(self, action: impl FnOnce() -> Option<T>) -> Result<T> {
-        let message = "This object belongs to a request that is not running";
-        (Self::running() == Some(self))
-            .then(action)
-            .flatten()
-            .ok_or_else(|| NO_ACTIVE_REQUEST.throw(message))
+        self.check()?;
+        Ok(with_exchange(|exchange| read(&exchange.request())).expect("it is running"))
     }
 }
 
 pub(super) fn declare(api: &Declarations) {
-    api.class(&NO_ACTIVE_REQUEST)
-        .extends(&RUNTIME_EXCEPTION)
-        .declare();
-    api.class(&ASYNC_CONTEXT)
-        .extends(&NO_ACTIVE_REQUEST)
-        .declare();
-    api.class(&WORKER_IDLE)
-        .extends(&NO_ACTIVE_REQUEST)
-        .declare();
+    api.exception(&NO_ACTIVE_REQUEST, &RUNTIME_EXCEPTION);
+    api.exception(&ASYNC_CONTEXT, &NO_ACTIVE_REQUEST);
+    api.exception(&WORKER_IDLE, &NO_ACTIVE_REQUEST);
 }

@@ -53,18 +53,11 @@ fn host<'a>(request: &Request<'a>) -> &'a [u8] {
 
 fn full_uri(Request { head, .. }: &Request) -> Vec<u8> {
     let port = match (head.scheme, head.server_port) {
-        (b"http", 80) | (b"https", 443) => String::new(),
-        (_, port) => format!(":{port}"),
+        (b"http", 80) | (b"https", 443) => Vec::new(),
+        (_, port) => format!(":{port}").into(),
     };
     let target = head.target.strip_prefix(b"*").unwrap_or(head.target);
-    [
-        head.scheme,
-        b"://",
-        head.server_name,
-        port.as_bytes(),
-        target,
-    ]
-    .concat()
+    [head.scheme, b"://", head.server_name, &port, target].concat()
 }
 
 fn header(call: &Call, wanted: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -83,11 +76,7 @@ fn headers(call: &Call) -> Result<Array> {
             })
             .collect()
     })?;
-    let mut array = Array::new();
-    for (name, value) in headers {
-        array.set(&name, value)?;
-    }
-    Ok(array)
+    Array::named(headers)
 }
 
 /// For a method whose second parameter is the default.
@@ -176,8 +165,11 @@ fn start_time(call: &Call) -> Result<Value> {
 }
 
 /// HTTP/2 has no minor version, though `SERVER_PROTOCOL` gives it one.
-fn protocol(name: &[u8]) -> &[u8] {
-    if name == b"HTTP/2.0" { b"HTTP/2" } else { name }
+fn protocol<'a>(request: &Request<'a>) -> &'a [u8] {
+    match request.head.protocol {
+        b"HTTP/2.0" => b"HTTP/2",
+        name => name,
+    }
 }
 
 pub(super) fn declare(api: &Declarations) {
@@ -203,17 +195,10 @@ pub(super) fn declare(api: &Declarations) {
                 split_at_first(it.head.target, b'?').map(|(_, query)| query.to_vec())
             })
         })
-        .method(
-            "httpProtocol(): string",
-            text(|it| protocol(it.head.protocol)),
-        )
+        .method("httpProtocol(): string", text(protocol))
         .method(
             "httpProtocolVersion(): string",
-            text(|it| {
-                protocol(it.head.protocol)
-                    .strip_prefix(b"HTTP/")
-                    .unwrap_or_default()
-            }),
+            text(|it| protocol(it).strip_prefix(b"HTTP/").unwrap_or_default()),
         )
         .method(
             "query(?string $key = null, mixed $default = null): mixed",

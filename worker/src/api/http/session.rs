@@ -28,11 +28,8 @@ pub(super) fn declare(api: &Declarations) {
         .method("id(): string", |call| Ok(session(call)?.id))
         .method("name(): string", |call| Ok(session(call)?.name))
         .method("get(string $key, mixed $default = null): mixed", |call| {
-            let values = session(call)?.values;
-            Ok(values
-                .get(call.arg::<&[u8]>(0))
-                .unwrap_or(call.arg(1))
-                .clone())
+            let (values, key) = (session(call)?.values, call.arg::<&[u8]>(0));
+            Ok(values.get(key).unwrap_or(call.arg(1)).clone())
         })
         .method("has(string $key): bool", |call| {
             Ok(session(call)?.values.get(call.arg::<&[u8]>(0)).is_some())

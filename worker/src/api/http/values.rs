@@ -8,7 +8,7 @@ use php_sapi::extension::{Array, Result};
 
 use super::owner::Owner;
 use super::uploads::Form;
-use crate::channel::with_exchange;
+use crate::channel::with_running;
 
 #[derive(Default)]
 pub(super) struct Values {
@@ -25,8 +25,7 @@ impl Values {
     /// nobody would release them again.
     pub(super) fn of(owner: Owner) -> Result<Rc<Self>> {
         owner.check()?;
-        let released = with_exchange(|exchange| Some(exchange.running.as_ref()?.values_released));
-        Ok(match released.flatten() {
+        Ok(match with_running(|request| request.values_released) {
             Some(false) => VALUES.with_borrow_mut(|all| all.entry(owner).or_default().clone()),
             _ => Rc::default(),
         })
@@ -34,12 +33,7 @@ impl Values {
 }
 
 pub(crate) fn release_values() {
-    with_exchange(|exchange| {
-        exchange
-            .running
-            .as_mut()
-            .map(|request| request.values_released = true)
-    });
+    with_running(|request| request.values_released = true);
     let values = VALUES.with_borrow_mut(|all| match all.is_empty() {
         true => None,
         false => all.remove(&Owner::running()?),

@@ -2,7 +2,6 @@
 
 use php_sapi::{Failure, Flow, Head, Variables};
 use shm_proto::queue::Ticket;
-use shm_proto::request::Request;
 
 use super::response::{Blocked, Response};
 use super::{Exchange, Transport};
@@ -12,10 +11,8 @@ impl Exchange {
     pub(crate) fn variables(&self, variables: &mut Variables) {
         match (&self.running, &self.boot.resident) {
             _ if self.runs_tasks => {
-                variables.add(
-                    *b"DOCUMENT_ROOT",
-                    self.boot.document_root.as_encoded_bytes(),
-                );
+                let root = self.boot.document_root.as_encoded_bytes();
+                variables.add(*b"DOCUMENT_ROOT", root);
             }
             (Some(_), _) if self.boot.superglobals => {
                 variables::list(&self.request(), self.boot, variables);
@@ -25,29 +22,13 @@ impl Exchange {
         }
     }
 
-    pub(crate) fn read_body(&mut self, offset: u64, into: &mut [u8]) -> usize {
-        self.running.as_mut().map_or(0, |running| {
-            let request = Request::decode(&running.buffers.encoded).unwrap_or_default();
-            (running.body).read(
-                &request,
-                &mut self.link.sender,
-                running.ticket,
-                offset,
-                into,
-            )
-        })
-    }
-
     fn respond<T>(
         &mut self,
         step: impl FnOnce(&mut Response, &mut Transport, Ticket) -> T,
     ) -> Option<T> {
         let request = self.running.as_mut().filter(|_| !self.runs_tasks)?;
-        Some(step(
-            &mut request.buffers.response,
-            &mut self.link,
-            request.ticket,
-        ))
+        let response = &mut request.buffers.response;
+        Some(step(response, &mut self.link, request.ticket))
     }
 
     pub(crate) fn set_head(&mut self, head: Head) -> Result<(), String> {

@@ -8,7 +8,7 @@ mod task;
 mod time_limit;
 
 use std::any::Any;
-use std::os::fd::BorrowedFd;
+use std::ops::Range;
 use std::rc::Rc;
 
 use php_sapi::intercept::observer;
@@ -22,7 +22,6 @@ use shm_proto::request::Request;
 use shm_proto::spans::{SpanTree, TRACE_ID_VARIABLE, text};
 
 use crate::config;
-use body::Body;
 
 pub(crate) use response::Blocked;
 use response::Response;
@@ -50,7 +49,8 @@ struct Buffers {
 pub(crate) struct InFlight {
     ticket: Ticket,
     buffers: Buffers,
-    body: Body,
+    /// The part of the body that the window holds. The window serves all of a worker's requests.
+    body_window: Range<u64>,
     limits: time_limit::Limits,
     cancellation_raised: bool,
     /// The bytes that an async task has printed.
@@ -109,10 +109,8 @@ impl Exchange {
 
     /// What a snapshot restore must not undo: the positions, and the count of requests.
     pub(crate) fn progress(&self) -> (Positions, u64) {
-        (
-            self.link.sender.positions(&self.link.queue),
-            self.requests_taken,
-        )
+        let positions = self.link.sender.positions(&self.link.queue);
+        (positions, self.requests_taken)
     }
 
     pub(crate) fn resume_at(&mut self, (positions, requests_taken): (Positions, u64)) {
@@ -164,7 +162,7 @@ impl Exchange {
             return Some(InFlight {
                 ticket,
                 buffers: std::mem::take(&mut self.spare),
-                body: Body::default(),
+                body_window: 0..0,
                 limits: Default::default(),
                 cancellation_raised: false,
                 discarded: 0,
@@ -178,7 +176,7 @@ impl Exchange {
     /// Makes `request` the running one, and returns the one that was.
     pub(crate) fn switch_to(&mut self, mut request: Option<InFlight>) -> Option<InFlight> {
         if let Some(request) = &mut request {
-            request.body.forget_window();
+            request.body_window = 0..0;
             // The supervisor must not take the time that it spent parked for a hang.
             let deadline = &mut request.limits.deadline;
             *deadline = deadline.map(|deadline| deadline.max(monotonic_nanos()));
@@ -243,11 +241,8 @@ impl Exchange {
         if !request.cancellation_raised && self.link.queue.feedback(request.ticket).cancelled {
             return Some(Interruption::Cancelled);
         }
-        let limits = &request.limits;
-        if limits
-            .cpu
-            .is_some_and(|limit| self.link.sender.has_spent(limit))
-        {
+        let (limits, sender) = (&request.limits, &self.link.sender);
+        if limits.cpu.is_some_and(|limit| sender.has_spent(limit)) {
             return Some(Interruption::Timeout);
         }
         (limits.deadline? <= monotonic_nanos()).then_some(match limits.is_servers_deadline {
@@ -262,8 +257,8 @@ impl Exchange {
         Some(interruption)
     }
 
-    pub(crate) fn encoded(&self) -> Option<Rc<Vec<u8>>> {
-        Some(self.running.as_ref()?.buffers.encoded.clone())
+    pub(crate) fn encoded(&self) -> Rc<Vec<u8>> {
+        (self.running.as_ref()).map_or_else(Rc::default, |it| it.buffers.encoded.clone())
     }
 
     /// An empty one if none runs.
@@ -288,10 +283,6 @@ impl Exchange {
 
     pub(crate) fn channel(&self) -> &Sender {
         &self.link.sender
-    }
-
-    pub(crate) fn bell(&self) -> BorrowedFd<'_> {
-        self.link.sender.bell()
     }
 
     /// Calls `sleep` so that the bell rings for a request, or for a grant to one of `blocked`.

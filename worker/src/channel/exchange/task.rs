@@ -30,10 +30,11 @@ impl Exchange {
 
     /// True once.
     pub(crate) fn take_cancellation(&mut self) -> bool {
-        (self
-            .has_new_cancellation()
-            .then(|| self.ignore_cancellation()))
-        .is_some()
+        let is_new = self.has_new_cancellation();
+        if is_new {
+            self.ignore_cancellation();
+        }
+        is_new
     }
 
     pub(crate) fn ignore_cancellation(&mut self) {

@@ -63,10 +63,8 @@ impl Access {
             let member = claim.members.get_mut(&current())?;
             let is_new = |handle: &ObjectId| !member.handles.contains(handle);
             member.handles.extend(handle.filter(is_new));
-            if let LastResult::Mysql(outcome) = member
-                .last_result
-                .take_if(|last_result| matches!(last_result, LastResult::Mysql(_)))?
-            {
+            let is_mysql = |result: &mut LastResult| matches!(result, LastResult::Mysql(_));
+            if let LastResult::Mysql(outcome) = member.last_result.take_if(is_mysql)? {
                 self.link.database()?.restore_mysql_outcome(&outcome);
             }
             Some(())
@@ -106,12 +104,8 @@ impl Drop for Access {
             let claim = (table.claims.get_mut(&link)).filter(|claim| claim.term == self.term)?;
             claim.calls -= 1;
             let is_open = || self.length != ClaimLength::Call && claim.is_engaged(link, false);
-            let owes = || {
-                table
-                    .accounts
-                    .get(&fiber)
-                    .is_some_and(|own| own.links.contains(&link))
-            };
+            let account = || table.accounts.get(&fiber);
+            let owes = || account().is_some_and(|own| own.links.contains(&link));
             let stays = claim.calls > 0
                 || claim.members.contains_key(&fiber)
                 || is_open()

@@ -41,7 +41,7 @@ fn is_needed() -> bool {
 /// Puts `guard` around a function or method, if there is one of that name.
 fn guard(functions: &Wrapping, name: &str, guard: impl Fn(&WrappedCall) -> Result<()> + 'static) {
     let around = move |call: &WrappedCall| contained(|| guard(call));
-    functions.wrap_when(name, is_needed, Box::leak(Box::new(around)));
+    functions.wrap_when(name, is_needed, around);
 }
 
 /// An exception is with the engine already.

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 
 use php_sapi::connection::{self, Driver, ErrorMode};
-use php_sapi::extension::{Array, Class, IntoValue, RUNTIME_EXCEPTION, Result, Value};
+use php_sapi::extension::{
+    Array, Class, IntoValue, LOGIC_EXCEPTION, RUNTIME_EXCEPTION, Result, Value,
+};
 use php_sapi::guard;
 use php_sapi::wrap::WrappedCall;
 use shm_proto::monotonic_nanos;
@@ -15,7 +17,6 @@ use crate::channel;
 use crate::features::shared::exceptions::ASYNC;
 use crate::scheduler::current;
 
-static LOGIC_EXCEPTION: Class = Class::named("LogicException");
 static PDO_EXCEPTION: Class = Class::named("PDOException");
 static MYSQLI_EXCEPTION: Class = Class::named("mysqli_sql_exception");
 static REDIS_EXCEPTION: Class = Class::named("RedisException");

@@ -123,10 +123,8 @@ pub(super) fn before_closing(link: Link) -> Result<()> {
 }
 
 pub(super) fn note_rollback(link: Link) {
-    let message = format!(
-        "Rolled back a transaction that was left open on a {}",
-        link.noun()
-    );
+    let noun = link.noun();
+    let message = format!("Rolled back a transaction that was left open on a {noun}");
     channel::log(Level::Warn, message);
 }
 

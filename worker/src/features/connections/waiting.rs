@@ -73,16 +73,20 @@ pub(super) fn request() -> FiberId {
     }
 }
 
+fn caller(reads: bool) -> Caller {
+    Caller {
+        fiber: current(),
+        request: request(),
+        reads,
+    }
+}
+
 /// `find` is asked again after every wait. `None` if it finds nothing that needs a claim.
 pub(super) fn acquire(
     find: impl Fn() -> Option<Link>,
     mut want: Want,
 ) -> Result<Option<Access>, Refusal> {
-    let caller = Caller {
-        fiber: current(),
-        request: request(),
-        reads: want.reads,
-    };
+    let caller = caller(want.reads);
     // A bootstrap never ends.
     if caller.fiber == FiberId::OUTER && config::is_resident() && want.length == ClaimLength::Fiber
     {
@@ -103,11 +107,7 @@ pub(super) fn acquire(
     let mut cause = Cause::Interrupted;
     if !attempt() {
         let bound = bound().min(want.timeout.unwrap_or(f64::MAX));
-        let wait = Wait {
-            until: Some(after(bound)),
-            admits: true,
-            ..Wait::default()
-        };
+        let wait = Wait::admitting(Some(after(bound)));
         if scheduler::wait_until(wait, attempt) == Outcome::TimedOut {
             cause = Cause::Waited(bound);
         }
@@ -181,14 +181,11 @@ impl ClaimTable {
         (claim.term).get_or_insert_with(|| NEXT_TERM.replace(NEXT_TERM.get() + 1));
         let term = claim.term;
         let may_join = claim.request.is_none_or(|own| own == caller.request);
-        let mut grown = false;
         if length == ClaimLength::Fiber && may_join {
             claim.request = Some(caller.request);
             claim.members.entry(caller.fiber).or_default();
         }
-        if length != ClaimLength::Call {
-            grown = account.links.insert(link);
-        }
+        let grown = length != ClaimLength::Call && account.links.insert(link);
         if grown && account.links.len() >= PRUNE_FROM && account.links.len().is_power_of_two() {
             let is_closed = |link: &Link| matches!(link, Link::Stream(stream) if !stream.is_open());
             for link in Vec::from_iter(account.links.iter().copied().filter(is_closed)) {
@@ -206,10 +203,6 @@ impl ClaimTable {
 
 /// Whether the running fiber would have to wait for this connection.
 pub(super) fn is_denied(link: Link) -> bool {
-    let caller = Caller {
-        fiber: current(),
-        request: request(),
-        reads: false,
-    };
+    let caller = caller(false);
     table::with_claim(link, |claim| !claim.admits(link, &caller)) == Some(true)
 }

@@ -66,10 +66,9 @@ pub(super) fn has_store(id: FiberId) -> bool {
 
 /// Runs destructors, which may use the store once more.
 pub(super) fn release(id: FiberId) {
-    while STORES
-        .with_borrow_mut(|stores| stores.remove(&id))
-        .is_some()
-    {}
+    while let Some(store) = STORES.with_borrow_mut(|stores| stores.remove(&id)) {
+        drop(store);
+    }
 }
 
 /// The engine's request has ended, and with it any value that was stored at the last moment.

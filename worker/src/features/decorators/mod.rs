@@ -36,8 +36,8 @@ pub(crate) fn declare(api: &Declarations) {
         .abstract_method("after(Context $ctx): void")
         .declare();
     api.class(&DECORATABLE).is_final().is_attribute().declare();
-    api.class(&REJECTED).extends(&EXCEPTION).declare();
-    api.class(&STACK_OVERFLOW).extends(&EXCEPTION).declare();
+    api.exception(&REJECTED, &EXCEPTION);
+    api.exception(&STACK_OVERFLOW, &EXCEPTION);
     api.function("oxphp_register_decorator(string $class): bool", |call| {
         registry::register(call.arg(0))
     });

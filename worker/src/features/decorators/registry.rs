@@ -56,10 +56,8 @@ pub(crate) fn registered_names() -> Vec<u8> {
 
 /// Throws a `failure` for one that is missing here.
 pub(crate) fn register_all(names: &[u8], failure: &Class) -> Result<()> {
-    for name in names
-        .split(|&byte| byte == b' ')
-        .filter(|name| !name.is_empty())
-    {
+    let names = names.split(|&byte| byte == b' ');
+    for name in names.filter(|name| !name.is_empty()) {
         if !register(&Value::string(name)?)? {
             let name = log_text(name);
             return Err(failure.throw(format!("The decorator {name} cannot be loaded")));

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use php_sapi::Bailout;
-use php_sapi::extension::Value;
+use php_sapi::connection::ObjectId;
 use php_sapi::wrap::{WrappedCall, Wrapping};
 
 use crate::scheduler::{self, FiberId, Wait, WaitQueue};
@@ -33,30 +33,27 @@ thread_local! {
 }
 
 pub(super) fn install(functions: &Wrapping) {
-    functions.wrap("pfsockopen", &|call| {
+    functions.wrap("pfsockopen", |call| {
         with_lock(call, persistent(call, integer(call, 1)))
     });
-    functions.wrap("stream_socket_client", &|call| {
+    functions.wrap("stream_socket_client", |call| {
         let flags = integer(call, 4).filter(|flags| flags & STREAM_CLIENT_PERSISTENT != 0);
         with_lock(call, flags.and_then(|_| persistent(call, None)))
     });
     for name in functions.names_starting_with("ftp_") {
-        functions.wrap(&name, &|call| {
-            with_lock(call, call.passed_object(0).map(Subject::Object))
+        functions.wrap(&name, |call| {
+            let object = call.argument(0).and_then(ObjectId::of);
+            with_lock(call, object.map(|id| Subject::Object(id.address())))
         });
     }
 }
 
 fn integer(call: &WrappedCall, index: usize) -> Option<i64> {
-    call.passed(index)
-        .as_ref()
-        .and_then(super::number)
-        .map(|number| number as i64)
+    super::number(call.argument(index)?).map(|number| number as i64)
 }
 
 fn persistent(call: &WrappedCall, port: Option<i64>) -> Option<Subject> {
-    let address = call.passed(0).as_ref().and_then(Value::as_bytes)?.to_vec();
-    Some(Subject::Persistent(address, port))
+    Some(Subject::Persistent(call.text_argument(0)?.to_vec(), port))
 }
 
 fn with_lock(call: &WrappedCall, subject: Option<Subject>) -> Result<(), Bailout> {

@@ -107,9 +107,6 @@ fn is_called_by(extension: &str) -> bool {
 /// An argument that PHP would accept as a number.
 fn number(value: &Value) -> Option<f64> {
     let text = || str::from_utf8(value.as_bytes()?).ok()?.trim().parse().ok();
-    (value
-        .as_int()
-        .map(|number| number as f64)
-        .or(value.as_float()))
-    .or_else(text)
+    let integer = value.as_int().map(|number| number as f64);
+    integer.or(value.as_float()).or_else(text)
 }

@@ -56,10 +56,7 @@ fn pointer(text: &Option<CString>) -> *const c_char {
 unsafe fn needs_look_up(host: *const c_char) -> bool {
     let is_address = |host: &str| host.parse::<std::net::IpAddr>().is_ok();
     // SAFETY: as the caller guarantees.
-    !host.is_null()
-        && !unsafe { CStr::from_ptr(host) }
-            .to_str()
-            .is_ok_and(is_address)
+    !host.is_null() && !unsafe { CStr::from_ptr(host).to_str() }.is_ok_and(is_address)
 }
 
 struct Addresses(*mut addrinfo);
@@ -128,47 +125,27 @@ unsafe extern "C" fn getnameinfo(
     let original = original!(getnameinfo: fn(*const sockaddr, socklen_t, *mut c_char, socklen_t, *mut c_char, socklen_t, c_int) -> c_int);
     // SAFETY: the caller's arguments, or copies of the same sizes.
     unsafe {
+        let look_up = move |address, host, service, room| {
+            original(address, length, host, host_room, service, room, flags)
+        };
         if host.is_null() || flags & libc::NI_NUMERICHOST != 0 || !parks(Category::Net) {
-            return unhooked(|| {
-                original(
-                    address,
-                    length,
-                    host,
-                    host_room,
-                    service,
-                    service_room,
-                    flags,
-                )
-            });
+            return unhooked(|| look_up(address, host, service, service_room));
         }
         let address = std::slice::from_raw_parts(address.cast::<u8>(), length as usize).to_vec();
         let service_room = if service.is_null() { 0 } else { service_room };
         let answer = on_thread(move || {
             let mut names = [host_room, service_room].map(|room| vec![0; room as usize]);
             let [host, service] = names.each_mut().map(|name| name.as_mut_ptr());
-            let address = address.as_ptr().cast();
-            (
-                original(
-                    address,
-                    length,
-                    host,
-                    host_room,
-                    service,
-                    service_room,
-                    flags,
-                ),
-                names,
-            )
+            let code = look_up(address.as_ptr().cast(), host, service, service_room);
+            (code, names)
         });
         let Some((code, names)) = answer else {
             return libc::EAI_AGAIN;
         };
-        for (name, target) in names
-            .iter()
-            .zip([host, service])
-            .filter(|(name, _)| !name.is_empty())
-        {
-            target.copy_from_nonoverlapping(name.as_ptr(), name.len());
+        for (name, target) in names.iter().zip([host, service]) {
+            if !name.is_empty() {
+                target.copy_from_nonoverlapping(name.as_ptr(), name.len());
+            }
         }
         code
     }
@@ -271,14 +248,8 @@ unsafe extern "C" fn res_nsearch(
         let found = on_thread(move || {
             let (mut resolver, mut packet) = (std::mem::zeroed(), vec![0; room as usize]);
             (__res_ninit(&mut resolver) == 0).then(|| {
-                let length = original(
-                    &mut resolver,
-                    pointer(&name),
-                    class,
-                    kind,
-                    packet.as_mut_ptr(),
-                    room,
-                );
+                let (name, out) = (pointer(&name), packet.as_mut_ptr());
+                let length = original(&mut resolver, name, class, kind, out, room);
                 let error = resolver.res_h_errno;
                 __res_nclose(&mut resolver);
                 (length, error, packet)

@@ -116,13 +116,8 @@ unsafe extern "C" fn poll(first: *mut pollfd, count: nfds_t, timeout: c_int) -> 
                 0 => &mut [],
                 _ => std::slice::from_raw_parts_mut(first, count as usize),
             };
-            let is_stream = matches!(
-                entries,
-                [pollfd {
-                    events: STREAM_READ | POLLOUT,
-                    ..
-                }]
-            );
+            let is_stream =
+                matches!(entries, [only] if matches!(only.events, STREAM_READ | POLLOUT));
             if is_stream || super::installed().net {
                 return to_c(park_in_poll(entries, timeout));
             }
@@ -210,11 +205,8 @@ unsafe extern "C" fn select(
             && let until = length.map(|(seconds, nanos)| moment_in(seconds, nanos))
             && until != Some(None)
         {
-            return to_c(park_in_select(
-                limit as usize,
-                [read, write, except],
-                until.flatten(),
-            ));
+            let sets = [read, write, except];
+            return to_c(park_in_select(limit as usize, sets, until.flatten()));
         }
         original(limit, read, write, except, timeout)
     }

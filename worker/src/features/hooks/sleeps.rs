@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_uint};
 
 use libc::timespec;
 use php_sapi::extension::VALUE_ERROR;
-use php_sapi::wrap::{WrappedCall, Wrapping};
+use php_sapi::wrap::Wrapping;
 
 use super::waiting::{sleep_for, to_c};
 use super::{Category, is_active, is_called_by, number, parks};
@@ -13,8 +13,8 @@ use crate::os::original;
 /// PHP would silently cut the argument down to an `unsigned int`.
 pub(super) fn install(functions: &Wrapping) {
     for (name, parameter) in [("sleep", "seconds"), ("usleep", "microseconds")] {
-        let check = move |call: &WrappedCall| {
-            call.answer_or_proceed(|| match call.passed(0).as_ref().and_then(number) {
+        functions.wrap(name, move |call| {
+            call.answer_or_proceed(|| match call.argument(0).and_then(number) {
                 Some(length) if length > c_uint::MAX.into() && is_active() => Err(VALUE_ERROR
                     .throw(format!(
                         "{name}(): Argument #1 (${parameter}) must be less than or equal to {}",
@@ -22,8 +22,7 @@ pub(super) fn install(functions: &Wrapping) {
                     ))),
                 _ => Ok(None::<()>),
             })
-        };
-        functions.wrap(name, Box::leak(Box::new(check)));
+        });
     }
 }
 
@@ -60,10 +59,8 @@ unsafe extern "C" fn nanosleep(length: *const timespec, left: *mut timespec) -> 
     let original = original!(nanosleep: fn(*const timespec, *mut timespec) -> c_int);
     // SAFETY: the caller's arguments.
     unsafe {
-        (length
-            .as_ref()
-            .filter(|length| length.tv_nsec < 1_000_000_000))
-        .and_then(|length| park_for(length.tv_sec, length.tv_nsec))
-        .unwrap_or_else(|| original(length, left))
+        let valid = (length.as_ref()).filter(|length| length.tv_nsec < 1_000_000_000);
+        let parked = valid.and_then(|length| park_for(length.tv_sec, length.tv_nsec));
+        parked.unwrap_or_else(|| original(length, left))
     }
 }

@@ -14,17 +14,9 @@ use crate::os::original;
 
 /// `None` if it is no socket.
 pub(super) fn option<T: Copy>(fd: RawFd, name: c_int, mut value: T) -> Option<T> {
-    let mut length = size_of::<T>() as socklen_t;
+    let (target, mut length) = ((&raw mut value).cast(), size_of::<T>() as socklen_t);
     // SAFETY: the length is the value's, and each caller's type is made of integers.
-    let result = unsafe {
-        libc::getsockopt(
-            fd,
-            libc::SOL_SOCKET,
-            name,
-            (&raw mut value).cast(),
-            &mut length,
-        )
-    };
+    let result = unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, name, target, &mut length) };
     (result == 0).then_some(value)
 }
 
@@ -41,10 +33,7 @@ pub(super) fn time_limit(fd: RawFd, events: i16) -> Option<u64> {
         POLLIN => libc::SO_RCVTIMEO,
         _ => libc::SO_SNDTIMEO,
     };
-    let none = libc::timeval {
-        tv_sec: 0,
-        tv_usec: 0,
-    };
+    let none = *nix::sys::time::TimeVal::new(0, 0).as_ref();
     let limit = option(fd, name, none).filter(|limit| limit.tv_sec != 0 || limit.tv_usec != 0)?;
     moment_in(limit.tv_sec, limit.tv_usec * 1000)
 }
@@ -165,14 +154,8 @@ unsafe extern "C" fn sendto(
     let original = original!(sendto: fn(c_int, *const c_void, usize, c_int, *const sockaddr, socklen_t) -> isize);
     // SAFETY: the caller's arguments, less what has been sent.
     let rest = |sent, flags| unsafe {
-        original(
-            fd,
-            data.wrapping_byte_add(sent),
-            length - sent,
-            flags,
-            to,
-            to_length,
-        )
+        let data = data.wrapping_byte_add(sent);
+        original(fd, data, length - sent, flags, to, to_length)
     };
     let sent = match parks_to_send(flags) {
         true => transfer(fd, POLLOUT, length, |sent| rest(sent, flags | MSG_DONTWAIT)),
@@ -234,14 +217,8 @@ unsafe extern "C" fn recvfrom(
     let original = original!(recvfrom: fn(c_int, *mut c_void, usize, c_int, *mut sockaddr, *mut socklen_t) -> isize);
     // SAFETY: the caller's arguments, less what has been filled.
     let rest = |filled, flags| unsafe {
-        original(
-            fd,
-            buffer.wrapping_byte_add(filled),
-            room - filled,
-            flags,
-            from,
-            from_length,
-        )
+        let buffer = buffer.wrapping_byte_add(filled);
+        original(fd, buffer, room - filled, flags, from, from_length)
     };
     if !parks_to_receive(flags) {
         return rest(0, flags);

@@ -9,7 +9,7 @@ use super::waiting::moment_in;
 use crate::scheduler::{self, FiberId};
 
 pub(super) fn install(functions: &Wrapping) {
-    functions.wrap("stream_select", &|call| match scheduler::current() {
+    functions.wrap("stream_select", |call| match scheduler::current() {
         FiberId::OUTER => call.proceed(),
         _ => call.answer_or_proceed(|| select_beyond_limit(call)),
     });
@@ -17,7 +17,7 @@ pub(super) fn install(functions: &Wrapping) {
 
 /// `None` for a call that PHP can serve, or must complain about.
 fn select_beyond_limit(call: &WrappedCall) -> Result<Option<Value>> {
-    let passed = [0, 1, 2, 3, 4].map(|index| call.passed(index).unwrap_or_default());
+    let passed = [0, 1, 2, 3, 4].map(|index| call.argument(index).cloned().unwrap_or_default());
     let [sets @ .., seconds, micros] = &passed;
     let (Some(seconds), Some(micros)) = (integer(seconds), integer(micros)) else {
         return Ok(None);

@@ -34,11 +34,7 @@ pub(super) fn install(functions: &Wrapping) {
         .iter()
         .flat_map(|prefix| functions.names_starting_with(prefix))
     {
-        functions.wrap_when(
-            &name,
-            scheduler::has_fibers,
-            &builtin::proceed_keeping_cause,
-        );
+        functions.wrap_when(&name, scheduler::has_fibers, builtin::proceed_keeping_cause);
     }
 }
 

@@ -123,9 +123,7 @@ fn receive_many(call: &Call) -> Result<Array> {
             _ => break,
         }
     }
-    let mut list = Array::new();
-    items.into_iter().try_for_each(|item| list.push(item))?;
-    Ok(list)
+    Array::list(items)
 }
 
 /// A caller that is cancelled consumes nothing, unless a limit now refuses an item.

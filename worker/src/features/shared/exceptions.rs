@@ -11,7 +11,7 @@ macro_rules! exceptions {
         $(pub(super) static $name: Class = Class::named(concat!(r"OxPHP\Shared\", $class));)*
 
         pub(super) fn declare(api: &Declarations) {
-            $(api.class(&$name).extends(&$parent).declare();)*
+            $(api.exception(&$name, &$parent);)*
         }
     };
 }
@@ -34,7 +34,7 @@ exceptions! {
 }
 
 pub(super) fn declare_async_base(api: &Declarations) {
-    api.class(&ASYNC).extends(&EXCEPTION).declare();
+    api.exception(&ASYNC, &EXCEPTION);
 }
 
 #[cold]

@@ -34,11 +34,8 @@ fn look_for_deadlock(place: Hold) -> Result<()> {
 }
 
 fn lock(mutex: Entry, limit: WaitLimit) -> Result<(HeldLock, Loaded)> {
-    let (id, fiber, diagnostics) = (
-        mutex.id(),
-        scheduler::current().0,
-        settings().lock_diagnostics,
-    );
+    let (id, fiber) = (mutex.id(), scheduler::current().0);
+    let diagnostics = settings().lock_diagnostics;
     let period = (diagnostics != LockDiagnostics::Off)
         .then_some(settings().lock_poll_interval_ms * 1_000_000);
     let mut waiter = Waiter::new(mutex, Line::Takers, limit);

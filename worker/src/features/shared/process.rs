@@ -111,13 +111,8 @@ fn change_as<T>(
     change: impl FnOnce(&mut Transaction) -> shared::Result<T>,
 ) -> shared::Result<T> {
     let result = heap().change(member, change);
-    answer_own_bell();
-    result
-}
-
-#[inline]
-pub(super) fn answer_own_bell() {
     waiting::answer_bell(scheduler::wake);
+    result
 }
 
 /// For clean-up, which cannot fail and may run when PHP no longer can. Does nothing in a process

@@ -75,9 +75,7 @@ fn get_or_create(call: &Call, wanted: Option<Kind>) -> Result<Value> {
 fn keys(_: &Call) -> Result<Array> {
     let mut names = change(|change| Ok(change.names()))?;
     names.sort_unstable();
-    let mut keys = Array::new();
-    names.into_iter().try_for_each(|name| keys.push(name))?;
-    Ok(keys)
+    Array::list(names)
 }
 
 pub(super) fn declare(api: &Declarations) {

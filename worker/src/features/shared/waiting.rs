@@ -12,7 +12,7 @@ use super::exceptions::{SHARED, STALE_HANDLE};
 use super::handle::positive;
 use super::pool;
 use super::process::{self, change, heap};
-use crate::scheduler::{self, FiberId, Outcome, Wait};
+use crate::scheduler::{self, FiberId, Wait};
 use crate::{channel, os};
 
 /// A process that blocks may be queued behind one of its own fibers, and a command-line script has
@@ -61,10 +61,9 @@ pub(crate) fn answer_bell(mut wake: impl FnMut(FiberId)) {
     if BELL.with_borrow(|bell| bell.as_ref().is_some_and(|bell| bell.answer(heap()))) {
         pool::tend_soon();
         SLEEPERS.with_borrow(|sleepers| {
-            let flagged = sleepers
-                .iter()
-                .filter(|(_, place)| heap().is_flagged(**place));
-            flagged.for_each(|(&fiber, _)| wake(fiber));
+            for (&fiber, _) in sleepers.iter().filter(|it| heap().is_flagged(*it.1)) {
+                wake(fiber);
+            }
         });
     }
 }
@@ -135,10 +134,8 @@ impl Waiter {
             let outcome = attempt(change)?;
             if outcome.is_none() && !self.limit.has_run_out() {
                 let fiber = scheduler::current().0;
-                return Ok((
-                    None,
-                    Some(change.queue(self.entry, self.queue, fiber, self.place())?),
-                ));
+                let place = change.queue(self.entry, self.queue, fiber, self.place())?;
+                return Ok((None, Some(place)));
             }
             self.place().into_iter().for_each(|it| change.release(it));
             Ok((outcome, None))
@@ -162,17 +159,15 @@ impl Waiter {
             _ => NEVER,
         };
         let wait = Wait {
-            until: Some(soon.map_or(end, |soon| soon.min(end))),
             descriptors: if parks { &[] } else { &bell },
-            admits: true,
-            ..Wait::default()
+            ..Wait::admitting(Some(soon.map_or(end, |soon| soon.min(end))))
         };
         let fiber = scheduler::current();
         SLEEPERS.with_borrow_mut(|sleepers| sleepers.insert(fiber, place));
-        let outcome: Outcome = scheduler::wait_until(wait, || {
+        let outcome = scheduler::wait_until(wait, || {
             if !parks {
                 BELL.with_borrow(|bell| bell.iter().for_each(Doorbell::drain));
-                process::answer_own_bell();
+                answer_bell(scheduler::wake);
             }
             heap().is_flagged(place)
         });

@@ -23,21 +23,17 @@ fn throw(exception: impl FnOnce() -> Result<Value>) -> Stop {
 /// Promise ids, each with its task's message.
 pub(super) type Failures = [(u64, Vec<u8>)];
 
+fn list(ids: impl Iterator<Item = u64>) -> Result<Array> {
+    Array::list(ids.map(|id| id as i64))
+}
+
 fn by_id(failures: &Failures) -> Result<Array> {
     let mut errors = Array::new();
     for (id, message) in failures {
-        errors.set(
-            super::awaits::key(*id),
-            make(&ASYNC_EXCEPTION, message, Vec::new())?,
-        )?;
+        let error = make(&ASYNC_EXCEPTION, message, Vec::new())?;
+        errors.set(super::awaits::key(*id), error)?;
     }
     Ok(errors)
-}
-
-fn list(ids: impl IntoIterator<Item = u64>) -> Result<Array> {
-    let mut list = Array::new();
-    (ids.into_iter()).try_for_each(|id| list.push(id as i64))?;
-    Ok(list)
 }
 
 pub(super) fn timed_out(seconds: f64, failures: &Failures, cancelled: &[u64]) -> Stop {
@@ -53,16 +49,10 @@ pub(super) fn timed_out(seconds: f64, failures: &Failures, cancelled: &[u64]) ->
 
 pub(super) fn all_failed(failures: &Failures) -> Stop {
     throw(|| {
-        let (map, mut errors) = (by_id(failures)?, Array::new());
-        (map.iter()).try_for_each(|(_, error)| errors.push(error))?;
-        let lists = vec![
-            ("errors", errors),
-            ("errorMap", map),
-            (
-                "promiseIds",
-                list(failures.iter().map(|failure| failure.0))?,
-            ),
-        ];
+        let map = by_id(failures)?;
+        let errors = Array::list(map.iter().map(|(_, error)| error))?;
+        let ids = list(failures.iter().map(|failure| failure.0))?;
+        let lists = vec![("errors", errors), ("errorMap", map), ("promiseIds", ids)];
         let message = format!("All {} async tasks failed", failures.len());
         make(&AGGREGATE, message.as_bytes(), lists)
     })

@@ -129,10 +129,8 @@ fn collect(mut wake: scheduler::Waker) -> bool {
     }
     PROMISES.with_borrow_mut(|all| {
         for promise in all.values_mut().filter(|it| it.settled.is_none()) {
-            promise.settle(
-                Err(format!("Async task failed: {CLOSED}").into()),
-                &mut wake,
-            );
+            let message = format!("Async task failed: {CLOSED}");
+            promise.settle(Err(message.into()), &mut wake);
         }
     });
     false
@@ -160,10 +158,8 @@ pub(super) fn wait(
     let parks = scheduler::can_park() && scheduler::watch_for_all(socket.fd(), collect);
     let descriptors = [(socket.fd(), libc::POLLIN)];
     let wait = Wait {
-        until: until.or(Some(u64::MAX)),
         descriptors: if parks { &[] } else { &descriptors },
-        admits: true,
-        ..Wait::default()
+        ..Wait::admitting(until.or(Some(u64::MAX)))
     };
     let look = || {
         collect(&mut scheduler::wake);

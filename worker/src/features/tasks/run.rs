@@ -16,7 +16,7 @@ use shm_proto::tasks::{Dispatch, MAX_BYTES, Report};
 use super::exceptions::ASYNC_EXCEPTION;
 use super::values::{self, SharedRefs};
 
-use crate::channel::with_exchange;
+use crate::channel::{with_exchange, with_running};
 use crate::features::shared::transit;
 use crate::features::{decorators, recycling};
 use crate::scheduler::{self, FiberId};
@@ -58,12 +58,9 @@ impl<'a> Execution<'a> {
         let (task, may_decline, outcome) = (self.task, self.may_decline, self.outcome);
         SOURCES.with_borrow_mut(|all| all.remove(&scheduler::current()));
 
-        let fatal = with_exchange(|exchange| {
-            let failure = &mut exchange.running.as_mut()?.failure;
-            match may_decline.get() {
-                true => failure.take(),
-                false => failure.clone(),
-            }
+        let fatal = with_running(|request| match may_decline.get() {
+            true => request.failure.take(),
+            false => request.failure.clone(),
         });
         let (report, body) = outcome.unwrap_or_else(|| match (ending, fatal.flatten()) {
             _ if may_decline.get() => (Report::Declined, Vec::new()),
@@ -129,8 +126,5 @@ fn perform(task: &Dispatch, may_decline: &Cell<bool>) -> Result<(Report, Vec<u8>
         // Its shared objects would be kept until the dispatcher next reads its socket.
         result = Value::null();
     }
-    Ok((
-        Report::Returned,
-        values::pack_result(&result, task.recipient)?,
-    ))
+    values::pack_result(&result, task.recipient).map(|packed| (Report::Returned, packed))
 }

@@ -3,14 +3,13 @@
 use std::cell::Cell;
 
 use php_sapi::guard::{self, Ending};
-use php_sapi::{fiber, memory, resident, state};
+use php_sapi::{fiber, memory, state};
 use shm_proto::monotonic_nanos;
 use shm_proto::notice::{Level, RecycleReason};
 
-use crate::channel::{self, with_exchange};
-use crate::config;
 use crate::features::recycling;
 use crate::scheduler::{self, Driver, after};
+use crate::{channel, config};
 
 const MAX_FAILURES: u8 = 3;
 
@@ -37,14 +36,10 @@ thread_local! {
 }
 
 fn exit_because(problem: &str) {
-    if recycling::exit().0.is_none() {
+    if recycling::EXIT.get().reason.is_none() {
         channel::log(Level::Warn, format!("Recycling the worker: {problem}"));
         recycling::schedule_exit();
     }
-}
-
-fn count_success() {
-    FAILURES.set(0);
 }
 
 pub(super) fn count_failure(cause: &str) {
@@ -60,10 +55,10 @@ pub(super) fn count_failure(cause: &str) {
 /// Call it at the end of a request or a task. It has not `completed` if its client has left.
 pub(crate) fn account_for(ending: Ending, completed: bool) {
     scheduler::end_turn();
-    let failure = with_exchange(|exchange| exchange.running.as_mut()?.failure.take()).flatten();
+    let failure = channel::with_running(|request| request.failure.take()).flatten();
     match (failure, ending) {
         (Some(cause), _) => count_failure(&cause),
-        (None, Ending::Returned | Ending::Exited) if completed => count_success(),
+        (None, Ending::Returned | Ending::Exited) if completed => FAILURES.set(0),
         (None, _) => {}
     }
     check_after_request(ending);
@@ -74,7 +69,7 @@ fn check_after_request(ending: Ending) {
     if config::resident().is_some_and(|settings| (1..usage).contains(&settings.max_memory_bytes)) {
         recycling::request_exit(RecycleReason::MaxMemory);
     }
-    if state::take_damaged() || resident::take_opcache_disabled() {
+    if state::take_damaged() || state::take_opcache_disabled() {
         recycling::schedule_exit();
     }
     if ending == Ending::BailedOut {
@@ -122,17 +117,17 @@ fn free_fibers_after_peak(driver: &Driver) {
     let moment = (SURPLUS_FREED_AT.take()).unwrap_or_else(|| after(TRIM_INTERVAL_SECONDS));
     if monotonic_nanos() < moment {
         SURPLUS_FREED_AT.set(Some(moment));
-        return driver.wake_at(moment);
+        return scheduler::wake_at(moment);
     }
     driver.outside_requests(fiber::free_surplus);
 }
 
-fn trim_after_peak(driver: &Driver) {
+fn trim_after_peak() {
     if memory::unused() < UNUSED_AFTER_TRIM.get() + TRIM_BYTES {
         return;
     }
     if monotonic_nanos() < NEXT_TRIM.get() {
-        return driver.wake_at(NEXT_TRIM.get());
+        return scheduler::wake_at(NEXT_TRIM.get());
     }
     memory::trim();
     UNUSED_AFTER_TRIM.set(memory::unused());
@@ -142,11 +137,11 @@ fn trim_after_peak(driver: &Driver) {
 /// Uses a moment with no request. Returns whether there was anything to do.
 pub(super) fn tidy_up(driver: &Driver) -> bool {
     free_fibers_after_peak(driver);
-    trim_after_peak(driver);
+    trim_after_peak();
     let before = memory::possible_cycles();
-    if before >= IDLE_COLLECTION_ROOTS {
-        collect_cycles(driver);
+    if before < IDLE_COLLECTION_ROOTS {
+        return false;
     }
-    before >= IDLE_COLLECTION_ROOTS
-        && (memory::possible_cycles() < before || recycling::exit().0.is_some())
+    collect_cycles(driver);
+    memory::possible_cycles() < before || recycling::EXIT.get().reason.is_some()
 }

@@ -19,12 +19,12 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
     request.note(guard::run(opcache::sample));
     let restores = config::is_snapshot();
     if restores {
-        snapshot::begin_request();
+        snapshot::seed_php();
     }
 
     let tree = RequestTree::of_running_request();
     lifecycle::request_begins();
-    let debugging = debugging::Session::begin();
+    let is_debugged = debugging::begin();
     tree.after(request.handle(handler));
     let completed = !request.lost_its_client();
     tree.after(request.run_shutdown_functions());
@@ -51,7 +51,9 @@ pub(super) fn run(handler: &Value, keep_input: bool) {
         // heals whatever has gone wrong, so nothing counts against the process.
         return unsafe { request.end_for_restore() };
     }
-    request.note(debugging.end());
+    if is_debugged {
+        request.note(debugging::end());
+    }
     // SAFETY: the fiber ends without running more PHP code.
     let ending = unsafe { lifecycle::reset_request(request, ending, keep_input) };
     lifecycle::request_was_reset();

@@ -38,7 +38,7 @@ pub(super) fn has_begun() -> bool {
 
 /// Without this, an idle pool would not learn of a reset until its next request.
 pub(super) fn watch_opcache_reset(functions: &Wrapping) {
-    functions.wrap("opcache_reset", &|call| {
+    functions.wrap("opcache_reset", |call| {
         call.proceed()?;
         if has_begun() || config::preset().is_some() {
             opcache::look();
@@ -49,21 +49,19 @@ pub(super) fn watch_opcache_reset(functions: &Wrapping) {
 
 /// Serves requests until this process must end.
 pub(crate) fn serve(handler: &Value) -> Result<()> {
-    let limit = config::resident().map_or(1, |settings| settings.max_concurrency);
-    Loop::for_handler(handler, false)?.run(limit);
+    Loop::for_handler(handler, false)?.run();
     lifecycle::serving_ended()
 }
 
 /// An async process's loop, which follows its bootstrap. `job` runs each task.
 pub(crate) fn serve_with(job: fn()) -> Result<()> {
-    let limit = config::resident().map_or(1, |settings| settings.max_concurrency);
-    Loop::enter(Rc::new(job), false).map(|tasks| tasks.run(limit))
+    Loop::enter(Rc::new(job), false).map(Loop::run)
 }
 
 /// Serves one request. The script then goes on with that request's input, until its next call.
 /// Returns false if this process must end instead.
 pub(crate) fn serve_one(handler: &Value) -> Result<bool> {
-    Loop::for_handler(handler, true)?.run(1);
+    Loop::for_handler(handler, true)?.run();
     let Some(request) = HELD.take() else {
         return lifecycle::serving_ended().map(|()| false);
     };
@@ -112,7 +110,9 @@ impl Loop {
         })
     }
 
-    fn run(self, limit: usize) {
+    fn run(self) {
+        let settings = config::resident().filter(|_| !self.only_one);
+        let limit = settings.map_or(1, |settings| settings.max_concurrency);
         let contained = guard::contain(true);
         match config::is_snapshot() {
             true => snapshot::serve(&self.driver, || self.serve_until_closed(1, true)),
@@ -154,7 +154,7 @@ impl Loop {
             let started = intake != Intake::Closed && self.start_next();
             let may_overlap = || hooks::installed().any() && !config::is_async_process();
             if started && !served && limit > 1 && may_overlap() {
-                (self.driver).wake_at(*head_start.insert(scheduler::after(HEAD_START_SECONDS)));
+                scheduler::wake_at(*head_start.insert(scheduler::after(HEAD_START_SECONDS)));
             }
             (served, busy) = (served || started, busy || started);
             if self.driver.run_ready() || started {

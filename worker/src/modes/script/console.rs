@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use php_sapi::{Failure, Flow, Head, Host, LogEntry, Runtime, Variables};
+use php_sapi::{Flow, Host, LogEntry, Runtime, Variables};
 
 use crate::lifecycle::Lifecycle;
 use crate::modes::callbacks::AllModes;
@@ -23,10 +23,6 @@ impl Host for Console {
         &Lifecycle(AllModes)
     }
 
-    fn read_body(&self, _offset: u64, _into: &mut [u8]) -> usize {
-        0
-    }
-
     fn variables(&self, variables: &mut Variables) {
         let (name, path) = (self.script_name.as_bytes(), self.script_path.as_bytes());
         for (key, value) in [
@@ -39,8 +35,6 @@ impl Host for Console {
             variables.add(key.bytes(), value);
         }
     }
-
-    fn head(&self, _head: Head) {}
 
     /// Unbuffered, so that `echo` keeps its order with `STDOUT` and with child processes.
     fn write(&self, mut data: &[u8]) -> Flow {
@@ -59,12 +53,6 @@ impl Host for Console {
         }
         Flow::Continue
     }
-
-    fn flush(&self) -> Flow {
-        Flow::Continue
-    }
-
-    fn failed(&self, _failure: Failure) {}
 
     fn log(&self, entry: LogEntry) {
         let _ = stderr().write_all(&[entry.message, b"\n"].concat());

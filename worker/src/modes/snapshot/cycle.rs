@@ -20,12 +20,8 @@ const HEAP_ROOM: usize = 6 << 20;
 /// Call it once for each boot, before its first snapshot.
 pub(super) fn prepare_process() -> Result<()> {
     let stat_file = StatFile::open()?;
-    let threads_and_descriptors = || {
-        (
-            stat_file.read().ok().map(|now| now.threads),
-            descriptors::list().ok(),
-        )
-    };
+    let threads = || stat_file.read().ok().map(|now| now.threads);
+    let threads_and_descriptors = || (threads(), descriptors::list().ok());
     let before = threads_and_descriptors();
     if !libraries::load_remembered(|| threads_and_descriptors() == before) {
         // The replacement does without it.

@@ -38,9 +38,7 @@ pub(super) fn share_list() -> io::Result<()> {
 }
 
 fn entries() -> impl Iterator<Item = &'static Entry> {
-    LIST.get()
-        .into_iter()
-        .flat_map(|list| list.entries.iter().take(list.count.load(Acquire)))
+    (LIST.get().into_iter()).flat_map(|list| list.entries.iter().take(list.count.load(Acquire)))
 }
 
 impl Entry {
@@ -92,29 +90,27 @@ pub(super) fn load_remembered(unharmed: impl Fn() -> bool) -> bool {
 
 /// Keeps a request from unloading what the snapshot holds, as glibc does with idle iconv modules.
 pub(super) fn pin_loaded() {
-    unsafe extern "C" fn collect(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        names: *mut c_void,
-    ) -> c_int {
+    let mut names = Vec::new();
+    // SAFETY: the loader's entry has a name.
+    each_loaded(&mut |info| names.push(unsafe { CStr::from_ptr(info.dlpi_name) }.to_owned()));
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    for name in names {
+        // SAFETY: with RTLD_NOLOAD nothing is loaded or run.
+        unsafe { libc::dlopen(name.as_ptr(), flags) };
+    }
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info);
+
+/// Shows `visit` the loader's entry for the executable, and for each library.
+pub(super) fn each_loaded(mut visit: Visitor) {
+    unsafe extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, to: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid entry, and the pointer that it was given below.
-        unsafe {
-            let name = CStr::from_ptr((*info).dlpi_name).to_owned();
-            (*names.cast::<Vec<std::ffi::CString>>()).push(name);
-        }
+        unsafe { (*to.cast::<Visitor>())(&*info) };
         0
     }
-    let mut names: Vec<std::ffi::CString> = Vec::new();
-    // SAFETY: `collect` expects this pointer. With RTLD_NOLOAD nothing is loaded or run.
-    unsafe {
-        libc::dl_iterate_phdr(Some(collect), (&raw mut names).cast());
-        for name in names {
-            libc::dlopen(
-                name.as_ptr(),
-                libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
-            );
-        }
-    }
+    // SAFETY: `call` expects this pointer.
+    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
 /// A function of a library that PHP may or may not have loaded.

@@ -31,6 +31,7 @@ use shm_proto::notice::Fallback;
 use crate::os::process_changes;
 use crate::{config, scheduler};
 pub(crate) use presets::serve as serve_preset;
+pub(crate) use randomness::seed_php;
 pub(crate) use serving::serve;
 
 /// A way in which the process differs from its snapshot after a restore. It is always a bug.
@@ -64,9 +65,4 @@ pub(crate) fn before_bootstrap() {
     scheduler::prepare_for_snapshot();
     // If they cannot be listed, taking the snapshot will say so.
     SERVER_DESCRIPTORS.get_or_init(|| process::descriptors::list().unwrap_or_default());
-}
-
-/// Call it before the handler.
-pub(crate) fn begin_request() {
-    randomness::seed_php();
 }

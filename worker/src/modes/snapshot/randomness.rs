@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::io;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use php_sapi::wrap::{WrappedCall, Wrapping};
+use php_sapi::wrap::Wrapping;
 
 use super::kept::shared_memory;
 use super::libraries::function;
@@ -34,11 +34,8 @@ impl Generators {
         php_sapi::snapshot::forget_seeds();
         // SAFETY: the types are those of the libraries' headers. libc may write to the atomics.
         let generators = unsafe {
-            initstate(
-                1,
-                LIBC_STATE.as_ptr().cast_mut().cast(),
-                size_of_val(&LIBC_STATE),
-            );
+            let state = LIBC_STATE.as_ptr().cast_mut().cast();
+            initstate(1, state, size_of_val(&LIBC_STATE));
             if let Some(reset) =
                 function::<unsafe extern "C" fn(c_int, *mut c_void)>(c"sqlite3_randomness")
             {
@@ -58,11 +55,8 @@ impl Generators {
         let mut seeds = [0u64; 6];
         // SAFETY: it fills in `seeds`.
         let filled = unsafe { libc::getrandom(seeds.as_mut_ptr().cast(), size_of_val(&seeds), 0) };
-        assert_eq!(
-            filled,
-            size_of_val(&seeds) as isize,
-            "the kernel gives no random bytes"
-        );
+        let is_full = filled == size_of_val(&seeds) as isize;
+        assert!(is_full, "the kernel gives no random bytes");
         let [own, libc_seed, openssl_seed @ ..] = seeds;
         fastrand::seed(own);
         (LIBC_STATE[1..].iter()).for_each(|word| word.store(fastrand::u32(..), Relaxed));
@@ -82,7 +76,7 @@ impl Generators {
 
 /// PHP would seed `mt_rand` with 32 bits and `lcg_value` with 20, too few to keep 10,000 requests
 /// apart. Call it at the start of a request.
-pub(super) fn seed_php() {
+pub(crate) fn seed_php() {
     php_sapi::snapshot::seed_lcg(fastrand::u32);
     php_sapi::snapshot::fill_mt_rand(fastrand::fill);
     php_sapi::snapshot::fill_session_generator(fastrand::fill);
@@ -95,15 +89,16 @@ pub(super) fn keep_uniqid_unique(functions: &Wrapping) -> io::Result<()> {
     let memory = Box::leak(Box::new(shared_memory(SLOTS * size_of::<AtomicU64>())?));
     // SAFETY: the memory is aligned, zeroed, never unmapped, and used in no other way.
     let claims: &[AtomicU64; SLOTS] = unsafe { &*memory.as_mut_ptr().cast() };
-    let claim = move |call: &WrappedCall| loop {
-        call.proceed()?;
-        match php_sapi::snapshot::time_in_uniqid(call) {
-            Some(time) if claims[time as usize % SLOTS].swap(time, Relaxed) == time => {
-                php_sapi::snapshot::discard_uniqid(call);
+    functions.wrap("uniqid", move |call| {
+        loop {
+            call.proceed()?;
+            match php_sapi::snapshot::time_in_uniqid(call) {
+                Some(time) if claims[time as usize % SLOTS].swap(time, Relaxed) == time => {
+                    php_sapi::snapshot::discard_uniqid(call);
+                }
+                _ => return Ok(()),
             }
-            _ => return Ok(()),
         }
-    };
-    functions.wrap("uniqid", Box::leak(Box::new(claim)));
+    });
     Ok(())
 }

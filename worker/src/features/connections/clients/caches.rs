@@ -8,7 +8,7 @@ use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{WrappedCall, Wrapping};
 use rustc_hash::FxHashSet;
 
-use super::{plain, short_name, with_access};
+use super::{identified, plain_method, short_name, with_access};
 use crate::features::connections::access::{forget, holds};
 use crate::features::connections::link::{Client, Link, class_of, number_for, with_aliases};
 use crate::features::connections::table::{self, Activity};
@@ -63,11 +63,11 @@ pub(super) fn install(functions: &Wrapping) {
         ("popen", true),
     ] {
         let around = move |call: &WrappedCall| contained(|| connect(call, persistent));
-        functions.wrap(&format!("redis::{method}"), Box::leak(Box::new(around)));
+        functions.wrap(&format!("redis::{method}"), around);
     }
     for name in functions.names_starting_with("memcached::") {
         if name != "memcached::__construct" {
-            guard(functions, &name, memcached);
+            guard(functions, &name, plain_method);
         }
     }
 }
@@ -78,10 +78,6 @@ pub(super) fn note_freed(object: ObjectId) {
 
 pub(super) fn forget_all() {
     DISCONNECTED.with_borrow_mut(FxHashSet::clear);
-}
-
-fn memcached(call: &WrappedCall) -> Result<()> {
-    plain(call, call.this(), Want::default())
 }
 
 /// A persistent stream outlives the object, which is the only means of closing it.
@@ -98,7 +94,7 @@ fn destruct(call: &WrappedCall) -> Result<()> {
 }
 
 fn raw_command(call: &WrappedCall, index: usize) -> Result<()> {
-    let command = call.argument(index).and_then(Value::as_bytes);
+    let command = call.text_argument(index);
     let is = |name: &str| command.is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()));
     let effect: fn(u8) -> u8 = match () {
         _ if RAW_OPENERS.into_iter().any(is) => |open| open | RAW_BLOCK,
@@ -111,10 +107,7 @@ fn raw_command(call: &WrappedCall, index: usize) -> Result<()> {
 }
 
 fn redis(call: &WrappedCall, effect: fn(u8) -> u8, connects: bool) -> Result<()> {
-    let Some((this, id)) = call
-        .this()
-        .and_then(|this| Some((this, ObjectId::of(this)?)))
-    else {
+    let Some((this, id)) = identified(call.this()) else {
         return Ok(call.proceed()?);
     };
     let has_stream = class_of(this).is_some_and(|class| class.name == "redis");
@@ -158,10 +151,7 @@ fn reconnect(redis: &Value) -> Result<()> {
 
 /// Without its pool, phpredis gives every object that asks for the same name one stream.
 fn connect(call: &WrappedCall, persistent: bool) -> Result<()> {
-    let Some((this, id)) = call
-        .this()
-        .and_then(|this| Some((this, ObjectId::of(this)?)))
-    else {
+    let Some((this, id)) = identified(call.this()) else {
         return Ok(call.proceed()?);
     };
     let shares = persistent && connection::setting(c"redis.pconnect.pooling_enabled", false) == 0;
@@ -184,11 +174,7 @@ fn connect(call: &WrappedCall, persistent: bool) -> Result<()> {
 
 /// Host, port and persistent id. Connections that differ only in their timeout take turns too.
 fn stream_name(call: &WrappedCall) -> Vec<u8> {
-    let text = |index| {
-        call.argument(index)
-            .and_then(Value::as_bytes)
-            .unwrap_or_default()
-    };
+    let text = |index| call.text_argument(index).unwrap_or_default();
     let host = text(0).strip_prefix(b"tcp://").unwrap_or(text(0));
     let digits = || std::str::from_utf8(text(1)).ok()?.trim().parse().ok();
     let port = call.argument(1).and_then(Value::as_int).or_else(digits);

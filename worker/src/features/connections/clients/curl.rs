@@ -66,12 +66,9 @@ pub(super) fn install(functions: &Wrapping) {
 pub(super) fn note_freed(handle: ObjectId) {
     let detached: Vec<_> = ATTACHED.with_borrow_mut(|attached| {
         let concerns = |easy: &ObjectId, multi: &mut ObjectId| [*easy, *multi].contains(&handle);
-        attached
-            .extract_if(concerns)
-            .map(|(easy, _)| easy)
-            .collect()
+        attached.extract_if(concerns).collect()
     });
-    for easy in detached.into_iter().filter(|&easy| easy != handle) {
+    for (easy, _) in detached.into_iter().filter(|&(easy, _)| easy != handle) {
         settle::release_all(link(easy));
     }
 }
@@ -95,10 +92,9 @@ fn handle(call: &WrappedCall, index: usize) -> Option<ObjectId> {
 fn claim(handle: Option<ObjectId>, want: Want) -> Result<Option<Access>> {
     let selecting = |multi| SELECTING.with_borrow(|all| all.get(&multi).copied());
     let find = || {
-        let selector = handle
-            .and_then(selecting)
-            .filter(|&fiber| fiber != current());
-        selector.inspect(|&fiber| scheduler::hurry(fiber, true));
+        if let Some(fiber) = handle.and_then(selecting).filter(|&it| it != current()) {
+            scheduler::hurry(fiber, true);
+        }
         handle.map(link)
     };
     acquire(find, want).or_else(|refusal| refusal.raise(Client::Curl).map(|()| None))

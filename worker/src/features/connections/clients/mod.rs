@@ -38,6 +38,11 @@ pub(super) fn forget_all() {
     curl::forget_all();
 }
 
+/// An object together with its id.
+fn identified(object: Option<&Value>) -> Option<(&Value, ObjectId)> {
+    object.zip(object.and_then(ObjectId::of))
+}
+
 /// The object of this client that a method or its procedural twin is called on.
 fn subject(call: &WrappedCall, client: Client) -> Option<&Value> {
     let is_ours = |value: &&Value| class_of(value).is_some_and(|class| class.client == client);
@@ -68,11 +73,15 @@ fn plain(call: &WrappedCall, object: Option<&Value>, want: Want) -> Result<()> {
     })
 }
 
+/// As `plain`, for a method of the object.
+fn plain_method(call: &WrappedCall) -> Result<()> {
+    plain(call, call.this(), Want::default())
+}
+
 /// A call that may close the object's connection, or give it another.
 fn relink(call: &WrappedCall, object: Option<&Value>) -> Result<()> {
     with_access(call, object, Want::default(), |access| {
-        let Some((object, id)) = object.and_then(|object| Some((object, ObjectId::of(object)?)))
-        else {
+        let Some((object, id)) = identified(object) else {
             return Ok(());
         };
         // It may park with the new connection half made, which others must not find.
@@ -99,10 +108,8 @@ fn relink(call: &WrappedCall, object: Option<&Value>) -> Result<()> {
 /// A `foreach` has no way to fail but an exception.
 pub(super) fn iterate(object: &Value, proceed: Proceed) -> Result<()> {
     let object = object.clone();
-    match (
-        acquire(|| Link::of(&object), Want::default()),
-        class_of(&object),
-    ) {
+    let acquired = acquire(|| Link::of(&object), Want::default());
+    match (acquired, class_of(&object)) {
         (Ok(Some(access)), _) => access.run(None, proceed),
         (Err(refusal), Some(class)) => refusal::throw(class.client, &refusal.explain()?),
         _ => proceed(),

@@ -5,7 +5,7 @@ use php_sapi::connection;
 use php_sapi::extension::{Result, Value};
 use php_sapi::wrap::{WrappedCall, Wrapping};
 
-use super::{plain, short_name, with_access};
+use super::{plain_method, short_name, with_access};
 use crate::features::connections::link::{Link, PDO, class_of};
 use crate::features::connections::refusal::{self, Cause, Refusal, SQLSTATE};
 use crate::features::connections::table::{self, LastResult, PoolStatus};
@@ -24,19 +24,15 @@ pub(super) fn install(functions: &Wrapping) {
                 "rollback" => roll_back,
                 "errorcode" => |call| report(call, |_| Value::string(SQLSTATE)),
                 "errorinfo" => |call| report(call, |text| Ok(refusal::error_info(text)?.into())),
-                _ => other,
+                _ => plain_method,
             };
             guard(functions, &name, around);
         }
     }
 }
 
-fn other(call: &WrappedCall) -> Result<()> {
-    plain(call, call.this(), Want::default())
-}
-
 pub(crate) fn driver_method(call: &WrappedCall) -> std::result::Result<(), Bailout> {
-    contained(|| other(call))
+    contained(|| plain_method(call))
 }
 
 fn link(call: &WrappedCall) -> Option<Link> {
@@ -49,7 +45,7 @@ fn is_select(call: &WrappedCall) -> bool {
         Some(this) if class_of(this).is_some_and(|class| class.is_part) => unsafe {
             connection::statement_text(this)
         },
-        _ => call.argument(0).and_then(Value::as_bytes),
+        _ => call.text_argument(0),
     };
     let start = text.and_then(|text| text.trim_ascii_start().get(..6));
     start.is_some_and(|start| start.eq_ignore_ascii_case(b"select"))
@@ -90,7 +86,7 @@ fn last_insert_id(call: &WrappedCall) -> Result<()> {
         ),
         Some((_, Some(id))) => call.set_result(id),
         Some((_, None)) => call.set_result(false),
-        None => other(call),
+        None => plain_method(call),
     }
 }
 
@@ -105,14 +101,14 @@ fn denied_link(call: &WrappedCall) -> Option<Link> {
 fn in_transaction(call: &WrappedCall) -> Result<()> {
     match denied_link(call) {
         Some(_) => call.set_result(false),
-        None => other(call),
+        None => plain_method(call),
     }
 }
 
 /// It usually runs in a `catch` block, where a second exception would hide the first.
 fn roll_back(call: &WrappedCall) -> Result<()> {
     let Some(link) = denied_link(call) else {
-        return other(call);
+        return plain_method(call);
     };
     let cause = Cause::NotTheHolder;
     Refusal { link, cause }.explain()?;
@@ -122,6 +118,6 @@ fn roll_back(call: &WrappedCall) -> Result<()> {
 fn report(call: &WrappedCall, describe: fn(&str) -> Result<Value>) -> Result<()> {
     match refusal::last(link(call)) {
         Some(message) => call.set_result(describe(&message)?),
-        None => other(call),
+        None => plain_method(call),
     }
 }

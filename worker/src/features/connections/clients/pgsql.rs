@@ -57,7 +57,7 @@ fn last_error(call: &WrappedCall) -> Result<()> {
 
 /// It resets the settings of a connection that it finds.
 fn pconnect(call: &WrappedCall) -> Result<()> {
-    let Some(text) = call.argument(0).and_then(Value::as_bytes) else {
+    let Some(text) = call.text_argument(0) else {
         return Ok(call.proceed()?);
     };
     let flags = call.argument(1).and_then(Value::as_int).unwrap_or(0) & !FORCE_NEW;

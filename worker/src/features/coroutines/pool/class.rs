@@ -5,7 +5,7 @@ use std::slice::from_ref;
 use php_sapi::extension::{Array, Call, Class, Declarations, Result, VALUE_ERROR, Value};
 
 use super::drivers::{self, Step};
-use super::{Places, Pool, PoolState, loans, transaction};
+use super::{LoanState, Places, Pool, PoolState, loans, transaction};
 use crate::features::coroutines::channel;
 use crate::features::coroutines::events::{self, Event};
 
@@ -26,9 +26,7 @@ fn construct(call: &Call) -> Result<()> {
     let size = at_least(0, "default_fill", call.arg::<Option<i64>>(1).unwrap_or(0))?;
     call.construct(PoolState {
         places: Places::new(total),
-        idle: Default::default(),
-        lent: Default::default(),
-        closed: Default::default(),
+        ..PoolState::default()
     })?;
     if size == 0 || !events::is_ahead(Event::WorkerStart) {
         return this(call)?.fill(size);
@@ -44,7 +42,7 @@ fn construct(call: &Call) -> Result<()> {
 fn pop(call: &Call) -> Result<Value> {
     let (pool, timeout) = (this(call)?, call.arg(0));
     transaction::pop(pool, timeout)
-        .unwrap_or_else(|| Ok(loans::lend(pool, pool.provide(timeout)?, false)))
+        .unwrap_or_else(|| Ok(loans::lend(pool, pool.provide(timeout)?, LoanState::Lent)))
 }
 
 fn put(call: &Call) -> Result<()> {

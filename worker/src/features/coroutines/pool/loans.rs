@@ -13,7 +13,7 @@ use crate::scheduler::{self, FiberId, current};
 use crate::{channel, config};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum LoanState {
+pub(super) enum LoanState {
     Lent,
     /// To a transaction, which alone returns it.
     Pinned,
@@ -92,7 +92,7 @@ fn find(wanted: impl Fn(&Loan) -> bool) -> Option<(FiberId, FiberId, LoanState)>
     })
 }
 
-fn record(pool: Pool, pooled: Pooled, state: LoanState) {
+pub(super) fn record(pool: Pool, pooled: Pooled, state: LoanState) {
     let loan = Loan {
         pool: pool.object.clone(),
         pooled,
@@ -104,19 +104,10 @@ fn record(pool: Pool, pooled: Pooled, state: LoanState) {
     insert(holder(), loan);
 }
 
-pub(super) fn lend(pool: Pool, pooled: Pooled, pinned: bool) -> Value {
+pub(super) fn lend(pool: Pool, pooled: Pooled, state: LoanState) -> Value {
     let connection = pooled.connection.clone();
-    let state = if pinned {
-        LoanState::Pinned
-    } else {
-        LoanState::Lent
-    };
     record(pool, pooled, state);
     connection
-}
-
-pub(super) fn abandon(pool: Pool, pooled: Pooled) {
-    record(pool, pooled, LoanState::Abandoned);
 }
 
 /// The running coroutine's pinned connection, whose loan goes on.

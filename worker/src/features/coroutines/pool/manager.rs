@@ -97,7 +97,7 @@ fn forward(call: &Call) -> Result<Value> {
 }
 
 pub(super) fn declare(api: &Declarations) {
-    api.class(&NOT_FOUND).extends(&RUNTIME_EXCEPTION).declare();
+    api.exception(&NOT_FOUND, &RUNTIME_EXCEPTION);
     (api.class(&MANAGER).with_state())
         .method(
             "__construct(array $channels, string $defaultChannel)",

@@ -21,6 +21,7 @@ use super::limit;
 use crate::channel::log_exception;
 use crate::features::connections;
 use crate::scheduler::{self, FiberId, Outcome, Wait, current};
+use loans::LoanState;
 pub(super) use loans::{has_loans, reclaim};
 use places::{Place, Places};
 pub(super) use transaction::{end_manager, has_manager};
@@ -34,6 +35,7 @@ struct Pooled {
     returned_by: Option<FiberId>,
 }
 
+#[derive(Default)]
 struct PoolState {
     places: Rc<Places>,
     idle: RefCell<VecDeque<Pooled>>,
@@ -93,7 +95,7 @@ impl<'a> Pool<'a> {
         match step(&pooled.connection) {
             Ok(result) => Ok((pooled, result)),
             Err(stop) => {
-                loans::abandon(self, pooled);
+                loans::record(self, pooled, LoanState::Abandoned);
                 Err(stop)
             }
         }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use crate::scheduler::WaitQueue;
 
+#[derive(Default)]
 pub(super) struct Places {
     pub(super) total: usize,
     taken: Cell<usize>,
@@ -19,8 +20,7 @@ impl Places {
     pub(super) fn new(total: usize) -> Rc<Self> {
         Rc::new(Self {
             total,
-            taken: Cell::new(0),
-            waiting: WaitQueue::default(),
+            ..Self::default()
         })
     }
 

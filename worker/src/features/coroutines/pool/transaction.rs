@@ -8,7 +8,7 @@ use php_sapi::extension::{
 };
 use shm_proto::notice::Level;
 
-use super::{Pool, loans};
+use super::{LoanState, Pool, loans};
 use crate::channel::log_exception;
 use crate::features::coroutines::context::{self, TRANSACTION_KEY};
 use crate::scheduler::{FiberId, current};
@@ -63,7 +63,8 @@ fn pin(pool: Pool, timeout: f64) -> Result<Value> {
             broken: false,
         });
     });
-    Ok(loans::lend(pool, pooled, pinned.is_some()))
+    let state = pinned.map_or(LoanState::Lent, |()| LoanState::Pinned);
+    Ok(loans::lend(pool, pooled, state))
 }
 
 /// `put(null)`. Returns whether this coroutine has pinned a connection of the pool.

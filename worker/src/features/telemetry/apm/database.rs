@@ -43,10 +43,6 @@ pub(super) fn run(id: SpanId, describe: Describe, call: &WrappedCall) -> Result<
     Ok(())
 }
 
-fn text_argument(call: &WrappedCall, index: usize) -> Option<&[u8]> {
-    call.argument(index)?.as_bytes()
-}
-
 fn describe(source: Source, statement: Option<&[u8]>) -> Vec<Attribute> {
     let masked = statement.map(|statement| sql::mask(statement, source.dialect()));
     let operation = masked.as_deref().and_then(sql::operation);
@@ -69,7 +65,7 @@ fn mysqli_source(call: &WrappedCall) -> Source {
 }
 
 pub(super) fn new_pdo(call: &WrappedCall) -> Vec<Attribute> {
-    let mut parts = (text_argument(call, 0).unwrap_or_default()).splitn(2, |&byte| byte == b':');
+    let mut parts = (call.text_argument(0).unwrap_or_default()).splitn(2, |&byte| byte == b':');
     match (parts.next(), parts.next()) {
         (Some(driver), Some(rest)) => Source::of_pdo(driver, rest).attributes(),
         _ => Vec::new(),
@@ -77,7 +73,7 @@ pub(super) fn new_pdo(call: &WrappedCall) -> Vec<Attribute> {
 }
 
 pub(super) fn pdo_query(call: &WrappedCall) -> Vec<Attribute> {
-    describe(pdo_source(call), text_argument(call, 0))
+    describe(pdo_source(call), call.text_argument(0))
 }
 
 pub(super) fn pdo_execution(call: &WrappedCall) -> Vec<Attribute> {
@@ -120,7 +116,7 @@ fn list(parameters: Vec<Option<String>>, statement: Option<&[u8]>) -> Option<Str
 }
 
 pub(super) fn new_mysqli(call: &WrappedCall) -> Vec<Attribute> {
-    let [host, database] = [0, 3].map(|index| text_argument(call, index).unwrap_or_default());
+    let [host, database] = [0, 3].map(|index| call.text_argument(index).unwrap_or_default());
     let port = call
         .argument(4)
         .and_then(scalar_text)
@@ -129,7 +125,7 @@ pub(super) fn new_mysqli(call: &WrappedCall) -> Vec<Attribute> {
 }
 
 pub(super) fn mysqli_query(call: &WrappedCall) -> Vec<Attribute> {
-    describe(mysqli_source(call), text_argument(call, 0))
+    describe(mysqli_source(call), call.text_argument(0))
 }
 
 pub(super) fn mysqli_execution(call: &WrappedCall) -> Vec<Attribute> {

@@ -72,10 +72,8 @@ pub(crate) fn note_pending(id: SpanId, detail: Detail) {
 /// Fails the span with whatever a script passes as the reason.
 pub(super) fn note_given(id: SpanId, reason: &php_sapi::extension::Value) {
     let exception = Throwable::of(reason).map(|it| describe_exception(it, Detail::StackTrace));
-    fail(
-        id,
-        exception.or_else(|| Some(describe(b"Error", reason.as_bytes()?))),
-    );
+    let text = || Some(describe(b"Error", reason.as_bytes()?));
+    fail(id, exception.or_else(text));
 }
 
 /// The supervisor, which knows what status the client got, decides where it is shown.
@@ -115,16 +113,9 @@ pub(crate) fn note_fatal(error: &FatalError) {
     if !is_known {
         // PHP's report of an exception goes on with a stack trace, which may show arguments.
         const TRACE: &[u8] = b"\nStack trace:";
-        let trace = error
-            .message
-            .windows(TRACE.len())
-            .position(|text| text == TRACE);
+        let trace = (error.message.windows(TRACE.len())).position(|text| text == TRACE);
         let message = &error.message[..trace.unwrap_or(error.message.len())];
-        add_to_request(
-            describe(error.kind.as_bytes(), message),
-            error.file,
-            error.line.into(),
-            false,
-        );
+        let attributes = describe(error.kind.as_bytes(), message);
+        add_to_request(attributes, error.file, error.line.into(), false);
     }
 }

@@ -106,10 +106,7 @@ fn context() -> Option<TraceContext> {
 
 pub(crate) fn declare(api: &Declarations) {
     let command = |signature, body: fn(&Call) -> Option<()>| {
-        api.function(signature, move |call| {
-            body(call);
-            Ok(())
-        });
+        api.function(signature, move |call| Ok(body(call)));
     };
     let query = |signature, body: fn(TraceContext) -> Option<String>| {
         api.function(signature, move |_| {

@@ -47,7 +47,7 @@ pub(crate) fn install(functions: &Wrapping) {
     super::mysqli_databases::watch(functions);
     for &(hook, names) in HOOKS {
         for &name in names {
-            let around = Box::leak(Box::new(move |call: &WrappedCall| run(hook, name, call)));
+            let around = move |call: &WrappedCall| run(hook, name, call);
             let exists = functions.wrap_when(&name.to_ascii_lowercase(), super::is_wanted, around);
             INSTALLED.set(INSTALLED.get() + usize::from(exists));
         }

@@ -30,10 +30,7 @@ thread_local! {
 
 pub(super) fn watch(functions: &Wrapping) {
     for (name, place) in CHOOSERS {
-        functions.wrap(
-            name,
-            Box::leak(Box::new(move |call: &WrappedCall| note(call, place))),
-        );
+        functions.wrap(name, move |call| note(call, place));
     }
 }
 
@@ -43,7 +40,7 @@ fn note(call: &WrappedCall, place: usize) -> Result<(), Bailout> {
     let holders = [call.this(), Some(call.result()), call.argument(0)];
     let link = holders.into_iter().flatten().find_map(origin::of_mysqli);
     if let (false, Some((address, ..))) = (has_failed, link) {
-        let name = call.argument(place).and_then(|name| name.as_bytes());
+        let name = call.text_argument(place);
         CHOSEN.with_borrow_mut(|chosen| chosen.insert(address, name.unwrap_or_default().into()));
     }
     Ok(())

@@ -68,11 +68,7 @@ static CLASSES: [RuleClass; 7] = [
 pub(super) fn declare(api: &Declarations) {
     for RuleClass(class, is_repeatable, parameters, rule) in &CLASSES {
         let draft = api.class(class).is_final().with_state().is_attribute();
-        let draft = if *is_repeatable {
-            draft.is_repeatable()
-        } else {
-            draft
-        };
+        let draft = draft.repeatable_if(*is_repeatable);
         let constructor = format!("__construct({parameters})");
         (draft.method(&constructor, move |call| call.construct(rule(call)))).declare();
     }

@@ -81,7 +81,7 @@ pub(super) fn begin(frame: &Frame) -> Result<()> {
         return Ok(());
     }
     // The arguments of attributes may need PHP code, which cannot run beside an exception.
-    let rules = (!frame.is_throwing())
+    let rules = (!php_sapi::builtin::is_throwing())
         .then(|| Rules::of(frame))
         .transpose()?;
     with_run(|run, tree| {

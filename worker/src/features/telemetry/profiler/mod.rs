@@ -101,7 +101,7 @@ pub(crate) fn declare(api: &Declarations) {
 /// again under whoever resumes it.
 pub(crate) fn install(functions: &Wrapping) {
     if settings().is_some() {
-        functions.wrap_when("fiber::suspend", observer::is_observing, &|call| {
+        functions.wrap_when("fiber::suspend", observer::is_observing, |call| {
             let suspended = with_run(Run::suspend_fiber);
             call.proceed()?;
             suspended.and_then(|calls| with_run(|run, tree| run.resume_fiber(tree, calls)));

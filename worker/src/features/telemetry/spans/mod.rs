@@ -39,7 +39,7 @@ fn tree_of(exchange: &mut Exchange) -> Option<&mut Tree> {
 
 /// The running coroutine's spans become children of what is open in `starter`.
 pub(crate) fn begin_coroutine(starter: FiberId) {
-    if_begun(|tree| tree.begin_coroutine(starter));
+    if_begun(|tree| tree.stacks.inherit_from(starter));
 }
 
 pub(crate) fn end_coroutine() {

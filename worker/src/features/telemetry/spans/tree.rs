@@ -12,7 +12,6 @@ use shm_proto::spans::{
 use super::stacks::Stacks;
 use super::usage::Meter;
 use crate::channel::Recording;
-use crate::scheduler::FiberId;
 
 pub(crate) struct Tree {
     pub(super) recorded: SpanTree,
@@ -127,10 +126,6 @@ impl Tree {
     /// The same among APM's own spans.
     pub(crate) fn innermost_apm(&mut self) -> SpanId {
         self.stacks.current().parents().apm
-    }
-
-    pub(super) fn begin_coroutine(&mut self, starter: FiberId) {
-        self.stacks.inherit_from(starter);
     }
 
     pub(super) fn end_coroutine(&mut self) {

@@ -67,11 +67,8 @@ impl Tree {
 
     /// The root's memory is read while the request still has its heap.
     pub(crate) fn end_measuring_root(&mut self) {
-        if self.recorded.spans[SpanId::ROOT.index()]
-            .usage
-            .memory_at_exit
-            == 0
-        {
+        let root = &self.recorded.spans[SpanId::ROOT.index()];
+        if root.usage.memory_at_exit == 0 {
             self.measure_exit(SpanId::ROOT);
         }
     }

@@ -131,12 +131,8 @@ impl Image {
     /// Frees the pages that a stretched view has made the kernel add.
     pub(super) fn trim(&self) -> io::Result<()> {
         let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        Ok(fallocate(
-            &self.file,
-            flags,
-            self.contents.len() as i64,
-            FILE_LENGTH as i64,
-        )?)
+        let end = self.contents.len() as i64;
+        Ok(fallocate(&self.file, flags, end, FILE_LENGTH as i64)?)
     }
 }
 
@@ -155,18 +151,9 @@ pub(super) unsafe fn map_over(place: &Mapping, flags: i32, fd: i32) -> io::Resul
     .fold(libc::PROT_NONE, |all, (_, bit)| all | bit);
     let flags = flags | libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;
     let [protection, flags, fd] = [protection, flags, fd].map(libc::c_long::from);
+    let (start, len, offset) = (place.start, place.size(), place.offset);
     // SAFETY: the caller vouches for the place.
-    match unsafe {
-        libc::syscall(
-            libc::SYS_mmap,
-            place.start,
-            place.size(),
-            protection,
-            flags,
-            fd,
-            place.offset,
-        )
-    } {
+    match unsafe { libc::syscall(libc::SYS_mmap, start, len, protection, flags, fd, offset) } {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }

@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io;
 
+use nix::errno::Errno;
+
 use super::MAX_MAPPINGS;
 use super::image::{Image, map_over};
 use super::maps::Difference::{self, Missing, Surplus};
@@ -147,20 +149,15 @@ impl Layout {
                     [Missing(lost)] => image.map(lost)?,
                     _ => {
                         let (start, end) = (run[0].place().start, run[run.len() - 1].place().end);
-                        nix::errno::Errno::result(libc::syscall(
-                            libc::SYS_munmap,
-                            start,
-                            end - start,
-                        ))?;
+                        Errno::result(libc::syscall(libc::SYS_munmap, start, end - start))?;
                     }
                 }
             }
             may_have_stretched |= run.iter().any(|it| it.place().file == self.image_file);
         }
         if may_have_stretched {
-            image.trim()
-        } else {
-            Ok(())
+            image.trim()?;
         }
+        Ok(())
     }
 }

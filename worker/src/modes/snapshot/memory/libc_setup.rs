@@ -31,10 +31,8 @@ fn move_environment_off_the_stack() {
     unsafe {
         if !environ.is_null() {
             let count = (0..).take_while(|&i| !(*environ.add(i)).is_null()).count();
-            environ = std::slice::from_raw_parts(environ, count + 1)
-                .to_vec()
-                .leak()
-                .as_mut_ptr();
+            let copy = std::slice::from_raw_parts(environ, count + 1).to_vec();
+            environ = copy.leak().as_mut_ptr();
         }
     }
 }
@@ -56,13 +54,8 @@ fn stop_restartable_sequences() {
         let size = libc::dlsym(libc::RTLD_DEFAULT, c"__rseq_size".as_ptr()).cast::<c_uint>();
         if !offset.is_null() && !size.is_null() && *size > 0 {
             let area = thread_pointer().wrapping_add_signed(*offset);
-            libc::syscall(
-                libc::SYS_rseq,
-                area,
-                MIN_SIZE.max(*size),
-                UNREGISTER,
-                signature,
-            );
+            let len = MIN_SIZE.max(*size);
+            libc::syscall(libc::SYS_rseq, area, len, UNREGISTER, signature);
         }
     }
 }

@@ -32,10 +32,8 @@ impl Difference {
 /// Cuts the next number, and the one byte that ends it, off the front of `text`.
 fn number(text: &mut &[u8], radix: u32) -> Option<usize> {
     let (mut value, mut digits) = (0usize, 0);
-    while let Some(digit) = text
-        .get(digits)
-        .and_then(|&b| char::from(b).to_digit(radix))
-    {
+    let digit_of = |&byte: &u8| char::from(byte).to_digit(radix);
+    while let Some(digit) = text.get(digits).and_then(digit_of) {
         value = value.checked_mul(radix as usize)? + digit as usize;
         digits += 1;
     }
@@ -145,11 +143,8 @@ pub fn compare<E>(
     actual: &[u8],
     report: impl FnMut(Difference) -> Result<(), E>,
 ) -> Result<(), E> {
-    differences(
-        unshared(expected, actual),
-        unshared(actual, expected),
-        report,
-    )
+    let (expected, actual) = (unshared(expected, actual), unshared(actual, expected));
+    differences(expected, actual, report)
 }
 
 /// Reports, in order of address, how `actual` differs from `expected`. Where one thing has taken the
@@ -162,18 +157,11 @@ pub fn differences<E>(
 ) -> Result<(), E> {
     let mut heads = [expected.next(), actual.next()];
     while let Some(start) = heads.iter().flatten().map(|head| head.start).min() {
-        let next_edge = |head: &Mapping| {
-            if head.start > start {
-                head.start
-            } else {
-                head.end
-            }
-        };
-        let end = heads
-            .iter()
-            .flatten()
-            .map(next_edge)
-            .fold(usize::MAX, usize::min);
+        let edges = heads.iter().flatten().map(|head| match head.start > start {
+            true => head.start,
+            false => head.end,
+        });
+        let end = edges.fold(usize::MAX, usize::min);
         let [wanted, found] = heads.map(|head| {
             (head.filter(|head| head.start == start)).map(|head| head.part(start, end))
         });

@@ -167,14 +167,8 @@ impl Prepared {
     ///
     /// # Safety
     /// Signals must be blocked, and no other thread may run.
-    pub(super) unsafe fn capture(self) -> io::Result<Memory> {
-        let Self {
-            smaps,
-            pagemap,
-            mut counter,
-            mut layout,
-            file,
-        } = self;
+    pub(super) unsafe fn capture(mut self) -> io::Result<Memory> {
+        let (smaps, pagemap, mut layout) = (self.smaps, self.pagemap, self.layout);
         let mut regions = Kept::with_capacity(MAX_MAPPINGS)?;
         let mut wiped = Kept::with_capacity(MAX_MAPPINGS)?;
         layout.text.read(&smaps)?;
@@ -191,7 +185,7 @@ impl Prepared {
                 wiped.push(mapping)?;
             }
         }
-        let mut image = Image::new(file, size, pagemap.page_size)?;
+        let mut image = Image::new(self.file, size, pagemap.page_size)?;
         calls::set_gaps(maps::gaps(&layout.text));
         Changes::forget();
         for region in regions.iter_mut() {
@@ -213,12 +207,12 @@ impl Prepared {
         layout.record(&image)?;
         // A service can ask the kernel to merge equal pages, which would lower their count unseen.
         if !may_merge {
-            counter.calibrate();
+            self.counter.calibrate();
         }
         Ok(Memory {
             image,
             pagemap,
-            counter,
+            counter: self.counter,
             layout,
             regions,
             wiped,

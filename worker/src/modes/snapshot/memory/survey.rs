@@ -4,7 +4,6 @@
 //! that has no path. libc changes neither by itself, and anyone else's change is noted in `calls`.
 //! It checks all others. Then it looks into the gaps, until its finds add up to the kernel's total.
 
-use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -15,6 +14,7 @@ use nix::errno::Errno;
 use super::MAX_MAPPINGS;
 use super::maps::{self, Difference, Mapping};
 use crate::modes::snapshot::kept::Kept;
+use crate::modes::snapshot::libraries;
 
 pub(super) struct Survey {
     /// In order of address.
@@ -110,11 +110,8 @@ impl Survey {
             return Err(io::ErrorKind::InvalidData.into());
         }
         self.actual.sort_unstable_by_key(|mapping| mapping.start);
-        maps::differences(
-            self.expected.iter().copied(),
-            self.actual.iter().copied(),
-            report,
-        )
+        let [expected, actual] = [&self.expected, &self.actual].map(|it| it.iter().copied());
+        maps::differences(expected, actual, report)
     }
 }
 
@@ -134,16 +131,13 @@ fn list(maps: &File, [mut next, end]: [usize; 2], found: &mut Kept<Mapping>) -> 
 }
 
 fn loaded_libraries() -> Vec<Range<usize>> {
-    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid entry, and the pointer that it was given below.
-        let (base, headers, all, loader) = unsafe {
-            (
-                (*info).dlpi_addr,
-                std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
-                &mut *all.cast::<Vec<Range<usize>>>(),
-                libc::getauxval(libc::AT_BASE),
-            )
-        };
+    let mut all = Vec::new();
+    // SAFETY: it only reads a setting.
+    let loader = unsafe { libc::getauxval(libc::AT_BASE) };
+    libraries::each_loaded(&mut |info| {
+        let base = info.dlpi_addr;
+        // SAFETY: the loader's entry has this many headers.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
         let mut segments = (headers.iter().filter(|it| it.p_type == libc::PT_LOAD)).map(|it| {
             let start = base.wrapping_add(it.p_vaddr) as usize;
             start..start + it.p_memsz as usize
@@ -154,11 +148,7 @@ fn loaded_libraries() -> Vec<Range<usize>> {
         } else if let Some(first) = segments.next() {
             all.push(first.start..segments.next_back().map_or(first.end, |last| last.end));
         }
-        0
-    }
-    let mut all: Vec<Range<usize>> = Vec::new();
-    // SAFETY: `add` expects this pointer.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
+    });
     all
 }
 

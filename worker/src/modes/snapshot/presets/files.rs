@@ -13,7 +13,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant, SystemTime};
 
-use php_sapi::extension::Value;
 use php_sapi::opcache::{self, Freshness};
 use php_sapi::sensing::Reading;
 use php_sapi::wrap::Wrapping;
@@ -117,16 +116,16 @@ pub(crate) fn install(functions: &Wrapping) -> io::Result<()> {
     let memory = Box::leak(Box::new(shared_memory(size_of::<Invalidations>())?));
     // SAFETY: the memory is aligned, zeroed, never unmapped, and used in no other way.
     INVALIDATIONS.get_or_init(|| unsafe { &*memory.as_mut_ptr().cast() });
-    functions.wrap("opcache_invalidate", &|call| {
+    functions.wrap("opcache_invalidate", |call| {
         call.proceed()?;
-        let name = call.argument(0).and_then(Value::as_bytes);
+        let name = call.text_argument(0);
         if let Some(path) = opcache::resolve_include(name.unwrap_or_default())? {
             invalidations().of(as_path(&path)).fetch_add(1, SeqCst);
             invalidations().total.fetch_add(1, SeqCst);
         }
         Ok(())
     });
-    functions.wrap("opcache_reset", &|call| {
+    functions.wrap("opcache_reset", |call| {
         call.proceed()?;
         invalidations().resets.fetch_add(1, SeqCst);
         Ok(())

@@ -167,12 +167,10 @@ impl Warmth {
             self.sites.clear();
             return false;
         }
-        for &(kind, start, end) in self
-            .lessons
-            .iter()
-            .filter(|it| matches!(it.0, Lesson::Step))
-        {
-            _ = self.settled.push(key(kind, &self.texts[start..end]));
+        for &(kind, start, end) in self.lessons.iter() {
+            if let Lesson::Step = kind {
+                _ = self.settled.push(key(kind, &self.texts[start..end]));
+            }
         }
         true
     }

@@ -96,10 +96,7 @@ impl Attributes {
 
 /// They were meant for the request's handlers, and most would by default end the process.
 fn discard_pending_signals() {
-    let no_wait = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
+    let no_wait = *nix::sys::time::TimeSpec::new(0, 0).as_ref();
     // SAFETY: the set and the time are valid, and no details are asked for.
     while unsafe { libc::sigtimedwait(SigSet::all().as_ref(), null_mut(), &no_wait) } > 0 {}
 }

@@ -76,11 +76,9 @@ impl BootFile {
         let only_reads =
             own && flags & OFlag::O_ACCMODE == OFlag::O_RDONLY && lock == libc::LOCK_UN;
         let separate = only_reads
-            .then(|| File::open(path_of(&spare)).ok())
-            .flatten();
-        let reopen_from = separate
-            .as_ref()
-            .and_then(|file| CString::new(path_of(file)).ok());
+            .then(|| File::open(path_of(&spare)))
+            .and_then(Result::ok);
+        let reopen_from = (separate.as_ref()).and_then(|file| CString::new(path_of(file)).ok());
         let spare = separate.unwrap_or(spare);
         Ok(Self {
             number,
@@ -93,19 +91,11 @@ impl BootFile {
     }
 
     fn restore(&self, changes: Changes) -> io::Result<()> {
-        let reopen = |path: &CString| {
-            open(
-                path.as_c_str(),
-                self.flags & OFlag::O_NONBLOCK | OFlag::O_CLOEXEC,
-                Mode::empty(),
-            )
+        let flags = self.flags & OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let reopened = match &self.reopen_from {
+            Some(path) => Some(File::from(open(path.as_c_str(), flags, Mode::empty())?)),
+            None => None,
         };
-        let reopened = self
-            .reopen_from
-            .as_ref()
-            .map(reopen)
-            .transpose()?
-            .map(File::from);
         let mut spare = reopened.as_ref().unwrap_or(&self.spare);
         if changes.include(Change::Blocking) {
             fcntl(spare, FcntlArg::F_SETFL(self.flags))?;
@@ -133,10 +123,8 @@ impl BootFile {
             }
         }
         // The request had closed it, and the new one has taken its number.
-        fcntl(
-            spare,
-            FcntlArg::F_SETFD(FdFlag::from_bits_retain((close_on_exec != 0).into())),
-        )?;
+        let flags = FdFlag::from_bits_retain((close_on_exec != 0).into());
+        fcntl(spare, FcntlArg::F_SETFD(flags))?;
         std::mem::forget(reopened);
         Ok(())
     }
