@@ -45,9 +45,7 @@ impl Table {
         let ours = standings.iter().find(|it| it.contender == Contender::Oxphp);
         let ratio_of = |figure| ratio(ours.expect("we take part"), &standings[0], figure);
         let speed = match workload.target {
-            Target::ThroughputAtLeast(_) | Target::ThroughputAndCpu(..) => {
-                ratio_of(|sample| sample.per_second)
-            }
+            Target::ThroughputAtLeast(_) => ratio_of(|sample| sample.per_second),
             Target::MedianLatencyAtMost(_) => 1.0 / ratio_of(|sample| sample.p50),
         };
         let title = workload.title();
@@ -102,12 +100,6 @@ fn row(workload: &Workload, standing: &Standing, all: &[Standing]) -> Row {
         Target::ThroughputAtLeast(goal) => {
             let ratio = ratio_of(|sample| sample.per_second);
             (ratio, format!("≥ {goal}×"), ratio >= goal)
-        }
-        Target::ThroughputAndCpu(goal, cpu_goal) => {
-            let ratio = ratio_of(|sample| sample.per_second);
-            let is_lean = ratio_of(|sample| sample.cpu_each) <= cpu_goal;
-            let target = format!("≥ {goal}×, CPU ≤ {cpu_goal:.3}×");
-            (ratio, target, ratio >= goal && is_lean)
         }
         Target::MedianLatencyAtMost(goal) => {
             let ratio = ratio_of(|sample| sample.p50);

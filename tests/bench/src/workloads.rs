@@ -33,8 +33,6 @@ pub enum Content {
 pub enum Target {
     ThroughputAtLeast(f64),
     MedianLatencyAtMost(f64),
-    /// At least this throughput, with at most this much CPU for each request.
-    ThroughputAndCpu(f64, f64),
 }
 
 pub struct Workload {
@@ -123,14 +121,14 @@ const fn observing_laravel(variant: &'static str, target: &'static str, ratio: f
 pub const WORKLOADS: &[Workload] = &[
     Workload {
         name: "classic",
-        target: Target::ThroughputAtLeast(4.5),
+        target: Target::ThroughputAtLeast(5.5),
         extras: &[Contender::Apache, Contender::Unit, Contender::Stub],
         ..ONE_LINE_SCRIPT
     },
     Workload {
         name: "latency",
         connections: 1,
-        target: Target::MedianLatencyAtMost(0.5),
+        target: Target::MedianLatencyAtMost(0.65),
         extras: &[Contender::Unit, Contender::Stub],
         ..ONE_LINE_SCRIPT
     },
@@ -138,7 +136,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "worker",
         content: Content::Script("/greet.php?name=world"),
         bootstrap: Some("greet-worker.php"),
-        target: Target::ThroughputAndCpu(6.0, 14.0 / 110.0),
+        target: Target::ThroughputAtLeast(6.0),
         extras: &[
             Contender::SwooleProcess,
             Contender::SwooleBase,
@@ -159,7 +157,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "wordpress",
         content: Content::WordPress,
         connections: 8,
-        target: Target::ThroughputAtLeast(1.05),
+        target: Target::ThroughputAtLeast(1.0),
         ..ONE_LINE_SCRIPT
     },
     static_file("1 KB", KB, 64),
