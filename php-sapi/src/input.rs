@@ -72,7 +72,7 @@ pub fn session() -> Option<Session> {
     unsafe {
         let session = &*state::session_globals()?;
         let values = &session.http_session_vars;
-        let is_started = !session.id.is_null() && u32::from(values.u1.v.type_) == ffi::IS_REFERENCE;
+        let is_started = !session.id.is_null() && values.kind() == ffi::IS_REFERENCE;
         is_started.then(|| Session {
             id: table::bytes(session.id).into(),
             name: table::setting("session.name").into(),

@@ -164,7 +164,5 @@ unsafe fn visit_function(code: *const ffi::zend_op_array, closure: Option<usize>
 /// `zval` must be null, or stay valid and unchanged for `'a`.
 unsafe fn evaluated<'a>(zval: *const ffi::zval) -> Option<&'a Value> {
     // SAFETY: as the caller guarantees.
-    unsafe {
-        (u32::from(zval.as_ref()?.u1.v.type_) != ffi::IS_CONSTANT_AST).then(|| Value::borrow(zval))
-    }
+    unsafe { (zval.as_ref()?.kind() != ffi::IS_CONSTANT_AST).then(|| Value::borrow(zval)) }
 }

@@ -23,7 +23,7 @@ thread_local! {
 pub(crate) unsafe fn open_stream(zval: *const ffi::zval) -> Option<*mut ffi::php_stream> {
     // SAFETY: each read follows the check of its type.
     unsafe {
-        let is_resource = u32::from((*zval).u1.v.type_) == ffi::IS_RESOURCE;
+        let is_resource = (*zval).kind() == ffi::IS_RESOURCE;
         let resource = is_resource.then(|| &*(*zval).value.res)?;
         [ffi::php_file_le_stream(), ffi::php_file_le_pstream()]
             .contains(&resource.type_)

@@ -44,9 +44,9 @@ pub(crate) fn ini_entry(name: &str) -> Option<ffi::zend_ini_entry> {
 /// # Safety
 /// This must be the engine's thread, and the setting must stay unchanged for `'a`.
 pub(crate) unsafe fn setting<'a>(name: &str) -> &'a [u8] {
-    // SAFETY: as the caller guarantees, and that table holds ini entries.
+    // SAFETY: as the caller guarantees, and the entry is valid.
     unsafe {
-        find::<ffi::zend_ini_entry>(global!(executor_globals.ini_directives), name)
+        find_ini(name)
             .filter(|&entry| !(*entry).value.is_null())
             .map_or(&[], |entry| bytes((*entry).value))
     }
@@ -75,7 +75,7 @@ pub(crate) unsafe fn buckets(
     unsafe {
         (0..(*table).nNumUsed as usize)
             .map(move |index| *(*table).__bindgen_anon_1.arData.add(index))
-            .filter(|bucket| u32::from(bucket.val.u1.v.type_) != ffi::IS_UNDEF)
+            .filter(|bucket| bucket.val.kind() != ffi::IS_UNDEF)
     }
 }
 
@@ -101,7 +101,7 @@ pub(crate) unsafe fn entries(
                     (((*bucket).key, (*bucket).h), &raw mut (*bucket).val)
                 }
             })
-            .filter(|&(_, value)| u32::from((*value).u1.v.type_) != ffi::IS_UNDEF)
+            .filter(|&(_, value)| (*value).kind() != ffi::IS_UNDEF)
     }
 }
 

@@ -154,7 +154,7 @@ pub fn take_apart(closure: &Value, error: &Class) -> Result<Parts> {
             address.function = table::bytes((*code).function_name);
         } else {
             for place in captures(code) {
-                if u32::from((*place).val.u1.v.type_) != ffi::IS_UNDEF {
+                if (*place).val.kind() != ffi::IS_UNDEF {
                     let value = Value::borrow(&raw const (*place).val);
                     values.set(table::bytes((*place).key), value)?;
                 }

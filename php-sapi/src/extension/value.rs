@@ -63,7 +63,7 @@ impl Value {
     pub(crate) unsafe fn borrow<'a>(zval: *const ffi::zval) -> &'a Self {
         // SAFETY: the type says which member is valid, and `Self` is transparent.
         unsafe {
-            &*match u32::from((*zval).u1.v.type_) {
+            &*match (*zval).kind() {
                 ffi::IS_REFERENCE => &raw const (*(*zval).value.ref_).val,
                 ffi::IS_INDIRECT => (*zval).value.zv,
                 _ => zval,

@@ -195,7 +195,7 @@ impl UserCall {
         // SAFETY: the frame keeps `$this` alive.
         unsafe {
             let this = &(*self.frame).This;
-            (u32::from(this.u1.v.type_) == ffi::IS_OBJECT).then(|| &*this.value.obj)
+            (this.kind() == ffi::IS_OBJECT).then(|| &*this.value.obj)
         }
     }
 

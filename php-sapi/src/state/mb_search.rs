@@ -43,7 +43,7 @@ fn note(call: &WrappedCall, pattern_at: usize, start: Option<i64>) {
     if is_switching() || builtin::is_throwing() {
         return;
     }
-    let text = |index| Some(call.argument(index)?.as_bytes()?.to_vec());
+    let text = |index| Some(call.text_argument(index)?.to_vec());
     SEARCH.with_borrow_mut(|search| {
         let search = search.get_or_insert_default();
         if pattern_at > 0 {

@@ -30,7 +30,7 @@ impl WrappedCall {
         // the two bytes that describe a value.
         unsafe {
             let this = &raw const (*self.frame).This;
-            (u32::from((*this).u1.v.type_) == ffi::IS_OBJECT).then(|| Value::borrow(this))
+            ((*this).kind() == ffi::IS_OBJECT).then(|| Value::borrow(this))
         }
     }
 
@@ -61,7 +61,7 @@ impl WrappedCall {
         // SAFETY: the slot is valid, and is checked to hold a reference.
         unsafe {
             match self.argument_slot(index) {
-                Some(slot) if u32::from((*slot).u1.v.type_) == ffi::IS_REFERENCE => {
+                Some(slot) if (*slot).kind() == ffi::IS_REFERENCE => {
                     guarded(|| ffi::ox_assign_reference(slot, value))
                 }
                 _ => Ok(()),

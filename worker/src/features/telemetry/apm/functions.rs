@@ -106,7 +106,10 @@ fn context() -> Option<TraceContext> {
 
 pub(crate) fn declare(api: &Declarations) {
     let command = |signature, body: fn(&Call) -> Option<()>| {
-        api.function(signature, move |call| Ok(body(call)));
+        api.function(signature, move |call| {
+            body(call);
+            Ok(())
+        });
     };
     let query = |signature, body: fn(TraceContext) -> Option<String>| {
         api.function(signature, move |_| {

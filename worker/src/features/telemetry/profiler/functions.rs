@@ -23,7 +23,10 @@ fn target() -> Option<SpanId> {
 pub(super) fn declare(api: &Declarations) {
     let command = |signature: &str, body: fn(&Call) -> Option<()>| {
         let signature = format!(r"OxPHP\Profile\{signature}: void");
-        api.function(&signature, move |call| Ok(body(call)));
+        api.function(&signature, move |call| {
+            body(call);
+            Ok(())
+        });
     };
     api.function(r"OxPHP\Profile\is_active(): bool", |_| {
         Ok(with_run(|run, _| run.is_paused) == Some(false))
