@@ -34,7 +34,7 @@ pub fn records(server: &Server) -> Vec<(String, i32)> {
     let text = server.site().mark("records").unwrap_or_default();
     let lines = text.lines().map(|line| line.split_once(' ').unwrap());
     lines
-        .map(|(id, pid)| (id.to_owned(), pid.parse().unwrap()))
+        .map(|(id, pid)| (id.to_owned(), pid.trim_end().parse().unwrap()))
         .collect()
 }
 
