@@ -2,15 +2,15 @@
 
 use std::cmp::Reverse;
 
-use crate::config::Config;
+use crate::config::SiteConfig;
 use crate::pools::Status;
 use crate::telemetry::metrics::Metrics;
 
-pub(super) fn set(metrics: &Metrics, status: &mut Status, config: &Config) {
+pub(super) fn set(metrics: &Metrics, status: &mut Status, config: &SiteConfig) {
     let Status { queue, workers, .. } = status;
     let busy = workers.iter().filter(|worker| worker.held > 0).count();
     let [budget, ceiling] = [queue.budget, queue.ceiling].map(|time| time.as_micros() as usize);
-    let max_tasks = config.site.tasks.max_in_flight();
+    let max_tasks = config.settings.tasks.max_in_flight();
     for (gauge, value) in [
         (&metrics.pending_requests, status.unanswered),
         (&metrics.workers_current, workers.len()),

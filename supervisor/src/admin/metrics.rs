@@ -5,12 +5,12 @@ use crate::telemetry::logging;
 
 impl Admin {
     pub(super) fn metrics(&self) -> String {
-        let (metrics, site) = (self.telemetry.metrics, &self.config.site);
+        let (metrics, site) = (self.telemetry.metrics, &self.config.sites[0].settings);
         (metrics.uptime_seconds).set(self.started.elapsed().as_secs_f64());
         let dropped = &metrics.log_lines_dropped_total;
         dropped.inc_by(logging::dropped_lines().saturating_sub(dropped.get()));
         for pool in &self.pools {
-            gauges::set(metrics, &mut pool.status(0), &self.config);
+            gauges::set(metrics, &mut pool.status(0), &self.config.sites[0]);
         }
         let offered =
             metrics.async_tasks_dispatched_total.get() + metrics.async_tasks_rejected_total.get();

@@ -106,7 +106,7 @@ impl Admin {
         } else if !matches!(*method, Method::GET | Method::HEAD) {
             return refusal(StatusCode::NOT_FOUND);
         }
-        let shared = &self.config.site.shared;
+        let shared = &self.config.sites[0].settings.shared;
         let heap = self.heap().filter(|_| shared.shared_introspection_enabled);
         if let (Some(heap), Some(route)) = (heap, path.strip_prefix("/__ox_shared/")) {
             let target = (route, target.query().unwrap_or_default());

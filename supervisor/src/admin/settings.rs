@@ -13,10 +13,10 @@ impl Admin {
         let Config {
             server,
             listener,
-            site,
-            sizing,
+            sites,
             ..
         } = &*self.config;
+        let (site, sizing) = (&sites[0].settings, &sites[0].sizing);
         let (pool, tasks, release) = (&site.pool, &site.tasks, self.pipeline.release.load());
         let engine =
             (release.generation.as_ref()).map_or(Default::default(), |it| it.engine.clone());
@@ -56,7 +56,7 @@ impl Admin {
             "static_max_age": static_files::max_age(&site.files).unwrap_or_default().as_secs(),
             "static_revalidate": site.files.static_revalidate,
             "superglobals_enabled": pool.superglobals_enabled,
-            "tls_enabled": listener.tls.tls_cert.is_some(),
+            "tls_enabled": site.certificate.tls_cert.is_some(),
             "tls_min_version": listener.tls.tls_min_version.name(),
             "tokio_workers": sizing.tokio_workers,
             "trace_context": server.traces.trace_context || server.traces.otel_enabled,

@@ -1,15 +1,16 @@
 //! `oxphp config --check`: every start-up check, without binding or starting PHP.
 
+use std::path::Path;
 use std::process::ExitCode;
 
-use crate::config::{Report, Settings};
+use crate::config::Report;
 use crate::privileges::{Privileges, UserSpec};
 use crate::server::Prepared;
 
-pub fn check(user: Option<&UserSpec>) -> ExitCode {
+pub fn check(user: Option<&UserSpec>, config: Option<&Path>) -> ExitCode {
     let mut report = Report::default();
     let privileges = report.check(Privileges::prepare(user).map_err(|error| format!("{error:#}")));
-    let settings = Settings::from_environment(&mut report);
+    let settings = super::read_settings(config, &mut report);
     let prepared = Prepared::new(settings, &mut report);
     // The check prints no note about rules that have loaded.
     report.notes.clear();

@@ -6,12 +6,13 @@ mod run;
 mod task_pool;
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use shm_proto::VERSION;
 use shm_proto::script::USAGE_ERROR;
 
-use crate::config::{Report, Settings};
+use crate::config::{ConfigFile, Report, Settings};
 use crate::privileges::{Privileges, UserSpec};
 use crate::server::{self, Prepared};
 use crate::telemetry::logging;
@@ -21,8 +22,14 @@ use run::RunCommand;
 const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
 
 enum Command {
-    Serve { user: Option<UserSpec> },
-    CheckConfig { user: Option<UserSpec> },
+    Serve {
+        user: Option<UserSpec>,
+        config: Option<PathBuf>,
+    },
+    CheckConfig {
+        user: Option<UserSpec>,
+        config: Option<PathBuf>,
+    },
     Run(RunCommand),
     Help(&'static str),
     Version,
@@ -36,8 +43,8 @@ pub fn main() -> ExitCode {
         _ => {}
     }
     match parse::command(&arguments) {
-        Ok(Command::Serve { user }) => serve(user.as_ref()),
-        Ok(Command::CheckConfig { user }) => check::check(user.as_ref()),
+        Ok(Command::Serve { user, config }) => serve(user.as_ref(), config.as_deref()),
+        Ok(Command::CheckConfig { user, config }) => check::check(user.as_ref(), config.as_deref()),
         Ok(Command::Run(run)) => run.exec(),
         Ok(Command::Help(text)) => print(text),
         Ok(Command::Version) => print(&format!("oxphp {VERSION}\nfeatures: {FEATURES}\n")),
@@ -48,13 +55,18 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn serve(user: Option<&UserSpec>) -> ExitCode {
+fn read_settings(option: Option<&Path>, report: &mut Report) -> Settings {
+    let file = ConfigFile::choose(option).and_then(|path| report.check(ConfigFile::read(&path)));
+    Settings::load(file.as_ref(), report)
+}
+
+fn serve(user: Option<&UserSpec>, config: Option<&Path>) -> ExitCode {
     let mut report = Report::default();
     // Before logging, which starts the first thread.
     let privileges = Privileges::prepare(user).map_err(|error| format!("{error:#}"));
     let privileges = report.check(privileges).unwrap_or_default();
     report.warnings.extend(privileges.warning.clone());
-    let settings = Settings::from_environment(&mut report);
+    let settings = read_settings(config, &mut report);
     let _log_writer = logging::start(&settings.server.log);
     let prepared = Prepared::new(settings, &mut report);
     report.log();

@@ -31,32 +31,34 @@ pub(super) fn command(arguments: &[OsString]) -> Result<Command, Error> {
 }
 
 fn serve(mut parser: Parser) -> Result<Command, Error> {
-    let mut user = None;
+    let (mut user, mut config) = (None, None);
     while let Some(argument) = parser.next()? {
         match argument {
             Long("user") => user = Some(parser.value()?.parse()?),
+            Long("config") => config = Some(parser.value()?.into()),
             Short('h') | Long("help") => return Ok(HELP),
             _ => return Err(argument.unexpected()),
         }
     }
-    Ok(Command::Serve { user })
+    Ok(Command::Serve { user, config })
 }
 
 fn config(mut parser: Parser) -> Result<Command, Error> {
-    let (mut checks, mut user) = (false, None);
+    let (mut checks, mut user, mut config) = (false, None, None);
     while let Some(argument) = parser.next()? {
         match argument {
+            Long("config") => config = Some(parser.value()?.into()),
             Long("check") => checks = true,
             Long("user") => user = Some(parser.value()?.parse()?),
             Short('h') | Long("help") => return Ok(CONFIG_HELP),
             _ => return Err(argument.unexpected()),
         }
     }
-    (checks.then_some(Command::CheckConfig { user })).ok_or("config needs --check".into())
+    (checks.then_some(Command::CheckConfig { user, config })).ok_or("config needs --check".into())
 }
 
 fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {
-    let (mut user, mut source) = (None, None);
+    let (mut user, mut source, mut config) = (None, None, None);
     let (mut options, mut arguments) = (Options::default(), Vec::new());
     while let Some(argument) = parser.next()? {
         match argument {
@@ -70,6 +72,7 @@ fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {
             Short('r') => source = Some(Source::Code(parser.value()?)),
             Long("user") => user = Some(parser.value()?.parse()?),
             Short('h') | Long("help") => return Ok(HELP),
+            Long("config") => config = Some(parser.value()?.into()),
             Short('v') | Long("version") => return Ok(Command::Version),
             Value(word) => {
                 match source {
@@ -82,6 +85,7 @@ fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {
         }
     }
     match source {
+        Some(_) if config.is_some() => Err("--config is for the server, not for a script".into()),
         Some(source) => Ok(Command::Run(RunCommand {
             user,
             invocation: Invocation {
@@ -90,7 +94,7 @@ fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {
                 arguments,
             },
         })),
-        None if options == Options::default() => Ok(Command::Serve { user }),
+        None if options == Options::default() => Ok(Command::Serve { user, config }),
         None => Err("-d, -n and -c need a script, -f FILE or -r CODE".into()),
     }
 }

@@ -49,7 +49,7 @@ impl RunCommand {
 
     fn try_exec(mut self) -> Result<Infallible> {
         let (settings, options) = (script_settings()?, &mut self.invocation.options);
-        let site = &settings.site;
+        let site = &settings.sites[0];
         options.no_superglobals = !site.pool.superglobals_enabled;
         options.shared = site.shared.for_heap();
         options.hooks = parse::hooks(&site.pool.runtime_hooks, |it| eprintln!("oxphp: {it}"));
@@ -89,9 +89,9 @@ fn script_settings() -> Result<Settings> {
             || name.starts_with("ASYNC_")
     };
     let lookup = |name: &str| env::var_os(name).filter(|_| applies(name));
-    let settings = Settings::read(&lookup, &mut report);
-    if settings.site.tasks.async_workers > 0 {
-        settings.site.tasks.check_bootstrap(&mut report);
+    let settings = Settings::read(None, &lookup, &mut report);
+    if settings.sites[0].tasks.async_workers > 0 {
+        settings.sites[0].tasks.check_bootstrap(&mut report);
     }
     if let Some(error) = report.errors.first() {
         bail!("{error}");

@@ -15,7 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::UnixStream;
 
 use crate::children;
-use crate::config::{Config, Settings};
+use crate::config::{Settings, SiteConfig};
 use crate::pools::{Pool, WorkerExecutable, create_heap, tasks};
 use crate::telemetry::metrics::Metrics;
 
@@ -30,7 +30,7 @@ pub fn start_beside_script(
     invocation: &mut Invocation,
     executable: &WorkerExecutable,
 ) -> Result<()> {
-    let heap = create_heap(&settings.site.shared)?;
+    let heap = create_heap(&settings.sites[0].shared)?;
     let (ours, theirs) = StdStream::pair()?;
     // Twice, so that a script which waits for its children does not find this one among them.
     // SAFETY: there is only one thread, so the children inherit no lock that is held.
@@ -81,8 +81,14 @@ async fn supervise(
         .without_time()
         .init();
     children::start_reaping()?;
-    let config = Config::for_script(settings);
-    let pool = Pool::new(&config, executable.try_clone()?, heap, Metrics::new())?;
+    let site = SiteConfig::for_script(settings.sites[0].clone());
+    let pool = Pool::new(
+        &settings.server,
+        &site,
+        executable.try_clone()?,
+        heap,
+        Metrics::new(),
+    )?;
     let root = std::env::current_dir().context("the working directory has gone")?;
     let script = match &invocation.source {
         Source::File(file) => Path::new(file).canonicalize().ok(),

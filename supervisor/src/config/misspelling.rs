@@ -1,4 +1,4 @@
-//! Variables that were probably meant for the server, and that it would ignore.
+//! Which setting a name that the server does not know was meant for.
 
 /// `None` for a known name, and for one that is more likely the application's own.
 pub(super) fn meant_by<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
@@ -23,4 +23,17 @@ pub(super) fn meant_by<'a>(name: &str, known: &'a [String]) -> Option<&'a String
 fn without_unit(name: &str) -> &str {
     let units = ["_SECONDS", "_SECS", "_MS", "_BYTES", "_SIZE", "_MIB", "_MB"];
     (units.iter().find_map(|unit| name.strip_suffix(unit))).unwrap_or(name)
+}
+
+/// The key that was most likely meant. The file has no keys but ours, so this guesses more freely.
+pub(super) fn nearest<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let key = key.to_ascii_uppercase().replace('-', "_");
+    let distances = known.into_iter().map(|known| {
+        let upper = known.to_ascii_uppercase();
+        let is_part = upper.ends_with(&format!("_{key}")) || upper.starts_with(&format!("{key}_"));
+        let distance = strsim::damerau_levenshtein(without_unit(&upper), without_unit(&key));
+        (if is_part { distance.min(2) } else { distance }, known)
+    });
+    let (distance, nearest) = distances.min_by_key(|(distance, _)| *distance)?;
+    (distance <= (key.len() / 3).max(2)).then_some(nearest)
 }

@@ -1,68 +1,113 @@
-//! The environment, parsed and checked into plain data. Nothing here knows a feature.
+//! The environment and the configuration file, parsed and checked into plain data. Nothing here
+//! knows a feature.
 
 mod choices;
 mod cpus;
 mod derived;
+mod file;
+mod forms;
+mod hosts;
 mod kernel;
+mod layers;
+mod listen;
 mod memory;
 mod misspelling;
+mod node;
 pub mod parse;
 mod path_patterns;
 mod php_environment;
 mod proxies;
 mod reading;
 mod report;
+mod site_php;
 mod sizing;
 mod snapshot;
 mod variables;
+mod written;
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use choices::*;
 use cpus::Cpus;
+pub use file::ConfigFile;
+pub use hosts::Host;
+pub use layers::Settings;
+pub use listen::{Address, Listen};
+pub use node::Node;
 pub use path_patterns::PathPatterns;
 pub use php_environment::PhpEnvironment;
 pub use proxies::TrustedProxies;
 pub use report::Report;
+pub use site_php::ProcessSettings;
 pub use sizing::Sizing;
 pub use snapshot::check_application;
 pub use variables::*;
+pub use written::Written;
 
 const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The settings with what they imply on this machine.
 pub struct Config {
+    pub file: Option<PathBuf>,
     pub server: ServerSettings,
+    /// What all listeners share.
     pub listener: ListenerSettings,
-    pub site: SiteSettings,
+    pub listeners: Vec<Listen>,
+    /// At least one.
+    pub sites: Vec<Arc<SiteConfig>>,
+    /// False if the top level, or the environment alone, describes the only site.
+    pub lists_sites: bool,
+}
+
+pub struct SiteConfig {
+    pub settings: SiteSettings,
     pub environment: PhpEnvironment,
     pub sizing: Sizing,
 }
 
 impl Config {
     pub fn resolve(mut settings: Settings, report: &mut Report) -> Self {
-        let environment = PhpEnvironment::new(&settings);
         report.check(kernel::probe());
-        resolve_server(&mut settings.server, report);
-        resolve_listener(&mut settings.listener, report);
-        resolve_site(&mut settings.site, report);
+        hosts::resolve(&mut settings.sites, report);
+        let listeners = listen::resolve(&settings, report);
+        let (cpus, memory) = (Cpus::detect(), memory::cgroup_limit());
+        let as_written = settings.server.clone();
+        as_written.written.locate(report, |report| {
+            resolve_server(&mut settings.server, report);
+            resolve_listener(&mut settings.listener, report);
+        });
+        let sites = std::mem::take(&mut settings.sites)
+            .into_iter()
+            .map(|mut site| {
+                site.written.clone().locate(report, |report| {
+                    resolve_site(&mut site, report);
+                    SiteConfig {
+                        environment: PhpEnvironment::new(&as_written, &site),
+                        sizing: Sizing::new(&settings, &site, cpus, memory, report),
+                        settings: site,
+                    }
+                })
+            });
         Self {
-            sizing: Sizing::new(&settings, Cpus::detect(), memory::cgroup_limit(), report),
+            sites: sites.map(Arc::new).collect(),
+            file: settings.file,
             server: settings.server,
             listener: settings.listener,
-            site: settings.site,
-            environment,
+            listeners,
+            lists_sites: settings.lists_sites,
         }
     }
+}
 
+impl SiteConfig {
     /// For the pool of a command-line script, which has only async processes.
-    pub fn for_script(settings: Settings) -> Self {
+    pub fn for_script(settings: SiteSettings) -> Self {
         Self {
-            sizing: Sizing::no_workers(),
-            server: settings.server,
-            listener: settings.listener,
-            site: settings.site,
+            settings,
             environment: PhpEnvironment::default(),
+            sizing: Sizing::no_workers(),
         }
     }
 }

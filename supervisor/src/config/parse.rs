@@ -12,7 +12,7 @@ use shm_proto::shared::LockDiagnostics;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
-use super::Coding;
+use super::{Coding, Node};
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -169,15 +169,10 @@ pub fn items(text: &str) -> impl Iterator<Item = &str> {
         .filter(|item| !item.is_empty())
 }
 
-pub fn paths(text: &str) -> Parsed<Vec<PathBuf>> {
-    items(text).map(path).collect()
-}
-
-pub fn existing_paths(text: &str) -> Parsed<Vec<PathBuf>> {
-    let paths = paths(text)?;
-    match paths.iter().find(|path| !path.exists()) {
-        Some(missing) => Err(format!("{missing:?} does not exist")),
-        None => Ok(paths),
+pub(super) fn existing_path(node: &Node) -> Parsed<PathBuf> {
+    match node.path()? {
+        path if path.exists() => Ok(path),
+        missing => Err(node.invalid(format!("{missing:?} does not exist"))),
     }
 }
 

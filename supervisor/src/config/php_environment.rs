@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tracing::Level;
 
-use super::{Preset, Settings};
+use super::{Preset, ServerSettings, Settings, SiteSettings};
 
 /// With these, a script could speak to systemd in the server's name.
 const SYSTEMD: [&str; 6] = [
@@ -27,8 +27,8 @@ pub struct PhpEnvironment {
 }
 
 impl PhpEnvironment {
-    pub fn new(settings: &Settings) -> Self {
-        let (server, preset) = (&settings.server, settings.site.pool.app_preset);
+    pub fn new(server: &ServerSettings, site: &SiteSettings) -> Self {
+        let preset = site.pool.app_preset;
         let is_credential = |name: &String| match env::var(name) {
             Err(_) => false,
             // Then it is for the application's own SDK.

@@ -26,6 +26,18 @@ impl Report {
         self.notes.extend(other.notes);
     }
 
+    pub(super) fn messages_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        (self.errors.iter_mut().chain(&mut self.defects)).chain(&mut self.warnings)
+    }
+
+    /// Each site finds the same fault in a default.
+    pub fn drop_repeats(&mut self) {
+        for messages in [&mut self.errors, &mut self.defects, &mut self.warnings] {
+            let mut seen = std::collections::HashSet::new();
+            messages.retain(|message| seen.insert(message.clone()));
+        }
+    }
+
     pub fn log(&self) {
         for note in &self.notes {
             tracing::info!("{note}");

@@ -2,7 +2,7 @@
 
 use super::cpus::Cpus;
 use super::parse::{self, Parsed};
-use super::{Report, Settings};
+use super::{Report, Settings, SiteSettings};
 
 const SLOTS_PER_WORKER: usize = 128;
 
@@ -46,12 +46,13 @@ pub struct Sizing {
 impl Sizing {
     pub(super) fn new(
         settings: &Settings,
+        site: &SiteSettings,
         cpus: Cpus,
         memory_limit: Option<u64>,
         report: &mut Report,
     ) -> Self {
         let or = |count: usize, default: usize| if count == 0 { default.max(1) } else { count };
-        let pool = &settings.site.pool;
+        let pool = &site.pool;
         let half = or(0, cpus.count / 2);
         let (min_workers, max_workers) = match pool.php_workers {
             // Room to grow, so that one slow request or a call to itself never stalls a small machine.
@@ -139,7 +140,8 @@ mod tests {
     fn sizing(cpus: Cpus, php_workers: &str) -> Sizing {
         let report = &mut Report::default();
         let lookup = |name: &str| (name == "PHP_WORKERS").then(|| php_workers.into());
-        Sizing::new(&Settings::read(&lookup, report), cpus, None, report)
+        let settings = Settings::read(None, &lookup, report);
+        Sizing::new(&settings, &settings.sites[0], cpus, None, report)
     }
 
     fn host(count: usize) -> Cpus {
@@ -180,9 +182,11 @@ mod tests {
     #[test]
     fn an_unset_pool_may_grow_as_far_as_its_memory_limit_holds() {
         let report = &mut Report::default();
-        let settings = Settings::read(&|_| None, report);
+        let settings = Settings::read(None, &|_| None, report);
         let limits = [None, Some(512 << 20), Some(1)];
-        let maxima = limits.map(|limit| Sizing::new(&settings, host(2), limit, report).max_workers);
+        let maxima = limits.map(|limit| {
+            Sizing::new(&settings, &settings.sites[0], host(2), limit, report).max_workers
+        });
         assert_eq!(maxima, [8, 6, 2]);
     }
 

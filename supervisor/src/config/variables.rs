@@ -1,6 +1,6 @@
-//! Every environment variable that the server reads. Adding one is one line in this table.
+//! Every setting, for the environment and the file alike. Adding one is one line in this table.
 //!
-//! The settings are those of the server, of its listener and of its site. A feature has a part of
+//! The settings are those of the server, of its listeners and of a site. A feature has a part of
 //! one of these to itself.
 
 use std::collections::BTreeMap;
@@ -14,32 +14,38 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
 use super::choices::*;
+use super::forms::{Each, FileOnly, FilePath, FilePathOrOff, Form, List, Pairs};
 use super::reading::{self, OnBad, settings};
 use super::sizing::PoolSize;
-use super::{PathPatterns, Report, TrustedProxies, parse};
+use super::{Address, Host, PathPatterns, ProcessSettings, Report, TrustedProxies, Written};
+use super::{hosts, parse, site_php};
 
 settings! {
-    Settings(server: ServerSettings, listener: ListenerSettings, site: SiteSettings) {}
-
-    ServerSettings(log: LogSettings, admin: AdminSettings, buffers: BufferSettings, traces: TraceSettings, profiler: ProfilerSettings) {
+    ServerSettings(written: Written, acme: AcmeSettings, log: LogSettings, admin: AdminSettings, buffers: BufferSettings, traces: TraceSettings, profiler: ProfilerSettings) {
         tokio_workers: usize, parse::between::<_, 0, 1024>, Warn;
-        watch_paths: Vec<PathBuf>, parse::existing_paths, Stop;
+        watch_paths: Vec<PathBuf>, Each(parse::existing_path), Stop;
         drain_delay_seconds: Duration = "0", parse::seconds::<0>, Stop;
         drain_timeout_seconds: Duration = "25", parse::seconds::<0>, Stop;
+        state_dir: PathBuf = "/var/lib/oxphp", FilePath, Stop;
+    }
+    AcmeSettings {
+        acme_email: String, parse::text, Stop;
+        acme_directory: String = "https://acme-v02.api.letsencrypt.org/directory", parse::text, Stop;
+        acme_ca: PathBuf, FilePath, Stop;
     }
     LogSettings {
         log_level: Level = "info", parse::log_level, Warn;
-        rust_log: Targets, parse::log_filter, Warn;
+        rust_log: Targets, List(parse::log_filter), Warn;
         access_log: AccessLog = "off", AccessLog::parse, Warn;
     }
     AdminSettings {
         internal_addr: SocketAddr, parse::socket_address, Stop;
-        internal_allow_ips: Vec<IpNet>, parse::networks, Stop;
+        internal_allow_ips: Vec<IpNet>, List(parse::networks), Stop;
     }
     BufferSettings {
         response_buffer_bytes: u64 = "0", parse::bytes_or::<{ 1 << 20 }>, Stop;
         response_spool_max_bytes: u64 = "0", parse::bytes_or::<{ 1 << 30 }>, Stop;
-        tmpdir: PathBuf = "/tmp", parse::path, Stop;
+        tmpdir: PathBuf = "/tmp", FilePath, Stop;
     }
     TraceSettings {
         trace_context: bool = "false", parse::boolean, Stop;
@@ -49,22 +55,22 @@ settings! {
         otel_exporter_otlp_protocol: String = "grpc", parse::text, Stop;
         otel_exporter_otlp_endpoint: String, parse::text, StopWithoutValue;
         otel_exporter_otlp_timeout: Duration = "10000", parse::milliseconds, Stop;
-        otel_exporter_otlp_headers: Vec<(String, String)>, parse::pairs, StopWithoutValue;
-        otel_exporter_otlp_certificate: PathBuf, parse::path, Stop;
-        otel_exporter_otlp_client_certificate: PathBuf, parse::path, Stop;
-        otel_exporter_otlp_client_key: PathBuf, parse::path, Stop;
+        otel_exporter_otlp_headers: Vec<(String, String)>, Pairs(parse::pairs), StopWithoutValue;
+        otel_exporter_otlp_certificate: PathBuf, FilePath, Stop;
+        otel_exporter_otlp_client_certificate: PathBuf, FilePath, Stop;
+        otel_exporter_otlp_client_key: PathBuf, FilePath, Stop;
         otel_exporter_otlp_insecure: bool = "false", parse::boolean, Warn;
         otel_exporter_otlp_traces_protocol: String, parse::text, Stop;
         otel_exporter_otlp_traces_endpoint: String, parse::text, StopWithoutValue;
         otel_exporter_otlp_traces_timeout: Duration, parse::milliseconds, Stop;
-        otel_exporter_otlp_traces_headers: Vec<(String, String)>, parse::pairs, StopWithoutValue;
-        otel_exporter_otlp_traces_certificate: PathBuf, parse::path, Stop;
-        otel_exporter_otlp_traces_client_certificate: PathBuf, parse::path, Stop;
-        otel_exporter_otlp_traces_client_key: PathBuf, parse::path, Stop;
+        otel_exporter_otlp_traces_headers: Vec<(String, String)>, Pairs(parse::pairs), StopWithoutValue;
+        otel_exporter_otlp_traces_certificate: PathBuf, FilePath, Stop;
+        otel_exporter_otlp_traces_client_certificate: PathBuf, FilePath, Stop;
+        otel_exporter_otlp_traces_client_key: PathBuf, FilePath, Stop;
         otel_exporter_otlp_traces_insecure: bool, parse::boolean, Warn;
         otel_service_name: String, parse::text, Stop;
         otel_service_version: String, parse::text, Stop;
-        otel_resource_attributes: Vec<(String, String)>, parse::pairs, Warn;
+        otel_resource_attributes: Vec<(String, String)>, Pairs(parse::pairs), Warn;
         otel_traces_sampler: SamplerRule = "parentbased_traceidratio", SamplerRule::parse, Warn;
         otel_traces_sampler_arg: f64 = "1.0", parse::ratio, Warn;
         otel_bsp_max_queue_size: usize = "2048", parse::between::<_, 1, 1_000_000>, Stop;
@@ -80,12 +86,12 @@ settings! {
         profiler_enabled: bool = "false", parse::boolean, Stop;
         profiler_auth_token: String, parse::text, StopWithoutValue;
         profiler_sample_rate: f64 = "0.0", parse::ratio, Warn;
-        profiler_exclude_paths: PathPatterns, PathPatterns::parse, Stop;
+        profiler_exclude_paths: PathPatterns, List(PathPatterns::parse), Stop;
         profiler_internal: bool = "false", parse::boolean, Stop;
         profiler_max_spans: u32 = "50000", parse::between::<_, 1, 1_000_000>, Warn;
         profiler_max_depth: u32 = "0", parse::count::<_, 0>, Warn;
-        profiler_output_dir: PathBuf = "/tmp/oxphp-profiles", parse::path, Stop;
-        profiler_output_formats: String = "xhprof,speedscope", parse::text, Warn;
+        profiler_output_dir: PathBuf = "/tmp/oxphp-profiles", FilePath, Stop;
+        profiler_output_formats: String = "xhprof,speedscope", List(parse::text), Warn;
         profiler_retention_count: usize = "100", parse::between::<_, 1, 100_000>, Warn;
         profiler_disk_max_per_sec: u32 = "10", parse::count::<_, 0>, Warn;
         profiler_export_url: String, parse::text, StopWithoutValue;
@@ -94,16 +100,18 @@ settings! {
         profiler_export_xhgui: bool, parse::boolean, Stop;
         profiler_export_buggregator: bool, parse::boolean, Stop;
         profiler_export_app_name: String, parse::text, Stop;
-        profiler_export_tags: BTreeMap<String, String>, parse::tags, Stop;
+        profiler_export_tags: BTreeMap<String, String>, Pairs(parse::tags), Stop;
     }
 
     ListenerSettings(tls: TlsSettings) {
         listen_addr: SocketAddr = "0.0.0.0:80", parse::socket_address, Stop;
+        listen: Vec<Address>, FileOnly(Each(Address::read)), Stop;
+        listen_tls: Vec<Address>, Each(Address::read), Stop;
         max_connections: usize = "10000", parse::count::<_, 1>, Stop;
         header_timeout_seconds: Duration = "5", parse::seconds::<0>, Stop;
         rate_limit: u64 = "0", parse::number, Stop;
         rate_window_seconds: Duration = "60", parse::seconds::<1>, Stop;
-        trusted_proxies: TrustedProxies, TrustedProxies::parse, Stop;
+        trusted_proxies: TrustedProxies, List(TrustedProxies::parse), Stop;
         trusted_proxy_header: ProxyHeader = "x-forwarded", ProxyHeader::parse, Stop;
         h2_max_concurrent_streams: u32, parse::count::<_, 1>, Stop;
         h2_max_pending_reset: usize = "20", parse::count::<_, 0>, Stop;
@@ -112,24 +120,34 @@ settings! {
         h2_keepalive_timeout_secs: Duration = "10", parse::seconds::<1>, Stop;
     }
     TlsSettings {
-        tls_cert: PathBuf, parse::path, Stop;
-        tls_key: PathBuf, parse::path, Stop;
         tls_min_version: TlsVersion = "1.2", TlsVersion::parse, Stop;
     }
 
-    SiteSettings(pool: PoolSettings, tasks: TaskSettings, shared: SharedSettings, files: FileSettings, compression: CompressionSettings) {
-        document_root: PathBuf, parse::path, Stop;
+    SiteSettings(written: Written, certificate: CertificateSettings, pool: PoolSettings, tasks: TaskSettings, shared: SharedSettings, files: FileSettings, compression: CompressionSettings) {
+        name: String, FileOnly(hosts::site_name), Stop;
+        hosts: Vec<Host> = "", Each(Host::read), Stop;
+        redirect_hosts: Vec<Host> = "", Each(Host::read), Stop;
+        user: String, FileOnly(site_php::user), Stop;
+        php: String, FileOnly(site_php::version), Stop;
+        env: Vec<(String, String)>, site_php::ENV, StopWithoutValue;
+        ini: Vec<(String, String)>, site_php::INI, Stop;
+        process: Vec<ProcessSettings>, site_php::PROCESSES, Stop;
+        document_root: PathBuf, FilePathOrOff, Stop;
         entry_file: PathBuf, parse::path, Stop;
         max_body_bytes: u64, parse::bytes, Stop;
         max_query_body: u64 = "524288", parse::bytes, Stop;
         frame_options: Framing = "SAMEORIGIN", Framing::parse, Warn;
-        php_deny_paths: PathPatterns, PathPatterns::parse, Stop;
+        php_deny_paths: PathPatterns, List(PathPatterns::parse), Stop;
         php_deny_fallback: String = "404", parse::text, Stop;
-        symlink_allow_paths: Vec<PathBuf>, parse::paths, Stop;
-        accel_redirect_root: PathBuf, parse::path, Stop;
-        error_pages_dir: PathBuf, parse::path, Stop;
+        symlink_allow_paths: Vec<PathBuf>, Each(|it| it.parse(parse::path)), Stop;
+        accel_redirect_root: PathBuf, FilePath, Stop;
+        error_pages_dir: PathBuf, FilePath, Stop;
         index_file: PathBuf, parse::path, Stop;
         worker_file: PathBuf, parse::path, Stop;
+    }
+    CertificateSettings {
+        tls_cert: PathBuf, FilePath, Stop;
+        tls_key: PathBuf, FilePath, Stop;
     }
     PoolSettings {
         worker_mode_enabled: bool, parse::boolean, Stop;
@@ -142,7 +160,7 @@ settings! {
         queue_max_waiting: usize = "0", parse::count::<_, 0>, Stop;
         worker_max_memory_mib: u64 = "0", parse::mebibytes, Stop;
         worker_max_concurrency: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
-        runtime_hooks: String = "0", parse::text, Stop;
+        runtime_hooks: String = "0", List(parse::text), Stop;
         worker_snapshot: bool, parse::boolean, Stop;
         worker_snapshot_verify: bool = "false", parse::boolean, Stop;
         app_preset: Preset, Preset::parse, Stop;
@@ -154,7 +172,7 @@ settings! {
         async_workers: usize = "0", parse::between::<_, 0, 4096>, Stop;
         async_queue_capacity: usize = "0", parse::between::<_, 0, 500_000>, Stop;
         async_max_fibers: usize = "256", parse::between::<_, 1, 1_000_000>, Stop;
-        async_bootstrap: PathBuf, parse::path, Stop;
+        async_bootstrap: PathBuf, FilePath, Stop;
     }
     SharedSettings {
         shared_enabled: bool = "true", parse::boolean, Stop;
@@ -177,7 +195,7 @@ settings! {
         static_revalidate: bool = "on", parse::boolean, Stop;
     }
     CompressionSettings {
-        compression_encodings: Vec<Coding> = "br,zstd,gzip", parse::codings, Stop;
+        compression_encodings: Vec<Coding> = "br,zstd,gzip", List(parse::codings), Stop;
         compression_brotli_level: u32 = "5", parse::between::<_, 0, 11>, Stop;
         compression_zstd_level: u32 = "6", parse::between::<_, 0, 19>, Stop;
         compression_gzip_level: u32 = "6", parse::between::<_, 0, 9>, Stop;
@@ -187,6 +205,7 @@ settings! {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::layers::variable_rows;
 
     #[test]
     fn the_manual_lists_exactly_these_variables_with_their_defaults() {
@@ -202,12 +221,13 @@ mod tests {
                 (name, default, cells[1].ends_with('†'))
             })
             .collect();
-        let mut read: Vec<_> = (TABLE.iter())
-            .map(|&(name, default, on_bad)| {
+        let mut read: Vec<_> = variable_rows()
+            .map(|row| {
+                let default = row.default.filter(|text| !text.is_empty());
                 (
-                    name.to_ascii_uppercase(),
-                    default.first().copied(),
-                    matches!(on_bad, OnBad::Warn),
+                    row.name.to_ascii_uppercase(),
+                    default,
+                    row.on_bad == OnBad::Warn,
                 )
             })
             .collect();

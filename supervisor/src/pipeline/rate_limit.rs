@@ -71,12 +71,12 @@ impl RateLimiter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Report;
+    use crate::config::{Report, Settings};
 
     #[test]
     fn a_full_table_forgets_its_oldest_window() {
         let lookup = |name: &str| (name == "RATE_LIMIT").then(|| "1".into());
-        let settings = ListenerSettings::read(&lookup, &mut Report::default());
+        let settings = Settings::read(None, &lookup, &mut Report::default()).listener;
         let limiter = RateLimiter::new(&settings, Metrics::new()).unwrap();
         let (now, client) = (Instant::now(), |number: usize| {
             IpAddr::from((number as u32).to_be_bytes())

@@ -16,17 +16,21 @@ use tokio::sync::oneshot;
 use super::generation::{Generation, Phase};
 use super::group::{REQUESTS, TASKS, WorkerGroup};
 use super::{GenerationHandle, Pool, now};
-use crate::config::{Config, parse};
+use crate::config::{ServerSettings, SiteConfig, parse};
 use crate::disk::Script;
 use crate::telemetry::{profiler, traces};
 
 /// How long the first bootstrap may keep the server from answering at all.
 const FIRST_BOOT_TIME: Duration = Duration::from_secs(5);
 
-pub(super) fn common_settings(config: &Config, requests: &WorkerGroup) -> Boot {
-    let (server, pool) = (&config.server, &config.site.pool);
+pub(super) fn common_settings(
+    server: &ServerSettings,
+    site: &SiteConfig,
+    requests: &WorkerGroup,
+) -> Boot {
+    let pool = &site.settings.pool;
     // A request keeps its memory from the queue until its last frame has been read.
-    let held = config.sizing.queue_capacity + requests.max_workers * requests.concurrency;
+    let held = site.sizing.queue_capacity + requests.max_workers * requests.concurrency;
     Boot {
         queue_slots: (2 * held).min(MAX_SLOTS),
         document_root: Default::default(),
@@ -36,7 +40,7 @@ pub(super) fn common_settings(config: &Config, requests: &WorkerGroup) -> Boot {
         write_reports: (server.watch_paths.as_ref())
             .map(|_| format!("oxphp-writes-{:x}", fastrand::u128(..))),
         hooks: parse::hooks(&pool.runtime_hooks, drop),
-        shared: config.site.shared.for_heap(),
+        shared: site.settings.shared.for_heap(),
         apm: traces::apm(&server.traces),
         profiler: profiler::for_workers(&server.profiler),
         resident: None,

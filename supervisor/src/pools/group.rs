@@ -8,7 +8,7 @@ use shm_proto::tasks::FIRST_TASK_WORKER;
 
 use super::admission::{Admission, QueueLimits};
 use super::request_table::RequestTable;
-use crate::config::Config;
+use crate::config::{ServerSettings, SiteConfig};
 use crate::telemetry::metrics::Metrics;
 
 /// Places in a pool's list of groups.
@@ -33,8 +33,12 @@ pub(super) struct WorkerGroup {
 }
 
 impl WorkerGroup {
-    pub(super) fn all(config: &Config, metrics: &'static Metrics) -> Vec<Self> {
-        let (sizing, pool, tasks) = (&config.sizing, &config.site.pool, &config.site.tasks);
+    pub(super) fn all(
+        server: &ServerSettings,
+        site: &SiteConfig,
+        metrics: &'static Metrics,
+    ) -> Vec<Self> {
+        let (sizing, pool, tasks) = (&site.sizing, &site.settings.pool, &site.settings.tasks);
         let resident = pool.is_worker_mode();
         let limits = QueueLimits {
             capacity: sizing.queue_capacity,
@@ -46,7 +50,7 @@ impl WorkerGroup {
             min_workers: sizing.min_workers,
             max_workers: sizing.max_workers,
             idle_time: pool.php_workers_idle_seconds,
-            drain_time: config.server.drain_timeout_seconds,
+            drain_time: server.drain_timeout_seconds,
             resident,
             concurrency: match resident {
                 true => pool.worker_max_concurrency,

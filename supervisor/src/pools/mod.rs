@@ -34,7 +34,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::TaskTracker;
 
-use crate::config::{Config, SharedSettings, SiteSettings};
+use crate::config::{ServerSettings, SharedSettings, SiteConfig, SiteSettings};
 use crate::telemetry::metrics::Metrics;
 pub use call::{Call, Delivery, Failure};
 pub use executable::WorkerExecutable;
@@ -94,16 +94,17 @@ pub fn create_heap(settings: &SharedSettings) -> io::Result<Option<Heap>> {
 impl Pool {
     /// A pool with no generation yet.
     pub fn new(
-        config: &Config,
+        server: &ServerSettings,
+        site: &SiteConfig,
         executable: WorkerExecutable,
         heap: Option<Heap>,
         metrics: &'static Metrics,
     ) -> io::Result<Arc<Self>> {
-        let groups = WorkerGroup::all(config, metrics);
+        let groups = WorkerGroup::all(server, site, metrics);
         let pool = Arc::new(Self {
-            boot: booting::common_settings(config, &groups[REQUESTS]),
+            boot: booting::common_settings(server, site, &groups[REQUESTS]),
             groups,
-            settings: config.site.clone(),
+            settings: site.settings.clone(),
             metrics,
             heap,
             generations: Mutex::default(),

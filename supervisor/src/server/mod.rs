@@ -33,9 +33,9 @@ use reload::Reloader;
 
 pub fn run(prepared: Prepared, privileges: &Privileges) -> Result<()> {
     let activated = systemd::activated_listener().context("Cannot take the socket from systemd")?;
-    prepared.config.sizing.log();
+    prepared.config.sites[0].sizing.log();
     raise_descriptor_limit(prepared.config.listener.max_connections);
-    let threads = prepared.config.sizing.tokio_workers;
+    let threads = prepared.config.sites[0].sizing.tokio_workers;
     let mut runtime = match threads {
         1 => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
@@ -101,14 +101,14 @@ async fn start(
         },
         internal: (internal_addr.map(|it| tcp::bind("INTERNAL_ADDR", it))).transpose()?,
     };
-    let executable = (config.site.pool.executor == Executor::Sapi)
-        .then(|| WorkerExecutable::open(config.environment.clone()))
+    let executable = (config.sites[0].settings.pool.executor == Executor::Sapi)
+        .then(|| WorkerExecutable::open(config.sites[0].environment.clone()))
         .transpose()?;
     children::start_reaping()?;
     tokio::spawn(crate::allocator::keep_releasing());
     // PHP runs as the same user, and could otherwise read keys and the environment through /proc.
     let has_keys = prepared.tls.is_some() || prepared.collector.is_some();
-    if has_keys || config.environment.withholds_secrets() {
+    if has_keys || config.sites[0].environment.withholds_secrets() {
         nix::sys::prctl::set_dumpable(false)?;
     }
     let tls_reader = (prepared.tls.as_mut().filter(|_| privileges.will_drop()))
@@ -126,7 +126,15 @@ async fn start(
         exporter: prepared.collector.map(start_exporter).transpose()?,
         profiler: Profiler::start(&config.server.profiler, prepared.destination, metrics)?,
     };
-    let start_pool = |it| Pool::new(&config, it, create_heap(&config.site.shared)?, metrics);
+    let start_pool = |it| {
+        Pool::new(
+            &config.server,
+            &config.sites[0],
+            it,
+            create_heap(&config.sites[0].settings.shared)?,
+            metrics,
+        )
+    };
     let admin = Arc::new(Admin {
         pools: executable
             .into_iter()
@@ -159,7 +167,7 @@ async fn serve(admin: &Arc<Admin>, mut inputs: Inputs, tls: Option<Tls>) -> Resu
     let scheme = if tls.is_some() { "https" } else { "http" };
     let (source, acceptor) = (tls.map(|it| (Arc::new(it.source), Arc::new(it.acceptor)))).unzip();
     let listener = Arc::new(Listener {
-        protocols: Protocols::new(&config.listener, &config.sizing),
+        protocols: Protocols::new(&config.listener, &config.sites[0].sizing),
         tls: ArcSwapOption::new(acceptor),
         connections: Connections::new(config.listener.max_connections, metrics),
         pipeline: admin.pipeline.clone(),

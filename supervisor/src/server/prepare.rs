@@ -24,10 +24,14 @@ impl Prepared {
     pub fn new(settings: Settings, report: &mut Report) -> Option<Self> {
         let (config, metrics) = (Config::resolve(settings, report), Metrics::new());
         let prepared = Self {
-            tls: Tls::new(&config.listener.tls, report),
+            tls: Tls::new(
+                &config.listener.tls,
+                &config.sites[0].settings.certificate,
+                report,
+            ),
             collector: Collector::new(&config.server.traces, report),
             destination: profiler::check(&config.server.profiler, report),
-            site: Site::load(&config, metrics, report)?.into(),
+            site: Site::load(&config.sites[0], metrics, report)?.into(),
             config: config.into(),
             metrics,
         };

@@ -84,7 +84,7 @@ impl Reloader<'_> {
         let (config, metrics) = (self.config.clone(), self.metrics);
         let load = move || {
             let mut report = Report::default();
-            let site = Site::load(&config, metrics, &mut report);
+            let site = Site::load(&config.sites[0], metrics, &mut report);
             site.iter().for_each(|site| site.router.survey(&mut report));
             Ok((site, report))
         };

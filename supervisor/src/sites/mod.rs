@@ -8,7 +8,7 @@ pub mod routing;
 use std::sync::Arc;
 
 use crate::compression::Compression;
-use crate::config::{Config, Report, SiteSettings};
+use crate::config::{Report, SiteConfig, SiteSettings};
 use crate::pools::GenerationHandle;
 use crate::static_files::StaticFiles;
 use crate::telemetry::metrics::Metrics;
@@ -32,8 +32,12 @@ pub struct Release {
 }
 
 impl Site {
-    pub fn load(config: &Config, metrics: &'static Metrics, report: &mut Report) -> Option<Self> {
-        let settings = &config.site;
+    pub fn load(
+        config: &SiteConfig,
+        metrics: &'static Metrics,
+        report: &mut Report,
+    ) -> Option<Self> {
+        let settings = &config.settings;
         let router = Router::new(settings, metrics, report);
         let accel_root = (settings.accel_redirect_root.as_ref())
             .and_then(|path| report.check(directory("ACCEL_REDIRECT_ROOT", path)));

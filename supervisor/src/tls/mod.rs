@@ -17,7 +17,7 @@ use tokio_rustls::rustls::{ServerConfig, version};
 use tokio_rustls::server::TlsStream;
 
 use crate::children::Child;
-use crate::config::{Report, TlsSettings, TlsVersion};
+use crate::config::{CertificateSettings, Report, TlsSettings, TlsVersion};
 use reader::Reader;
 
 pub struct Tls {
@@ -35,8 +35,12 @@ pub struct CertificateSource {
 
 impl Tls {
     /// `None` for plain HTTP, or after an error in the report.
-    pub fn new(settings: &TlsSettings, report: &mut Report) -> Option<Self> {
-        let (certificate, key) = match (settings.tls_cert.clone(), settings.tls_key.clone()) {
+    pub fn new(
+        settings: &TlsSettings,
+        files: &CertificateSettings,
+        report: &mut Report,
+    ) -> Option<Self> {
+        let (certificate, key) = match (files.tls_cert.clone(), files.tls_key.clone()) {
             (Some(certificate), Some(key)) => (certificate, key),
             (None, None) => {
                 if ["TLS_CERT", "TLS_KEY"]
