@@ -12,7 +12,7 @@ TEST_PACKAGES := libapache2-mod-php$(PHP) \
 TEST_PACKAGES += curl mariadb-client mariadb-server-core nghttp2-client nginx-light openssl \
 	php-laravel-framework php-symfony-framework-bundle php-symfony-twig-bundle php-symfony-yaml \
 	prometheus strace systemd wordpress wordpress-theme-twentytwentythree
-TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle postgresql redis-server
+TEST_PACKAGES += iproute2 memcached pebble php-guzzlehttp-guzzle postgresql redis-server
 TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-mime php-symfony-runtime php-symfony-security-bundle
 TEST_PACKAGES += composer php-monolog php-symfony-messenger php-symfony-redis-messenger
 READER_PACKAGES := chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema

@@ -35,6 +35,7 @@ pub use peers::{
     Dns, Hold, MariaDb, Memcached, Peer, PeerOptions, Postgres, Prometheus, Redis, Relay, SlowHttp,
     free_addr,
 };
+pub use peers::{Front, Pebble};
 pub use process::{Process, allow_many_connections};
 pub use serde_json::{Value, json};
 pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};

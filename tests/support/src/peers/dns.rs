@@ -1,12 +1,13 @@
 //! A name server, and a private network in which it is the only one.
 
-use std::net::UdpSocket;
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::process::Command;
 use std::{env, fs, thread};
 
 use super::Hold;
 use crate::site::{is_root, temp_dir};
-use crate::{program, run};
+use crate::{program, run, wait_for};
 
 const ISOLATED: &str = "OXPHP_TEST_IS_ISOLATED";
 
@@ -49,21 +50,47 @@ impl Dns {
     }
 
     fn start() -> Self {
-        let socket = UdpSocket::bind("127.0.0.1:53").unwrap();
         let hold = Hold::default();
-        let answers = hold.clone();
-        thread::spawn(move || {
-            let mut query = [0; 512];
-            while let Ok((length, client)) = socket.recv_from(&mut query) {
-                let (socket, hold) = (socket.try_clone().unwrap(), answers.clone());
-                thread::spawn(move || {
-                    hold.pass();
-                    socket.send_to(&answer(&query[..length]), client)
-                });
-            }
-        });
+        serve(UdpSocket::bind("127.0.0.1:53").unwrap(), hold.clone());
         Self { hold }
     }
+}
+
+/// The same answers by UDP and TCP, for a program that can be told where its name server is.
+pub(super) fn serve_on_free_port() -> SocketAddr {
+    let (listener, socket) = wait_for("a port that is free for both", || {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let socket = UdpSocket::bind(listener.local_addr().unwrap()).ok()?;
+        Some((listener, socket))
+    });
+    let addr = listener.local_addr().unwrap();
+    serve(socket, Hold::default());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            thread::spawn(move || -> io::Result<()> {
+                let mut length = [0; 2];
+                stream.read_exact(&mut length)?;
+                let mut query = vec![0; u16::from_be_bytes(length).into()];
+                stream.read_exact(&mut query)?;
+                let answer = answer(&query);
+                stream.write_all(&[&(answer.len() as u16).to_be_bytes(), &answer[..]].concat())
+            });
+        }
+    });
+    addr
+}
+
+fn serve(socket: UdpSocket, hold: Hold) {
+    thread::spawn(move || {
+        let mut query = [0; 512];
+        while let Ok((length, client)) = socket.recv_from(&mut query) {
+            let (socket, hold) = (socket.try_clone().unwrap(), hold.clone());
+            thread::spawn(move || {
+                hold.pass();
+                socket.send_to(&answer(&query[..length]), client)
+            });
+        }
+    });
 }
 
 /// RFC 1035, section 4.1.
