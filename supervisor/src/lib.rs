@@ -24,6 +24,7 @@ mod telemetry;
 mod tls;
 
 mod http;
+mod launcher;
 
 mod allocator;
 mod children;

@@ -13,10 +13,10 @@ use shm_proto::VERSION;
 use shm_proto::script::USAGE_ERROR;
 
 use crate::config::{ConfigFile, Report, Settings};
+use crate::launcher;
 use crate::privileges::{Privileges, UserSpec};
 use crate::server::{self, Prepared};
 use crate::telemetry::logging;
-use crate::tls;
 use run::RunCommand;
 
 const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
@@ -38,7 +38,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match arguments.first() {
-        Some(first) if first == tls::reader::ARGUMENT => return tls::reader::main(),
+        Some(first) if first == launcher::ARGUMENT => return launcher::main(),
         None if RunCommand::is_piped_by_parent() => return RunCommand::from_stdin().exec(),
         _ => {}
     }

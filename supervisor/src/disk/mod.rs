@@ -1,6 +1,7 @@
 //! File reads and writes that never make the event loop wait for the disk.
 
 mod found;
+pub mod links;
 mod spool;
 
 use std::fs::File;

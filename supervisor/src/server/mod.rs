@@ -20,6 +20,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::admin::Admin;
 use crate::children;
 use crate::config::{Executor, Report};
+use crate::launcher::Launcher;
 use crate::listeners::{self, Connections, Listener, Protocols, tcp};
 use crate::pipeline::Pipeline;
 use crate::pools::{Pool, WorkerExecutable, create_heap};
@@ -111,9 +112,8 @@ async fn start(
     if has_keys || config.sites[0].environment.withholds_secrets() {
         nix::sys::prctl::set_dumpable(false)?;
     }
-    let tls_reader = (prepared.tls.as_mut().filter(|_| privileges.will_drop()))
-        .map(|tls| tls.source.keep_root_access())
-        .transpose()?;
+    let (launcher, root_process) = Launcher::start(&config, privileges)?;
+    (prepared.tls.iter_mut()).for_each(|tls| tls.source.launcher = launcher.clone());
     privileges.apply()?;
     let mut report = Report::default();
     prepared.site.router.survey(&mut report);
@@ -151,8 +151,9 @@ async fn start(
         pool.stop().await;
     }
     admin.telemetry.stop().await;
-    if let Some(reader) = tls_reader {
-        reader.finish().await;
+    launcher.close();
+    if let Some(process) = root_process {
+        process.finish().await;
     }
     served.inspect(|()| tracing::info!("Server stopped"))
 }

@@ -1,8 +1,5 @@
 //! TLS for the public listener.
 
-pub mod reader;
-
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,9 +13,8 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, version};
 use tokio_rustls::server::TlsStream;
 
-use crate::children::Child;
 use crate::config::{CertificateSettings, Report, TlsSettings, TlsVersion};
-use reader::Reader;
+use crate::launcher::Launcher;
 
 pub struct Tls {
     pub source: CertificateSource,
@@ -30,7 +26,7 @@ pub struct CertificateSource {
     certificate: PathBuf,
     key: PathBuf,
     min_version: TlsVersion,
-    reader: Option<Reader>,
+    pub launcher: Launcher,
 }
 
 impl Tls {
@@ -58,7 +54,7 @@ impl Tls {
             _ => return report.check(Err("TLS_CERT and TLS_KEY must be set together".into())),
         };
         let source = CertificateSource {
-            reader: None,
+            launcher: Launcher::default(),
             certificate,
             key,
             min_version: settings.tls_min_version,
@@ -69,20 +65,12 @@ impl Tls {
 }
 
 impl CertificateSource {
-    /// Call it while still root. The returned child ends when `self` is dropped.
-    pub fn keep_root_access(&mut self) -> io::Result<Child> {
-        let (reader, child) = Reader::start([self.certificate.clone(), self.key.clone()])?;
-        self.reader = Some(reader);
-        Ok(child)
-    }
-
     pub fn load(&self) -> Result<TlsAcceptor, String> {
         let read = |variable, path: &Path| {
-            let pem = (self
-                .reader
-                .as_ref()
-                .map_or_else(|| fs::read(path), |reader| reader.read(path)))
-            .map_err(|error| format!("{variable}={path:?} cannot be read: {error}"))?;
+            let pem = self
+                .launcher
+                .read_key_file(path)
+                .map_err(|error| format!("{variable}={path:?} cannot be read: {error}"))?;
             Ok::<_, String>(tidy(&pem))
         };
         let (certificate, key) = (&self.certificate, &self.key);

@@ -90,7 +90,7 @@ impl Server {
         wait_for("one prototype process", || {
             let mut children = self.supervisor().children();
             // A server that root has started with TLS keeps one more child.
-            children.retain(|child| !child.has_argument("--tls-reader"));
+            children.retain(|child| !child.has_argument("--launcher"));
             match children[..] {
                 [prototype] => Some(prototype),
                 _ => None,
