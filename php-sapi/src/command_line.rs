@@ -25,6 +25,8 @@ const FIXED_INI: [&CStr; 5] = [
 ];
 
 pub struct Setup {
+    /// Like `defines`, but they count as part of php.ini.
+    pub site_defines: Vec<CString>,
     /// `key` or `key=value`, with the value in ini syntax.
     pub defines: Vec<CString>,
     pub ini_path: Option<CString>,
@@ -37,11 +39,22 @@ impl Setup {
     /// The server's SAPI with these ini settings. Its strings are never freed.
     pub(crate) fn sapi(&self) -> ffi::sapi_module_struct {
         ffi::sapi_module_struct {
-            ini_entries: ini_overrides(&self.defines),
+            ini_entries: self.ini_overrides(),
             php_ini_path_override: (self.ini_path.clone()).map_or(null_mut(), CString::into_raw),
             php_ini_ignore: self.no_ini_files.into(),
             ..callbacks::sapi()
         }
+    }
+
+    fn ini_overrides(&self) -> *mut c_char {
+        let argv = (ffi::OX_ARGV_NEEDS_DIRECTIVE != 0).then_some(c"register_argc_argv=1");
+        let [site, own] = [&self.site_defines, &self.defines].map(|it| it.iter().map(|it| &**it));
+        ini_text(
+            site.chain(FIXED_INI)
+                .chain(argv)
+                .chain(own)
+                .chain([END_OF_OVERRIDES]),
+        )
     }
 }
 
@@ -149,18 +162,15 @@ impl Interpreter {
 }
 
 /// Ini text that the engine reads after every file. It is never freed.
-fn ini_overrides(defines: &[CString]) -> *mut c_char {
-    let argv = (ffi::OX_ARGV_NEEDS_DIRECTIVE != 0).then_some(c"register_argc_argv=1");
-    let defines = defines.iter().map(CString::as_c_str);
+pub(crate) fn ini_text<'a>(defines: impl Iterator<Item = &'a CStr>) -> *mut c_char {
     let mut text = ffi::php_ini_builder::default();
-    let fixed = FIXED_INI.into_iter().chain(argv);
-    // SAFETY: the builder needs no engine, and starts out zeroed. It always keeps room for the
-    // terminator, and has allocated by then because the list is not empty.
+    // SAFETY: the builder needs no engine, and starts out zeroed. Once it has allocated, it always
+    // keeps room for the terminator.
     unsafe {
-        for define in fixed.chain(defines).chain([END_OF_OVERRIDES]) {
-            ffi::php_ini_builder_define(&mut text, define.as_ptr());
+        defines.for_each(|define| ffi::php_ini_builder_define(&mut text, define.as_ptr()));
+        if !text.value.is_null() {
+            text.value.add(text.length).write(0);
         }
-        text.value.add(text.length).write(0);
     }
     text.value
 }

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_void};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::command_line::Setup;
+use crate::command_line::{Setup, ini_text};
 use crate::{Host, callbacks, ffi, huge_pages, opcache_lock};
 
 thread_local! {
@@ -65,6 +65,13 @@ pub struct Settings {
     pub opcache_force_restart_timeout: u64,
 }
 
+/// What is laid over php.ini.
+pub enum IniOverrides {
+    /// Each is `key=value`, with the value in ini syntax.
+    OfSite(Vec<CString>),
+    OfCommandLine(Setup),
+}
+
 /// The started engine. It survives `fork()`, and is never shut down.
 pub struct Engine {
     pub(crate) strings: Vec<u8>,
@@ -73,7 +80,6 @@ pub struct Engine {
 
 impl Engine {
     /// Reads php.ini, loads the extensions and preloads. The cause of a failure goes to the host's log.
-    /// With a `setup`, the ini settings are those of that command line.
     ///
     /// # Safety
     /// `extension` must point to a `zend_module_entry` with a start-up function, valid for ever.
@@ -81,9 +87,15 @@ impl Engine {
         host: &'static dyn Host,
         extension: *mut c_void,
         php_binary: CString,
-        setup: Option<Setup>,
+        overrides: IniOverrides,
     ) -> Result<Self, Bailout> {
-        let sapi = setup.map_or_else(callbacks::sapi, |setup| setup.sapi());
+        let sapi = match overrides {
+            IniOverrides::OfCommandLine(setup) => setup.sapi(),
+            IniOverrides::OfSite(defines) => ffi::sapi_module_struct {
+                ini_entries: ini_text(defines.iter().map(CString::as_c_str)),
+                ..callbacks::sapi()
+            },
+        };
         let hooks = &callbacks::HOOKS;
         // SAFETY: the caller vouches for `extension`, and `sapi` points to nothing that is freed.
         unsafe { Self::start_as(sapi, hooks, host, extension, php_binary) }

@@ -55,7 +55,9 @@ mod ffi {
     pub type ObjectPtr = *mut zend_object;
 }
 
-pub use engine::{Bailout, Engine, Settings, exit_status, request_attention, setting};
+pub use engine::{
+    Bailout, Engine, IniOverrides, Settings, exit_status, request_attention, setting,
+};
 pub use host::{
     Failure, FatalError, Flow, Head, Host, Interruption, LogEntry, Runtime, ScriptError, Severity,
     TimeLimit,

@@ -7,6 +7,13 @@ use std::ffi::OsString;
 /// The argument that makes `oxphp-worker` run one script. An [`Invocation`] follows it.
 pub const SCRIPT_ARGUMENT: &str = "--run";
 
+/// Holds a site's `ini`, one directive a line. Unlike an argument, it is closed to other users, and
+/// reaches the scripts that the site's PHP starts.
+pub const SITE_INI_VARIABLE: &str = "OXPHP_SITE_INI";
+
+/// Holds a site's `php`, by which `oxphp run` chooses its `oxphp-worker`.
+pub const SITE_PHP_VARIABLE: &str = "OXPHP_SITE_PHP";
+
 /// The exit code for a command line that cannot be understood.
 pub const USAGE_ERROR: u8 = 2;
 

@@ -1,9 +1,11 @@
 //! The supervisor's settings, and the mode that they select for this process.
 
 use std::cell::Cell;
+use std::ffi::CString;
 use std::sync::OnceLock;
 
 use shm_proto::control::{Boot, Hooks, Resident, Snapshot};
+use shm_proto::script::SITE_INI_VARIABLE;
 
 static BOOT: OnceLock<Boot> = OnceLock::new();
 pub(crate) static SCRIPT_HOOKS: OnceLock<Hooks> = OnceLock::new();
@@ -64,4 +66,10 @@ pub(crate) fn is_snapshot() -> bool {
 pub(crate) fn preset() -> Option<Snapshot> {
     let resident = boot()?.resident.as_ref()?;
     (resident.snapshot).filter(|_| resident.preset.is_some() && !is_async_process())
+}
+
+/// The site's own php.ini values.
+pub(crate) fn site_defines() -> Vec<CString> {
+    let text = std::env::var(SITE_INI_VARIABLE).unwrap_or_default();
+    text.lines().flat_map(CString::new).collect()
 }

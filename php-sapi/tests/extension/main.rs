@@ -138,6 +138,7 @@ fn declared_functions_and_classes_behave_like_built_in_ones() {
         after_request: || (),
     };
     let setup = Setup {
+        site_defines: Vec::new(),
         defines: vec![
             c"memory_limit=16M".into(),
             c"log_errors=1".into(),

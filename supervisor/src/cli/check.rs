@@ -4,17 +4,19 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::config::Report;
-use crate::privileges::{Privileges, UserSpec};
+use crate::privileges::UserSpec;
 use crate::server::Prepared;
 
 pub fn check(user: Option<&UserSpec>, config: Option<&Path>) -> ExitCode {
     let mut report = Report::default();
-    let privileges = report.check(Privileges::prepare(user).map_err(|error| format!("{error:#}")));
+    let privileges = report
+        .check(super::choose_accounts(user, config))
+        .unwrap_or_default();
     let settings = super::read_settings(config, &mut report);
-    let prepared = Prepared::new(settings, &mut report);
+    let prepared = Prepared::new(settings, &privileges, &mut report);
     // The check prints no note about rules that have loaded.
     report.notes.clear();
-    if let (Some(prepared), Some(privileges)) = (prepared, privileges) {
+    if let Some(prepared) = prepared {
         match privileges.apply() {
             Ok(()) => prepared.site.router.survey(&mut report),
             Err(error) => report.errors.push(format!("{error:#}")),

@@ -60,15 +60,25 @@ fn read_settings(option: Option<&Path>, report: &mut Report) -> Settings {
     Settings::load(file.as_ref(), report)
 }
 
+/// With a file, the supervisor shares no site's account.
+fn choose_accounts(user: Option<&UserSpec>, config: Option<&Path>) -> Result<Privileges, String> {
+    let privileges = Privileges::prepare(user).and_then(|it| match ConfigFile::choose(config) {
+        Some(_) => it.separate_sites(),
+        None => Ok(it),
+    });
+    privileges.map_err(|error| format!("{error:#}"))
+}
+
 fn serve(user: Option<&UserSpec>, config: Option<&Path>) -> ExitCode {
     let mut report = Report::default();
     // Before logging, which starts the first thread.
-    let privileges = Privileges::prepare(user).map_err(|error| format!("{error:#}"));
-    let privileges = report.check(privileges).unwrap_or_default();
+    let privileges = report
+        .check(choose_accounts(user, config))
+        .unwrap_or_default();
     report.warnings.extend(privileges.warning.clone());
     let settings = read_settings(config, &mut report);
     let _log_writer = logging::start(&settings.server.log);
-    let prepared = Prepared::new(settings, &mut report);
+    let prepared = Prepared::new(settings, &privileges, &mut report);
     report.log();
     match prepared.map(|prepared| server::run(prepared, &privileges)) {
         Some(Ok(())) => return ExitCode::SUCCESS,

@@ -4,14 +4,15 @@ use std::convert::Infallible;
 use std::env;
 use std::os::unix::process::{CommandExt, parent_id};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::stat::fstat;
-use shm_proto::script::{Invocation, Options, SCRIPT_ARGUMENT, Source};
+use shm_proto::script::{Invocation, Options, SCRIPT_ARGUMENT, SITE_PHP_VARIABLE, Source};
 
 use super::task_pool;
-use crate::config::{PhpEnvironment, Report, Settings, parse};
-use crate::pools::WorkerExecutable;
+use crate::config::{Report, Settings, parse};
+use crate::launcher::WorkerExecutable;
 use crate::privileges::{Privileges, UserSpec};
 
 /// Lets an `oxphp` tell that a script started it, most likely as `PHP_BINARY`.
@@ -61,7 +62,8 @@ impl RunCommand {
         if let Some(warning) = &privileges.warning {
             eprintln!("oxphp: WARN {warning}");
         }
-        let executable = WorkerExecutable::open(PhpEnvironment::default())?;
+        let php = env::var(SITE_PHP_VARIABLE).ok();
+        let executable = Arc::new(WorkerExecutable::open(php.as_deref())?);
         privileges.apply()?;
         if site.tasks.async_workers > 0 {
             task_pool::start_beside_script(settings, &mut self.invocation, &executable)

@@ -3,6 +3,7 @@
 use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream as StdStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -16,7 +17,8 @@ use tokio::net::UnixStream;
 
 use crate::children;
 use crate::config::{Settings, SiteConfig};
-use crate::pools::{Pool, WorkerExecutable, create_heap, tasks};
+use crate::launcher::{SiteLauncher, WorkerExecutable};
+use crate::pools::{Pool, create_heap, tasks};
 use crate::telemetry::metrics::Metrics;
 
 fn keep_across_exec(descriptor: OwnedFd) -> Result<RawFd> {
@@ -28,7 +30,7 @@ fn keep_across_exec(descriptor: OwnedFd) -> Result<RawFd> {
 pub fn start_beside_script(
     settings: Settings,
     invocation: &mut Invocation,
-    executable: &WorkerExecutable,
+    executable: &Arc<WorkerExecutable>,
 ) -> Result<()> {
     let heap = create_heap(&settings.sites[0].shared)?;
     let (ours, theirs) = StdStream::pair()?;
@@ -62,7 +64,7 @@ async fn supervise(
     heap: Option<Heap>,
     settings: Settings,
     invocation: &Invocation,
-    executable: &WorkerExecutable,
+    executable: &Arc<WorkerExecutable>,
 ) -> Result<()> {
     socket.set_nonblocking(true)?;
     // Keeps the socket open until the pool has gone, which the script waits for.
@@ -85,7 +87,7 @@ async fn supervise(
     let pool = Pool::new(
         &settings.server,
         &site,
-        executable.try_clone()?,
+        SiteLauncher::for_script(executable.clone()),
         heap,
         Metrics::new(),
     )?;

@@ -1,39 +1,126 @@
-//! What the configuration allows the launcher to do. Nothing here comes from the supervisor.
+//! What the configuration allows the launcher to do. An errand can only choose from that.
 
 use std::collections::HashSet;
-use std::io;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 
-use super::messages::{Errand, Outcome};
-use crate::config::{ListenerSettings, Report, Settings};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use shm_proto::socket::Socket;
+
+use super::messages::{Briefing, Errand, ErrandResult};
+use super::recipe::{Recipe, Recipes};
+use super::{ports, state, users};
+use crate::config::{Config, ConfigFile, Report, Settings};
 use crate::disk::links;
+use crate::privileges::Privileges;
 
 pub(super) struct Grants {
-    key_files: HashSet<PathBuf>,
+    privileges: Privileges,
+    /// As last read without an error.
+    config: Config,
+    /// Of every configuration so far, since a reload that fails leaves the earlier keys in use.
+    keys: HashSet<PathBuf>,
+    /// It stays for as long as the server runs.
+    state_dir: PathBuf,
+    recipes: Recipes,
+    /// Each lasts until the supervisor closes the other end of its socket.
+    pub(super) open_sites: Vec<(Socket, Recipe)>,
 }
 
 impl Grants {
-    pub(super) fn read() -> Self {
-        Self::of(&Settings::from_environment(&mut Report::default()).listener)
+    pub(super) fn new(Briefing { file, privileges }: Briefing) -> io::Result<Self> {
+        let file = file.map(|path| read_file(&path, &privileges)).transpose()?;
+        let config = parse(file.as_ref())?;
+        let state_dir = config.server.state_dir.clone();
+        Ok(Self {
+            privileges,
+            keys: keys(&config).collect(),
+            recipes: Recipes::new(&state_dir)?,
+            state_dir,
+            config,
+            open_sites: Vec::new(),
+        })
     }
 
-    pub(super) fn of(listener: &ListenerSettings) -> Self {
-        let tls = &listener.tls;
-        Self {
-            key_files: tls.tls_cert.iter().chain(&tls.tls_key).cloned().collect(),
-        }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.key_files.is_empty()
-    }
-
-    pub(super) fn perform(&mut self, errand: Errand) -> Outcome {
+    pub(super) fn perform(&mut self, errand: Errand) -> ErrandResult {
+        let has_store = self.config.server.acme.acme_email.is_some();
         match errand {
-            Errand::OpenKeyFile(path) if self.key_files.contains(&path) => {
-                Ok(Some(links::open(&path)?.into()))
+            Errand::Reread => self.reread().map(Some),
+            Errand::Bind {
+                address,
+                is_ipv6_only,
+            } => {
+                let mut listed = self.config.listeners.iter().map(|it| &it.address);
+                let address = listed.find(|it| it.to_string() == address);
+                ports::bind(address.ok_or_else(refusal)?, is_ipv6_only).map(Some)
             }
-            Errand::OpenKeyFile(_) => Err(io::Error::other("the configuration does not name it")),
+            Errand::OpenKey(path) => {
+                let path = self.keys.get(&path).ok_or_else(refusal)?;
+                Ok(Some(links::open(path)?.into()))
+            }
+            Errand::OpenState(name) if has_store => state::open_entry(&self.state_dir, &name),
+            Errand::WriteState { name, hex } if has_store => {
+                let content = hex::decode(hex).map_err(io::Error::other)?;
+                state::write_entry(&self.state_dir, &name, &content).map(|()| None)
+            }
+            Errand::OpenState(_) | Errand::WriteState { .. } => Err(refusal()),
+            Errand::OpenSite(name) => (self.open_site(&name).map(Some))
+                .map_err(|error| io::Error::other(format!("{error:#}"))),
         }
     }
+
+    /// Returns a copy of the bytes, so that both processes go by the same ones.
+    fn reread(&mut self) -> io::Result<OwnedFd> {
+        let path = self.config.file.as_ref().ok_or_else(refusal)?;
+        let file = read_file(path, &self.privileges)?;
+        // The supervisor finds the same errors, and reports them.
+        if let Ok(config) = parse(Some(&file)) {
+            self.keys.extend(keys(&config));
+            self.config = config;
+        }
+        let mut copy = File::from(memfd_create("oxphp-config", MFdFlags::MFD_CLOEXEC)?);
+        copy.write_all(&file.bytes)?;
+        copy.rewind()?;
+        Ok(copy.into())
+    }
+
+    fn open_site(&mut self, name: &str) -> anyhow::Result<OwnedFd> {
+        let site = (self.config.sites.iter()).find(|site| site.settings.name() == name);
+        let site = site.ok_or_else(refusal)?;
+        // Without an account, the site's processes would stay root.
+        let account = users::account_of(&site.settings, &self.privileges)?.ok_or_else(refusal)?;
+        let recipe = (self.recipes).make(site, self.config.lists_sites, Some(account))?;
+        let (socket, theirs) = Socket::pair()?;
+        socket.set_nonblocking()?;
+        self.open_sites.push((socket, recipe));
+        Ok(theirs)
+    }
+}
+
+fn refusal() -> io::Error {
+    io::Error::other("the configuration does not name it")
+}
+
+fn read_file(path: &Path, privileges: &Privileges) -> io::Result<ConfigFile> {
+    let (mut file, mut bytes) = (links::open(path)?, Vec::new());
+    users::check_writers(path, &file.metadata()?, privileges).map_err(io::Error::other)?;
+    file.read_to_end(&mut bytes)?;
+    let path = path.into();
+    Ok(ConfigFile { path, bytes })
+}
+
+fn parse(file: Option<&ConfigFile>) -> io::Result<Config> {
+    let mut report = Report::default();
+    let config = Config::resolve(Settings::load(file, &mut report), &mut report);
+    match report.errors.is_empty() {
+        true => Ok(config),
+        false => Err(io::Error::other(report.errors.join("; "))),
+    }
+}
+
+fn keys(config: &Config) -> impl Iterator<Item = PathBuf> {
+    let pairs = config.sites.iter().map(|site| &site.settings.certificate);
+    pairs.flat_map(|pair| pair.tls_cert.iter().chain(&pair.tls_key).cloned())
 }

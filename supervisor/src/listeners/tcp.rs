@@ -5,19 +5,14 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::config::Address;
+use crate::launcher::Launcher;
 
 pub fn bind(variable: &str, address: SocketAddr) -> Result<TcpListener> {
-    let listen = || {
-        let socket = match address {
-            SocketAddr::V4(_) => TcpSocket::new_v4()?,
-            SocketAddr::V6(_) => TcpSocket::new_v6()?,
-        };
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        // The kernel lowers this to net.core.somaxconn.
-        socket.listen(65535)
-    };
+    let socket = Launcher::default().bind(&Address::Tcp(address), false);
+    let listen = || TcpListener::from_std(socket?.into());
     listen().with_context(|| {
         format!("Cannot listen on {variable}={address}; choose a free port that this user may bind")
     })

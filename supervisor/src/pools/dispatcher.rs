@@ -17,7 +17,8 @@ use super::generation::{Generation, Phase};
 use super::group::{REQUESTS, WorkerGroup};
 use super::request_table::RequestTable;
 use super::spin_wait::SpinWait;
-use super::{Pool, WorkerExecutable, now};
+use super::{Pool, now};
+use crate::launcher::SiteLauncher;
 
 /// How often deadlines and drains are checked. An idle pool keeps no clock running.
 const TICK: Duration = Duration::from_millis(50);
@@ -29,7 +30,7 @@ pub(super) struct Pass<'a> {
     pub(super) pool: &'a Arc<Pool>,
     pub(super) group: &'a WorkerGroup,
     pub(super) bell: &'a Bell,
-    pub(super) executable: &'a WorkerExecutable,
+    pub(super) launcher: &'a SiteLauncher,
 }
 
 impl<'a> Pass<'a> {
@@ -67,7 +68,7 @@ impl Every {
 struct Dispatcher {
     pool: Arc<Pool>,
     bell: AsyncFd<Bell>,
-    executable: WorkerExecutable,
+    launcher: SiteLauncher,
     tick: Every,
     look: Every,
     scan: Every,
@@ -76,12 +77,12 @@ struct Dispatcher {
     alarm: Option<Duration>,
 }
 
-pub(super) async fn run(pool: Arc<Pool>, bell: AsyncFd<Bell>, executable: WorkerExecutable) {
+pub(super) async fn run(pool: Arc<Pool>, bell: AsyncFd<Bell>, launcher: SiteLauncher) {
     let [tick, look, scan] = [TICK, LOOK_INTERVAL, SCAN_INTERVAL].map(Every::new);
     let mut dispatcher = Dispatcher {
         pool,
         bell,
-        executable,
+        launcher,
         tick,
         look,
         scan,
@@ -125,7 +126,7 @@ impl Dispatcher {
             pool: &self.pool,
             group: &pool.groups[REQUESTS],
             bell: self.bell.get_ref(),
-            executable: &self.executable,
+            launcher: &self.launcher,
         };
 
         let mut generations = pool.generations.lock();

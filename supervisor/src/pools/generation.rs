@@ -204,7 +204,7 @@ impl Generation {
         for pass in pass.for_each_group() {
             pass.table().fail_orphans(self.id, |_| false);
         }
-        match Prototype::launch(pass.executable, &self.boot, &self.handles) {
+        match Prototype::launch(pass.launcher, &self.boot, &self.handles) {
             Ok(prototype) => {
                 let (submitter, opcache) = (self.submitter(pass.pool), Arc::default());
                 let workers = |_| Workers::new(self.id, submitter.clone(), Arc::clone(&opcache));
@@ -234,12 +234,12 @@ impl Generation {
             }
         };
         self.workers.clear();
-        let child = self.prototype.take().map(Prototype::dismiss);
+        let ending = self.prototype.take().map(Prototype::dismiss);
         let dying = Arc::new(());
         self.dying = Arc::downgrade(&dying);
         pass.pool.endings.spawn(async move {
-            let ending = match child {
-                Some(child) => child.finish().await,
+            let ending = match ending {
+                Some(ending) => ending.await,
                 None => String::new(),
             };
             drop(dying);
@@ -346,7 +346,7 @@ impl Generation {
     pub(super) fn end(self, pass: &Pass) {
         (pass.for_each_group()).for_each(|pass| pass.table().close_lane(self.id));
         if let Some(prototype) = self.prototype {
-            pass.pool.endings.spawn(prototype.dismiss().finish());
+            pass.pool.endings.spawn(prototype.dismiss());
         }
     }
 }

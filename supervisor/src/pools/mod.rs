@@ -5,7 +5,6 @@ mod backoff;
 mod booting;
 mod call;
 mod dispatcher;
-mod executable;
 mod generation;
 mod group;
 mod notices;
@@ -35,9 +34,9 @@ use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::TaskTracker;
 
 use crate::config::{ServerSettings, SharedSettings, SiteConfig, SiteSettings};
+use crate::launcher::SiteLauncher;
 use crate::telemetry::metrics::Metrics;
 pub use call::{Call, Delivery, Failure};
-pub use executable::WorkerExecutable;
 use generation::{Generation, Phase};
 use group::{REQUESTS, WorkerGroup};
 use request_table::RequestTable;
@@ -96,7 +95,7 @@ impl Pool {
     pub fn new(
         server: &ServerSettings,
         site: &SiteConfig,
-        executable: WorkerExecutable,
+        launcher: SiteLauncher,
         heap: Option<Heap>,
         metrics: &'static Metrics,
     ) -> io::Result<Arc<Self>> {
@@ -118,7 +117,7 @@ impl Pool {
         });
         // SAFETY: a bell owns its descriptor, and never changes it.
         let bell = unsafe { AsyncFd::register_with_interest(Bell::new()?, Interest::READABLE) }?;
-        tokio::spawn(dispatcher::run(pool.clone(), bell, executable));
+        tokio::spawn(dispatcher::run(pool.clone(), bell, launcher));
         Ok(pool)
     }
 
@@ -160,7 +159,7 @@ impl Pool {
         }
         let generations = std::mem::take(&mut *self.generations.lock());
         for prototype in generations.into_iter().filter_map(|it| it.prototype) {
-            self.endings.spawn(prototype.dismiss().finish());
+            self.endings.spawn(prototype.dismiss());
         }
         self.endings.close();
         self.endings.wait().await;

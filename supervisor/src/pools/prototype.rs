@@ -2,16 +2,16 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::task::{Context, Poll, ready};
 
-use shm_proto::control::{Boot, Command, Event, PROTOTYPE_ARGUMENT};
+use shm_proto::control::{Boot, Command, Event};
 use shm_proto::socket::Socket;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::WorkerExecutable;
 use crate::children::Child;
+use crate::launcher::SiteLauncher;
 
 pub(super) struct Prototype {
     child: Child,
@@ -23,21 +23,17 @@ pub(super) struct Prototype {
 
 impl Prototype {
     pub(super) fn launch(
-        executable: &WorkerExecutable,
+        launcher: &SiteLauncher,
         boot: &Boot,
         handles: &[OwnedFd],
     ) -> io::Result<Self> {
         let (socket, theirs) = Socket::pair()?;
         socket.send(boot, handles)?;
         socket.set_nonblocking()?;
-        let mut command = executable.command();
-        command.arg(PROTOTYPE_ARGUMENT).stdin(theirs);
-        // Standard output is the server's log, which php://stdout must not break into.
-        command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
         Ok(Self {
             // SAFETY: the socket owns its descriptor, and never changes it.
             socket: unsafe { AsyncFd::register(socket) }?,
-            child: Child::spawn(&mut command)?,
+            child: launcher.start_prototype(theirs)?,
             outbox: VecDeque::new(),
             asker: None,
         })
@@ -91,8 +87,9 @@ impl Prototype {
         }
     }
 
-    /// Closes the socket, at which the prototype ends its workers and itself.
-    pub(super) fn dismiss(self) -> Child {
-        self.child
+    /// Closes the socket, at which the prototype ends its workers and itself. Says how it ended.
+    pub(super) fn dismiss(self) -> impl Future<Output = String> {
+        let child = self.child;
+        async move { child.finish().await }
     }
 }

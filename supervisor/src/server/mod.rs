@@ -23,7 +23,7 @@ use crate::config::{Executor, Report};
 use crate::launcher::Launcher;
 use crate::listeners::{self, Connections, Listener, Protocols, tcp};
 use crate::pipeline::Pipeline;
-use crate::pools::{Pool, WorkerExecutable, create_heap};
+use crate::pools::{Pool, create_heap};
 use crate::privileges::Privileges;
 use crate::telemetry::Telemetry;
 use crate::telemetry::profiler::Profiler;
@@ -91,6 +91,8 @@ async fn start(
     privileges: &Privileges,
 ) -> Result<()> {
     let (config, metrics) = (prepared.config, prepared.metrics);
+    children::start_reaping()?;
+    let launcher = Launcher::start(&config, privileges)?;
     let internal_addr = config.server.admin.internal_addr;
     let inputs = Inputs {
         stop: Signals::new(&[libc::SIGTERM, libc::SIGINT, libc::SIGQUIT])?,
@@ -102,18 +104,16 @@ async fn start(
         },
         internal: (internal_addr.map(|it| tcp::bind("INTERNAL_ADDR", it))).transpose()?,
     };
-    let executable = (config.sites[0].settings.pool.executor == Executor::Sapi)
-        .then(|| WorkerExecutable::open(config.sites[0].environment.clone()))
-        .transpose()?;
-    children::start_reaping()?;
     tokio::spawn(crate::allocator::keep_releasing());
     // PHP runs as the same user, and could otherwise read keys and the environment through /proc.
     let has_keys = prepared.tls.is_some() || prepared.collector.is_some();
     if has_keys || config.sites[0].environment.withholds_secrets() {
         nix::sys::prctl::set_dumpable(false)?;
     }
-    let (launcher, root_process) = Launcher::start(&config, privileges)?;
     (prepared.tls.iter_mut()).for_each(|tls| tls.source.launcher = launcher.clone());
+    let site_launcher = (config.sites[0].settings.pool.executor == Executor::Sapi)
+        .then(|| launcher.site(&config, &config.sites[0]))
+        .transpose()?;
     privileges.apply()?;
     let mut report = Report::default();
     prepared.site.router.survey(&mut report);
@@ -136,7 +136,7 @@ async fn start(
         )
     };
     let admin = Arc::new(Admin {
-        pools: executable
+        pools: site_launcher
             .into_iter()
             .map(start_pool)
             .collect::<Result<_, _>>()?,
@@ -151,11 +151,7 @@ async fn start(
         pool.stop().await;
     }
     admin.telemetry.stop().await;
-    launcher.close();
-    if let Some(process) = root_process {
-        process.finish().await;
-    }
-    served.inspect(|()| tracing::info!("Server stopped"))
+    (served.and(launcher.stop().await)).inspect(|()| tracing::info!("Server stopped"))
 }
 
 async fn serve(admin: &Arc<Admin>, mut inputs: Inputs, tls: Option<Tls>) -> Result<()> {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use crate::config::{Config, Report, Settings};
+use crate::launcher;
+use crate::privileges::Privileges;
 use crate::sites::Site;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::profiler::{self, Destination};
@@ -21,8 +23,9 @@ pub struct Prepared {
 
 impl Prepared {
     /// `None` if the report has any error, from now or earlier.
-    pub fn new(settings: Settings, report: &mut Report) -> Option<Self> {
+    pub fn new(settings: Settings, privileges: &Privileges, report: &mut Report) -> Option<Self> {
         let (config, metrics) = (Config::resolve(settings, report), Metrics::new());
+        launcher::check(&config, privileges, report);
         let prepared = Self {
             tls: Tls::new(
                 &config.listener.tls,

@@ -69,7 +69,7 @@ impl CertificateSource {
         let read = |variable, path: &Path| {
             let pem = self
                 .launcher
-                .read_key_file(path)
+                .read_key(path)
                 .map_err(|error| format!("{variable}={path:?} cannot be read: {error}"))?;
             Ok::<_, String>(tidy(&pem))
         };

@@ -6,10 +6,12 @@
 //! ini/       extra php.ini lines
 //! signals/   gates that tests open and marks that scripts leave
 //! sessions/  PHP sessions
+//! state/     STATE_DIR, which the server makes
 //! tmp/       TMPDIR
 //! ```
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -84,6 +86,8 @@ impl SiteBuilder {
         for folder in ["public", "signals", "sessions", "tmp"] {
             fs::create_dir(site.dir().join(folder)).unwrap();
         }
+        // With a configuration file, the supervisor has an account of its own.
+        fs::set_permissions(site.tmp(), fs::Permissions::from_mode(0o1777)).unwrap();
         if let Some(name) = &self.app {
             app::install(name, site.dir());
         }

@@ -12,7 +12,7 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{ForkResult, Pid, dup2_stdin, fork, getpid, getppid};
-use php_sapi::Engine;
+use php_sapi::{Engine, IniOverrides};
 use shm_proto::channel::Sender;
 use shm_proto::control::{Boot, Command, EngineInfo, Event, Occupation};
 use shm_proto::notice::Level;
@@ -58,10 +58,13 @@ fn run() -> Result<()> {
     let queue = Claimer::open(exactly(handles)?, boot.queue_slots)?;
 
     interrupts::install_signal_handlers()?;
-    let setup = (boot.tasks.as_ref()).and_then(|tasks| tasks.options.clone().map(script::setup));
+    let ini = match (boot.tasks.as_ref()).and_then(|tasks| tasks.options.clone()) {
+        Some(options) => IniOverrides::OfCommandLine(script::setup(options)),
+        None => IniOverrides::OfSite(config::site_defines()),
+    };
     let extension = lifecycle::extension::<AllModes>();
     // SAFETY: the module entry is never freed, and has a start-up function.
-    let engine = unsafe { Engine::start(&ServerHost, extension, os::php_binary()?, setup) }
+    let engine = unsafe { Engine::start(&ServerHost, extension, os::php_binary()?, ini) }
         .map_err(|_| anyhow!("PHP could not start; check php.ini and opcache.preload"))?;
     check_fitness(&engine, boot)?;
     let settings = engine.settings();

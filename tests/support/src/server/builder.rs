@@ -164,6 +164,7 @@ impl ServerBuilder {
             .env("LISTEN_ADDR", "127.0.0.1:0")
             .env("DOCUMENT_ROOT", site.root())
             .env("TMPDIR", site.tmp())
+            .env("STATE_DIR", site.dir().join("state"))
             // The leading colon keeps the distribution's conf.d.
             .env("PHP_INI_SCAN_DIR", format!(":{}", site.ini_dir().display()))
             .envs(&self.env);

@@ -87,21 +87,28 @@ impl Server {
     #[track_caller]
     pub fn prototype(&self) -> Process {
         self.running.note_descendants();
-        wait_for("one prototype process", || {
-            let mut children = self.supervisor().children();
-            // A server that root has started with TLS keeps one more child.
-            children.retain(|child| !child.has_argument("--launcher"));
-            match children[..] {
-                [prototype] => Some(prototype),
-                _ => None,
-            }
+        wait_for("one prototype process", || match self.prototypes()[..] {
+            [prototype] => Some(prototype),
+            _ => None,
         })
+    }
+
+    /// The process that keeps root, if there is one.
+    pub fn launcher(&self) -> Option<Process> {
+        (self.supervisor().children().into_iter()).find(|child| child.has_argument("--launcher"))
+    }
+
+    /// Those of every site and generation.
+    pub fn prototypes(&self) -> Vec<Process> {
+        let parents = [self.supervisor()].into_iter().chain(self.launcher());
+        let children = parents.flat_map(Process::children);
+        (children.filter(|child| child.has_argument("--prototype"))).collect()
     }
 
     /// The workers running now.
     pub fn workers(&self) -> Vec<Process> {
         self.running.note_descendants();
-        let prototypes = self.supervisor().children();
+        let prototypes = self.prototypes();
         prototypes.into_iter().flat_map(Process::children).collect()
     }
 

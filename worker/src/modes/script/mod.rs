@@ -90,6 +90,7 @@ fn inherit(descriptor: i32) -> Result<OwnedFd> {
 
 pub(crate) fn setup(options: Options) -> Setup {
     Setup {
+        site_defines: config::site_defines(),
         defines: options.defines.into_iter().map(c_string).collect(),
         ini_path: options.ini_path.map(c_string),
         no_ini_files: options.no_ini_files,

@@ -1,4 +1,4 @@
-//! The `oxphp-worker` that is installed beside `oxphp`.
+//! The `oxphp-worker`, or `oxphp-worker-8.5` and so on, that is installed beside `oxphp`.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -10,7 +10,7 @@ use std::process::{Command, Output};
 use anyhow::{Context, Result, bail, ensure};
 use shm_proto::VERSION;
 
-use crate::config::PhpEnvironment;
+use crate::children;
 
 /// How the dynamic loader exits when a library is missing.
 const LOADER_FAILURE: i32 = 127;
@@ -20,41 +20,30 @@ const LOADER_FAILURE: i32 = 127;
 pub struct WorkerExecutable {
     path: PathBuf,
     file: File,
-    environment: PhpEnvironment,
 }
 
 impl WorkerExecutable {
-    /// Finds it, and checks that it loads and is of this version.
-    pub fn open(environment: PhpEnvironment) -> Result<Self> {
-        let path = std::env::current_exe()?.with_file_name("oxphp-worker");
+    /// Finds the one for a version of PHP, and checks that it loads and is of oxphp's version.
+    pub fn open(php: Option<&str>) -> Result<Self> {
+        let suffix = php.map(|version| format!("-{version}")).unwrap_or_default();
+        let path = std::env::current_exe()?.with_file_name(format!("oxphp-worker{suffix}"));
         let name = path.display().to_string();
-        let missing = || format!("Cannot run {name}, which must be installed beside oxphp");
+        let purpose = php.map(|it| format!(" for PHP {it}")).unwrap_or_default();
+        let missing =
+            || format!("Cannot run {name}, which must be installed beside oxphp{purpose}");
         // O_PATH needs no permission to read the file.
         let file = (File::options().read(true).custom_flags(libc::O_PATH))
             .open(&path)
             .with_context(missing)?;
-        let answer = Command::new(&path).arg("--version").output();
+        let answer = children::without_reaping(|| Command::new(&path).arg("--version").output());
         check_version(&name, &answer.with_context(missing)?)?;
-        Ok(Self {
-            path,
-            file,
-            environment,
-        })
-    }
-
-    pub fn try_clone(&self) -> std::io::Result<Self> {
-        Ok(Self {
-            path: self.path.clone(),
-            file: self.file.try_clone()?,
-            environment: self.environment.clone(),
-        })
+        Ok(Self { path, file })
     }
 
     /// Valid for as long as `self` lives.
     pub fn command(&self) -> Command {
         let mut command = Command::new(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
         command.arg0(&self.path);
-        self.environment.apply_to(&mut command);
         command
     }
 }
