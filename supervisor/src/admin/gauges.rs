@@ -16,7 +16,7 @@ pub(super) fn set(metrics: &Metrics, status: &mut Status, config: &SiteConfig) {
         (&metrics.workers_current, workers.len()),
         (&metrics.busy_workers, busy),
         (&metrics.workers_idle, workers.len() - busy),
-        (&metrics.workers_min, config.sizing.min_workers),
+        (&metrics.workers_min, config.sizing.least_workers()),
         (&metrics.workers_max, config.sizing.max_workers),
         (&metrics.queue_depth, queue.depth),
         (&metrics.queue_capacity, queue.capacity),

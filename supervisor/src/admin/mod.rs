@@ -1,9 +1,11 @@
 //! The listener for probes and monitoring. It shares no limit with the public one.
 
+pub mod control;
 mod gauges;
 mod metrics;
 mod settings;
 mod shared;
+mod status;
 mod workers;
 
 use std::convert::Infallible;
@@ -20,14 +22,14 @@ use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use serde_json::json;
-use shm_proto::shared::Heap;
 use tokio::net::TcpListener;
 
 use crate::config::Config;
-use crate::listeners::tcp;
-use crate::pipeline::Pipeline;
-use crate::pools::{Health, Pool};
+use crate::listeners::keep_trying;
+use crate::pipeline::{Pipeline, Sites};
+use crate::pools::Health;
 use crate::telemetry::Telemetry;
 use crate::telemetry::profiler::Profiler;
 
@@ -37,9 +39,11 @@ const JSON_IN_UTF8: &str = "application/json; charset=utf-8";
 const EXPOSITION: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub struct Admin {
+    /// As at the start. The sites of now are the pipeline's.
     pub config: Arc<Config>,
     pub pipeline: Arc<Pipeline>,
-    pub pools: Vec<Arc<Pool>>,
+    /// Where the server listens.
+    pub urls: Mutex<Vec<String>>,
     pub telemetry: Telemetry,
     pub started: Instant,
     pub draining: AtomicBool,
@@ -48,7 +52,7 @@ pub struct Admin {
 impl Admin {
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
         loop {
-            let (stream, peer) = tcp::accept(&listener).await;
+            let (stream, peer) = keep_trying(|| listener.accept()).await;
             let admin = self.clone();
             let service = service_fn(move |request: http::Request<_>| {
                 let responding = admin
@@ -106,36 +110,70 @@ impl Admin {
         } else if !matches!(*method, Method::GET | Method::HEAD) {
             return refusal(StatusCode::NOT_FOUND);
         }
-        let shared = &self.config.sites[0].settings.shared;
-        let heap = self.heap().filter(|_| shared.shared_introspection_enabled);
+        let sites = self.pipeline.sites.load_full();
+        let mut query = form_urlencoded::parse(target.query().unwrap_or_default().as_bytes());
+        let named = query.find(|(key, _)| key == "site").map(|(_, name)| name);
+        let release = match named.as_deref() {
+            Some(name) => sites.by_name(name),
+            None => sites.all().first(),
+        };
+        let Some(release) = release else {
+            return refusal(StatusCode::NOT_FOUND);
+        };
+        let asked = if named.is_some() {
+            std::slice::from_ref(release)
+        } else {
+            sites.all()
+        };
+        let shared = &release.site.settings.shared;
+        let heap = release
+            .heap()
+            .filter(|_| shared.shared_introspection_enabled);
         if let (Some(heap), Some(route)) = (heap, path.strip_prefix("/__ox_shared/")) {
             let target = (route, target.query().unwrap_or_default());
             let (status, body) = shared::routes::answer(heap, shared, target, self.trusts(peer));
             return (status, JSON_IN_UTF8, body.to_string());
         }
-        let health = || Health::of(&self.pools);
+        let healths = || asked.iter().map(|it| Health::of(it.pool.as_ref()));
+        // One failing site must not take the server away from the others.
+        let has_started = || !asked.iter().any(|it| it.is_starting());
         match path {
             "/health/liveness" | "/healthz" => (StatusCode::OK, TEXT, "liveness".into()),
             "/health/readiness" | "/readyz" => (
-                verdict(!self.draining.load(Relaxed) && health().is_fine()),
+                verdict(
+                    !self.draining.load(Relaxed) && has_started() && healths().any(Health::is_fine),
+                ),
                 TEXT,
                 "readiness".into(),
             ),
-            "/health/startup" | "/startupz" => {
-                (verdict(health().has_workers), TEXT, "startup".into())
-            }
+            "/health/startup" | "/startupz" => (
+                verdict(has_started() && healths().any(|it| it.has_workers)),
+                TEXT,
+                "startup".into(),
+            ),
             "/health" => {
-                let health = health();
-                (verdict(health.is_fine()), JSON, self.health(health))
+                let health = Health {
+                    has_workers: healths().all(|it| it.has_workers),
+                    stalled: healths().any(|it| it.stalled),
+                };
+                (verdict(health.is_fine()), JSON, self.health(health, &sites))
             }
             "/metrics" => (StatusCode::OK, EXPOSITION, self.metrics()),
-            "/config" => (StatusCode::OK, JSON, self.settings().to_string()),
-            "/__workers" => (StatusCode::OK, JSON, workers::list(&self.pools).to_string()),
+            "/config" => (StatusCode::OK, JSON, self.settings(release).to_string()),
+            "/__workers" => (StatusCode::OK, JSON, workers::list(asked).to_string()),
             _ => refusal(StatusCode::NOT_FOUND),
         }
     }
 
-    fn health(&self, health: Health) -> String {
+    fn health(&self, health: Health, sites: &Sites) -> String {
+        let listed = sites
+            .all()
+            .iter()
+            .map(|it| it.site.metrics)
+            .filter(|it| it.site.is_some());
+        let requests = listed
+            .chain([self.telemetry.metrics])
+            .map(|it| it.requests_total.get());
         let mut plugins = json!({});
         if let Some(exporter) = &self.telemetry.exporter {
             plugins["otel"] = exporter.health().into();
@@ -143,16 +181,12 @@ impl Admin {
         json!({
             "status": if health.is_fine() { "ok" } else { "degraded" },
             "uptime_secs": self.started.elapsed().as_secs(),
-            "total_requests": self.telemetry.metrics.requests_total.get(),
+            "total_requests": requests.sum::<u64>(),
             "active_connections": self.telemetry.metrics.active_connections.get(),
             "executor_healthy": health.has_workers,
             "pool_stalled": health.stalled,
             "plugins": plugins,
         })
         .to_string()
-    }
-
-    fn heap(&self) -> Option<&Heap> {
-        self.pools.iter().find_map(|pool| pool.heap.as_ref())
     }
 }

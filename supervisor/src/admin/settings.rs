@@ -4,20 +4,16 @@ use serde_json::{Value, json};
 
 use super::{Admin, shared};
 use crate::compression::Compression;
-use crate::config::{Coding, Config};
+use crate::config::Coding;
+use crate::sites::Release;
 use crate::static_files;
 use crate::telemetry::traces;
 
 impl Admin {
-    pub(super) fn settings(&self) -> Value {
-        let Config {
-            server,
-            listener,
-            sites,
-            ..
-        } = &*self.config;
-        let (site, sizing) = (&sites[0].settings, &sites[0].sizing);
-        let (pool, tasks, release) = (&site.pool, &site.tasks, self.pipeline.release.load());
+    pub(super) fn settings(&self, release: &Release) -> Value {
+        let (server, listener) = (&self.config.server, &self.config.listener);
+        let (site, sizing) = (&release.site.settings, &release.site.config.sizing);
+        let (pool, tasks) = (&site.pool, &site.tasks);
         let engine =
             (release.generation.as_ref()).map_or(Default::default(), |it| it.engine.clone());
         let levels = Compression::levels(&site.compression);
@@ -37,7 +33,7 @@ impl Admin {
             "log_level": server.log.log_level.as_str().to_ascii_lowercase(),
             "max_connections": listener.max_connections,
             "max_query_body": site.max_query_body,
-            "php_workers": match (sizing.min_workers, sizing.max_workers) {
+            "php_workers": match (sizing.least_workers(), sizing.max_workers) {
                 (min, max) if min == max => min.to_string(),
                 (min, max) => format!("{min}:{max}"),
             },
@@ -67,6 +63,9 @@ impl Admin {
             "worker_snapshot": pool.snapshot().is_some(),
             "zstd_level": levels[Coding::Zstd as usize],
         });
+        if let Some(name) = release.site.metrics.site {
+            settings["site"] = name.into();
+        }
         for (key, value) in release.site.router.settings() {
             settings[key] = value;
         }

@@ -5,16 +5,28 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use shm_proto::process::resident_bytes;
 
-use crate::pools::{Pool, WorkerStatus};
+use crate::pools::WorkerStatus;
+use crate::sites::Release;
 
 /// How many of each worker's requests are listed.
 const MAX_LISTED: usize = 1000;
 
-pub(super) fn list(pools: &[Arc<Pool>]) -> Value {
-    (pools.iter())
-        .flat_map(|pool| pool.status(MAX_LISTED).workers)
-        .map(describe)
-        .collect()
+pub(super) fn list(releases: &[Arc<Release>]) -> Value {
+    let mut list = Vec::new();
+    for release in releases {
+        for worker in release
+            .pool
+            .iter()
+            .flat_map(|it| it.status(MAX_LISTED).workers)
+        {
+            let mut worker = describe(worker);
+            if let Some(name) = release.site.metrics.site {
+                worker["site"] = name.into();
+            }
+            list.push(worker);
+        }
+    }
+    list.into()
 }
 
 fn describe(worker: WorkerStatus) -> Value {

@@ -18,7 +18,7 @@ pub fn check(user: Option<&UserSpec>, config: Option<&Path>) -> ExitCode {
     report.notes.clear();
     if let Some(prepared) = prepared {
         match privileges.apply() {
-            Ok(()) => prepared.site.router.survey(&mut report),
+            Ok(()) => prepared.sites.iter().for_each(|it| it.survey(&mut report)),
             Err(error) => report.errors.push(format!("{error:#}")),
         }
     }

@@ -1,6 +1,7 @@
 //! The command line, and what each command does.
 
 mod check;
+mod control;
 mod parse;
 mod run;
 mod task_pool;
@@ -17,6 +18,7 @@ use crate::launcher;
 use crate::privileges::{Privileges, UserSpec};
 use crate::server::{self, Prepared};
 use crate::telemetry::logging;
+use control::ControlCommand;
 use run::RunCommand;
 
 const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
@@ -30,6 +32,7 @@ enum Command {
         user: Option<UserSpec>,
         config: Option<PathBuf>,
     },
+    Control(ControlCommand),
     Run(RunCommand),
     Help(&'static str),
     Version,
@@ -45,6 +48,7 @@ pub fn main() -> ExitCode {
     match parse::command(&arguments) {
         Ok(Command::Serve { user, config }) => serve(user.as_ref(), config.as_deref()),
         Ok(Command::CheckConfig { user, config }) => check::check(user.as_ref(), config.as_deref()),
+        Ok(Command::Control(command)) => command.run(),
         Ok(Command::Run(run)) => run.exec(),
         Ok(Command::Help(text)) => print(text),
         Ok(Command::Version) => print(&format!("oxphp {VERSION}\nfeatures: {FEATURES}\n")),

@@ -7,7 +7,8 @@ use lexopt::prelude::*;
 use lexopt::{Error, Parser};
 use shm_proto::script::{Invocation, Options, Source};
 
-use super::{Command, RunCommand};
+use super::{Command, ControlCommand, RunCommand};
+use crate::admin::control::Instruction;
 
 const HELP: Command = Command::Help(include_str!("help.txt"));
 const CONFIG_HELP: Command = Command::Help(include_str!("config-help.txt"));
@@ -22,6 +23,8 @@ pub(super) fn command(arguments: &[OsString]) -> Result<Command, Error> {
     match arguments.first().and_then(|word| word.to_str()) {
         Some("serve") => serve(after(1)),
         Some("config") => config(after(1)),
+        Some("reload") => control(after(1), Instruction::Reload { site: None }),
+        Some("status") => control(after(1), Instruction::Status),
         Some("run") => match run_or_serve(after(1))? {
             Command::Serve { .. } => Err("run needs a script, -f FILE or -r CODE".into()),
             command => Ok(command),
@@ -55,6 +58,26 @@ fn config(mut parser: Parser) -> Result<Command, Error> {
         }
     }
     (checks.then_some(Command::CheckConfig { user, config })).ok_or("config needs --check".into())
+}
+
+fn control(mut parser: Parser, mut instruction: Instruction) -> Result<Command, Error> {
+    let (mut pid, mut config) = (None, None);
+    while let Some(argument) = parser.next()? {
+        match (argument, &mut instruction) {
+            (Long("pid"), _) => pid = Some(parser.value()?.parse()?),
+            (Long("config"), _) => config = Some(parser.value()?.into()),
+            (Short('h') | Long("help"), _) => return Ok(HELP),
+            (Value(name), Instruction::Reload { site: site @ None }) => {
+                *site = Some(name.string()?)
+            }
+            (argument, _) => return Err(argument.unexpected()),
+        }
+    }
+    Ok(Command::Control(ControlCommand {
+        instruction,
+        pid,
+        config,
+    }))
 }
 
 fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {

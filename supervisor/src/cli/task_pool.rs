@@ -88,7 +88,7 @@ async fn supervise(
         &settings.server,
         &site,
         SiteLauncher::for_script(executable.clone()),
-        heap,
+        heap.map(Arc::new),
         Metrics::new(),
     )?;
     let root = std::env::current_dir().context("the working directory has gone")?;

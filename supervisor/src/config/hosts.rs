@@ -79,6 +79,10 @@ pub(super) fn resolve(sites: &mut [SiteSettings], report: &mut Report) {
             false => (report.errors).push(line.say("this site needs hosts; \"*\" takes the rest")),
         }
     }
+    check(sites.iter(), report);
+}
+
+pub(super) fn check<'a>(sites: impl Iterator<Item = &'a SiteSettings>, report: &mut Report) {
     let (mut names, mut hosts) = (HashMap::new(), HashMap::new());
     let twice = |what: String, first: &Line, again: &Line| match first.is_in_file() {
         true => again.say(format!(
@@ -87,7 +91,7 @@ pub(super) fn resolve(sites: &mut [SiteSettings], report: &mut Report) {
         )),
         false => again.say(format!("{what} is named twice")),
     };
-    for site in &*sites {
+    for site in sites {
         let (name, line) = (site.name(), site.written.line_of("name"));
         if let Some(first) = names.insert(name, line) {
             let problem = twice(format!("the site {name}"), first, line);

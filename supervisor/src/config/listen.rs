@@ -43,6 +43,8 @@ impl fmt::Display for Address {
 pub struct Listen {
     pub address: Address,
     pub is_tls: bool,
+    /// Another listener has the same port on IPv4, which `[::]` would otherwise take too.
+    pub is_ipv6_only: bool,
     /// The setting that it comes from.
     pub variable: &'static str,
 }
@@ -58,6 +60,7 @@ pub(super) fn resolve(settings: &Settings, report: &mut Report) -> Vec<Listen> {
         move |address| Listen {
             address,
             is_tls,
+            is_ipv6_only: false,
             variable,
         }
     };
@@ -95,6 +98,19 @@ pub(super) fn resolve(settings: &Settings, report: &mut Report) -> Vec<Listen> {
             let problem = format!("the address {address} is named twice");
             report.errors.push(line_of(variable).say(problem));
         }
+    }
+    if let Some(unix) = (all.iter()).find(|it| it.is_tls && matches!(it.address, Address::Unix(_)))
+    {
+        let problem = format!("{} cannot speak TLS; move it to listen", unix.address);
+        report.errors.push(line_of(unix.variable).say(problem));
+    }
+    let port = |it: &Listen, is_ipv4| match it.address {
+        Address::Tcp(address) if address.is_ipv4() == is_ipv4 => Some(address.port()),
+        _ => None,
+    };
+    let ipv4_ports: Vec<_> = all.iter().filter_map(|it| port(it, true)).collect();
+    for listen in &mut all {
+        listen.is_ipv6_only = port(listen, false).is_some_and(|port| ipv4_ports.contains(&port));
     }
     if all.is_empty() {
         (report.errors).push(line_of("listen").say("the server needs an address to listen on"));

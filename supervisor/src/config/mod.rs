@@ -18,6 +18,7 @@ mod path_patterns;
 mod php_environment;
 mod proxies;
 mod reading;
+mod reloading;
 mod report;
 mod site_php;
 mod sizing;
@@ -49,6 +50,7 @@ pub use written::Written;
 const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The settings with what they imply on this machine.
+#[derive(Clone)]
 pub struct Config {
     pub file: Option<PathBuf>,
     pub server: ServerSettings,

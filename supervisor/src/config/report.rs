@@ -30,6 +30,13 @@ impl Report {
         (self.errors.iter_mut().chain(&mut self.defects)).chain(&mut self.warnings)
     }
 
+    /// Fails with the errors, and leaves the rest.
+    pub fn take_errors(&mut self) -> anyhow::Result<()> {
+        let errors = std::mem::take(&mut self.errors);
+        anyhow::ensure!(errors.is_empty(), errors.join("; "));
+        Ok(())
+    }
+
     /// Each site finds the same fault in a default.
     pub fn drop_repeats(&mut self) {
         for messages in [&mut self.errors, &mut self.defects, &mut self.warnings] {

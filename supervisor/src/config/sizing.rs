@@ -34,7 +34,10 @@ impl PoolSize {
 #[derive(Debug, Clone)]
 pub struct Sizing {
     pub cpus: Cpus,
+    /// While it is awake.
     pub min_workers: usize,
+    /// Whether an idle pool gives up all its processes.
+    pub sleeps: bool,
     pub max_workers: usize,
     pub tokio_workers: usize,
     pub queue_capacity: usize,
@@ -54,6 +57,9 @@ impl Sizing {
         let or = |count: usize, default: usize| if count == 0 { default.max(1) } else { count };
         let pool = &site.pool;
         let half = or(0, cpus.count / 2);
+        // In the variable, a minimum of 0 stands for CPU/4.
+        let sleeps = matches!(pool.php_workers, Some(PoolSize::Scaling(0, _)))
+            && site.written.has("php_workers");
         let (min_workers, max_workers) = match pool.php_workers {
             // Room to grow, so that one slow request or a call to itself never stalls a small machine.
             None => {
@@ -66,7 +72,10 @@ impl Sizing {
             Some(PoolSize::Fixed(count)) => (or(count, half), or(count, half)),
             Some(PoolSize::Scaling(min, max)) => {
                 let max = or(max, min.max(cpus.count * 2));
-                (or(min, max.min(cpus.count / 4)), max)
+                (
+                    or(min, if sleeps { 1 } else { max.min(cpus.count / 4) }),
+                    max,
+                )
             }
         };
         let connections = settings.listener.max_connections;
@@ -88,6 +97,7 @@ impl Sizing {
         Self {
             cpus,
             min_workers,
+            sleeps,
             max_workers,
             tokio_workers: or(settings.server.tokio_workers.unwrap_or(0), half),
             queue_capacity,
@@ -101,6 +111,7 @@ impl Sizing {
         Self {
             cpus: Cpus::detect(),
             min_workers: 0,
+            sleeps: false,
             max_workers: 0,
             tokio_workers: 1,
             queue_capacity: 1,
@@ -108,6 +119,10 @@ impl Sizing {
             php_workers_auto: false,
             tokio_workers_auto: false,
         }
+    }
+
+    pub fn least_workers(&self) -> usize {
+        if self.sleeps { 0 } else { self.min_workers }
     }
 
     /// The starting sizes of the pool and of the runtime, as the log shows them.

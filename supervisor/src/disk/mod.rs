@@ -1,5 +1,6 @@
 //! File reads and writes that never make the event loop wait for the disk.
 
+mod budget;
 mod found;
 pub mod links;
 mod spool;
@@ -9,10 +10,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 
+pub use budget::{Budget, Lease};
 pub use found::{Found, Script};
 pub use spool::{Spool, SpoolWriter};
 
@@ -51,42 +52,4 @@ pub async fn read(file: &Arc<File>, offset: u64, len: usize) -> io::Result<Bytes
         Ok(data.into())
     })
     .await
-}
-
-/// A number of bytes that all requests share.
-#[derive(Clone)]
-pub struct Budget(Arc<AtomicU64>);
-
-/// A share of a budget, returned when dropped.
-pub struct Lease {
-    budget: Budget,
-    held: u64,
-}
-
-impl Budget {
-    pub fn new(bytes: u64) -> Self {
-        Self(Arc::new(AtomicU64::new(bytes)))
-    }
-
-    pub fn lease(&self) -> Lease {
-        Lease {
-            budget: self.clone(),
-            held: 0,
-        }
-    }
-}
-
-impl Lease {
-    pub fn try_grow(&mut self, bytes: u64) -> bool {
-        let left = &self.budget.0;
-        let granted = (left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes))).is_ok();
-        self.held += if granted { bytes } else { 0 };
-        granted
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.budget.0.fetch_add(self.held, Relaxed);
-    }
 }

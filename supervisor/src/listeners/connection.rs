@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::future::poll_fn;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -19,16 +19,15 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
-use tokio_rustls::TlsAcceptor;
 
 use super::activity::{Activity, OpenRequest, Timeout};
 use super::permits::Permit;
+use super::socket::Accepted;
 use super::watched::{Transport, WatchedBody, WatchedIo};
-use super::{Listener, incoming};
-use crate::config::{ListenerSettings, Sizing};
+use super::{Listener, Port, incoming};
+use crate::config::Config;
 use crate::http::{NO_ID, Peer, Reason, Request, STALL_TIMEOUT};
 use crate::telemetry::logging;
 use crate::{php, tls};
@@ -37,6 +36,9 @@ const MAX_HTTP1_HEAD: usize = 64 * 1024;
 
 /// Clients open up to 100 streams before they have read our settings.
 const MIN_DEFAULT_STREAMS: u32 = 128;
+
+/// A client of a Unix socket has no address, and is on this machine.
+const UNIX_PEER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 
@@ -47,14 +49,16 @@ pub struct Protocols {
 }
 
 impl Protocols {
-    pub fn new(settings: &ListenerSettings, sizing: &Sizing) -> Self {
+    pub fn new(config: &Config) -> Self {
+        let settings = &config.listener;
+        let max_workers = config.sites.iter().map(|it| it.sizing.max_workers).max();
         let mut http1 = http1::Builder::new();
         (http1.header_read_timeout(None))
             .max_header_size(MAX_HTTP1_HEAD)
             .title_case_headers(true);
         let mut http2 = http2::Builder::new(TokioExecutor::new());
         let streams = (settings.h2_max_concurrent_streams)
-            .unwrap_or((sizing.max_workers as u32 * 4).max(MIN_DEFAULT_STREAMS));
+            .unwrap_or((max_workers.unwrap_or(0) as u32 * 4).max(MIN_DEFAULT_STREAMS));
         let ping_interval =
             Some(settings.h2_keepalive_interval_secs).filter(|interval| !interval.is_zero());
         (http2.timer(TokioTimer::new()))
@@ -75,6 +79,7 @@ impl Protocols {
 
 struct Connection {
     listener: Arc<Listener>,
+    port: Arc<Port>,
     peer: Peer,
     activity: Activity,
 }
@@ -82,34 +87,43 @@ struct Connection {
 type BoxedError = Box<dyn Error + Send + Sync>;
 type HyperReply = io::Result<http::Response<WatchedBody>>;
 
-pub fn spawn(listener: &Arc<Listener>, (stream, address): (TcpStream, SocketAddr)) {
-    if let Some(permit) = listener.connections.admit() {
-        tokio::spawn(serve(listener.clone(), permit, stream, address));
+pub fn spawn(port: &Arc<Port>, accepted: Accepted) {
+    if let Some(permit) = port.listener.connections.admit() {
+        tokio::spawn(serve(port.clone(), permit, accepted));
     }
 }
 
-async fn serve(
-    listener: Arc<Listener>,
-    mut permit: Permit,
-    stream: TcpStream,
-    address: SocketAddr,
-) {
+async fn serve(port: Arc<Port>, mut permit: Permit, accepted: Accepted) {
+    let listener = port.listener.clone();
     if !permit.is_granted() {
-        let patience = listener.pools.iter().map(|pool| pool.wait_budget()).max();
+        let sites = listener.pipeline.sites.load_full();
+        let patience = sites.pools().map(|pool| pool.wait_budget()).max();
+        drop(sites);
         Box::pin(permit.wait_for_grant(patience.unwrap_or_default())).await;
     }
-    let Ok(local) = stream.local_addr() else {
-        return;
+    let (address, local) = match &accepted {
+        Accepted::Unix(_) => (UNIX_PEER, UNIX_PEER),
+        Accepted::Tcp(stream, address) => {
+            let Ok(local) = stream.local_addr() else {
+                return;
+            };
+            let _ = stream.set_nodelay(true);
+            (*address, local)
+        }
     };
-    let _ = stream.set_nodelay(true);
-    let tls = listener.tls.load_full();
-    let peer = Peer::new(address, local, tls.is_some(), !permit.is_granted());
+    let peer = Peer::new(
+        address,
+        local,
+        port.is_tls.load(Relaxed),
+        !permit.is_granted(),
+    );
     let connection = Arc::new(Connection {
         listener,
+        port,
         peer,
         activity: permit.activity.clone(),
     });
-    let conversation = pin!(connection.converse(stream, tls));
+    let conversation = pin!(connection.converse(accepted));
     let remote_ip = connection.peer.address.ip();
     let problem = match connection.time(conversation).await {
         Ok(Ok(())) | Err(Timeout::Idle) => return,
@@ -153,15 +167,14 @@ impl Connection {
         .await
     }
 
-    async fn converse(
-        self: &Arc<Self>,
-        stream: TcpStream,
-        tls: Option<Arc<TlsAcceptor>>,
-    ) -> Result<(), BoxedError> {
-        self.activity.begin_opening(tls.is_some());
-        let Some(acceptor) = tls else {
-            return self.speak_http(stream).await;
+    async fn converse(self: &Arc<Self>, accepted: Accepted) -> Result<(), BoxedError> {
+        self.activity.begin_opening(self.peer.secure);
+        let stream = match accepted {
+            Accepted::Unix(stream) => return Box::pin(self.speak_http(stream)).await,
+            Accepted::Tcp(stream, _) if !self.peer.secure => return self.speak_http(stream).await,
+            Accepted::Tcp(stream, _) => stream,
         };
+        let acceptor = (self.listener.tls.load_full()).ok_or("there is no certificate")?;
         Box::pin(async {
             let stream = tls::handshake(&acceptor, stream).await?;
             self.activity.begin_opening(false);
@@ -220,7 +233,7 @@ impl Connection {
         mut request: http::Request<Incoming>,
     ) -> impl Future<Output = HyperReply> {
         let open_request = self.activity.begin_request(&mut request);
-        if self.peer.surplus {
+        if self.peer.surplus || self.port.is_closed.load(Relaxed) {
             self.activity.close();
         }
         match php::has_effects(request.method()) {

@@ -5,24 +5,33 @@ mod connection;
 mod incoming;
 mod loose_targets;
 mod permits;
-pub mod tcp;
+mod socket;
 mod watched;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arc_swap::ArcSwapOption;
 use tokio_rustls::TlsAcceptor;
 
 use crate::pipeline::Pipeline;
-use crate::pools::Pool;
 pub use connection::{Protocols, spawn};
 pub use permits::Connections;
+pub use socket::{Socket, keep_trying};
 
-/// What all connections to one address share.
+/// What all public connections share.
 pub struct Listener {
     pub protocols: Protocols,
     pub tls: ArcSwapOption<TlsAcceptor>,
     pub connections: Arc<Connections>,
     pub pipeline: Arc<Pipeline>,
-    pub pools: Vec<Arc<Pool>>,
+}
+
+/// What the connections to one address share.
+pub struct Port {
+    pub listener: Arc<Listener>,
+    /// A reload can change it, and keep the socket.
+    pub is_tls: AtomicBool,
+    /// Each connection then closes after its next request.
+    pub is_closed: AtomicBool,
 }

@@ -1,6 +1,7 @@
 //! The socket and the response body, wrapped so that they report to the connection's activity.
 
 use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -8,7 +9,7 @@ use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use nix::sys::socket::{setsockopt, sockopt::Linger};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio::time::Instant;
 use tokio_rustls::server::TlsStream;
 
@@ -55,7 +56,7 @@ impl hyper::body::Body for WatchedBody {
 }
 
 pub(super) trait Transport: AsyncRead + AsyncWrite + Unpin + Send + 'static {
-    fn socket(&self) -> &TcpStream;
+    fn socket(&self) -> BorrowedFd<'_>;
 
     fn poll_send(&mut self, cx: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
         Pin::new(self).poll_write_vectored(cx, data)
@@ -63,8 +64,8 @@ pub(super) trait Transport: AsyncRead + AsyncWrite + Unpin + Send + 'static {
 }
 
 impl Transport for TcpStream {
-    fn socket(&self) -> &TcpStream {
-        self
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.as_fd()
     }
 
     /// `send` skips the file layer that `writev` goes through, which is worth a short copy.
@@ -79,9 +80,15 @@ impl Transport for TcpStream {
     }
 }
 
+impl Transport for UnixStream {
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.as_fd()
+    }
+}
+
 impl Transport for TlsStream<TcpStream> {
-    fn socket(&self) -> &TcpStream {
-        self.get_ref().0
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.get_ref().0.as_fd()
     }
 }
 
@@ -107,7 +114,7 @@ impl<Io: Transport> WatchedIo<Io> {
     fn reset_on_close(&mut self, reset: bool) {
         if std::mem::replace(&mut self.resets_on_close, reset) != reset {
             let _ = setsockopt(
-                self.io.socket(),
+                &self.io.socket(),
                 Linger,
                 &libc::linger {
                     l_onoff: reset.into(),

@@ -45,6 +45,21 @@ impl Buffers {
             metrics,
         })
     }
+
+    pub fn for_another_site(&self, metrics: &'static Metrics) -> Arc<Self> {
+        Arc::new(Self {
+            directory: self.directory.clone(),
+            upload_memory: self.upload_memory.for_another_site(),
+            response_bytes: self.response_bytes,
+            response_spool: self.response_spool.for_another_site(),
+            metrics,
+        })
+    }
+
+    pub fn set_rivals(&self, has_rivals: bool) {
+        self.upload_memory.set_rivals(has_rivals);
+        self.response_spool.set_rivals(has_rivals);
+    }
 }
 
 /// What `EXECUTOR=stub` answers in place of any script.

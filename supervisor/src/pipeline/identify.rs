@@ -23,7 +23,6 @@ pub(super) struct Identifier {
     triggers: Option<Triggers>,
     consumers: Consumers,
     access_log: AccessLog,
-    metrics: &'static Metrics,
 }
 
 impl Identifier {
@@ -37,11 +36,10 @@ impl Identifier {
             triggers: Triggers::new(&config.server.profiler),
             consumers: telemetry.consumers(),
             access_log: config.server.log.access_log,
-            metrics: telemetry.metrics,
         }
     }
 
-    pub(super) fn identify(&self, request: &mut Request) -> Observation {
+    pub(super) fn identify(&self, request: &mut Request, metrics: &'static Metrics) -> Observation {
         let (head, peer) = (&mut request.head, request.peer.address.ip());
         let trigger = self.triggers.as_ref().and_then(|it| it.take(head));
         let trace = (self.sampler.as_ref()).map(|it| Arc::new(TraceContext::of(&head.headers, it)));
@@ -56,7 +54,7 @@ impl Identifier {
         if let Some((proxies, family)) = &self.proxies {
             request.forwarding = proxies.resolve(*family, peer, &mut head.headers);
         }
-        let mut observation = Observation::begin(request, self.access_log, self.metrics);
+        let mut observation = Observation::begin(request, self.access_log, metrics);
         // Any script may start a run of the profiler.
         if purposes != 0 || self.triggers.is_some() {
             let recording = Recording::begin(&self.consumers, purposes, request, trace.clone());

@@ -2,11 +2,13 @@
 //! and log.
 
 mod filters;
+mod hosts;
 mod identify;
 mod proxies;
 mod rate_limit;
 mod request_id;
 mod script;
+mod site;
 mod validate;
 
 use std::sync::Arc;
@@ -17,11 +19,12 @@ use http::{HeaderValue, StatusCode};
 
 use crate::config::Config;
 use crate::http::{Answer, CLIENT_CLOSED, OVERLOADED, Request, Response, plain};
-use crate::php::Buffers;
+use crate::sites::Release;
 use crate::sites::routing::Route;
-use crate::sites::{Release, Site};
-use crate::telemetry::Telemetry;
+use crate::telemetry::metrics::Metrics;
 use crate::telemetry::observation::Observation;
+use crate::telemetry::{Telemetry, site_label};
+pub use hosts::Sites;
 use identify::Identifier;
 use rate_limit::RateLimiter;
 
@@ -37,29 +40,45 @@ enum Origin {
 type Sourced = Result<(Response, Origin), StatusCode>;
 
 pub struct Pipeline {
-    pub release: ArcSwap<Release>,
+    pub sites: ArcSwap<Sites>,
     identifier: Identifier,
     rate_limiter: Option<RateLimiter>,
-    buffers: Arc<Buffers>,
+    /// For requests that no site answers.
+    metrics: &'static Metrics,
 }
 
 impl Pipeline {
-    pub fn new(config: &Config, site: Arc<Site>, telemetry: &Telemetry) -> Self {
-        let generation = None;
+    pub fn new(config: &Config, sites: Sites, telemetry: &Telemetry) -> Self {
         Self {
-            release: ArcSwap::from_pointee(Release { site, generation }),
+            sites: ArcSwap::from_pointee(sites),
             identifier: Identifier::new(config, telemetry),
             rate_limiter: RateLimiter::new(&config.listener, telemetry.metrics),
-            buffers: Buffers::new(&config.server.buffers, telemetry.metrics),
+            metrics: telemetry.metrics,
         }
     }
 
     /// `None` if the client left in the middle of its request. The request is logged when the
     /// observation is dropped, which the caller does after the response's last byte.
     pub async fn handle(&self, request: &mut Request<'_>) -> Option<(Response, Observation)> {
-        let mut observation = self.identifier.identify(request);
-        let mut release = self.release.load_full();
-        let (mut response, origin) = match self.answer(request, &observation, &mut release).await {
+        let chosen = {
+            let sites = self.sites.load();
+            let choice = sites.choose(&request.head);
+            choice.map(|it| (it.release.clone(), it.redirects, sites.all().len() > 1))
+        };
+        let Some((mut release, redirects, has_rivals)) = chosen else {
+            return Some(self.refuse_host(request));
+        };
+        let metrics = release.site.metrics;
+        let mut observation = self.identifier.identify(request, metrics);
+        let answer = if has_rivals && !site::admit(&release, &mut observation) {
+            Err(OVERLOADED)
+        } else if redirects {
+            self.redirect_host(request, &release.site)
+        } else {
+            let answer = std::pin::pin!(self.answer(request, &observation, &mut release));
+            site_label::during(metrics.site, answer).await
+        };
+        let (mut response, origin) = match answer {
             Err(CLIENT_CLOSED) => return None,
             answer => answer.unwrap_or_else(|status| (plain(status), Origin::Server)),
         };

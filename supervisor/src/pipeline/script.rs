@@ -43,11 +43,19 @@ impl Pipeline {
             let host = Client::new(request.peer, &head.headers, &request.forwarding).server_name;
             let limit = body_limit(head, release).for_script(&script, host);
             // Boxed, to keep the future of a request without a body small.
-            body = Box::pin(php::receive_body(request.body, limit, &self.buffers)).await?;
+            body = Box::pin(php::receive_body(
+                request.body,
+                limit,
+                &release.shares.buffers,
+            ))
+            .await?;
 
             // An upload can outlast the generation that it was routed to.
-            let current = self.release.load_full();
-            if !Arc::ptr_eq(&current, release) {
+            let current = (self.sites.load().choose(head)).map(|it| it.release.clone());
+            if let Some(current) = current
+                && !Arc::ptr_eq(&current, release)
+                && current.site.settings.name() == release.site.settings.name()
+            {
                 let Route::Script(rerouted) = current.site.router.route(head.uri.path())? else {
                     return Err(StatusCode::NOT_FOUND);
                 };
@@ -60,7 +68,7 @@ impl Pipeline {
         let call = php::submit(generation, request, observation, &script, body)?;
         request.submitted.store(true, Relaxed);
         let is_head = request.head.method == Method::HEAD;
-        let response = php::receive_response(call, is_head, &self.buffers).await?;
+        let response = php::receive_response(call, is_head, &release.shares.buffers).await?;
         match &release.site.accel_root {
             Some(root) if response.headers().contains_key(X_ACCEL_REDIRECT) => Ok((
                 accel_redirect::follow(root, &request.head.headers, response)?,

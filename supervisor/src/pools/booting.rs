@@ -1,15 +1,14 @@
 //! Starting a generation.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use shm_proto::control::{Boot, Resident};
 use shm_proto::queue::{MAX_SLOTS, Publisher};
 use shm_proto::script::Options;
-use shm_proto::shared::Heap;
 use shm_proto::tasks::TaskBoot;
 use tokio::sync::oneshot;
 
@@ -22,6 +21,13 @@ use crate::telemetry::{profiler, traces};
 
 /// How long the first bootstrap may keep the server from answering at all.
 const FIRST_BOOT_TIME: Duration = Duration::from_secs(5);
+
+/// The address to which PHP reports the files that it writes.
+pub fn write_reports() -> &'static str {
+    static ADDRESS: LazyLock<String> =
+        LazyLock::new(|| format!("oxphp-writes-{:x}", fastrand::u128(..)));
+    &ADDRESS
+}
 
 pub(super) fn common_settings(
     server: &ServerSettings,
@@ -37,8 +43,7 @@ pub(super) fn common_settings(
         superglobals: pool.superglobals_enabled,
         response_buffer_bytes: server.buffers.response_buffer_bytes,
         request_timeout_seconds: pool.request_timeout_seconds.map(|it| it.as_secs()),
-        write_reports: (server.watch_paths.as_ref())
-            .map(|_| format!("oxphp-writes-{:x}", fastrand::u128(..))),
+        write_reports: (server.watch_paths.as_ref()).map(|_| write_reports().into()),
         hooks: parse::hooks(&pool.runtime_hooks, drop),
         shared: site.settings.shared.for_heap(),
         apm: traces::apm(&server.traces),
@@ -49,12 +54,13 @@ pub(super) fn common_settings(
 }
 
 impl Pool {
-    /// Starts a generation beside any others, and returns once its workers are ready. The first
-    /// has no other to fall back on, so it also returns if its bootstrap fails or is slow.
+    /// Starts a generation beside any others, and returns once its workers are ready. One at the
+    /// server's start has no other to fall back on, so it also returns if its bootstrap fails or is slow.
     pub async fn boot(
         self: &Arc<Self>,
         root: &Path,
         bootstrap: Option<Script>,
+        is_first: bool,
     ) -> Result<GenerationHandle> {
         let group = &self.groups[REQUESTS];
         let resident = bootstrap.map(|script| Resident {
@@ -68,7 +74,7 @@ impl Pool {
             report_statics: group.snapshot.is_none() && tracing::enabled!(tracing::Level::DEBUG),
         });
         let tasks = self.task_boot(root, root, None);
-        self.start_generation(root, resident, tasks).await
+        self.start_generation(root, resident, tasks, is_first).await
     }
 
     /// For a command-line script, which works in `root` and lies at `start`.
@@ -79,7 +85,7 @@ impl Pool {
         options: Options,
     ) -> Result<GenerationHandle> {
         let tasks = self.task_boot(root, start, Some(options));
-        self.start_generation(root, None, tasks).await
+        self.start_generation(root, None, tasks, true).await
     }
 
     /// Async processes work in `root`, and look for Composer from `start` upwards.
@@ -107,6 +113,7 @@ impl Pool {
         root: &Path,
         resident: Option<Resident>,
         tasks: Option<TaskBoot>,
+        is_first: bool,
     ) -> Result<GenerationHandle> {
         let boot = Boot {
             document_root: root.into(),
@@ -117,7 +124,7 @@ impl Pool {
         let (queue, handles) =
             Publisher::create(boot.queue_slots).context("Cannot create the request queue")?;
         let mut handles = Vec::from(handles);
-        handles.extend(self.heap.as_ref().map(Heap::share).transpose()?);
+        handles.extend(self.heap.as_ref().map(|heap| heap.share()).transpose()?);
         let id = self.last_generation.fetch_add(1, Relaxed) + 1;
         let ((waiter, booted), in_use) = (oneshot::channel(), Arc::new(()));
         if let Some(tasks) = &boot.tasks {
@@ -127,8 +134,12 @@ impl Pool {
             handles.extend(more);
         }
         self.table(REQUESTS).open_lane(id, queue, boot.queue_slots);
-        let serve_by = (boot.resident.is_some() && id == 1).then(|| now() + FIRST_BOOT_TIME);
-        let phase = Phase::Booting { waiter, serve_by };
+        let serve_by = (boot.resident.is_some() && is_first).then(|| now() + FIRST_BOOT_TIME);
+        let phase = Phase::Booting {
+            waiter,
+            serve_by,
+            is_first,
+        };
         let generation = Generation::new(id, phase, Arc::downgrade(&in_use), boot, handles);
         self.generations.lock().push(generation);
         self.dispatcher.wake();

@@ -16,6 +16,7 @@ use super::admission::{LOOK_INTERVAL, PoolSample, SCAN_INTERVAL};
 use super::generation::{Generation, Phase};
 use super::group::{REQUESTS, WorkerGroup};
 use super::request_table::RequestTable;
+use super::sleep::SleepTimer;
 use super::spin_wait::SpinWait;
 use super::{Pool, now};
 use crate::launcher::SiteLauncher;
@@ -27,6 +28,8 @@ const TICK: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy)]
 pub(super) struct Pass<'a> {
     pub(super) now: Duration,
+    /// The pool's processes have been idle for long enough to end.
+    pub(super) is_sleepy: bool,
     pub(super) pool: &'a Arc<Pool>,
     pub(super) group: &'a WorkerGroup,
     pub(super) bell: &'a Bell,
@@ -73,6 +76,7 @@ struct Dispatcher {
     look: Every,
     scan: Every,
     spin_wait: SpinWait,
+    sleep_timer: SleepTimer,
     /// What the timer is set to.
     alarm: Option<Duration>,
 }
@@ -87,13 +91,17 @@ pub(super) async fn run(pool: Arc<Pool>, bell: AsyncFd<Bell>, launcher: SiteLaun
         look,
         scan,
         spin_wait: SpinWait::default(),
+        sleep_timer: SleepTimer::default(),
         alarm: None,
     };
     let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
     poll_fn(|cx| {
         let next_pass = dispatcher.pass(cx);
         dispatcher.set_alarm(timer.as_mut(), next_pass, cx);
-        Poll::Pending
+        match dispatcher.pool.endings.is_closed() {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        }
     })
     .await
 }
@@ -121,8 +129,10 @@ impl Dispatcher {
         while let Poll::Ready(Ok(mut rung)) = self.bell.poll_read_ready(cx) {
             rung.clear_ready();
         }
+        let now = now();
         let pass = &Pass {
-            now: now(),
+            now,
+            is_sleepy: self.sleep_timer.is_due(pool, now),
             pool: &self.pool,
             group: &pool.groups[REQUESTS],
             bell: self.bell.get_ref(),
@@ -147,7 +157,7 @@ impl Dispatcher {
             generations.extract_if(.., |generation| matches!(generation.phase, Phase::Ended))
         {
             ended.end(pass);
-            pool.generation_ended.notify_one();
+            pool.generation_ended.notify_waiters();
         }
 
         for pass in pass.for_each_group().skip(1) {

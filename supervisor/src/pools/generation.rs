@@ -13,15 +13,18 @@ use tokio::sync::oneshot;
 use super::backoff::Backoff;
 use super::dispatcher::Pass;
 use super::group::TASKS;
-use super::prototype::Prototype;
+use super::prototype::{Prototype, Question};
 use super::workers::{UNWIND_TIME, Workers};
 use super::{Pool, TaskSubmitter, notices};
+use crate::telemetry::site_label;
 
 pub(super) enum Phase {
     Booting {
         waiter: oneshot::Sender<Result<EngineInfo, String>>,
         /// If set, it goes into service by then even without a worker, and keeps trying.
         serve_by: Option<Duration>,
+        /// It boots at the server's start.
+        is_first: bool,
     },
     Serving,
     /// Finishing what it has. For a shutdown, event streams end at once.
@@ -46,6 +49,8 @@ pub(super) struct Generation {
     /// What goes with `boot`.
     handles: Vec<OwnedFd>,
     pub(super) prototype: Option<Prototype>,
+    /// For the prototype, which may first have to wake.
+    pub(super) question: Option<Question>,
     /// For each group of the pool, while there is a prototype.
     pub(super) workers: Vec<Workers>,
     tasks_in_flight: Arc<AtomicUsize>,
@@ -72,6 +77,7 @@ impl Generation {
             boot,
             handles,
             prototype: None,
+            question: None,
             workers: Vec::new(),
             tasks_in_flight: Arc::default(),
             engine: None,
@@ -125,7 +131,18 @@ impl Generation {
             && self.dying.strong_count() == 0
             && self.needs_workers()
         {
-            self.launch(pass);
+            match !pass.group.sleeps || self.is_called_for(pass) {
+                true => self.launch(pass),
+                // Whatever has failed before, the next request may try again.
+                false => {
+                    (pass.for_each_group()).for_each(|it| it.table().set_available(self.id, true))
+                }
+            }
+        }
+        if let Some(question) = self.question.take()
+            && let Some(prototype) = &mut self.prototype
+        {
+            prototype.ask(question);
         }
         (self.groups(pass)).for_each(|(workers, pass)| workers.collect(&pass));
         if (self.prototype.as_mut()).is_some_and(|prototype| prototype.poll_stopped(cx))
@@ -161,11 +178,48 @@ impl Generation {
             }
         }
         self.conclude_boot(pass);
+        if self.is_sleepy(pass) && self.prototype.is_some() {
+            self.fall_asleep(pass);
+        }
+    }
+
+    fn is_called_for(&self, pass: &Pass) -> bool {
+        matches!(self.phase, Phase::Booting { .. })
+            || self.question.is_some()
+            || self.has_work(pass)
+    }
+
+    pub(super) fn has_failed_to_wake(&self) -> bool {
+        self.backoff.has_failed() || self.workers.iter().any(Workers::has_failed_to_start_one)
+    }
+
+    fn is_sleepy(&self, pass: &Pass) -> bool {
+        pass.is_sleepy && matches!(self.phase, Phase::Serving)
+    }
+
+    /// The prototype goes last, when no worker is left that could take a request and die with it.
+    fn fall_asleep(&mut self, pass: &Pass) {
+        (self.groups(pass)).for_each(|(workers, pass)| workers.retire_all(&pass));
+        if self.workers.iter().all(Workers::is_empty)
+            && let Some(prototype) = self.prototype.take()
+        {
+            tracing::debug!("The site is idle, and sleeps until its next request");
+            (self.workers, self.engine) = (Vec::new(), None);
+            pass.pool.endings.spawn(prototype.dismiss());
+            // The next pass finds it without a prototype, and opens its queue.
+            pass.pool.dispatcher.wake();
+        }
     }
 
     fn conclude_boot(&mut self, pass: &Pass) {
-        let (Phase::Booting { waiter, serve_by }, Some(workers)) =
-            (&self.phase, self.workers.first())
+        let (
+            Phase::Booting {
+                waiter,
+                serve_by,
+                is_first,
+            },
+            Some(workers),
+        ) = (&self.phase, self.workers.first())
         else {
             return;
         };
@@ -179,7 +233,7 @@ impl Generation {
         }
         // The first generation has no other to fall back on, and requests need no async process.
         let tasks =
-            (self.workers.get(TASKS).zip(pass.pool.groups.get(TASKS))).filter(|_| self.id > 1);
+            (self.workers.get(TASKS).zip(pass.pool.groups.get(TASKS))).filter(|_| !*is_first);
         if tasks.is_some_and(|(workers, _)| workers.has_failed_to_start_one()) {
             return self.on_failure(pass, Some("an async process could not start".into()));
         }
@@ -237,18 +291,21 @@ impl Generation {
         let ending = self.prototype.take().map(Prototype::dismiss);
         let dying = Arc::new(());
         self.dying = Arc::downgrade(&dying);
-        pass.pool.endings.spawn(async move {
-            let ending = match ending {
-                Some(ending) => ending.await,
-                None => String::new(),
-            };
-            drop(dying);
-            let cause = cause.unwrap_or(ending);
-            match waiter {
-                Some(waiter) => _ = waiter.send(Err(cause)),
-                None => tracing::error!(cause, "PHP prototype process died, restarting it"),
-            }
-        });
+        let site = pass.pool.metrics.site;
+        pass.pool
+            .endings
+            .spawn(site_label::during(site, async move {
+                let ending = match ending {
+                    Some(ending) => ending.await,
+                    None => String::new(),
+                };
+                drop(dying);
+                let cause = cause.unwrap_or(ending);
+                match waiter {
+                    Some(waiter) => _ = waiter.send(Err(cause)),
+                    None => tracing::error!(cause, "PHP prototype process died, restarting it"),
+                }
+            }));
     }
 
     /// Wakes and starts the workers that its queue needs. Returns when to look again.
@@ -257,7 +314,10 @@ impl Generation {
         let Some(mut prototype) = self.prototype.take() else {
             return Some(self.backoff.until).filter(|&until| needs_workers && until > pass.now);
         };
-        let (id, scales) = (self.id, needs_workers && self.engine.is_some());
+        let (id, scales) = (
+            self.id,
+            needs_workers && self.engine.is_some() && !self.is_sleepy(pass),
+        );
         let look_again = self.groups(pass).filter_map(|(workers, pass)| {
             let (to_wake, backlog) = {
                 let mut table = pass.table();
@@ -279,8 +339,13 @@ impl Generation {
     }
 
     pub(super) fn is_at_rest(&mut self, pass: &Pass) -> bool {
+        let is_asleep = self.prototype.is_none() && self.dying.strong_count() == 0;
         matches!(self.phase, Phase::Serving)
-            && self.prototype.is_some()
+            && if pass.group.sleeps {
+                is_asleep
+            } else {
+                self.prototype.is_some()
+            }
             && (self.groups(pass)).all(|(workers, pass)| workers.is_at_rest(pass.group.min_workers))
     }
 

@@ -1,5 +1,6 @@
 //! One kind of process in a pool: the request workers, or the async processes.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,6 +20,8 @@ pub(super) const TASKS: usize = 1;
 pub(super) struct WorkerGroup {
     pub(super) min_workers: usize,
     pub(super) max_workers: usize,
+    /// Whether the pool gives up all its processes after `idle_time`.
+    pub(super) sleeps: bool,
     pub(super) idle_time: Duration,
     pub(super) drain_time: Duration,
     pub(super) resident: bool,
@@ -49,6 +52,7 @@ impl WorkerGroup {
         let mut groups = vec![Self {
             min_workers: sizing.min_workers,
             max_workers: sizing.max_workers,
+            sleeps: sizing.sleeps,
             idle_time: pool.php_workers_idle_seconds,
             drain_time: server.drain_timeout_seconds,
             resident,
@@ -69,7 +73,8 @@ impl WorkerGroup {
                 max_waiting_bytes: 0,
             };
             // These are never shown, because the metrics of a group are documented as about requests.
-            let (metrics, admission) = (Metrics::new(), Admission::new(limits, Duration::ZERO));
+            static UNSEEN: LazyLock<&Metrics> = LazyLock::new(Metrics::new);
+            let (metrics, admission) = (*UNSEEN, Admission::new(limits, Duration::ZERO));
             groups.push(Self {
                 min_workers: tasks.async_workers,
                 max_workers: tasks.async_workers,

@@ -11,6 +11,7 @@ mod notices;
 mod prototype;
 mod request_table;
 mod script_settings;
+mod sleep;
 mod spin_wait;
 mod status;
 mod submitter;
@@ -20,7 +21,7 @@ mod workers;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::task::AtomicWaker;
@@ -36,6 +37,8 @@ use tokio_util::task::TaskTracker;
 use crate::config::{ServerSettings, SharedSettings, SiteConfig, SiteSettings};
 use crate::launcher::SiteLauncher;
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::site_label;
+pub use booting::write_reports;
 pub use call::{Call, Delivery, Failure};
 use generation::{Generation, Phase};
 use group::{REQUESTS, WorkerGroup};
@@ -58,7 +61,7 @@ pub struct Pool {
     /// Every generation's settings, but for its root and its bootstrap.
     boot: Boot,
     /// The one thing that outlives a generation.
-    pub heap: Option<Heap>,
+    pub heap: Option<Arc<Heap>>,
     /// Locked before any request table, and hardly ever by anyone but the dispatcher.
     generations: Mutex<Vec<Generation>>,
     /// Of all generations. A task that goes back into the queue counts throughout.
@@ -71,6 +74,7 @@ pub struct Pool {
     endings: TaskTracker,
     replacement_needed: Notify,
     generation_ended: Notify,
+    is_retiring: AtomicBool,
 }
 
 /// A booted generation. One that drains waits for this to be dropped, or for its time to run out.
@@ -96,7 +100,7 @@ impl Pool {
         server: &ServerSettings,
         site: &SiteConfig,
         launcher: SiteLauncher,
-        heap: Option<Heap>,
+        heap: Option<Arc<Heap>>,
         metrics: &'static Metrics,
     ) -> io::Result<Arc<Self>> {
         let groups = WorkerGroup::all(server, site, metrics);
@@ -114,10 +118,12 @@ impl Pool {
             endings: TaskTracker::new(),
             replacement_needed: Notify::new(),
             generation_ended: Notify::new(),
+            is_retiring: AtomicBool::new(false),
         });
         // SAFETY: a bell owns its descriptor, and never changes it.
         let bell = unsafe { AsyncFd::register_with_interest(Bell::new()?, Interest::READABLE) }?;
-        tokio::spawn(dispatcher::run(pool.clone(), bell, launcher));
+        let dispatcher = dispatcher::run(pool.clone(), bell, launcher);
+        tokio::spawn(site_label::during(metrics.site, dispatcher));
         Ok(pool)
     }
 
@@ -125,11 +131,28 @@ impl Pool {
         self.groups[group].table.lock()
     }
 
-    /// Lets every generation but `keep` finish its requests and end. With none to keep, this is
-    /// a shutdown.
-    pub fn drain_all_but(&self, keep: Option<u64>) {
+    /// Lets the generations finish their requests and end, and ends event streams at once.
+    pub fn shut_down(&self) {
+        self.drain_all_but(None, true);
+    }
+
+    /// For a pool that a reload has replaced or removed. False if it has begun before.
+    pub fn begin_to_retire(&self) -> bool {
+        let is_news = !self.is_retiring.swap(true, Relaxed);
+        if is_news {
+            self.drain_all_but(None, false);
+        }
+        is_news
+    }
+
+    pub async fn stop_when_drained(&self) {
+        self.wait_for_generations().await;
+        self.stop().await;
+    }
+
+    fn drain_all_but(&self, keep: Option<u64>, shutdown: bool) {
         let drain_time = self.groups[REQUESTS].drain_time;
-        let (deadline, shutdown) = (now() + drain_time, keep.is_none());
+        let deadline = now() + drain_time;
         let mut generations = self.generations.lock();
         if let Some(kept) = generations.iter().find(|it| Some(it.id) == keep) {
             let others = generations.iter().filter(|old| old.id != kept.id);
@@ -162,20 +185,30 @@ impl Pool {
             self.endings.spawn(prototype.dismiss());
         }
         self.endings.close();
+        self.generation_ended.notify_waiters();
+        self.dispatcher.wake();
         self.endings.wait().await;
     }
 
     /// Resident workers get what is left of the drain for the code after their loop.
     async fn let_workers_exit(&self) {
-        self.drain_all_but(None);
+        self.shut_down();
         for generation in self.generations.lock().iter_mut() {
             if let Phase::Draining { until, .. } = generation.phase {
                 let until = until + UNWIND_TIME;
                 generation.phase = Phase::Unwinding { until };
             }
         }
-        while !self.generations.lock().is_empty() {
-            self.generation_ended.notified().await;
+        self.wait_for_generations().await;
+    }
+
+    async fn wait_for_generations(&self) {
+        loop {
+            let ended = self.generation_ended.notified();
+            if self.generations.lock().is_empty() {
+                return;
+            }
+            ended.await;
         }
     }
 
@@ -184,16 +217,16 @@ impl Pool {
         self.replacement_needed.notified().await;
     }
 
+    /// For when the replacement has failed.
+    pub fn ask_for_replacement(&self) {
+        self.replacement_needed.notify_one();
+    }
+
     /// Scripts and async tasks that run or wait to, answered or not.
     pub fn in_flight(&self) -> usize {
         // In this order, since a script may hand over to a task between the two looks.
         let scripts = self.table(REQUESTS).len();
         scripts + self.tasks_in_flight.load(Relaxed)
-    }
-
-    /// The address to which PHP reports the files that it writes.
-    pub fn write_reports(&self) -> Option<&str> {
-        self.boot.write_reports.as_deref()
     }
 
     pub fn wait_budget(&self) -> Duration {
@@ -213,6 +246,6 @@ impl GenerationHandle {
     }
 
     pub fn drain_others(&self) {
-        self.pool.drain_all_but(Some(self.generation));
+        self.pool.drain_all_but(Some(self.generation), false);
     }
 }

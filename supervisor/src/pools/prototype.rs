@@ -13,6 +13,9 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use crate::children::Child;
 use crate::launcher::SiteLauncher;
 
+/// With who waits for the answer, and the permit to ask.
+pub(super) type Question = (Command, oneshot::Sender<Option<u64>>, OwnedSemaphorePermit);
+
 pub(super) struct Prototype {
     child: Child,
     socket: AsyncFd<Socket>,
@@ -44,12 +47,7 @@ impl Prototype {
         self.outbox.push_back((command, descriptors));
     }
 
-    pub(super) fn ask(
-        &mut self,
-        question: Command,
-        asker: oneshot::Sender<Option<u64>>,
-        permit: OwnedSemaphorePermit,
-    ) {
+    pub(super) fn ask(&mut self, (question, asker, permit): Question) {
         self.asker = Some((asker, permit));
         self.send(question, Vec::new());
     }

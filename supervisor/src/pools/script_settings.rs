@@ -41,9 +41,7 @@ impl GenerationHandle {
             };
             (self.pool.generations.lock().iter_mut())
                 .find(|it| it.id == self.generation)?
-                .prototype
-                .as_mut()?
-                .ask(question, answer, permit);
+                .question = Some((question, answer, permit));
             self.pool.dispatcher.wake();
             let size = answered.await.ok()??;
             (self.post_max_sizes.lock()).insert(key.clone(), (size, Instant::now()));

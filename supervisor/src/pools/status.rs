@@ -16,10 +16,11 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn of(pools: &[Arc<Pool>]) -> Self {
+    /// A site without a pool has nothing that could fail.
+    pub fn of(pool: Option<&Arc<Pool>>) -> Self {
         Self {
-            has_workers: pools.iter().all(|pool| pool.has_workers()),
-            stalled: (pools.iter()).any(|it| it.table(REQUESTS).admission.stall.is_stalled()),
+            has_workers: pool.is_none_or(|pool| pool.has_workers()),
+            stalled: pool.is_some_and(|it| it.table(REQUESTS).admission.stall.is_stalled()),
         }
     }
 
@@ -39,9 +40,13 @@ pub struct Status {
 impl Pool {
     fn has_workers(&self) -> bool {
         let generations = self.generations.lock();
-        let booted = (generations.iter()).filter(|it| !matches!(it.phase, Phase::Booting { .. }));
-        (booted.filter_map(|generation| generation.workers.first()))
-            .any(|workers| workers.can_serve(self.groups[REQUESTS].resident, now()))
+        let group = &self.groups[REQUESTS];
+        let mut booted =
+            (generations.iter()).filter(|it| !matches!(it.phase, Phase::Booting { .. }));
+        booted.any(|generation| match generation.workers.first() {
+            Some(workers) if workers.can_serve(group.resident, now()) => true,
+            _ => group.sleeps && !generation.has_failed_to_wake(),
+        })
     }
 
     /// Describes up to `max_requests` requests of each worker.

@@ -1,9 +1,10 @@
 //! Lets the requests in flight finish, for as long as `DRAIN_TIMEOUT_SECONDS` allows.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::listeners::Listener;
-use crate::pools::UNWIND_TIME;
+use crate::pools::{Pool, UNWIND_TIME};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -15,10 +16,10 @@ struct Remaining {
 }
 
 impl Remaining {
-    fn count(listener: &Listener) -> Self {
+    fn count(listener: &Listener, pools: &[Arc<Pool>]) -> Self {
         Self {
             connections: listener.connections.len(),
-            requests: listener.pools.iter().map(|pool| pool.in_flight()).sum(),
+            requests: pools.iter().map(|pool| pool.in_flight()).sum(),
         }
     }
 
@@ -27,34 +28,36 @@ impl Remaining {
     }
 }
 
-pub(super) async fn drain(listener: &Listener, time: Duration) {
+pub(super) async fn drain(listener: &Listener, pools: &[Arc<Pool>], time: Duration) {
     // Taken first, so that the pool's own deadline, at which it cancels its scripts, is no earlier.
     let start = Instant::now();
     // Returns the last count from before `limit`: a later one would miss what was cancelled.
     let wait_until_empty = async |mut remaining: Remaining, limit: Duration| {
         loop {
             // Requests that are still at work keep the use of their channels and pools.
-            if let Some(heap) = listener.pools.iter().find_map(|pool| pool.heap.as_ref())
-                && (remaining.requests as u64 <= heap.closable_waits()
-                    || start.elapsed() >= time / 2)
-            {
-                heap.stop();
+            for pool in pools {
+                if let Some(heap) = &pool.heap
+                    && (pool.in_flight() as u64 <= heap.closable_waits()
+                        || start.elapsed() >= time / 2)
+                {
+                    heap.stop();
+                }
             }
             if remaining.is_empty() {
                 return remaining;
             }
             tokio::time::sleep(LOOK_INTERVAL).await;
-            let counted = Remaining::count(listener);
+            let counted = Remaining::count(listener, pools);
             if start.elapsed() >= limit {
                 return remaining;
             }
             remaining = counted;
         }
     };
-    let at_start = Remaining::count(listener);
+    let at_start = Remaining::count(listener, pools);
     listener.connections.close_all();
-    for pool in &listener.pools {
-        pool.drain_all_but(None);
+    for pool in pools {
+        pool.shut_down();
     }
     if !at_start.is_empty() {
         tracing::info!(

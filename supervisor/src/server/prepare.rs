@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::config::{Config, Report, Settings};
+use crate::config::{Config, Report, Settings, SiteConfig};
 use crate::launcher;
 use crate::privileges::Privileges;
 use crate::sites::Site;
@@ -14,7 +14,7 @@ use crate::tls::Tls;
 /// The settings, and what has been read from the files that they name.
 pub struct Prepared {
     pub(super) config: Arc<Config>,
-    pub site: Arc<Site>,
+    pub sites: Vec<Arc<Site>>,
     pub(super) tls: Option<Tls>,
     pub(super) collector: Option<Collector>,
     pub(super) destination: Option<Destination>,
@@ -26,18 +26,37 @@ impl Prepared {
     pub fn new(settings: Settings, privileges: &Privileges, report: &mut Report) -> Option<Self> {
         let (config, metrics) = (Config::resolve(settings, report), Metrics::new());
         launcher::check(&config, privileges, report);
+        let (server, written) = (&config.server, &config.server.written);
         let prepared = Self {
             tls: Tls::new(
                 &config.listener.tls,
                 &config.sites[0].settings.certificate,
                 report,
             ),
-            collector: Collector::new(&config.server.traces, report),
-            destination: profiler::check(&config.server.profiler, report),
-            site: Site::load(&config.sites[0], metrics, report)?.into(),
+            collector: written.locate(report, |it| Collector::new(&server.traces, it)),
+            destination: written.locate(report, |it| profiler::check(&server.profiler, it)),
+            sites: (config.sites.iter())
+                .filter_map(|site| load_site(&config, site, metrics, report))
+                .collect(),
             config: config.into(),
             metrics,
         };
+        report.drop_repeats();
         report.errors.is_empty().then_some(prepared)
     }
+}
+
+/// `None` after an error in the report.
+pub(super) fn load_site(
+    config: &Config,
+    site: &Arc<SiteConfig>,
+    of_server: &'static Metrics,
+    report: &mut Report,
+) -> Option<Arc<Site>> {
+    let metrics = match config.lists_sites {
+        true => of_server.of_site(site.settings.name()),
+        false => of_server,
+    };
+    let load = |report: &mut Report| Site::load(site, metrics, report);
+    site.settings.written.locate(report, load).map(Arc::new)
 }

@@ -1,71 +1,109 @@
-//! Starts a new generation beside the old one, and moves the traffic over once it has booted.
+//! Reads the configuration again and boots what it describes beside what is running. Only when all
+//! of it is ready does the traffic move over.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 
-use super::systemd;
-use crate::config::{Config, Report};
+use super::hosting::{self, Hosting};
+use super::ports::{Planned, Ports};
+use super::{prepare, systemd};
+use crate::admin::Admin;
+use crate::admin::control::{ControlReply, ReloadOrder};
+use crate::config::{Config, ConfigFile, Report, Settings};
 use crate::disk::off_loop;
+use crate::launcher::Launcher;
 use crate::listeners::Listener;
+use crate::pipeline::Sites;
 use crate::sites::{Release, Site};
-use crate::telemetry::metrics::Metrics;
+use crate::telemetry::site_label;
 use crate::tls::CertificateSource;
 
-/// A boot that hangs must not hold up every later reload.
-const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 pub(super) struct Reloader<'a> {
-    pub(super) listener: &'a Arc<Listener>,
-    pub(super) config: &'a Arc<Config>,
+    pub(super) admin: &'a Admin,
+    pub(super) listener: Arc<Listener>,
+    pub(super) hosting: &'a Hosting,
+    pub(super) ports: Ports,
+    /// What is running.
+    pub(super) config: Arc<Config>,
     pub(super) tls: Option<Arc<CertificateSource>>,
-    pub(super) metrics: &'static Metrics,
     /// Any number of requests during a reload cause one more.
     pub(super) requested: Arc<Notify>,
 }
 
 impl Reloader<'_> {
-    /// Returns PHP's version, if the site has a pool.
-    pub(super) async fn boot_first(&self) -> Result<Option<String>> {
-        let release = self.boot(self.site()).await?;
-        let version = (release.generation.as_ref()).map(|it| it.engine.php_version.clone());
-        self.listener.pipeline.release.store(Arc::new(release));
-        Ok(version)
+    pub(super) async fn boot_first(&mut self, ports: Vec<Planned>) -> Result<()> {
+        let sites = hosting::boot(self.sites().all().to_vec(), true).await?;
+        self.serve(sites);
+        self.listen(ports).await;
+        Ok(())
     }
 
-    pub(super) async fn run(&self) {
+    pub(super) async fn run(&mut self, mut orders: mpsc::UnboundedReceiver<ReloadOrder>) {
         loop {
-            let pools = self.listener.pools.iter();
-            let broken = pools.map(|pool| pool.replacement_needed());
+            let requested = self.requested.clone();
             tokio::select! {
-                () = self.requested.notified() => self.reload().await,
-                Some(()) = async { FuturesUnordered::from_iter(broken).next().await } => {
-                    while let Err(error) = self.switch_to(self.site()).await {
-                        tracing::error!("Cannot start a new generation: {error:#}");
-                        tokio::time::sleep(Duration::from_secs(5)).await;
-                    }
+                () = requested.notified() => drop(self.reload(None).await),
+                Some(order) = orders.recv() => {
+                    let _ = order.outcome.send(self.reload(order.site.as_deref()).await);
                 }
+                Some(broken) = next_broken(self.sites()) => self.replace(broken).await,
             }
         }
     }
 
-    async fn reload(&self) {
-        tracing::info!("Reloading");
+    async fn reload(&mut self, only: Option<&str>) -> ControlReply {
+        tracing::info!(site = only, "Reloading");
         systemd::reloading();
         self.reload_tls().await;
-        let result = async { self.switch_to(self.load_site().await?).await }.await;
-        self.metrics
-            .reloads_total
-            .at(usize::from(result.is_err()))
-            .inc();
-        match result {
-            Ok(()) => tracing::info!("Reload complete"),
-            Err(error) => tracing::error!("Reload failed, the old workers keep serving: {error:#}"),
+        let mut report = Report::default();
+        let result = self.switch(only, &mut report).await;
+        // After a failure, this ends the part that had booted.
+        self.hosting.keep_only(&self.sites());
+        report.log();
+        let reloads = &self.admin.telemetry.metrics.reloads_total;
+        reloads.at(usize::from(result.is_err())).inc();
+        let error =
+            (result.err()).map(|it| format!("Reload failed, the old workers keep serving: {it:#}"));
+        match &error {
+            None => tracing::info!(site = only, "Reload complete"),
+            Some(error) => tracing::error!(site = only, "{error}"),
         }
         systemd::ready();
+        ControlReply {
+            text: "Reload complete".into(),
+            warnings: [report.defects, report.warnings].concat(),
+            error,
+        }
+    }
+
+    async fn switch(&mut self, only: Option<&str>, report: &mut Report) -> Result<()> {
+        let (config, loaded) = self.load(only, report).await?;
+        let ports = self.ports.plan(&config, &self.hosting.launcher)?;
+        let running = self.sites();
+        let releases = config.sites.iter().map(|site| {
+            let name = site.settings.name();
+            let old = running.by_name(name);
+            match loaded.iter().find(|it| it.settings.name() == name) {
+                Some(site) => self
+                    .hosting
+                    .plan(&config, site.clone(), old.map(|it| &**it)),
+                None => old
+                    .cloned()
+                    .ok_or_else(|| anyhow!("site {name} has not loaded")),
+            }
+        });
+        let sites = hosting::boot(releases.collect::<Result<_>>()?, false).await?;
+        super::raise_descriptor_limit(&config);
+        self.config = config;
+        self.serve(sites);
+        self.listen(ports).await;
+        Ok(())
     }
 
     async fn reload_tls(&self) {
@@ -80,40 +118,100 @@ impl Reloader<'_> {
         }
     }
 
-    async fn load_site(&self) -> Result<Arc<Site>> {
-        let (config, metrics) = (self.config.clone(), self.metrics);
+    /// The new configuration, and those of its sites that are to be reloaded.
+    async fn load(
+        &self,
+        only: Option<&str>,
+        report: &mut Report,
+    ) -> Result<(Arc<Config>, Vec<Arc<Site>>)> {
+        let (old, metrics) = (self.config.clone(), self.admin.telemetry.metrics);
+        let (only, launcher) = (only.map(str::to_owned), self.hosting.launcher.clone());
         let load = move || {
-            let mut report = Report::default();
-            let site = Site::load(&config.sites[0], metrics, &mut report);
-            site.iter().for_each(|site| site.router.survey(&mut report));
-            Ok((site, report))
+            let (mut report, mut sites) = (Report::default(), Vec::new());
+            let config = reread(&old, &launcher, only.as_deref(), &mut report);
+            let is_wanted = |name: &str| only.as_ref().is_none_or(|only| only == name);
+            for site in config
+                .sites
+                .iter()
+                .filter(|it| is_wanted(it.settings.name()))
+            {
+                sites.extend(prepare::load_site(&config, site, metrics, &mut report));
+            }
+            sites.iter().for_each(|site| site.survey(&mut report));
+            report.drop_repeats();
+            Ok((config, sites, report))
         };
-        let (site, mut report) = off_loop(load).await?;
-        let errors = std::mem::take(&mut report.errors);
-        report.log();
-        site.filter(|_| errors.is_empty())
-            .map(Arc::new)
-            .ok_or_else(|| anyhow!(errors.join("; ")))
+        let (config, sites, found) = off_loop(load).await?;
+        report.append(found);
+        report.take_errors()?;
+        Ok((Arc::new(config), sites))
     }
 
-    fn site(&self) -> Arc<Site> {
-        self.listener.pipeline.release.load().site.clone()
-    }
-
-    async fn boot(&self, site: Arc<Site>) -> Result<Release> {
-        let (root, bootstrap) = (site.router.document_root(), site.router.bootstrap());
-        let generation = match self.listener.pools.first() {
-            Some(pool) => Some(pool.boot(root, bootstrap).await?),
-            None => None,
+    /// A new generation of the same release, for one that is beyond use.
+    async fn replace(&self, broken: Arc<Release>) {
+        let renew = |it: &Arc<Release>| match Arc::ptr_eq(it, &broken) {
+            true => Arc::new(it.unbooted()),
+            false => it.clone(),
         };
-        Ok(Release { site, generation })
+        let releases = self.sites().all().iter().map(renew).collect();
+        match hosting::boot(releases, false).await {
+            Ok(sites) => self.serve(sites),
+            Err(error) => {
+                let log = || tracing::error!("Cannot start a new generation: {error:#}");
+                site_label::within(broken.site.metrics.site, log);
+                let pool = broken.pool.clone();
+                tokio::spawn(async move {
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                    pool.inspect(|pool| pool.ask_for_replacement());
+                });
+            }
+        }
     }
 
-    async fn switch_to(&self, site: Arc<Site>) -> Result<()> {
-        let boot = tokio::time::timeout(BOOT_TIMEOUT, self.boot(site));
-        let release = boot.await.context("PHP did not finish starting")??;
-        release.generation.iter().for_each(|it| it.drain_others());
-        self.listener.pipeline.release.store(Arc::new(release));
-        Ok(())
+    fn sites(&self) -> Arc<Sites> {
+        self.listener.pipeline.sites.load_full()
     }
+
+    fn serve(&self, sites: Sites) {
+        self.hosting.keep_only(&sites);
+        self.listener.pipeline.sites.store(Arc::new(sites));
+    }
+
+    async fn listen(&mut self, ports: Vec<Planned>) {
+        let opened = (self.ports.switch_to(&self.config, ports, &self.listener)).await;
+        *self.admin.urls.lock() = self.ports.urls();
+        let sites = self.sites();
+        let php_version = (sites.all().iter().flat_map(|it| &it.generation))
+            .map(|it| &it.engine.php_version)
+            .next();
+        for (addr, url) in opened {
+            tracing::info!(addr, url, php_version, "Server listening");
+        }
+    }
+}
+
+/// Without a file there is nothing to read, since the environment cannot change.
+fn reread(old: &Config, launcher: &Launcher, only: Option<&str>, report: &mut Report) -> Config {
+    let file =
+        (old.file.as_ref()).and_then(|path| report.check(ConfigFile::new(path, launcher.reread())));
+    let new = file.map(|file| Config::resolve(Settings::load(Some(&file), report), report));
+    let new = new.filter(|_| report.errors.is_empty());
+    match (new, only) {
+        (Some(new), None) => old.reloaded(new, report),
+        (new, Some(name)) if report.errors.is_empty() => {
+            old.with_site_of(new.as_ref().unwrap_or(old), name, report)
+        }
+        _ => old.clone(),
+    }
+}
+
+async fn next_broken(sites: Arc<Sites>) -> Option<Arc<Release>> {
+    let waits = sites.all().iter().filter_map(|release| {
+        let pool = release.pool.as_ref()?;
+        Some(async {
+            pool.replacement_needed().await;
+            release.clone()
+        })
+    });
+    FuturesUnordered::from_iter(waits).next().await
 }

@@ -1,19 +1,26 @@
 //! Socket activation and status notifications. Without systemd, all of it does nothing.
 
 use std::io;
-use std::net::TcpListener;
-use std::os::fd::FromRawFd;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use sd_notify::NotifyState;
 
+/// A listening socket that systemd has passed.
+pub(super) struct Activated {
+    pub(super) name: String,
+    pub(super) socket: OwnedFd,
+}
+
 /// Call it once, before anything else has opened a descriptor.
-pub fn activated_listener() -> io::Result<Option<TcpListener>> {
-    // SAFETY: systemd has handed this descriptor to this process, and nothing else uses it.
-    Ok(sd_notify::listen_fds()?
-        .next()
-        .map(|fd| unsafe { TcpListener::from_raw_fd(fd) }))
+pub(super) fn activated_sockets() -> io::Result<Vec<Activated>> {
+    let passed = sd_notify::listen_fds_with_names()?.map(|(descriptor, name)| Activated {
+        name,
+        // SAFETY: systemd has handed this descriptor to this process, and nothing else uses it.
+        socket: unsafe { OwnedFd::from_raw_fd(descriptor) },
+    });
+    Ok(passed.collect())
 }
 
 /// `sd_notify::notify` would take an abstract name, which starts with `@`, for a path.

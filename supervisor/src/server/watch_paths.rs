@@ -25,7 +25,7 @@ const WRITE_TIME: Duration = Duration::from_secs(1);
 const WATCH_TIME: Duration = Duration::from_millis(50);
 const MAX_FILES: NonZeroUsize = NonZeroUsize::new(1 << 16).unwrap();
 
-struct Written {
+struct OwnWrite {
     reported: Instant,
     /// How many times PHP has it open.
     open: usize,
@@ -33,7 +33,7 @@ struct Written {
 
 /// The files that PHP has written.
 #[derive(Clone)]
-struct OwnWrites(Arc<Mutex<LruCache<PathBuf, Written>>>);
+struct OwnWrites(Arc<Mutex<LruCache<PathBuf, OwnWrite>>>);
 
 impl OwnWrites {
     fn receive_at(&self, address: &str) -> std::io::Result<()> {
@@ -63,7 +63,7 @@ impl OwnWrites {
         let mut files = self.0.lock();
         let open = files.get(&path).map_or(0, |file| file.open) + usize::from(stays_open);
         let reported = Instant::now();
-        files.put(path, Written { reported, open });
+        files.put(path, OwnWrite { reported, open });
     }
 
     fn note_close(&self, path: &Path) {
@@ -79,16 +79,10 @@ impl OwnWrites {
 }
 
 /// Requests reloads for as long as the result lives.
-pub(super) fn watch(
-    paths: &[PathBuf],
-    write_reports: Option<&str>,
-    requested: Arc<Notify>,
-) -> Result<RecommendedWatcher> {
+pub(super) fn watch(paths: &[PathBuf], requested: Arc<Notify>) -> Result<RecommendedWatcher> {
     let own = OwnWrites(Arc::new(Mutex::new(LruCache::sparse(MAX_FILES))));
-    (write_reports
-        .map(|address| own.receive_at(address))
-        .transpose())
-    .context("Cannot listen for the writes of PHP, as WATCH_PATHS needs")?;
+    own.receive_at(crate::pools::write_reports())
+        .context("Cannot listen for the writes of PHP, as WATCH_PATHS needs")?;
     let (sender, events) = mpsc::unbounded_channel();
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         let mut event = event.unwrap_or_default();

@@ -14,6 +14,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
+use super::site_label::WithSite;
 use crate::config::{AccessLog, LogSettings};
 
 const ACCESS_LOG: &str = "access_log";
@@ -117,8 +118,17 @@ pub fn start(settings: &LogSettings) -> Guard {
         .with_writer(writer)
         .with_target(false);
     let lines = match std::io::stdout().is_terminal() {
-        true => lines.boxed(),
-        false => lines.json().with_current_span(false).boxed(),
+        true => (lines.map_event_format(|format| WithSite {
+            format,
+            is_json: false,
+        }))
+        .boxed(),
+        false => (lines.json().with_current_span(false))
+            .map_event_format(|format| WithSite {
+                format,
+                is_json: true,
+            })
+            .boxed(),
     };
     tracing_subscriber::registry()
         .with(lines)

@@ -1,7 +1,9 @@
 //! Every metric that the server exposes. All of them live in the supervisor, so they outlast workers.
 
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
@@ -9,6 +11,7 @@ use prometheus::{
 
 use shm_proto::notice::{Fallback, RecycleReason};
 
+use super::site_label::Label;
 use crate::config::ProfileFormat;
 
 /// The first four mean overload.
@@ -128,14 +131,16 @@ macro_rules! metrics {
     ($maker:ident; $($registry:ident { $($name:ident: $type:ty = $make:expr, $help:literal;)* })*) => {
         #[derive(Debug)]
         pub struct Metrics {
+            /// `None` for the server's own, which a site that is not listed in a file shares.
+            pub site: Label,
+            of_sites: Mutex<HashMap<&'static str, &'static Metrics>>,
             $(pub $registry: Registry, $(pub $name: $type,)*)*
         }
 
         impl Metrics {
-            /// They last as long as the process.
-            pub fn new() -> &'static Self {
+            fn labelled(site: Label) -> &'static Self {
                 $(let $registry = Registry::new();)*
-                Box::leak(Box::new(Self {$(
+                Box::leak(Box::new(Self { site, of_sites: Mutex::default(), $(
                     $($name: {
                         let $maker = Maker { registry: &$registry, name: stringify!($name), help: $help };
                         $make
@@ -164,6 +169,14 @@ metrics! {
     m;
     always {
         uptime_seconds: Gauge = m.add(Gauge::with_opts), "Time since the server started.";
+        active_connections: IntGauge = m.gauge(), "Open public connections.";
+        accept_stalled: IntGauge = m.gauge(), "1 while MAX_CONNECTIONS holds new connections back.";
+        accept_stalls_total: IntCounter = m.counter(), "Connections that arrived at MAX_CONNECTIONS.";
+        rate_limited_total: IntCounter = m.counter(), "Requests refused by RATE_LIMIT.";
+        reloads_total: Labelled = m.labelled("result", &["ok", "failed"]).with_zeros(), "Reloads by result.";
+        log_lines_dropped_total: IntCounter = m.counter(), "Log lines dropped because their reader was too slow.";
+    }
+    of_requests {
         requests_total: IntCounter = m.counter(), "Requests on the public listener.";
         requests_by_method_total: Labelled = m.labelled("method", &METHODS), "Requests by method.";
         responses_by_status_total: Labelled = m.labelled("status", &["1xx", "2xx", "3xx", "4xx", "5xx"]),
@@ -173,18 +186,14 @@ metrics! {
         request_cancelled_total: Labelled = m.labelled("reason", &["client_abort", "timeout", "shutdown"]).with_zeros(),
             "Requests that ended early, by cause.";
         request_duration_us: Histogram = m.histogram(&DURATION_BOUNDS), "Microseconds from request head to last byte.";
-        active_connections: IntGauge = m.gauge(), "Open public connections.";
-        accept_stalled: IntGauge = m.gauge(), "1 while MAX_CONNECTIONS holds new connections back.";
-        accept_stalls_total: IntCounter = m.counter(), "Connections that arrived at MAX_CONNECTIONS.";
-        rate_limited_total: IntCounter = m.counter(), "Requests refused by RATE_LIMIT.";
+    }
+    of_a_site {
         php_deny_total: IntCounter = m.counter(), "Requests denied by PHP_DENY_PATHS.";
         path_deny_total: IntCounter = m.counter(), "Requests denied by .oxphpdeny.";
         static_cache_hits_total: IntCounter = m.counter(), "Static files served from memory.";
         static_cache_misses_total: IntCounter = m.counter(), "Static files read from disk.";
         compressed_responses_total: IntCounter = m.counter(), "Responses sent compressed.";
         compression_bytes_saved_total: IntCounter = m.counter(), "Bytes that compression removed.";
-        reloads_total: Labelled = m.labelled("result", &["ok", "failed"]).with_zeros(), "Reloads by result.";
-        log_lines_dropped_total: IntCounter = m.counter(), "Log lines dropped because their reader was too slow.";
 
         pending_requests: IntGauge = m.gauge(), "PHP requests that wait, queue or run without an answer yet.";
         dropped_requests_total: IntCounter = m.counter(), "Requests lost with the worker that had taken them.";
@@ -269,6 +278,20 @@ metrics! {
 }
 
 impl Metrics {
+    /// They last as long as the process.
+    pub fn new() -> &'static Self {
+        Self::labelled(None)
+    }
+
+    /// The same for each name, so that a site's counters outlast its reloads.
+    pub fn of_site(&self, name: &str) -> &'static Self {
+        let mut sites = self.of_sites.lock();
+        sites.get(name).copied().unwrap_or_else(|| {
+            let name = &*name.to_owned().leak();
+            *sites.entry(name).or_insert(Self::labelled(Some(name)))
+        })
+    }
+
     pub fn cancelled(&self, cause: Cancellation) {
         self.request_cancelled_total.at(cause as usize).inc();
     }

@@ -10,6 +10,7 @@ pub mod recording;
 pub mod logging;
 pub mod metrics;
 mod outbound;
+pub mod site_label;
 pub mod trace_context;
 
 use std::sync::Arc;

@@ -8,8 +8,10 @@ use http::{HeaderValue, Method, header::USER_AGENT};
 
 use super::metrics::{Cancellation, METHODS, Metrics};
 use super::recording::{Recording, shortened};
+use super::site_label;
 use super::trace_context::TraceContext;
 use crate::config::AccessLog;
+use crate::disk::Lease;
 use crate::http::{CLIENT_CLOSED, Request};
 
 struct Details {
@@ -29,6 +31,8 @@ pub struct Observation {
     pub status: Option<u16>,
     pub trace: Option<Arc<TraceContext>>,
     pub recording: Option<Recording>,
+    /// Its place among its site's open requests.
+    pub lease: Option<Lease>,
 }
 
 impl Observation {
@@ -53,6 +57,7 @@ impl Observation {
             status: None,
             trace: None,
             recording: None,
+            lease: None,
         }
     }
 
@@ -82,19 +87,22 @@ impl Drop for Observation {
         self.metrics.responses_by_status_total.at(class).inc();
         if let Some(details) = (self.details.as_ref()).filter(|it| status >= 400 || !it.errors_only)
         {
-            tracing::info!(
-                target: "access_log",
-                request_id = details.id.to_str().ok(),
-                method = details.method.as_str(),
-                path = details.path,
-                status,
-                duration_us,
-                remote_ip = %details.remote_ip,
-                user_agent = details.user_agent.as_ref().map(shortened),
-                trace_id = self.trace.as_ref().map(|trace| display(trace.trace_id)),
-                span_id = self.trace.as_ref().map(|trace| display(trace.span_id)),
-                "request completed"
-            );
+            // The request's own task may have ended, so the site is named again.
+            site_label::within(self.metrics.site, || {
+                tracing::info!(
+                    target: "access_log",
+                    request_id = details.id.to_str().ok(),
+                    method = details.method.as_str(),
+                    path = details.path,
+                    status,
+                    duration_us,
+                    remote_ip = %details.remote_ip,
+                    user_agent = details.user_agent.as_ref().map(shortened),
+                    trace_id = self.trace.as_ref().map(|trace| display(trace.trace_id)),
+                    span_id = self.trace.as_ref().map(|trace| display(trace.span_id)),
+                    "request completed"
+                )
+            });
         }
     }
 }

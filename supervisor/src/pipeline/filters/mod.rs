@@ -23,6 +23,13 @@ pub(super) async fn apply(
         site.error_pages.apply(response, origin == Origin::Script);
         site.compression.apply(&head.headers, response).await;
     }
+    finish(request, observation, response);
+    security_headers::add(response.headers_mut(), site.settings.frame_options);
+}
+
+/// What a response needs even if no site has given it.
+pub(super) fn finish(request: &mut Request, observation: &Observation, response: &mut Response) {
+    let head = &request.head;
     if head.method == Method::HEAD
         && let Some(len @ 1..) = std::mem::take(response.body_mut()).known_len()
     {
@@ -35,5 +42,4 @@ pub(super) async fn apply(
     // Moved, since a copy would allocate.
     headers.insert(X_REQUEST_ID, std::mem::replace(&mut request.id, NO_ID));
     observation.trace.iter().for_each(|it| it.add_to(headers));
-    security_headers::add(headers, site.settings.frame_options);
 }

@@ -168,6 +168,10 @@ impl Workers {
         self.count(Worker::is_live)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
     pub(super) fn holds_cache(&self) -> bool {
         self.count(|worker| worker.cache == CacheUse::Holds) > 0
     }
