@@ -15,7 +15,8 @@ groups:
           description: The internal listener answers under any load, so the server is down or unreachable.
 
       - alert: OxphpNoWorkers
-        expr: oxphp_workers_current == 0
+        # A site whose minimum is 0 may be asleep.
+        expr: oxphp_workers_current == 0 unless oxphp_workers_min == 0
         for: 1m
         labels:
           severity: critical

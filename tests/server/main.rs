@@ -21,6 +21,7 @@ mod privileges;
 mod profiler;
 mod scenes;
 mod shared;
+mod sites;
 mod snapshot;
 mod tasks;
 mod tracing;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use super::node::Node;
+use super::node::{Line, Node};
 use super::parse::{self, Parsed};
 use super::{Report, Settings};
 
@@ -39,7 +39,7 @@ impl fmt::Display for Address {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Listen {
     pub address: Address,
     pub is_tls: bool,
@@ -47,6 +47,7 @@ pub struct Listen {
     pub is_ipv6_only: bool,
     /// The setting that it comes from.
     pub variable: &'static str,
+    pub line: Line,
 }
 
 /// The plain ones come first.
@@ -56,12 +57,14 @@ pub(super) fn resolve(settings: &Settings, report: &mut Report) -> Vec<Listen> {
         settings.server.acme.acme_email.is_some(),
     );
     let has_certificate = (settings.sites.iter()).any(|it| it.certificate.tls_cert.is_some());
-    let listen = |variable, is_tls| {
+    let listen = |variable: &'static str, is_tls| {
+        let line = (settings.server.written).line_of(&variable.to_ascii_lowercase());
         move |address| Listen {
             address,
             is_tls,
             is_ipv6_only: false,
             variable,
+            line: line.clone(),
         }
     };
     let only = |is_tls| {
@@ -84,25 +87,17 @@ pub(super) fn resolve(settings: &Settings, report: &mut Report) -> Vec<Listen> {
     }
     all.extend(secure.into_iter().map(listen("LISTEN_TLS", true)));
 
-    let line_of =
-        |variable: &str| (settings.server.written).line_of(&variable.to_ascii_lowercase());
-    for (
-        at,
-        Listen {
-            address, variable, ..
-        },
-    ) in all.iter().enumerate()
-    {
+    for (at, Listen { address, line, .. }) in all.iter().enumerate() {
         let is_any_port = matches!(address, Address::Tcp(it) if it.port() == 0);
         if !is_any_port && all[..at].iter().any(|it| it.address == *address) {
             let problem = format!("the address {address} is named twice");
-            report.errors.push(line_of(variable).say(problem));
+            report.errors.push(line.say(problem));
         }
     }
     if let Some(unix) = (all.iter()).find(|it| it.is_tls && matches!(it.address, Address::Unix(_)))
     {
         let problem = format!("{} cannot speak TLS; move it to listen", unix.address);
-        report.errors.push(line_of(unix.variable).say(problem));
+        report.errors.push(unix.line.say(problem));
     }
     let port = |it: &Listen, is_ipv4| match it.address {
         Address::Tcp(address) if address.is_ipv4() == is_ipv4 => Some(address.port()),
@@ -113,7 +108,13 @@ pub(super) fn resolve(settings: &Settings, report: &mut Report) -> Vec<Listen> {
         listen.is_ipv6_only = port(listen, false).is_some_and(|port| ipv4_ports.contains(&port));
     }
     if all.is_empty() {
-        (report.errors).push(line_of("listen").say("the server needs an address to listen on"));
+        (report.errors).push(
+            settings
+                .server
+                .written
+                .line_of("listen")
+                .say("the server needs an address to listen on"),
+        );
     }
     all
 }

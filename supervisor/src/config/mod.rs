@@ -20,6 +20,8 @@ mod proxies;
 mod reading;
 mod reloading;
 mod report;
+#[cfg(test)]
+mod schema;
 mod site_php;
 mod sizing;
 mod snapshot;

@@ -186,6 +186,8 @@ impl Generation {
     fn is_called_for(&self, pass: &Pass) -> bool {
         matches!(self.phase, Phase::Booting { .. })
             || self.question.is_some()
+            // It counts as failing until a prototype has booted again.
+            || self.backoff.has_failed()
             || self.has_work(pass)
     }
 

@@ -67,7 +67,10 @@ impl Ports {
                 Some(at) => Ok(Planned::Kept(free.remove(at))),
                 None => (self.take(config, listen, launcher).map(Planned::New)).map_err(|error| {
                     let Listen {
-                        variable, address, ..
+                        variable,
+                        address,
+                        line,
+                        ..
                     } = listen;
                     let advice = match address {
                         Address::Tcp(_) => "choose a free port that this user may bind",
@@ -76,7 +79,6 @@ impl Ports {
                         }
                         Address::Systemd(_) => "name it with FileDescriptorName= in a socket unit",
                     };
-                    let line = (config.server.written).line_of(&variable.to_ascii_lowercase());
                     anyhow!(line.say(format!(
                         "Cannot listen on {variable}={address}; {advice}: {error}"
                     )))

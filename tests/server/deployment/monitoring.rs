@@ -67,6 +67,7 @@ fn dashboard_queries() -> Vec<String> {
             (query.replace("$__rate_interval", "1m"))
                 .replace("$job", "kubernetes-pods")
                 .replace("$instance", ".+")
+                .replace("$site", ".*")
         })
         .collect()
 }

@@ -48,7 +48,7 @@ impl Process {
         }
     }
 
-    pub(crate) fn has_argument(self, argument: &str) -> bool {
+    pub fn has_argument(self, argument: &str) -> bool {
         let words = procfs::process::Process::new(self.pid).and_then(|entry| entry.cmdline());
         words.is_ok_and(|words| words.iter().any(|word| word == argument))
     }

@@ -12,6 +12,7 @@ mod pairs;
 mod profiler;
 mod restore;
 mod shared;
+mod sites;
 mod tasks;
 mod unobserved;
 
@@ -64,6 +65,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "footprint",
         run: footprint::run,
+    },
+    Solo {
+        name: "sites",
+        run: sites::run,
     },
     Solo {
         name: "endurance",
