@@ -31,6 +31,8 @@ RUN cp "$PHP_INI_DIR/php.ini-production" "$PHP_INI_DIR/php.ini" \
 COPY --from=official-build /out/ /usr/local/bin/
 # The rest repeats the last stage, since stages on different bases cannot share settings.
 COPY docs/examples/hello/ /var/www/html/public/
+# STATE_DIR. A volume that is mounted there takes over this owner.
+RUN install -d -o 33 -g 33 /var/lib/oxphp
 WORKDIR /var/www/html
 ENV LISTEN_ADDR=0.0.0.0:8080 INTERNAL_ADDR=127.0.0.1:9090
 USER 33:33
@@ -61,6 +63,8 @@ RUN chown www-data /var/lib/php/sessions \
     && printf 'session.gc_probability = 1\nsession.gc_divisor = 100\n' > /etc/php/8.4/embed/conf.d/10-sessions.ini
 COPY --from=build /out/ /usr/local/bin/
 COPY docs/examples/hello/ /var/www/html/public/
+# STATE_DIR. A volume that is mounted there takes over this owner.
+RUN install -d -o 33 -g 33 /var/lib/oxphp
 WORKDIR /var/www/html
 ENV LISTEN_ADDR=0.0.0.0:8080 INTERNAL_ADDR=127.0.0.1:9090
 # www-data, by number so that Kubernetes can verify runAsNonRoot.

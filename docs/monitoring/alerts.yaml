@@ -132,3 +132,15 @@ groups:
         annotations:
           summary: A reload of {{ $labels.instance }} failed
           description: The previous release is still being served. The log has the cause at level ERROR.
+
+      - alert: OxphpCertificateExpiring
+        # Renewal is due with a third of the lifetime left. A host with no certificate has 0 in both.
+        expr: >-
+          oxphp_certificate_expiry_timestamp_seconds - time()
+          < clamp_max(oxphp_certificate_lifetime_seconds / 6, 14 * 86400)
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: The certificate of {{ $labels.host }} on {{ $labels.instance }} is missing or about to expire
+          description: If it comes by ACME, the log has the authority's reason at level ERROR. Otherwise renew the files.

@@ -17,6 +17,7 @@ mod sites;
 mod php;
 mod static_files;
 
+mod certificates;
 mod pools;
 
 mod compression;

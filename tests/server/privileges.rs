@@ -38,7 +38,7 @@ impl Installation {
         installation
     }
 
-    fn set_mode(&self, mode: u32) {
+    pub fn set_mode(&self, mode: u32) {
         fs::set_permissions(self.0.path(), Permissions::from_mode(mode)).unwrap();
     }
 

@@ -15,6 +15,7 @@ impl Admin {
         (metrics.uptime_seconds).set(self.started.elapsed().as_secs_f64());
         let dropped = &metrics.log_lines_dropped_total;
         dropped.inc_by(logging::dropped_lines().saturating_sub(dropped.get()));
+        self.pipeline.certificates.set_gauges();
         let lists_sites = sites.all().iter().any(|it| it.site.metrics.site.is_some());
         let of_server = gather(&[
             (&metrics.with_export, self.telemetry.exporter.is_some()),

@@ -33,6 +33,8 @@ impl Peer {
 /// What the proxies say about a request.
 #[derive(Debug, Default)]
 pub struct Forwarding {
+    /// The peer is a trusted proxy, whether or not it says anything.
+    pub is_proxied: bool,
     pub client: Option<SocketAddr>,
     pub secure: Option<bool>,
     pub host: Option<String>,

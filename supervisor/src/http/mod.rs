@@ -2,6 +2,7 @@
 
 mod body;
 mod client;
+mod host_map;
 mod request;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use http::{HeaderValue, StatusCode};
 
 pub use body::Body;
 pub use client::{Client, Forwarding, Peer, split_host};
+pub use host_map::HostMap;
 pub use request::{NO_ID, Request, RequestBody, TargetAsSent};
 
 const fn status(code: u16) -> StatusCode {

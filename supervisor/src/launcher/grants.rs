@@ -22,6 +22,8 @@ pub(super) struct Grants {
     config: Config,
     /// Of every configuration so far, since a reload that fails leaves the earlier keys in use.
     keys: HashSet<PathBuf>,
+    /// The same for `acme_email`.
+    has_store: bool,
     /// It stays for as long as the server runs.
     state_dir: PathBuf,
     recipes: Recipes,
@@ -37,6 +39,7 @@ impl Grants {
         Ok(Self {
             privileges,
             keys: keys(&config).collect(),
+            has_store: config.server.acme.acme_email.is_some(),
             recipes: Recipes::new(&state_dir)?,
             state_dir,
             config,
@@ -45,7 +48,7 @@ impl Grants {
     }
 
     pub(super) fn perform(&mut self, errand: Errand) -> ErrandResult {
-        let has_store = self.config.server.acme.acme_email.is_some();
+        let has_store = self.has_store;
         match errand {
             Errand::Reread => self.reread().map(Some),
             Errand::Bind {
@@ -78,6 +81,7 @@ impl Grants {
         // The supervisor finds the same errors, and reports them.
         if let Ok(config) = parse(Some(&file)) {
             self.keys.extend(keys(&config));
+            self.has_store |= config.server.acme.acme_email.is_some();
             self.config = config;
         }
         let mut copy = File::from(memfd_create("oxphp-config", MFdFlags::MFD_CLOEXEC)?);
@@ -122,5 +126,6 @@ fn parse(file: Option<&ConfigFile>) -> io::Result<Config> {
 
 fn keys(config: &Config) -> impl Iterator<Item = PathBuf> {
     let pairs = config.sites.iter().map(|site| &site.settings.certificate);
-    pairs.flat_map(|pair| pair.tls_cert.iter().chain(&pair.tls_key).cloned())
+    let files = pairs.flat_map(|pair| pair.tls_cert.iter().chain(&pair.tls_key));
+    files.chain(&config.server.acme.acme_ca).cloned()
 }

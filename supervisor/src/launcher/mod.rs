@@ -4,6 +4,7 @@
 //! store. What it may do, it learns from the configuration itself (`grants.rs`), so a supervisor
 //! that has been taken over cannot ask for more.
 
+mod confinement;
 mod executable;
 mod grants;
 mod messages;
@@ -49,6 +50,8 @@ struct Shared {
     root: Option<RootProcess>,
     file: Option<PathBuf>,
     state_dir: PathBuf,
+    /// There is a certificate store, and it belongs to the user that PHP runs as.
+    confines_php: bool,
     /// Absent if the sites' processes are root's to start.
     recipes: Option<Mutex<Recipes>>,
 }
@@ -62,6 +65,11 @@ struct RootProcess {
 /// Finds what would keep a site's processes from starting, without starting or making anything.
 pub fn check(config: &Config, privileges: &Privileges, report: &mut Report) {
     users::check(config, privileges, report);
+    if shares_store_with_php(config, privileges) {
+        report
+            .warnings
+            .extend(confinement::warning(&config.server.state_dir));
+    }
     let mut seen = HashSet::new();
     for site in config.sites.iter().map(|site| &site.settings) {
         if let Some(version) = site.php.as_ref().filter(|&it| seen.insert(it))
@@ -70,6 +78,10 @@ pub fn check(config: &Config, privileges: &Privileges, report: &mut Report) {
             (report.errors).push(site.written.line_of("php").say(format!("{error:#}")));
         }
     }
+}
+
+fn shares_store_with_php(config: &Config, privileges: &Privileges) -> bool {
+    config.server.acme.acme_email.is_some() && !privileges.will_drop()
 }
 
 impl Launcher {
@@ -86,6 +98,7 @@ impl Launcher {
         }
         let launcher = Self(Arc::new(Shared {
             root: root.transpose().context("Cannot start the launcher")?,
+            confines_php: shares_store_with_php(config, privileges),
             file: config.file.clone(),
             state_dir: config.server.state_dir.clone(),
             recipes: (!privileges.separates_sites()).then(|| recipes.into()),
@@ -143,6 +156,11 @@ impl Launcher {
         }
     }
 
+    /// Whether the server was started in a way that provides for a certificate store.
+    pub fn guards_store(&self) -> bool {
+        self.0.root.is_some() || self.0.confines_php
+    }
+
     /// `None` if the certificate store has no such entry.
     pub fn read_state(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
         let answer = self.ask(Errand::OpenState(name.into()));
@@ -173,7 +191,11 @@ impl Launcher {
         };
         // A reload may have brought a `user`.
         users::account_of(&site.settings, &Privileges::default())?;
-        let recipe = recipes.lock().make(site, config.lists_sites, None)?;
+        let mut recipe = recipes.lock().make(site, config.lists_sites, None)?;
+        recipe.closes_store_in = self
+            .0
+            .confines_php
+            .then(|| self.0.state_dir.as_path().into());
         Ok(SiteLauncher::here(recipe, config.lists_sites, name))
     }
 

@@ -17,9 +17,9 @@ use nix::unistd::{Gid, Uid, getegid, geteuid};
 use shm_proto::control::PROTOTYPE_ARGUMENT;
 use shm_proto::script::{SITE_INI_VARIABLE, SITE_PHP_VARIABLE};
 
-use super::WorkerExecutable;
 use super::messages::Program;
 use super::state::{self, SiteDirectories};
+use super::{WorkerExecutable, confinement};
 use crate::config::{PhpEnvironment, SiteConfig, SiteSettings};
 use crate::privileges::Account;
 
@@ -39,6 +39,8 @@ pub(super) struct Recipe {
     pub(super) account: Option<Account>,
     executable: Arc<WorkerExecutable>,
     oxphp: PathBuf,
+    /// The state directory, if its certificate store belongs to the user of these processes.
+    pub(super) closes_store_in: Option<Box<Path>>,
     /// `None` for a site that has only its `variables`.
     inherited: Option<PhpEnvironment>,
     /// A later one wins, and one without a value is removed.
@@ -85,6 +87,7 @@ impl Recipes {
             oxphp: self.oxphp.clone(),
             inherited: (!is_listed).then(|| site.environment.clone()),
             variables: Vec::new(),
+            closes_store_in: None,
             account: None,
         };
         let mut directories = None;
@@ -137,6 +140,7 @@ impl Recipe {
             account: None,
             executable,
             oxphp: PathBuf::new(),
+            closes_store_in: None,
             inherited: Some(PhpEnvironment::default()),
             variables: Vec::new(),
         }
@@ -164,6 +168,9 @@ impl Recipe {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
             };
+        }
+        if let Some(state_dir) = &self.closes_store_in {
+            confinement::close_store(&mut command, state_dir);
         }
         let [input, output, errors] = standard;
         command.stdin(input).stdout(output).stderr(errors);

@@ -51,6 +51,11 @@ pub(super) fn write_entry(state_dir: &Path, name: &str, content: &[u8]) -> io::R
     store.sync_all()
 }
 
+/// Makes the store if it is missing. The path has no link in it.
+pub(super) fn store_path(state_dir: &Path) -> io::Result<PathBuf> {
+    own_directory(state_dir, &[STORE], PRIVATE).map(|(_, path)| path)
+}
+
 pub(super) fn check_length(content: &[u8]) -> io::Result<()> {
     match content.len() {
         ..=MAX_ENTRY => Ok(()),

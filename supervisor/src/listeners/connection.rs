@@ -174,9 +174,11 @@ impl Connection {
             Accepted::Tcp(stream, _) if !self.peer.secure => return self.speak_http(stream).await,
             Accepted::Tcp(stream, _) => stream,
         };
-        let acceptor = (self.listener.tls.load_full()).ok_or("there is no certificate")?;
+        let acceptor = &self.listener.pipeline.certificates.acceptor;
         Box::pin(async {
-            let stream = tls::handshake(&acceptor, stream).await?;
+            let Some(stream) = tls::handshake(acceptor, stream).await? else {
+                return Ok(());
+            };
             self.activity.begin_opening(false);
             self.speak_http(stream).await
         })

@@ -11,9 +11,6 @@ mod watched;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use arc_swap::ArcSwapOption;
-use tokio_rustls::TlsAcceptor;
-
 use crate::pipeline::Pipeline;
 pub use connection::{Protocols, spawn};
 pub use permits::Connections;
@@ -22,7 +19,6 @@ pub use socket::{Socket, keep_trying};
 /// What all public connections share.
 pub struct Listener {
     pub protocols: Protocols,
-    pub tls: ArcSwapOption<TlsAcceptor>,
     pub connections: Arc<Connections>,
     pub pipeline: Arc<Pipeline>,
 }

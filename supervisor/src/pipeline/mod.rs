@@ -3,6 +3,7 @@
 
 mod filters;
 mod hosts;
+mod https;
 mod identify;
 mod proxies;
 mod rate_limit;
@@ -17,6 +18,7 @@ use arc_swap::ArcSwap;
 use http::header::LOCATION;
 use http::{HeaderValue, StatusCode};
 
+use crate::certificates::Certificates;
 use crate::config::Config;
 use crate::http::{Answer, CLIENT_CLOSED, OVERLOADED, Request, Response, plain};
 use crate::sites::Release;
@@ -41,6 +43,7 @@ type Sourced = Result<(Response, Origin), StatusCode>;
 
 pub struct Pipeline {
     pub sites: ArcSwap<Sites>,
+    pub certificates: Arc<Certificates>,
     identifier: Identifier,
     rate_limiter: Option<RateLimiter>,
     /// For requests that no site answers.
@@ -48,9 +51,15 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(config: &Config, sites: Sites, telemetry: &Telemetry) -> Self {
+    pub fn new(
+        config: &Config,
+        sites: Sites,
+        certificates: Certificates,
+        telemetry: &Telemetry,
+    ) -> Self {
         Self {
             sites: ArcSwap::from_pointee(sites),
+            certificates: certificates.into(),
             identifier: Identifier::new(config, telemetry),
             rate_limiter: RateLimiter::new(&config.listener, telemetry.metrics),
             metrics: telemetry.metrics,
@@ -111,11 +120,14 @@ impl Pipeline {
         }
     }
 
-    /// What may refuse a request before its path is looked at.
+    /// What may refuse or redirect a request before its path is looked at.
     fn apply_rules(&self, request: &mut Request) -> Result<Option<Response>, StatusCode> {
         match (self.rate_limiter.as_ref()).and_then(|it| it.refusal(request.client_ip())) {
             _ if request.peer.surplus => Err(OVERLOADED),
-            None => validate::check(&mut request.head).map(|()| None),
+            None => {
+                validate::check(&mut request.head)?;
+                https::intercept(&self.certificates, request).transpose()
+            }
             refusal => Ok(refusal),
         }
     }

@@ -69,6 +69,7 @@ impl TrustedProxies {
             .last()
             .filter(|_| family == ProxyHeader::XForwarded);
         Forwarding {
+            is_proxied: true,
             client,
             secure: field("x-forwarded-proto", "proto")
                 .and_then(|scheme| parse::word(scheme, &schemes).ok()),

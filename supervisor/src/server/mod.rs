@@ -14,7 +14,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use arc_swap::ArcSwapOption;
 use futures_util::future::{join_all, select_all};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
@@ -23,6 +22,7 @@ use tokio::sync::{Notify, mpsc};
 
 use crate::admin::Admin;
 use crate::admin::control::ControlSocket;
+use crate::certificates::{CertificatePlan, Certificates};
 use crate::children;
 use crate::config::{Address, Config, Report};
 use crate::launcher::Launcher;
@@ -32,7 +32,6 @@ use crate::privileges::Privileges;
 use crate::telemetry::Telemetry;
 use crate::telemetry::profiler::Profiler;
 use crate::telemetry::traces::Exporter;
-use crate::tls::Tls;
 use hosting::Hosting;
 use ports::{Planned, Ports};
 pub use prepare::Prepared;
@@ -112,7 +111,9 @@ async fn start(mut prepared: Prepared, ports: Ports, privileges: &Privileges) ->
     let sites = Sites::new(releases.collect::<Result<_>>()?);
     tokio::spawn(crate::allocator::keep_releasing());
     // PHP runs as the same user, and could otherwise read keys and the environment through /proc.
-    let has_keys = prepared.tls.is_some() || prepared.collector.is_some();
+    // A file may bring keys at a reload.
+    let has_keys =
+        prepared.certificates.has_keys() || config.file.is_some() || prepared.collector.is_some();
     if has_keys
         || config
             .sites
@@ -121,7 +122,6 @@ async fn start(mut prepared: Prepared, ports: Ports, privileges: &Privileges) ->
     {
         nix::sys::prctl::set_dumpable(false)?;
     }
-    (prepared.tls.iter_mut()).for_each(|tls| tls.source.launcher = launcher.clone());
     privileges.apply()?;
     let mut report = Report::default();
     (prepared.sites.drain(..)).for_each(|site| site.survey(&mut report));
@@ -138,15 +138,17 @@ async fn start(mut prepared: Prepared, ports: Ports, privileges: &Privileges) ->
         exporter: prepared.collector.map(start_exporter).transpose()?,
         profiler: Profiler::start(&config.server.profiler, prepared.destination, metrics)?,
     };
+    let certificates = Certificates::new(&config, launcher.clone(), metrics)?;
     let admin = Arc::new(Admin {
-        pipeline: Arc::new(Pipeline::new(&config, sites, &telemetry)),
+        pipeline: Arc::new(Pipeline::new(&config, sites, certificates, &telemetry)),
         urls: Default::default(),
         config,
         telemetry,
         started: Instant::now(),
         draining: false.into(),
     });
-    let served = serve(&admin, &hosting, inputs, prepared.tls).await;
+    let served = serve(&admin, &hosting, inputs, prepared.certificates).await;
+    admin.pipeline.certificates.stop().await;
     join_all(hosting.pools().iter().map(|pool| pool.stop())).await;
     admin.telemetry.stop().await;
     (served.and(launcher.stop().await)).inspect(|()| tracing::info!("Server stopped"))
@@ -166,7 +168,7 @@ async fn serve(
     admin: &Arc<Admin>,
     hosting: &Hosting,
     mut inputs: Inputs,
-    tls: Option<Tls>,
+    certificates: CertificatePlan,
 ) -> Result<()> {
     let (config, metrics) = (&admin.config, admin.telemetry.metrics);
     if let Some(listener) = inputs.internal {
@@ -176,10 +178,8 @@ async fn serve(
     let (order, orders) = mpsc::unbounded_channel();
     tokio::spawn(inputs.control.serve(admin.clone(), order));
     tokio::spawn(systemd::feed_watchdog());
-    let (source, acceptor) = (tls.map(|it| (Arc::new(it.source), Arc::new(it.acceptor)))).unzip();
     let listener = Arc::new(Listener {
         protocols: Protocols::new(config),
-        tls: ArcSwapOption::new(acceptor),
         connections: Connections::new(config.listener.max_connections, metrics),
         pipeline: admin.pipeline.clone(),
     });
@@ -190,14 +190,13 @@ async fn serve(
         hosting,
         ports: inputs.ports,
         config: config.clone(),
-        tls: source,
         requested: requested.clone(),
     };
     let watch = |paths| watch_paths::watch(paths, requested.clone());
     let _watcher = (config.server.watch_paths.as_deref().map(watch)).transpose()?;
 
     tokio::select! {
-        booted = reloader.boot_first(inputs.public) => booted?,
+        booted = reloader.boot_first(inputs.public, certificates) => booted?,
         () = inputs.stop.next() => return Ok(()),
     }
     systemd::ready();

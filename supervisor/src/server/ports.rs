@@ -144,6 +144,15 @@ impl Ports {
         opened
     }
 
+    /// The port that the first TLS listener of the plan really has.
+    pub(super) fn first_tls_port(&self, config: &Config, plan: &[Planned]) -> Option<u16> {
+        let address = match &plan[config.listeners.iter().position(|it| it.is_tls)?] {
+            Planned::Kept(place) => self.open[*place].addresses.first()?.parse().ok()?,
+            new => new.address()?,
+        };
+        Some(address.port())
+    }
+
     pub(super) fn urls(&self) -> Vec<String> {
         (self.open.iter().flat_map(Open::describe))
             .map(|(_, url)| url)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::certificates::CertificatePlan;
 use crate::config::{Config, Report, Settings, SiteConfig};
 use crate::launcher;
 use crate::privileges::Privileges;
@@ -9,13 +10,12 @@ use crate::sites::Site;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::profiler::{self, Destination};
 use crate::telemetry::traces::Collector;
-use crate::tls::Tls;
 
 /// The settings, and what has been read from the files that they name.
 pub struct Prepared {
     pub(super) config: Arc<Config>,
     pub sites: Vec<Arc<Site>>,
-    pub(super) tls: Option<Tls>,
+    pub(super) certificates: CertificatePlan,
     pub(super) collector: Option<Collector>,
     pub(super) destination: Option<Destination>,
     pub(super) metrics: &'static Metrics,
@@ -28,11 +28,7 @@ impl Prepared {
         launcher::check(&config, privileges, report);
         let (server, written) = (&config.server, &config.server.written);
         let prepared = Self {
-            tls: Tls::new(
-                &config.listener.tls,
-                &config.sites[0].settings.certificate,
-                report,
-            ),
+            certificates: CertificatePlan::new(&config, None, report),
             collector: written.locate(report, |it| Collector::new(&server.traces, it)),
             destination: written.locate(report, |it| profiler::check(&server.profiler, it)),
             sites: (config.sites.iter())

@@ -13,6 +13,7 @@ use super::ports::{Planned, Ports};
 use super::{prepare, systemd};
 use crate::admin::Admin;
 use crate::admin::control::{ControlReply, ReloadOrder};
+use crate::certificates::CertificatePlan;
 use crate::config::{Config, ConfigFile, Report, Settings};
 use crate::disk::off_loop;
 use crate::launcher::Launcher;
@@ -20,7 +21,6 @@ use crate::listeners::Listener;
 use crate::pipeline::Sites;
 use crate::sites::{Release, Site};
 use crate::telemetry::site_label;
-use crate::tls::CertificateSource;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
@@ -31,14 +31,18 @@ pub(super) struct Reloader<'a> {
     pub(super) ports: Ports,
     /// What is running.
     pub(super) config: Arc<Config>,
-    pub(super) tls: Option<Arc<CertificateSource>>,
     /// Any number of requests during a reload cause one more.
     pub(super) requested: Arc<Notify>,
 }
 
 impl Reloader<'_> {
-    pub(super) async fn boot_first(&mut self, ports: Vec<Planned>) -> Result<()> {
+    pub(super) async fn boot_first(
+        &mut self,
+        ports: Vec<Planned>,
+        certificates: CertificatePlan,
+    ) -> Result<()> {
         let sites = hosting::boot(self.sites().all().to_vec(), true).await?;
+        self.certify(certificates, &ports).await;
         self.serve(sites);
         self.listen(ports).await;
         Ok(())
@@ -60,7 +64,6 @@ impl Reloader<'_> {
     async fn reload(&mut self, only: Option<&str>) -> ControlReply {
         tracing::info!(site = only, "Reloading");
         systemd::reloading();
-        self.reload_tls().await;
         let mut report = Report::default();
         let result = self.switch(only, &mut report).await;
         // After a failure, this ends the part that had booted.
@@ -83,7 +86,7 @@ impl Reloader<'_> {
     }
 
     async fn switch(&mut self, only: Option<&str>, report: &mut Report) -> Result<()> {
-        let (config, loaded) = self.load(only, report).await?;
+        let (config, loaded, certificates) = self.load(only, report).await?;
         let ports = self.ports.plan(&config, &self.hosting.launcher)?;
         let running = self.sites();
         let releases = config.sites.iter().map(|site| {
@@ -101,21 +104,10 @@ impl Reloader<'_> {
         let sites = hosting::boot(releases.collect::<Result<_>>()?, false).await?;
         super::raise_descriptor_limit(&config);
         self.config = config;
+        self.certify(certificates, &ports).await;
         self.serve(sites);
         self.listen(ports).await;
         Ok(())
-    }
-
-    async fn reload_tls(&self) {
-        let Some(source) = self.tls.clone() else {
-            return;
-        };
-        match off_loop(move || source.load().map_err(std::io::Error::other)).await {
-            Ok(acceptor) => self.listener.tls.store(Some(Arc::new(acceptor))),
-            Err(error) => {
-                tracing::error!("Cannot reload the TLS certificate, keeping the old one: {error}")
-            }
-        }
     }
 
     /// The new configuration, and those of its sites that are to be reloaded.
@@ -123,9 +115,10 @@ impl Reloader<'_> {
         &self,
         only: Option<&str>,
         report: &mut Report,
-    ) -> Result<(Arc<Config>, Vec<Arc<Site>>)> {
+    ) -> Result<(Arc<Config>, Vec<Arc<Site>>, CertificatePlan)> {
         let (old, metrics) = (self.config.clone(), self.admin.telemetry.metrics);
         let (only, launcher) = (only.map(str::to_owned), self.hosting.launcher.clone());
+        let running = self.admin.pipeline.certificates.clone();
         let load = move || {
             let (mut report, mut sites) = (Report::default(), Vec::new());
             let config = reread(&old, &launcher, only.as_deref(), &mut report);
@@ -138,13 +131,14 @@ impl Reloader<'_> {
                 sites.extend(prepare::load_site(&config, site, metrics, &mut report));
             }
             sites.iter().for_each(|site| site.survey(&mut report));
+            let certificates = CertificatePlan::new(&config, Some(&running), &mut report);
             report.drop_repeats();
-            Ok((config, sites, report))
+            Ok((config, sites, certificates, report))
         };
-        let (config, sites, found) = off_loop(load).await?;
+        let (config, sites, certificates, found) = off_loop(load).await?;
         report.append(found);
         report.take_errors()?;
-        Ok((Arc::new(config), sites))
+        Ok((Arc::new(config), sites, certificates))
     }
 
     /// A new generation of the same release, for one that is beyond use.
@@ -170,6 +164,15 @@ impl Reloader<'_> {
 
     fn sites(&self) -> Arc<Sites> {
         self.listener.pipeline.sites.load_full()
+    }
+
+    async fn certify(&self, plan: CertificatePlan, ports: &[Planned]) {
+        let https_port = self.ports.first_tls_port(&self.config, ports);
+        self.admin
+            .pipeline
+            .certificates
+            .apply(plan, https_port)
+            .await;
     }
 
     fn serve(&self, sites: Sites) {

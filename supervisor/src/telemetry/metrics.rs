@@ -188,6 +188,9 @@ metrics! {
         request_duration_us: Histogram = m.histogram(&DURATION_BOUNDS), "Microseconds from request head to last byte.";
     }
     of_a_site {
+        certificate_expiry_timestamp_seconds: GaugeVec = m.gauges("host"),
+            "When each host's certificate expires, or 0 while it has none.";
+        certificate_lifetime_seconds: GaugeVec = m.gauges("host"), "From that certificate's start to its expiry.";
         php_deny_total: IntCounter = m.counter(), "Requests denied by PHP_DENY_PATHS.";
         path_deny_total: IntCounter = m.counter(), "Requests denied by .oxphpdeny.";
         static_cache_hits_total: IntCounter = m.counter(), "Static files served from memory.";

@@ -9,7 +9,7 @@ pub mod recording;
 
 pub mod logging;
 pub mod metrics;
-mod outbound;
+pub mod outbound;
 pub mod site_label;
 pub mod trace_context;
 

@@ -19,7 +19,7 @@ type Environment = BTreeMap<String, String>;
 /// How long cancelled requests get after the drain timeout.
 const UNWIND_SECONDS: u64 = 2;
 
-fn shipped_path(path: &str) -> PathBuf {
+pub fn shipped_path(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 

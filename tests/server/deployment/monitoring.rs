@@ -194,7 +194,9 @@ fn faults_raise_their_alerts() {
     assert!(!rules.is_empty());
     for rule in rules {
         prometheus.query(&rule);
-        for selector in selectors(&rule).filter(|it| !it.starts_with("up{")) {
+        // `https::trouble` raises the alert about certificates.
+        let is_here = |it: &&str| !it.starts_with("up{") && !it.starts_with("oxphp_certificate_");
+        for selector in selectors(&rule).filter(is_here) {
             assert!(!prometheus.query(selector).is_empty(), "no {selector}");
         }
     }

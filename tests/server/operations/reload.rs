@@ -290,13 +290,13 @@ fn reload_takes_a_new_certificate_and_rejects_a_mismatched_pair() {
             .is_ok_and(|response| response.status == 200)
     };
     let old = public_key("../old.pem");
+    assert!(presents(&old));
     let open = hold(&server, "open");
 
     Certificate::generate(&site);
     let new = public_key("../new.pem");
-    assert!(presents(&old) && !presents(&new));
     server.reload();
-    assert!(presents(&new));
+    assert!(presents(&new) && !presents(&old));
     open.release();
 
     let elsewhere = Site::builder().build();

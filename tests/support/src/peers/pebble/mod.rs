@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::{Services, dns, free_addr};
-use crate::site::temp_dir;
 use crate::{Request, ServerBuilder, json, wait_for};
 pub use front::Front;
 
@@ -73,7 +72,8 @@ impl Pebble {
             fetch(format!("https://{addr}/dir")).is_some() && root().is_some()
         });
         services.configure("root.pem", &root().unwrap().text(), &[]);
-        let state = temp_dir();
+        // Below /tmp, the store could not be closed to PHP of the same user.
+        let state = TempDir::with_prefix_in("oxphp-test-", "/var/tmp").unwrap();
         fs::set_permissions(state.path(), Permissions::from_mode(0o755)).unwrap();
         Self {
             front: Front::start(addr, &identity),
