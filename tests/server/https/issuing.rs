@@ -71,6 +71,14 @@ fn tls_alpn_01_is_tried_when_http_01_fails() {
 }
 
 #[test]
+fn without_acme_ca_the_systems_roots_vouch_for_the_authority() {
+    let pebble = Pebble::start();
+    let builder = automatic(&pebble, "a.test").env("ACME_CA", "");
+    let _server = start_certified(&builder.env("SSL_CERT_FILE", pebble.acme_ca()));
+    assert_trusted(&pebble, "a.test");
+}
+
+#[test]
 fn hosts_come_and_go_at_a_reload() {
     let pebble = Pebble::start();
     let site = hello().build_site();

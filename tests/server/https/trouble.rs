@@ -89,6 +89,16 @@ fn a_failed_renewal_keeps_the_old_certificate_and_waits_as_long_as_asked() {
 }
 
 #[test]
+fn an_overloaded_authority_is_tried_again_soon() {
+    let pebble = Pebble::start();
+    pebble.front.turn_orders_away(503, 5);
+    let server = automatic(&pebble, "a.test")
+        .expect_error(NOT_OBTAINED)
+        .start();
+    assert_eq!(retry_in(&server, "503 Service Unavailable"), 5);
+}
+
+#[test]
 fn an_authority_that_acme_ca_does_not_vouch_for_is_told_nothing() {
     let pebble = Pebble::start();
     let site = hello().build_site();

@@ -65,7 +65,8 @@ impl Pebble {
             .args(["-dnsserver", &dns::serve_on_free_port().to_string()])
             .env("PEBBLE_VA_NOSLEEP", "1")
             .env("PEBBLE_WFE_NONCEREJECT", "0")
-            .env("PEBBLE_AUTHZREUSE", "0");
+            // As a public authority does, it remembers that an account has proved a host.
+            .env("PEBBLE_AUTHZREUSE", "100");
         let fetch = |url: String| Request::new(url).try_send().ok();
         let root = || fetch(format!("https://{management}/roots/0"));
         services.start(&mut command, || {
@@ -89,6 +90,11 @@ impl Pebble {
         self.state.path()
     }
 
+    /// What vouches for the authority's own URL.
+    pub fn acme_ca(&self) -> PathBuf {
+        self.services.dir().join("api.pem")
+    }
+
     /// The first lines of a configuration file: the listeners, the authority and `state_dir`.
     pub fn settings(&self) -> String {
         let (plain, tls) = (self.http_addr, self.tls_addr);
@@ -102,7 +108,7 @@ impl Pebble {
         [
             ("acme_email", EMAIL.into()),
             ("acme_directory", self.front.directory()),
-            ("acme_ca", text(self.services.dir().join("api.pem"))),
+            ("acme_ca", text(self.acme_ca())),
             ("state_dir", text(self.state_dir().into())),
         ]
     }
