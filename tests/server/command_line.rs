@@ -86,7 +86,7 @@ fn a_bad_command_line_is_explained_and_runs_nothing() {
     for (arguments, complaint) in [
         (&["--bogus", "a.php"][..], "--bogus"),
         (&["-S", "a.php"], "-S"),
-        (&["serve", "a.php"], "a.php"),
+        (&["serve", ".", "a.php"], "a.php"),
         (&["serve", "-n"], "-n"),
         (&["config"], "--check"),
         (&["config", "--check", "more"], "more"),

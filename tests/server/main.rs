@@ -20,6 +20,7 @@ mod php_api;
 mod pool;
 mod privileges;
 mod profiler;
+mod project_folder;
 mod scenes;
 mod shared;
 mod sites;

@@ -10,7 +10,7 @@ use crate::server::Prepared;
 pub fn check(user: Option<&UserSpec>, config: Option<&Path>) -> ExitCode {
     let mut report = Report::default();
     let privileges = report
-        .check(super::choose_accounts(user, config))
+        .check(super::choose_accounts(user, config).map_err(|error| format!("{error:#}")))
         .unwrap_or_default();
     let settings = super::read_settings(config, &mut report);
     let prepared = Prepared::new(settings, &privileges, &mut report);

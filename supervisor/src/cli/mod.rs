@@ -3,6 +3,7 @@
 mod check;
 mod control;
 mod parse;
+mod project;
 mod run;
 mod task_pool;
 
@@ -19,6 +20,7 @@ use crate::privileges::{Privileges, UserSpec};
 use crate::server::{self, Prepared};
 use crate::telemetry::logging;
 use control::ControlCommand;
+use project::Project;
 use run::RunCommand;
 
 const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
@@ -27,6 +29,10 @@ enum Command {
     Serve {
         user: Option<UserSpec>,
         config: Option<PathBuf>,
+    },
+    ServeProject {
+        user: Option<UserSpec>,
+        project: Project,
     },
     CheckConfig {
         user: Option<UserSpec>,
@@ -46,7 +52,17 @@ pub fn main() -> ExitCode {
         _ => {}
     }
     match parse::command(&arguments) {
-        Ok(Command::Serve { user, config }) => serve(user.as_ref(), config.as_deref()),
+        Ok(Command::Serve { user, config }) => {
+            let (user, config) = (user.as_ref(), config.as_deref());
+            serve(choose_accounts(user, config), |report| {
+                read_settings(config, report)
+            })
+        }
+        Ok(Command::ServeProject { user, project }) => {
+            serve(Privileges::prepare(user.as_ref()), |report| {
+                project.settings(report)
+            })
+        }
         Ok(Command::CheckConfig { user, config }) => check::check(user.as_ref(), config.as_deref()),
         Ok(Command::Control(command)) => command.run(),
         Ok(Command::Run(run)) => run.exec(),
@@ -65,22 +81,23 @@ fn read_settings(option: Option<&Path>, report: &mut Report) -> Settings {
 }
 
 /// With a file, the supervisor shares no site's account.
-fn choose_accounts(user: Option<&UserSpec>, config: Option<&Path>) -> Result<Privileges, String> {
-    let privileges = Privileges::prepare(user).and_then(|it| match ConfigFile::choose(config) {
-        Some(_) => it.separate_sites(),
-        None => Ok(it),
-    });
-    privileges.map_err(|error| format!("{error:#}"))
+fn choose_accounts(user: Option<&UserSpec>, config: Option<&Path>) -> anyhow::Result<Privileges> {
+    match ConfigFile::choose(config) {
+        Some(_) => Privileges::prepare(user)?.separate_sites(),
+        None => Privileges::prepare(user),
+    }
 }
 
-fn serve(user: Option<&UserSpec>, config: Option<&Path>) -> ExitCode {
+/// The accounts are chosen before logging, which starts the first thread.
+fn serve(
+    accounts: anyhow::Result<Privileges>,
+    read: impl FnOnce(&mut Report) -> Settings,
+) -> ExitCode {
     let mut report = Report::default();
-    // Before logging, which starts the first thread.
-    let privileges = report
-        .check(choose_accounts(user, config))
-        .unwrap_or_default();
+    let accounts = accounts.map_err(|error| format!("{error:#}"));
+    let privileges = report.check(accounts).unwrap_or_default();
     report.warnings.extend(privileges.warning.clone());
-    let settings = read_settings(config, &mut report);
+    let settings = read(&mut report);
     let _log_writer = logging::start(&settings.server.log);
     let prepared = Prepared::new(settings, &privileges, &mut report);
     report.log();

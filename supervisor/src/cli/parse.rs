@@ -7,7 +7,7 @@ use lexopt::prelude::*;
 use lexopt::{Error, Parser};
 use shm_proto::script::{Invocation, Options, Source};
 
-use super::{Command, ControlCommand, RunCommand};
+use super::{Command, ControlCommand, Project, RunCommand};
 use crate::admin::control::Instruction;
 
 const HELP: Command = Command::Help(include_str!("help.txt"));
@@ -34,16 +34,28 @@ pub(super) fn command(arguments: &[OsString]) -> Result<Command, Error> {
 }
 
 fn serve(mut parser: Parser) -> Result<Command, Error> {
-    let (mut user, mut config) = (None, None);
+    let (mut user, mut config, mut folder, mut port) = (None, None, None, None);
     while let Some(argument) = parser.next()? {
         match argument {
+            Value(word) if folder.is_none() => folder = Some(word.into()),
+            Long("port") => port = Some(parser.value()?.parse()?),
             Long("user") => user = Some(parser.value()?.parse()?),
             Long("config") => config = Some(parser.value()?.into()),
             Short('h') | Long("help") => return Ok(HELP),
             _ => return Err(argument.unexpected()),
         }
     }
-    Ok(Command::Serve { user, config })
+    match folder {
+        Some(_) if config.is_some() => Err("give either a folder or --config".into()),
+        Some(folder) => Ok(Command::ServeProject {
+            user,
+            project: Project { folder, port },
+        }),
+        None if port.is_some() => {
+            Err("--port needs a folder, as in oxphp serve . --port 8000".into())
+        }
+        None => Ok(Command::Serve { user, config }),
+    }
 }
 
 fn config(mut parser: Parser) -> Result<Command, Error> {

@@ -50,7 +50,10 @@ impl Router {
             }
             Some(root) => report.check(directory("DOCUMENT_ROOT", root))?,
             None => directory("DOCUMENT_ROOT", DEFAULT_ROOT.as_ref()).unwrap_or_else(|problem| {
-                report.warn(format!("{problem}; requests get 404 until it exists"));
+                report.warn(format!(
+                    "There is no root to serve, so requests get 404 until it exists: {problem}. \
+                     To serve a project folder, run oxphp serve DIR"
+                ));
                 DEFAULT_ROOT.into()
             }),
         };
