@@ -10,6 +10,7 @@ mod admin;
 
 mod listeners;
 
+mod background;
 mod pipeline;
 
 mod sites;

@@ -1,5 +1,6 @@
 //! Black-box tests of the real executables.
 
+mod background_processes;
 mod claims;
 mod command_line;
 mod configuration;
@@ -14,6 +15,7 @@ mod fixture_checks;
 mod frameworks;
 mod hooks;
 mod https;
+mod isolation;
 mod layouts;
 mod operations;
 mod php_api;

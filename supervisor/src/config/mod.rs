@@ -87,6 +87,10 @@ impl Config {
             .map(|mut site| {
                 site.written.clone().locate(report, |report| {
                     resolve_site(&mut site, report);
+                    if settings.lists_sites {
+                        // Every site's PHP is a loopback peer of the internal listener.
+                        (site.shared.shared_introspection_preview_enabled).get_or_insert(false);
+                    }
                     SiteConfig {
                         environment: PhpEnvironment::new(&as_written, &site),
                         sizing: Sizing::new(&settings, &site, cpus, memory, report),
@@ -151,6 +155,9 @@ fn resolve_site(site: &mut SiteSettings, report: &mut Report) {
     site.tasks.check_bootstrap(report);
     parse::hooks(&site.pool.runtime_hooks, |warning| report.warn(warning));
     snapshot::resolve(site, report);
+    if site.process.is_some() && site.pool.executor == Executor::Stub {
+        (report.errors).push("a site with the stub executor has no PHP to run a process".into());
+    }
 }
 
 /// Applies OpenTelemetry's own two ways of turning export off. Neither affects trace context.

@@ -1,7 +1,9 @@
 //! The keys that say how a site's PHP runs: `user`, `php`, `env`, `ini` and `process`.
 
+use croner::Cron;
+
 use super::forms::Structured;
-use super::node::{Line, Node};
+use super::node::Node;
 use super::parse::{self, Parsed};
 
 const TABLE_OF_VALUES: &str =
@@ -58,12 +60,13 @@ fn table(node: &Node, in_names: &str, refused: &[char]) -> Parsed<Vec<(String, S
 /// A script that runs beside the site's workers.
 #[derive(Debug, Clone)]
 pub struct ProcessSettings {
-    /// The script and its arguments.
+    /// As written, which is its name in the log and the metrics.
     pub command: String,
+    /// The same, as arguments of `oxphp run`.
+    pub arguments: Vec<String>,
     pub count: usize,
-    /// As in a crontab. Without one, the process runs all the time.
-    pub schedule: Option<String>,
-    pub line: Line,
+    /// Without one, the process runs all the time.
+    pub schedule: Option<Cron>,
 }
 
 pub(super) const PROCESSES: Structured<Vec<ProcessSettings>> = Structured {
@@ -83,13 +86,38 @@ fn process(node: &Node) -> Parsed<ProcessSettings> {
     if let (Some(count), Some(_)) = (count, schedule) {
         return Err(count.invalid("a process with a schedule runs once at a time"));
     }
+    let command = node.require("command", command)?;
     Ok(ProcessSettings {
-        command: node.require("command", command)?.parse(|text| match text {
-            "" => Err("expected a script and its arguments".into()),
-            _ => Ok(text.into()),
-        })?,
+        arguments: command.parse(arguments)?,
+        command: command.parse(parse::text)?,
         count: count.map_or(Ok(1), |it| it.parse(parse::between::<_, 1, 4096>))?,
-        schedule: schedule.map(|it| it.parse(parse::text)).transpose()?,
-        line: node.line.clone(),
+        schedule: schedule.map(|it| it.parse(cron)).transpose()?,
     })
+}
+
+/// Refuses what a line from a crontab would bring along.
+fn arguments(text: &str) -> Parsed<Vec<String>> {
+    let words = shlex::split(text).ok_or("a quote is not closed")?;
+    let is_for_a_shell = |word: &str| {
+        ["|", "||", "&", "&&", ";", "<", "2>&1"].contains(&word) || word.starts_with('>')
+    };
+    match words.first().map(String::as_str) {
+        None => Err("expected a script and its arguments".into()),
+        Some("php" | "/usr/bin/php" | "oxphp") => {
+            Err("start with the script, as in \"artisan queue:work\"".into())
+        }
+        _ if words.iter().any(|word| is_for_a_shell(word)) => {
+            Err("no shell runs it, and its output goes to the log".into())
+        }
+        _ => Ok(words),
+    }
+}
+
+fn cron(text: &str) -> Parsed<Cron> {
+    let expected = |error| format!("expected a schedule such as \"*/5 * * * *\" ({error})");
+    let schedule: Cron = text.parse().map_err(expected)?;
+    match schedule.find_next_occurrence(&chrono::Local::now(), false) {
+        Ok(_) => Ok(schedule),
+        Err(_) => Err("that time never comes".into()),
+    }
 }

@@ -4,11 +4,32 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nix::fcntl::readlinkat;
 
 /// As in the kernel.
 const MAX_LINKS: usize = 40;
+
+static SITES_ARE_SEPARATE: AtomicBool = AtomicBool::new(false);
+
+/// From now on, this process reads for sites that must not read each other's files.
+pub fn distrust_sites() {
+    SITES_ARE_SEPARATE.store(true, Relaxed);
+}
+
+/// The real path of something that a site can replace with a link.
+pub fn resolve_for_site(path: &Path) -> io::Result<PathBuf> {
+    match SITES_ARE_SEPARATE.load(Relaxed) {
+        true => resolve(path),
+        false => path.canonicalize(),
+    }
+}
+
+/// Opens a regular file that a site can replace with a link.
+pub fn open_for_site(path: &Path) -> io::Result<File> {
+    open_real(&resolve_for_site(path)?)
+}
 
 /// Like `canonicalize`, but a link that is not root's may lead only to what its owner owns.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
@@ -17,10 +38,14 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
 
 /// Opens a regular file for reading, by the rule of [`resolve`].
 pub fn open(path: &Path) -> io::Result<File> {
-    let file = File::from(shm_proto::routed::open(&resolve(path)?)?);
+    open_real(&resolve(path)?)
+}
+
+fn open_real(path: &Path) -> io::Result<File> {
+    let file = File::from(shm_proto::routed::open(path)?);
     match file.metadata()?.is_file() {
         true => Ok(file),
-        false => Err(io::Error::other("it is not a regular file")),
+        false => Err(io::Error::other("not a regular file")),
     }
 }
 

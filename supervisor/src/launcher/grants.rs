@@ -129,3 +129,65 @@ fn keys(config: &Config) -> impl Iterator<Item = PathBuf> {
     let files = pairs.flat_map(|pair| pair.tls_cert.iter().chain(&pair.tls_key));
     files.chain(&config.server.acme.acme_ca).cloned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The text of each error, from a launcher with these keys at the top of its file.
+    fn refusals<const N: usize>(keys: &str, errands: impl Fn(&Path) -> [Errand; N]) -> [String; N] {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("oxphp.toml");
+        let text = format!("state_dir = 'state'\n{keys}\n[[site]]\nname = 'a'\nhosts = ['a.test']");
+        std::fs::write(&file, text).unwrap();
+        let briefing = Briefing {
+            file: Some(file),
+            privileges: Privileges::default(),
+        };
+        let mut grants = Grants::new(briefing).unwrap();
+        errands(folder.path()).map(|errand| grants.perform(errand).unwrap_err().to_string())
+    }
+
+    fn write(name: &str, len: usize) -> Errand {
+        let (name, hex) = (name.into(), "00".repeat(len));
+        Errand::WriteState { name, hex }
+    }
+
+    #[test]
+    fn what_the_configuration_does_not_name_is_refused() {
+        let errors = refusals("", |folder| {
+            [
+                Errand::OpenKey(folder.join("oxphp.toml")),
+                Errand::Bind {
+                    address: format!("unix:{}/socket", folder.display()),
+                    is_ipv6_only: false,
+                },
+                Errand::OpenSite("b".into()),
+                // This launcher has no account for it, so it would run as the launcher's own.
+                Errand::OpenSite("a".into()),
+                Errand::OpenState("entry".into()),
+                write("entry", 1),
+            ]
+        });
+        assert_eq!(errors, [(); 6].map(|()| refusal().to_string()));
+    }
+
+    #[test]
+    fn the_store_takes_only_plain_names_and_small_entries() {
+        let [too_long, names @ ..] = refusals("acme_email = 'a@a.test'", |folder| {
+            [
+                write("entry", 65 << 10),
+                write("../entry", 1),
+                write(".draft", 1),
+                write("", 1),
+                Errand::OpenState("../../oxphp.toml".into()),
+                Errand::OpenState(folder.join("oxphp.toml").display().to_string()),
+            ]
+        });
+        assert!(too_long.contains("too many"), "{too_long}");
+        assert!(
+            names.iter().all(|it| it.contains("no plain file name")),
+            "{names:?}"
+        );
+    }
+}

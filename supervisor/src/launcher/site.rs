@@ -1,7 +1,9 @@
 //! Starting the processes of one site.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::sync::Arc;
 
 use shm_proto::socket::Socket;
@@ -11,6 +13,7 @@ use super::messages::Program;
 use super::output::{self, Stream};
 use super::recipe::Recipe;
 use crate::children::Child;
+use crate::config::ProcessSettings;
 
 /// Its calls do not wait for the launcher. A program that cannot start there ends at once.
 #[derive(Clone)]
@@ -56,6 +59,19 @@ impl SiteLauncher {
             false => output::into_log(&self.name, None, Stream::Errors)?,
         };
         self.start(&Program::Prototype, [control, errors.try_clone()?, errors])
+    }
+
+    pub fn start_script(&self, process: &ProcessSettings, directory: &Path) -> io::Result<Child> {
+        let into_log = |stream| output::into_log(&self.name, Some(&process.command), stream);
+        let input = File::open("/dev/null")?.into();
+        let program = Program::Script {
+            arguments: process.arguments.clone(),
+            directory: directory.into(),
+        };
+        self.start(
+            &program,
+            [input, into_log(Stream::Output)?, into_log(Stream::Errors)?],
+        )
     }
 
     fn start(&self, program: &Program, standard: [OwnedFd; 3]) -> io::Result<Child> {

@@ -19,7 +19,6 @@ use super::request_table::RequestTable;
 use super::sleep::SleepTimer;
 use super::spin_wait::SpinWait;
 use super::{Pool, now};
-use crate::launcher::SiteLauncher;
 
 /// How often deadlines and drains are checked. An idle pool keeps no clock running.
 const TICK: Duration = Duration::from_millis(50);
@@ -33,7 +32,6 @@ pub(super) struct Pass<'a> {
     pub(super) pool: &'a Arc<Pool>,
     pub(super) group: &'a WorkerGroup,
     pub(super) bell: &'a Bell,
-    pub(super) launcher: &'a SiteLauncher,
 }
 
 impl<'a> Pass<'a> {
@@ -71,7 +69,6 @@ impl Every {
 struct Dispatcher {
     pool: Arc<Pool>,
     bell: AsyncFd<Bell>,
-    launcher: SiteLauncher,
     tick: Every,
     look: Every,
     scan: Every,
@@ -81,12 +78,11 @@ struct Dispatcher {
     alarm: Option<Duration>,
 }
 
-pub(super) async fn run(pool: Arc<Pool>, bell: AsyncFd<Bell>, launcher: SiteLauncher) {
+pub(super) async fn run(pool: Arc<Pool>, bell: AsyncFd<Bell>) {
     let [tick, look, scan] = [TICK, LOOK_INTERVAL, SCAN_INTERVAL].map(Every::new);
     let mut dispatcher = Dispatcher {
         pool,
         bell,
-        launcher,
         tick,
         look,
         scan,
@@ -136,7 +132,6 @@ impl Dispatcher {
             pool: &self.pool,
             group: &pool.groups[REQUESTS],
             bell: self.bell.get_ref(),
-            launcher: &self.launcher,
         };
 
         let mut generations = pool.generations.lock();

@@ -260,7 +260,7 @@ impl Generation {
         for pass in pass.for_each_group() {
             pass.table().fail_orphans(self.id, |_| false);
         }
-        match Prototype::launch(pass.launcher, &self.boot, &self.handles) {
+        match Prototype::launch(&pass.pool.launcher, &self.boot, &self.handles) {
             Ok(prototype) => {
                 let (submitter, opcache) = (self.submitter(pass.pool), Arc::default());
                 let workers = |_| Workers::new(self.id, submitter.clone(), Arc::clone(&opcache));

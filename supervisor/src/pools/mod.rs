@@ -55,6 +55,7 @@ fn now() -> Duration {
 }
 
 pub struct Pool {
+    pub launcher: SiteLauncher,
     groups: Vec<WorkerGroup>,
     settings: SiteSettings,
     metrics: &'static Metrics,
@@ -105,6 +106,7 @@ impl Pool {
     ) -> io::Result<Arc<Self>> {
         let groups = WorkerGroup::all(server, site, metrics);
         let pool = Arc::new(Self {
+            launcher,
             boot: booting::common_settings(server, site, &groups[REQUESTS]),
             groups,
             settings: site.settings.clone(),
@@ -122,7 +124,7 @@ impl Pool {
         });
         // SAFETY: a bell owns its descriptor, and never changes it.
         let bell = unsafe { AsyncFd::register_with_interest(Bell::new()?, Interest::READABLE) }?;
-        let dispatcher = dispatcher::run(pool.clone(), bell, launcher);
+        let dispatcher = dispatcher::run(pool.clone(), bell);
         tokio::spawn(site_label::during(metrics.site, dispatcher));
         Ok(pool)
     }

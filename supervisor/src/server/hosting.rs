@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use crate::background::Background;
 use crate::config::{Config, Executor, SiteSettings};
 use crate::launcher::Launcher;
 use crate::pipeline::Sites;
@@ -19,6 +20,7 @@ const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct Hosting {
     pub(super) launcher: Launcher,
+    pub(super) background: Background,
     shares: Shares,
     /// Every pool that may have processes, whether or not a site still uses it.
     pools: Arc<Mutex<Vec<Arc<Pool>>>>,
@@ -28,6 +30,7 @@ impl Hosting {
     pub(super) fn new(config: &Config, launcher: Launcher, metrics: &'static Metrics) -> Self {
         Self {
             launcher,
+            background: Background::new(config.server.drain_timeout_seconds),
             shares: Shares::new(config, metrics),
             pools: Arc::default(),
         }
@@ -81,6 +84,7 @@ impl Hosting {
     pub(super) fn keep_only(&self, sites: &Sites) {
         self.shares.set_rivals(sites.all().len() > 1);
         (sites.all().iter().flat_map(|it| &it.generation)).for_each(|it| it.drain_others());
+        self.background.follow(sites.all());
         for pool in self.pools() {
             if !sites.pools().any(|it| Arc::ptr_eq(it, &pool)) && pool.begin_to_retire() {
                 let pools = self.pools.clone();

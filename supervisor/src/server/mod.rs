@@ -150,6 +150,7 @@ async fn start(mut prepared: Prepared, ports: Ports, privileges: &Privileges) ->
     let served = serve(&admin, &hosting, inputs, prepared.certificates).await;
     admin.pipeline.certificates.stop().await;
     join_all(hosting.pools().iter().map(|pool| pool.stop())).await;
+    hosting.background.stop().await;
     admin.telemetry.stop().await;
     (served.and(launcher.stop().await)).inspect(|()| tracing::info!("Server stopped"))
 }
@@ -215,6 +216,7 @@ async fn serve(
     tracing::info!("Received shutdown signal, draining connections");
     systemd::stopping();
     tokio::time::sleep(config.server.drain_delay_seconds).await;
+    hosting.background.tell_to_end();
     reloader.ports.close().await;
     drain::drain(
         &listener,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::certificates::CertificatePlan;
 use crate::config::{Config, Report, Settings, SiteConfig};
+use crate::disk::links;
 use crate::launcher;
 use crate::privileges::Privileges;
 use crate::sites::Site;
@@ -25,6 +26,9 @@ impl Prepared {
     /// `None` if the report has any error, from now or earlier.
     pub fn new(settings: Settings, privileges: &Privileges, report: &mut Report) -> Option<Self> {
         let (config, metrics) = (Config::resolve(settings, report), Metrics::new());
+        if privileges.separates_sites() {
+            links::distrust_sites();
+        }
         launcher::check(&config, privileges, report);
         let (server, written) = (&config.server, &config.server.written);
         let prepared = Self {

@@ -1,6 +1,7 @@
 //! The operator's own pages for error statuses.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -8,6 +9,7 @@ use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG, LAST_MODIFIED};
 
 use crate::config::Report;
+use crate::disk::links;
 use crate::http::{Body, Response};
 
 #[derive(Default)]
@@ -27,8 +29,9 @@ impl ErrorPages {
         }
         for status in 400..600 {
             let file = directory.join(format!("{status}.html"));
-            match std::fs::read(&file) {
-                Ok(page) => {
+            let mut page = Vec::new();
+            match links::open_for_site(&file).and_then(|mut it| it.read_to_end(&mut page)) {
+                Ok(_) => {
                     tracing::info!(status, file = %file.display(), "Loaded custom error page");
                     pages.insert(status, page.into());
                 }

@@ -191,6 +191,9 @@ metrics! {
         certificate_expiry_timestamp_seconds: GaugeVec = m.gauges("host"),
             "When each host's certificate expires, or 0 while it has none.";
         certificate_lifetime_seconds: GaugeVec = m.gauges("host"), "From that certificate's start to its expiry.";
+        process_restarts_total: IntCounterVec = m.counters(&["process"]), "Times that a background process was started again.";
+        process_failures_total: IntCounterVec = m.counters(&["process"]),
+            "Runs of a background process that could not start, or ended with an error.";
         php_deny_total: IntCounter = m.counter(), "Requests denied by PHP_DENY_PATHS.";
         path_deny_total: IntCounter = m.counter(), "Requests denied by .oxphpdeny.";
         static_cache_hits_total: IntCounter = m.counter(), "Static files served from memory.";

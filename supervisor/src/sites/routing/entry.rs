@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Found, NOT_FOUND, Route, Routed, Script, to_route};
+use crate::disk::links;
 
 pub(super) struct Entry {
     pub(super) name: String,
@@ -22,14 +23,13 @@ impl Entry {
                 joined.display()
             )
         };
-        let real = joined.canonicalize().map_err(|error| problem(&error))?;
+        let real = links::resolve_for_site(&joined).map_err(|error| problem(&error))?;
         let (Some(parent), Some(name), true) =
             (joined.parent(), joined.file_name(), real.is_file())
         else {
             return Err(problem(&"not a regular file"));
         };
-        let file = parent
-            .canonicalize()
+        let file = links::resolve_for_site(parent)
             .map_err(|error| problem(&error))?
             .join(name);
         let url_path = file.strip_prefix(root).unwrap_or(name.as_ref());

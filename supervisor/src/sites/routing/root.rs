@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 
 use super::path::{CleanPath, hidden_part, is_source};
 use crate::config::Report;
-use crate::disk::Found;
+use crate::disk::{Found, links};
 
 impl Found {
     /// Whether it is a dotfile or PHP source. The real name counts too, or a link could hide that.
@@ -147,7 +147,7 @@ pub fn allowed_targets(entries: &[PathBuf], root: &Path, report: &mut Report) ->
     };
     let resolve = |entry: &PathBuf| {
         let problem = |problem| format!("SYMLINK_ALLOW_PATHS entry {entry:?} {problem}");
-        match root.join(entry).canonicalize() {
+        match links::resolve_for_site(&root.join(entry)) {
             real if too_wide(entry) || real.as_deref().is_ok_and(too_wide) => Err(problem(
                 "is a system directory; name the application's own directory".into(),
             )),

@@ -11,6 +11,7 @@ use super::root::{Root, allowed_targets};
 use super::survey::check_access;
 use super::{Entry, Mode, Router};
 use crate::config::{Report, SiteSettings, check_application, parse};
+use crate::disk::links;
 use crate::telemetry::metrics::Metrics;
 
 const DEFAULT_ROOT: &str = "/var/www/html/public";
@@ -139,7 +140,7 @@ impl Router {
 /// The real path of a directory that a variable names.
 pub fn directory(variable: &str, path: &Path) -> Result<PathBuf, String> {
     check_access(variable, path)?;
-    match path.canonicalize() {
+    match links::resolve_for_site(path) {
         Ok(real) if real.is_dir() => Ok(real),
         Ok(_) => Err(format!("{variable}={path:?} is not a directory")),
         Err(error) => Err(format!("{variable}={path:?} cannot be opened: {error}")),
