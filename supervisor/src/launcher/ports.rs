@@ -1,15 +1,18 @@
 //! Opening a listening socket.
 
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage};
 use nix::sys::socket::{UnixAddr, setsockopt, sockopt};
-use nix::sys::stat::{Mode, umask};
+use nix::sys::stat::Mode;
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use crate::config::Address;
 use crate::disk::links;
@@ -48,16 +51,28 @@ fn bind_unix(path: &Path) -> io::Result<OwnedFd> {
     let path = std::path::absolute(path)?;
     let (folder, name) =
         (path.parent().zip(path.file_name())).ok_or(io::ErrorKind::InvalidInput)?;
-    let path = links::resolve(folder)?.join(name);
-    let is_socket = (path.symlink_metadata()).is_ok_and(|it| it.file_type().is_socket());
-    let is_refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
-    if is_socket && UnixStream::connect(&path).is_err_and(is_refused) {
-        std::fs::remove_file(&path)?;
+    // The folder may be another user's, who could swap any part of the path for a link.
+    let held = shm_proto::routed::open(&links::resolve(folder)?)?;
+    let socket_file = || {
+        let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let file = File::from(openat(&held, name, flags, Mode::empty())?);
+        match file.metadata()?.file_type().is_socket() {
+            true => Ok(file),
+            false => Err(io::Error::other("it is not a socket")),
+        }
+    };
+    if let Ok(old) = socket_file() {
+        let (probe, address) = (new(AddressFamily::Unix)?, UnixAddr::new(&path_of(&old))?);
+        if socket::connect(probe.as_raw_fd(), &address) == Err(Errno::ECONNREFUSED) {
+            unlinkat(&held, name, UnlinkatFlags::NoRemoveDir)?;
+        }
     }
-    let (socket, address) = (new(AddressFamily::Unix)?, UnixAddr::new(&path)?);
-    // A chmod afterwards would follow a link that had taken the socket's place.
-    let usual = umask(Mode::from_bits_truncate(0o111));
-    let bound = socket::bind(socket.as_raw_fd(), &address);
-    umask(usual);
-    Ok(bound.map(|()| socket)?)
+    let socket = new(AddressFamily::Unix)?;
+    socket::bind(socket.as_raw_fd(), &UnixAddr::new(&path)?)?;
+    fs::set_permissions(path_of(&socket_file()?), Permissions::from_mode(0o666))?;
+    Ok(socket)
+}
+
+fn path_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }

@@ -78,6 +78,16 @@ pub(super) fn site_directories(
 ) -> io::Result<SiteDirectories> {
     let folder = format!("{}.{uid}", plain(site)?);
     let (parent, path) = own_directory(state_dir, &[SITES, &folder], PASSABLE)?;
+    let is_closed = |folder: &&Path| folder.metadata().is_ok_and(|it| it.mode() & 0o011 == 0);
+    if let Some(closed) = path
+        .ancestors()
+        .find(is_closed)
+        .filter(|_| uid != geteuid())
+    {
+        return Err(io::Error::other(format!(
+            "the site could not reach its sessions in STATE_DIR; run chmod go+x on {closed:?}"
+        )));
+    }
     let give = |name| {
         let directory = subdirectory(&parent, name)?;
         fchown(&directory, Some(uid.as_raw()), Some(gid.as_raw()))?;

@@ -104,17 +104,14 @@ fn sessions_uploads_and_temporary_files_are_closed_to_the_other_site() {
 }
 
 #[test]
-fn a_state_directory_that_a_site_could_change_is_refused() {
-    let mut sites = Neighbours::new();
-    drop(sites.start());
-    sites.top = "state_dir = 'tmp'".into();
-    sites.save();
-    let complaint = if test_support::is_root() {
-        "another user can change"
-    } else {
-        "cannot be used"
-    };
-    (sites.builder.fail_to_start_on(&sites.site)).expect("ERROR", complaint);
+fn a_state_directory_that_a_site_could_change_or_not_enter_is_refused() {
+    let sites = Neighbours::new();
+    let Some(server) = sites.start() else { return };
+    drop(server);
+    for (mode, complaint) in [(0o777, "another user can change"), (0o700, "chmod go+x")] {
+        sites.set_mode("state", mode);
+        (sites.builder.fail_to_start_on(&sites.site)).expect("ERROR", complaint);
+    }
 }
 
 #[test]
