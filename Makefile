@@ -29,7 +29,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # Through env, because make itself looks commands up in the PATH that it was started with.
 CARGO := env cargo
 
-.PHONY: run test test-all test-php84 test-current soak fuzz bench bench-current deb check-install check-dockerfile release build-deps test-deps test-all-deps bench-deps tree-deps
+.PHONY: run test test-all test-php84 test-current soak fuzz bench bench-current deb check-install check-dockerfile check-php-versions release build-deps test-deps test-all-deps bench-deps tree-deps
 # Two runs of apt-get would fight over its lock.
 .NOTPARALLEL:
 
@@ -76,7 +76,11 @@ check-dockerfile:
 	@.ci/install-packages ca-certificates curl debootstrap jq procps
 	tests/check-dockerfile
 
-# Writes target/deb/oxphp_*.deb.
+# Two sites on PHP 8.4 and 8.5, in Debian unstable. Needs root.
+check-php-versions: tree-deps
+	tests/check-php-versions
+
+# Writes oxphp_*.deb and oxphp-worker-*.deb to target/deb.
 deb: release
 	@.ci/install-packages debhelper patchelf
 	debian/build

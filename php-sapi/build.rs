@@ -71,8 +71,14 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     fs::write(out.join("bindings.rs"), bindings).expect("the build directory is writable");
 
-    println!("cargo:rustc-link-search={}/lib", php_config("--prefix"));
-    println!("cargo:rustc-link-lib=php");
+    let folder = PathBuf::from(php_config("--prefix")).join("lib");
+    println!("cargo:rustc-link-search={}", folder.display());
+    // Where Debian has several versions, libphp.so is the newest.
+    let version = Vec::from_iter(php_config("--version").split('.').take(2)).join(".");
+    match folder.join(format!("libphp{version}.so")).exists() {
+        true => println!("cargo:rustc-link-lib=php{version}"),
+        false => println!("cargo:rustc-link-lib=php"),
+    }
 }
 
 fn files_in(folder: &str, extension: &str) -> impl Iterator<Item = PathBuf> {

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use test_support::{Site, program};
+use test_support::{Server, Site, program, run};
 
 use super::{Environment, assert_passes_config_check, longest_shutdown, shipped};
 
@@ -20,7 +20,7 @@ fn settings(path: &str) -> Environment {
 /// Runs `systemd-analyze` on the units, which must succeed, and returns its warnings.
 fn analyze(drop_in: &str, arguments: &[&str]) -> String {
     let site = Site::builder().build();
-    for unit in ["oxphp.service", "oxphp.socket"] {
+    for unit in ["oxphp.service", "oxphp.socket", "oxphp-sites.service"] {
         // The executable has to exist.
         let text = shipped(&format!("systemd/{unit}"))
             .replace("/usr/local/bin/oxphp", env!("CARGO_BIN_EXE_oxphp"));
@@ -47,6 +47,19 @@ fn systemd_accepts_the_units() {
 }
 
 #[test]
+fn the_unit_for_several_sites_and_its_example_file_are_valid() {
+    let warnings = analyze("", &["verify", "./oxphp-sites.service"]);
+    assert!(!warnings.contains("oxphp"), "{warnings}");
+
+    let site = Site::builder().build();
+    let example = shipped("systemd/oxphp.toml");
+    site.write("../oxphp.toml", example.replace("/var/www/html", "public"));
+    let mut check = Server::builder().command(&site);
+    let report = run(check.args(["config", "--check", "--config=oxphp.toml"]));
+    assert_eq!(report, "config: OK\n");
+}
+
+#[test]
 fn systemd_rates_the_exposure_with_the_sandbox_at_most_2_of_10() {
     let warnings = analyze(
         &shipped(SANDBOX),
@@ -67,9 +80,10 @@ fn the_example_environment_is_valid() {
 
 #[test]
 fn the_stop_timeout_covers_a_drain() {
-    let service = settings("systemd/oxphp.service");
-    let timeout: u64 = service["TimeoutStopSec"].parse().unwrap();
-    assert!(timeout > longest_shutdown(&settings("systemd/oxphp.env")));
+    let longest = longest_shutdown(&settings("systemd/oxphp.env"));
+    for unit in ["systemd/oxphp.service", "systemd/oxphp-sites.service"] {
+        assert!(settings(unit)["TimeoutStopSec"].parse::<u64>().unwrap() > longest);
+    }
 }
 
 /// Most of the sandbox implies `NoNewPrivileges`, and the rest keeps sendmail from its spool.
