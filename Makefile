@@ -14,7 +14,7 @@ TEST_PACKAGES += curl mariadb-client mariadb-server-core nghttp2-client nginx-li
 	prometheus strace systemd wordpress wordpress-theme-twentytwentythree
 TEST_PACKAGES += iproute2 memcached php-guzzlehttp-guzzle postgresql redis-server
 TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-mime php-symfony-runtime php-symfony-security-bundle
-TEST_PACKAGES += composer php-monolog php-symfony-messenger php-symfony-redis-messenger
+TEST_PACKAGES += apache2-utils composer php-monolog php-symfony-messenger php-symfony-redis-messenger
 READER_PACKAGES := chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
 BENCH_PACKAGES := apache2-bin wrk
 

@@ -29,6 +29,10 @@ pub struct RequestInfo<'a> {
     pub content_length: u64,
     pub cookies: &'a [u8],
     pub authorization: &'a [u8],
+    /// What the response starts with. 0 means 200.
+    pub status: u16,
+    /// Names and values in turn, each ended by NUL. They have the powers of `.user.ini`.
+    pub settings: &'a [u8],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -184,7 +188,7 @@ pub(crate) unsafe fn announce(
         info.path_translated = at(script_filename);
         info.content_type = at(content_type);
         info.content_length = request.content_length.try_into().unwrap_or(i64::MAX);
-        global!(sapi_globals.sapi_headers.http_response_code) = 200;
+        global!(sapi_globals.sapi_headers.http_response_code) = request.status.max(200).into();
         // The engine only asks whether this is null.
         global!(sapi_globals.server_context) = NonNull::dangling().as_ptr();
     }
@@ -253,6 +257,7 @@ impl Engine {
         // are the first of php_request_startup(), and own nothing.
         unsafe {
             announce(request, &mut self.strings, true);
+            crate::user_ini::apply_early(request.settings)?;
             catch_bailout(|| {
                 ffi::zend_interned_strings_activate();
                 ffi::php_output_activate();
@@ -293,7 +298,9 @@ impl Engine {
             // With no limit in php.ini, the engine would never mention one.
             crate::time_limit::restart(0);
             let authorize = || _ = ffi::php_handle_auth_data(texts.authorization);
-            if catch_bailout(authorize).is_err() || !ffi::ox_request_startup() {
+            let prepared =
+                catch_bailout(authorize).and(crate::user_ini::apply_early(request.settings));
+            if prepared.is_err() || !ffi::ox_request_startup() {
                 return Outcome::StartupFailed;
             }
             // With OPcache off in `.user.ini`, nothing else would let go until this request ends.

@@ -1,4 +1,5 @@
-//! Settings per directory and host: `.user.ini` files, and php.ini's `[PATH=]` and `[HOST=]`.
+//! Settings per directory and host: those that come with the request, `.user.ini` files, and
+//! php.ini's `[PATH=]` and `[HOST=]`.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,6 +16,9 @@ struct CachedIni {
     expires: f64,
 }
 
+const MODE: c_int = ffi::ZEND_INI_PERDIR as c_int;
+const STAGE: c_int = ffi::ZEND_INI_STAGE_HTACCESS as c_int;
+
 thread_local! {
     static CACHE: RefCell<BTreeMap<Vec<u8>, CachedIni>> = const { RefCell::new(BTreeMap::new()) };
 }
@@ -30,6 +34,27 @@ pub fn file_in(directory: &[u8]) -> Option<Vec<u8>> {
 /// Has the next request read the files again.
 pub(crate) fn forget() {
     CACHE.with_borrow_mut(|cache| cache.values_mut().for_each(|cached| cached.expires = 0.0));
+}
+
+/// Applies [`crate::RequestInfo::settings`]. As under Apache, that comes before the request's
+/// start-up, which reads a form with the limits that it finds.
+///
+/// # Safety
+/// This must be the engine's thread, and the start-up must follow.
+pub(crate) unsafe fn apply_early(settings: &[u8]) -> Result<(), Bailout> {
+    let mut texts = settings.split(|&byte| byte == 0);
+    while let (Some(name), Some(value)) = (texts.next(), texts.next()) {
+        if let Some(entry) = str::from_utf8(name).ok().and_then(crate::table::ini_entry) {
+            let (text, len) = (value.as_ptr().cast(), value.len());
+            // SAFETY: as the caller guarantees. The engine copies the text, and the closure owns nothing.
+            unsafe {
+                catch_bailout(|| {
+                    _ = ffi::zend_alter_ini_entry_chars(entry.name, text, len, MODE, STAGE)
+                })?
+            };
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn apply() -> Result<(), Bailout> {
@@ -74,8 +99,7 @@ pub(crate) fn apply() -> Result<(), Bailout> {
                 catch_bailout(|| _ = ffi::php_parse_user_ini_file(directory, file_name, settings))?;
             }
         }
-        let (mode, stage) = (ffi::ZEND_INI_PERDIR, ffi::ZEND_INI_STAGE_HTACCESS);
-        catch_bailout(|| ffi::php_ini_activate_config(settings, mode as c_int, stage as c_int))
+        catch_bailout(|| ffi::php_ini_activate_config(settings, MODE, STAGE))
     }
 }
 

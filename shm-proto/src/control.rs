@@ -128,6 +128,8 @@ pub enum Command {
     ReadPostMaxSize {
         script_filename: OsString,
         server_name: String,
+        /// As in [`crate::request::Head`].
+        settings: Vec<u8>,
     },
 }
 

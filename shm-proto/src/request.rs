@@ -42,6 +42,8 @@ head! {
         body_len: u64,
         server_port: u16,
         remote_port: u16,
+        /// What the response starts with, if the script stands in for an error. Otherwise 0.
+        status: u16,
         /// Why spans are wanted: the flags of [`crate::spans`].
         recording: u8,
     }
@@ -50,6 +52,8 @@ head! {
         method,
         /// Path and query, as sent.
         target,
+        /// The target's, unless a rule has rewritten it.
+        query,
         protocol,
         scheme,
         server_name,
@@ -63,13 +67,15 @@ head! {
         script_real_path,
         /// Empty when there is none.
         path_info,
+        /// php.ini names and values in turn, each ended by NUL.
+        settings,
     }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Request<'a> {
     pub head: Head<'a>,
-    /// Further `$_SERVER` entries.
+    /// Further `$_SERVER` entries. Those that describe the request win over them.
     pub variables: Pairs<'a>,
     /// Lower-case names, each at most once.
     pub headers: Pairs<'a>,
@@ -81,7 +87,7 @@ impl<'a> Request<'a> {
     /// `put_headers` appends name and value fields.
     pub fn encode(
         head: &Head,
-        variables: &[(&str, &[u8])],
+        variables: impl IntoIterator<Item = (&'a [u8], &'a [u8])>,
         put_headers: impl FnOnce(&mut Vec<u8>),
         inline_body: &[u8],
     ) -> Vec<u8> {
@@ -89,7 +95,7 @@ impl<'a> Request<'a> {
         head.encode(&mut out);
         put_with(&mut out, |out| {
             for (name, value) in variables {
-                put(out, name.as_bytes());
+                put(out, name);
                 put(out, value);
             }
         });
@@ -112,10 +118,5 @@ impl<'a> Request<'a> {
     pub fn path(&self) -> &'a [u8] {
         let mut parts = self.head.target.split(|&byte| byte == b'?');
         parts.next().unwrap_or_default()
-    }
-
-    pub fn query(&self) -> &'a [u8] {
-        let mut parts = self.head.target.splitn(2, |&byte| byte == b'?');
-        parts.nth(1).unwrap_or_default()
     }
 }

@@ -145,7 +145,7 @@ fn requests_survive_encoding_and_cut_ones_are_refused() {
                 put(out, value);
             }
         };
-        let encoded = Request::encode(&head, &[("NAME", &variable)], put_headers, &body);
+        let encoded = Request::encode(&head, [(&b"NAME"[..], &variable[..])], put_headers, &body);
 
         let request = Request::decode(&encoded).unwrap();
         assert_eq!((request.head, request.inline_body), (head, &body[..]));

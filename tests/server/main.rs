@@ -13,6 +13,7 @@ mod field_cases;
 mod fixture_checks;
 mod frameworks;
 mod hooks;
+mod htaccess;
 mod layouts;
 mod operations;
 mod php_api;

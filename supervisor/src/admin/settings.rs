@@ -33,6 +33,7 @@ impl Admin {
             "executor_type": pool.executor.name(),
             "gzip_level": levels[Coding::Gzip as usize],
             "header_timeout_seconds": listener.header_timeout_seconds.as_secs(),
+            "htaccess": site.htaccess().name(),
             "listen_addr": listener.listen_addr.to_string(),
             "log_level": server.log.log_level.as_str().to_ascii_lowercase(),
             "max_connections": listener.max_connections,

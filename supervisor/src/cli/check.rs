@@ -15,7 +15,7 @@ pub fn check(user: Option<&UserSpec>) -> ExitCode {
     report.notes.clear();
     if let (Some(prepared), Some(privileges)) = (prepared, privileges) {
         match privileges.apply() {
-            Ok(()) => prepared.site.router.survey(&mut report),
+            Ok(()) => prepared.site.router.survey_until(None, &mut report),
             Err(error) => report.errors.push(format!("{error:#}")),
         }
     }

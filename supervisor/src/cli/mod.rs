@@ -2,6 +2,7 @@
 
 mod check;
 mod parse;
+mod route;
 mod run;
 mod task_pool;
 
@@ -16,6 +17,7 @@ use crate::privileges::{Privileges, UserSpec};
 use crate::server::{self, Prepared};
 use crate::telemetry::logging;
 use crate::tls;
+use route::RouteCommand;
 use run::RunCommand;
 
 const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
@@ -23,6 +25,7 @@ const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
 enum Command {
     Serve { user: Option<UserSpec> },
     CheckConfig { user: Option<UserSpec> },
+    Route(Box<RouteCommand>),
     Run(RunCommand),
     Help(&'static str),
     Version,
@@ -38,6 +41,7 @@ pub fn main() -> ExitCode {
     match parse::command(&arguments) {
         Ok(Command::Serve { user }) => serve(user.as_ref()),
         Ok(Command::CheckConfig { user }) => check::check(user.as_ref()),
+        Ok(Command::Route(route)) => route.exec(),
         Ok(Command::Run(run)) => run.exec(),
         Ok(Command::Help(text)) => print(text),
         Ok(Command::Version) => print(&format!("oxphp {VERSION}\nfeatures: {FEATURES}\n")),

@@ -7,7 +7,7 @@ use lexopt::prelude::*;
 use lexopt::{Error, Parser};
 use shm_proto::script::{Invocation, Options, Source};
 
-use super::{Command, RunCommand};
+use super::{Command, RouteCommand, RunCommand};
 
 const HELP: Command = Command::Help(include_str!("help.txt"));
 const CONFIG_HELP: Command = Command::Help(include_str!("config-help.txt"));
@@ -22,6 +22,7 @@ pub(super) fn command(arguments: &[OsString]) -> Result<Command, Error> {
     match arguments.first().and_then(|word| word.to_str()) {
         Some("serve") => serve(after(1)),
         Some("config") => config(after(1)),
+        Some("route") => route(after(1)),
         Some("run") => match run_or_serve(after(1))? {
             Command::Serve { .. } => Err("run needs a script, -f FILE or -r CODE".into()),
             command => Ok(command),
@@ -53,6 +54,34 @@ fn config(mut parser: Parser) -> Result<Command, Error> {
         }
     }
     (checks.then_some(Command::CheckConfig { user })).ok_or("config needs --check".into())
+}
+
+fn route(mut parser: Parser) -> Result<Command, Error> {
+    let (mut route, mut url) = (Box::<RouteCommand>::default(), None::<http::Uri>);
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Short('X') => route.method = parser.value()?.parse()?,
+            Short('H') => {
+                let (name, value) = parser.value()?.parse_with(header)?;
+                route.headers.append(name, value);
+            }
+            Long("client") => route.client = Some(parser.value()?.parse()?),
+            Long("user") => route.user = Some(parser.value()?.parse()?),
+            Short('h') | Long("help") => return Ok(HELP),
+            Value(word) if url.is_none() => url = Some(word.parse()?),
+            _ => return Err(argument.unexpected()),
+        }
+    }
+    route.url = (url.filter(|url| url.path().starts_with('/')))
+        .ok_or("route needs a URL such as https://example.com/page, or a path such as /page")?;
+    Ok(Command::Route(route))
+}
+
+fn header(line: &str) -> Result<(http::HeaderName, http::HeaderValue), &'static str> {
+    let parsed = line
+        .split_once(':')
+        .and_then(|(name, value)| name.parse().ok().zip(value.trim().parse().ok()));
+    parsed.ok_or("expected a header such as 'Referer: https://example.com/'")
 }
 
 fn run_or_serve(mut parser: Parser) -> Result<Command, Error> {

@@ -31,6 +31,8 @@ choices! {
     Executor { Sapi = "sapi", Stub = "stub" }
     /// Who may show our pages in a frame.
     Framing { SameOrigin = "SAMEORIGIN", Deny = "DENY", Off = "off" }
+    /// How much of `.htaccess` files is applied.
+    Htaccess { On = "on", Protect = "protect", Off = "off" }
     Preset { Laravel = "laravel", Symfony = "symfony" }
     ProfileFormat { Xhprof = "xhprof", Speedscope = "speedscope", Pprof = "pprof", Collapsed = "collapsed" }
     /// Only one family is read. A proxy passes the other on untouched, so a client could fill it in.

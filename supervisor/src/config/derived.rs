@@ -3,9 +3,20 @@
 use shm_proto::control::Snapshot;
 use shm_proto::shared::Settings;
 
-use super::{PoolSettings, Report, SharedSettings, TaskSettings};
+use super::{Htaccess, PoolSettings, Report, SharedSettings, SiteSettings, TaskSettings};
 
 const QUEUE_SLOTS_PER_ASYNC_WORKER: usize = 64;
+
+impl SiteSettings {
+    /// An operator who has named an entry file has said how to route.
+    pub fn htaccess(&self) -> Htaccess {
+        let usual = self
+            .entry_file
+            .as_ref()
+            .map_or(Htaccess::On, |_| Htaccess::Protect);
+        self.htaccess.unwrap_or(usual)
+    }
+}
 
 impl PoolSettings {
     pub fn is_worker_mode(&self) -> bool {

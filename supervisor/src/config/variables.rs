@@ -123,6 +123,7 @@ settings! {
         max_body_bytes: u64, parse::bytes, Stop;
         max_query_body: u64 = "524288", parse::bytes, Stop;
         frame_options: Framing = "SAMEORIGIN", Framing::parse, Warn;
+        htaccess: Htaccess, Htaccess::parse, Stop;
         php_deny_paths: PathPatterns, PathPatterns::parse, Stop;
         php_deny_fallback: String = "404", parse::text, Stop;
         symlink_allow_paths: Vec<PathBuf>, parse::paths, Stop;

@@ -2,11 +2,13 @@
 
 mod found;
 mod spool;
+mod version;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -14,6 +16,7 @@ use bytes::Bytes;
 
 pub use found::{Found, Script};
 pub use spool::{Spool, SpoolWriter};
+pub use version::Version;
 
 pub async fn off_loop<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
@@ -50,6 +53,23 @@ pub async fn read(file: &Arc<File>, offset: u64, len: usize) -> io::Result<Bytes
         Ok(data.into())
     })
     .await
+}
+
+/// Reads a whole file of settings, on the caller's thread. `limit` is in whole MiB.
+pub fn read_small(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for its writer.
+    let file = File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    match file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        true => Err(io::Error::other(format!("larger than {} MiB", limit >> 20))),
+        false => Ok(bytes),
+    }
 }
 
 /// A number of bytes that all requests share.

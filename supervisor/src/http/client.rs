@@ -72,6 +72,10 @@ impl<'a> Client<'a> {
                 .unwrap_or(if secure { 443 } else { 80 }),
         }
     }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.secure { "https" } else { "http" }
+    }
 }
 
 /// Splits a valid RFC 3986 host from its port.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode, Version};
 
 pub use body::Body;
 pub use client::{Client, Forwarding, Peer, split_host};
@@ -69,6 +69,22 @@ pub fn status_for_errno(errno: i32) -> StatusCode {
         libc::EACCES => StatusCode::FORBIDDEN,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
+}
+
+pub fn protocol(version: Version) -> &'static [u8] {
+    match version {
+        Version::HTTP_10 => b"HTTP/1.0",
+        Version::HTTP_2 => b"HTTP/2.0",
+        _ => b"HTTP/1.1",
+    }
+}
+
+/// What follows the first `?` of a target.
+pub fn query_of(target: &[u8]) -> &[u8] {
+    target
+        .splitn(2, |&byte| byte == b'?')
+        .nth(1)
+        .unwrap_or_default()
 }
 
 pub fn query_parameter<'a>(query: &'a str, name: &str) -> Option<Cow<'a, str>> {

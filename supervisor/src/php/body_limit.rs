@@ -19,8 +19,9 @@ pub struct BodyLimit<'a> {
     ceiling: u64,
     path: &'a str,
     generation: Option<&'a GenerationHandle>,
-    /// With the server's name. Its settings are asked for only when a body outgrows php.ini's limit.
-    script: Option<(&'a Script, &'a str)>,
+    /// With the server's name and the settings of its rules. Its own are asked for only when a body
+    /// outgrows php.ini's limit.
+    script: Option<(&'a Script, &'a str, &'a [u8])>,
 }
 
 impl<'a> BodyLimit<'a> {
@@ -42,9 +43,14 @@ impl<'a> BodyLimit<'a> {
         }
     }
 
-    /// Lets `.user.ini` files and php.ini's sections raise the limit.
-    pub fn for_script(mut self, script: &'a Script, server_name: &'a str) -> Self {
-        self.script = Some((script, server_name));
+    /// Lets rules, `.user.ini` files and php.ini's sections raise the limit.
+    pub fn for_script(
+        mut self,
+        script: &'a Script,
+        server_name: &'a str,
+        settings: &'a [u8],
+    ) -> Self {
+        self.script = Some((script, server_name, settings));
         self
     }
 
@@ -57,10 +63,11 @@ impl<'a> BodyLimit<'a> {
     }
 
     async fn raise_to(&mut self, size: u64) -> Result<(), StatusCode> {
-        if let Some((generation, (script, host))) = self.generation.zip(self.script.take())
+        if let Some((generation, (script, host, settings))) =
+            self.generation.zip(self.script.take())
             && size <= self.ceiling
         {
-            let own = generation.post_max_size(&script.file, host).await;
+            let own = generation.post_max_size(&script.file, host, settings).await;
             let own = for_post_max_size(own.ok_or(StatusCode::SERVICE_UNAVAILABLE)?);
             self.bytes = own.clamp(self.bytes, self.ceiling);
         }

@@ -1,37 +1,56 @@
 use std::os::unix::ffi::OsStrExt;
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, COOKIE, TRANSFER_ENCODING};
-use http::{HeaderMap, Version};
+use http::{HeaderMap, StatusCode};
 use shm_proto::request::{self, Head};
 use shm_proto::wire::{put, put_with};
 
 use super::upload::Received;
 use crate::disk::Script;
-use crate::http::{Client, Request};
+use crate::http::{Client, Request, protocol, query_of};
 use crate::telemetry::observation::Observation;
+
+/// What rules have changed of a script's input.
+#[derive(Default)]
+pub struct Adjustments<'a> {
+    pub query: Option<&'a [u8]>,
+    pub headers: Option<&'a HeaderMap>,
+    /// Further entries of `$_SERVER`.
+    pub variables: &'a [(Vec<u8>, Vec<u8>)],
+    pub user: Option<&'a [u8]>,
+    /// As in [`Head`].
+    pub settings: Vec<u8>,
+    /// The script is this error's document, and gets a `GET` without a body.
+    pub error: Option<StatusCode>,
+}
 
 pub(super) fn request(
     request: &Request,
     observation: &Observation,
     script: &Script,
+    adjustments: &Adjustments,
     body: &Received,
 ) -> Vec<u8> {
-    let (headers, target) = (&request.head.headers, request.target());
+    let (headers, target) = (
+        adjustments.headers.unwrap_or(&request.head.headers),
+        request.target(),
+    );
     let client = Client::new(request.peer, headers, &request.forwarding);
     let head = Head {
         body_len: body.len(),
         server_port: client.server_port,
         remote_port: client.port,
+        status: adjustments.error.map_or(0, |status| status.as_u16()),
         recording: (observation.recording.as_ref()).map_or(0, |it| it.record().purposes),
         id: request.id.as_bytes(),
-        method: request.head.method.as_str().as_bytes(),
+        method: adjustments
+            .error
+            .map_or(request.head.method.as_str(), |_| "GET")
+            .as_bytes(),
         target: &target,
-        protocol: match request.head.version {
-            Version::HTTP_10 => b"HTTP/1.0",
-            Version::HTTP_2 => b"HTTP/2.0",
-            _ => b"HTTP/1.1",
-        },
-        scheme: if client.secure { b"https" } else { b"http" },
+        query: adjustments.query.unwrap_or_else(|| query_of(&target)),
+        protocol: protocol(request.head.version),
+        scheme: client.scheme().as_bytes(),
         server_name: client.server_name.as_bytes(),
         server_addr: request.peer.local_ip.as_bytes(),
         remote_addr: client.ip_text.as_bytes(),
@@ -39,6 +58,7 @@ pub(super) fn request(
         script_filename: script.file.as_os_str().as_bytes(),
         script_real_path: script.real_path().as_os_str().as_bytes(),
         path_info: &script.path_info,
+        settings: &adjustments.settings,
     };
     let put_headers = |out: &mut Vec<u8>| put_headers(out, headers, body.len());
     let variables: &[_] = match &script.denied_by {
@@ -48,8 +68,13 @@ pub(super) fn request(
         ],
         None => &[],
     };
-    let with_trace = (observation.trace.as_ref()).map(|it| [variables, &it.variables()].concat());
-    let variables = with_trace.as_deref().unwrap_or(variables);
+    let trace = observation.trace.iter().flat_map(|it| it.variables());
+    let user = adjustments.user.map(|user| ("REMOTE_USER", user));
+    let own = variables.iter().copied().chain(trace).chain(user);
+    // The server's own names are not for rules to set.
+    let of_rules = (adjustments.variables.iter()).filter(|(name, _)| !name.starts_with(b"OXPHP_"));
+    let variables = (of_rules.map(|(name, value)| (&name[..], &value[..])))
+        .chain(own.map(|(name, value)| (name.as_bytes(), value)));
     request::Request::encode(&head, variables, put_headers, body.inline())
 }
 

@@ -20,6 +20,7 @@ use crate::pools::{Call, Failure, GenerationHandle, Submission};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::observation::Observation;
 pub use body_limit::BodyLimit;
+pub use encode::Adjustments;
 pub use response::receive as receive_response;
 pub use upload::{Received, receive as receive_body};
 
@@ -60,9 +61,10 @@ pub fn submit(
     request: &Request,
     observation: &Observation,
     script: &Script,
+    adjustments: &Adjustments,
     body: Received,
 ) -> Result<Call, StatusCode> {
-    let encoded = encode::request(request, observation, script, &body);
+    let encoded = encode::request(request, observation, script, adjustments, &body);
     if encoded.len() > shm_proto::request::MAX_ENCODED {
         return Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE);
     }

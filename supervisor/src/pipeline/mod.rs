@@ -1,5 +1,5 @@
-//! The phases that every request goes through: identify, site, rules, resolve, file or PHP, filters
-//! and log.
+//! The phases that every request goes through: identify, site, screen, rules and resolve, file or
+//! PHP, filters and log.
 
 mod filters;
 mod identify;
@@ -9,6 +9,7 @@ mod request_id;
 mod script;
 mod validate;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -17,7 +18,7 @@ use http::{HeaderValue, StatusCode};
 
 use crate::config::Config;
 use crate::http::{Answer, CLIENT_CLOSED, OVERLOADED, Request, Response, plain};
-use crate::php::Buffers;
+use crate::php::{Buffers, Received};
 use crate::sites::routing::Route;
 use crate::sites::{Release, Site};
 use crate::telemetry::Telemetry;
@@ -74,26 +75,50 @@ impl Pipeline {
         observation: &Observation,
         release: &mut Arc<Release>,
     ) -> Sourced {
-        if let Some(refusal) = self.apply_rules(request)? {
+        if let Some(refusal) = self.screen(request)? {
             return Ok((refusal, Origin::Server));
         }
-        let route = release.site.router.route(request.head.uri.path());
-        if !matches!(route, Ok(Route::Script(_))) && !request.body.is_empty() {
-            let mut limit = script::body_limit(&request.head, release);
-            limit.admit(request.body.announced_len()).await?;
-        }
-        match route? {
-            Route::Script(script) => self.run(request, observation, release, script).await,
-            Route::File(file) => {
-                let response = release.site.static_files.serve(&request.head, &file);
-                Ok((response.await?, Origin::File))
+        let (mut routed, mut ruling) = release.site.resolve(request, false).await;
+        let mut body = Received::Inline(Vec::new());
+        if !request.body.is_empty() {
+            // Boxed, to keep the future of a request without a body small.
+            body = Box::pin(self.receive(request, release, &routed, ruling.as_deref())).await?;
+            // An upload can outlast the generation that it was routed to.
+            let current = self.release.load_full();
+            if !Arc::ptr_eq(&current, release) && matches!(routed, Ok(Route::Script(_))) {
+                (routed, ruling) = Box::pin(current.site.resolve(request, false)).await;
+                *release = current;
             }
-            Route::Redirect(path) => Ok((redirect(path, request)?, Origin::Server)),
         }
+        let (mut response, origin) = match &routed {
+            Ok(Route::Script(script)) => {
+                let adjustments = ruling
+                    .as_ref()
+                    .map(|it| it.for_script())
+                    .unwrap_or_default();
+                self.run(request, observation, release, script, &adjustments, body)
+                    .await?
+            }
+            Ok(Route::File(file)) => {
+                let head = (ruling.as_ref()).map_or(Cow::Borrowed(&request.head), |it| {
+                    it.for_file(&request.head)
+                });
+                (
+                    release.site.static_files.serve(&head, file).await?,
+                    Origin::File,
+                )
+            }
+            Ok(Route::Redirect(path)) => (redirect(path.clone(), request)?, Origin::Server),
+            Err(status) => (plain(*status), Origin::Server),
+        };
+        if let Some(ruling) = ruling {
+            ruling.finish(request, routed.ok().as_ref(), &mut response);
+        }
+        Ok((response, origin))
     }
 
     /// What may refuse a request before its path is looked at.
-    fn apply_rules(&self, request: &mut Request) -> Result<Option<Response>, StatusCode> {
+    fn screen(&self, request: &mut Request) -> Result<Option<Response>, StatusCode> {
         match (self.rate_limiter.as_ref()).and_then(|it| it.refusal(request.client_ip())) {
             _ if request.peer.surplus => Err(OVERLOADED),
             None => validate::check(&mut request.head).map(|()| None),

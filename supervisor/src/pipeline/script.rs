@@ -1,6 +1,5 @@
 //! The phase in which PHP answers.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::request::Parts;
@@ -9,13 +8,14 @@ use http::{Method, StatusCode};
 use super::{Origin, Pipeline, Sourced, validate};
 use crate::disk::Script;
 use crate::http::{Client, Request};
-use crate::php::{self, BodyLimit};
+use crate::php::{self, Adjustments, BodyLimit, Received};
 use crate::sites::Release;
 use crate::sites::accel_redirect::{self, X_ACCEL_REDIRECT};
-use crate::sites::routing::Route;
+use crate::sites::routing::{Route, Routed};
+use crate::sites::ruling::Ruling;
 use crate::telemetry::observation::Observation;
 
-pub(super) fn body_limit<'a>(head: &'a Parts, release: &'a Release) -> BodyLimit<'a> {
+fn body_limit<'a>(head: &'a Parts, release: &'a Release) -> BodyLimit<'a> {
     let (settings, generation) = (&release.site.settings, release.generation.as_ref());
     let ceiling = match validate::is_query(&head.method) {
         true => settings.max_query_body,
@@ -30,34 +30,41 @@ pub(super) fn body_limit<'a>(head: &'a Parts, release: &'a Release) -> BodyLimit
 }
 
 impl Pipeline {
-    pub(super) async fn run(
+    /// A body that no script will read is only checked for its announced size.
+    pub(super) async fn receive(
         &self,
         request: &mut Request<'_>,
-        observation: &Observation,
-        release: &mut Arc<Release>,
-        mut script: Script,
-    ) -> Sourced {
-        let mut body = php::Received::Inline(Vec::new());
-        if !request.body.is_empty() {
-            let head = &request.head;
-            let host = Client::new(request.peer, &head.headers, &request.forwarding).server_name;
-            let limit = body_limit(head, release).for_script(&script, host);
-            // Boxed, to keep the future of a request without a body small.
-            body = Box::pin(php::receive_body(request.body, limit, &self.buffers)).await?;
+        release: &Release,
+        routed: &Routed,
+        ruling: Option<&Ruling>,
+    ) -> Result<Received, StatusCode> {
+        let (head, adjustments) = (
+            &request.head,
+            ruling.map(Ruling::for_script).unwrap_or_default(),
+        );
+        let mut limit = body_limit(head, release);
+        let (Ok(Route::Script(script)), None) = (routed, adjustments.error) else {
+            limit.admit(request.body.announced_len()).await?;
+            return Ok(Received::Inline(Vec::new()));
+        };
+        let host = Client::new(request.peer, &head.headers, &request.forwarding).server_name;
+        let limit = limit.for_script(script, host, &adjustments.settings);
+        php::receive_body(request.body, limit, &self.buffers).await
+    }
 
-            // An upload can outlast the generation that it was routed to.
-            let current = self.release.load_full();
-            if !Arc::ptr_eq(&current, release) {
-                let Route::Script(rerouted) = current.site.router.route(head.uri.path())? else {
-                    return Err(StatusCode::NOT_FOUND);
-                };
-                (script, *release) = (rerouted, current);
-            }
-        }
+    pub(super) async fn run(
+        &self,
+        request: &Request<'_>,
+        observation: &Observation,
+        release: &Release,
+        script: &Script,
+        adjustments: &Adjustments<'_>,
+        body: Received,
+    ) -> Sourced {
         let Some(generation) = &release.generation else {
             return Ok((php::stub(), Origin::Script));
         };
-        let call = php::submit(generation, request, observation, &script, body)?;
+        let call = php::submit(generation, request, observation, script, adjustments, body)?;
         request.submitted.store(true, Relaxed);
         let is_head = request.head.method == Method::HEAD;
         let response = php::receive_response(call, is_head, &self.buffers).await?;

@@ -15,15 +15,24 @@ const ANSWER_TIME: Duration = Duration::from_secs(30);
 const LIFETIME: Duration = Duration::from_secs(1);
 const MAX_HOST_NAME: usize = 255;
 
-/// Recent answers, by directory and host.
-pub(super) type Known = Mutex<HashMap<(PathBuf, String), (u64, Instant)>>;
+/// Recent answers, by directory, host and the settings of rules.
+pub(super) type Known = Mutex<HashMap<(PathBuf, String, Vec<u8>), (u64, Instant)>>;
 
 impl GenerationHandle {
     /// The setting as it is for this script. `None` if the prototype cannot tell.
-    pub async fn post_max_size(&self, script: &Path, server_name: &str) -> Option<u64> {
+    pub async fn post_max_size(
+        &self,
+        script: &Path,
+        server_name: &str,
+        settings: &[u8],
+    ) -> Option<u64> {
         let matters = self.engine.has_host_sections && server_name.len() <= MAX_HOST_NAME;
         let server_name = if matters { server_name } else { "" };
-        let key = (script.parent()?.to_owned(), server_name.to_owned());
+        let key = (
+            script.parent()?.to_owned(),
+            server_name.to_owned(),
+            settings.to_vec(),
+        );
         let recall = || {
             let mut known = self.post_max_sizes.lock();
             known.retain(|_, (_, since)| since.elapsed() < LIFETIME);
@@ -38,6 +47,7 @@ impl GenerationHandle {
             let question = Command::ReadPostMaxSize {
                 script_filename: script.into(),
                 server_name: server_name.into(),
+                settings: settings.into(),
             };
             (self.pool.generations.lock().iter_mut())
                 .find(|it| it.id == self.generation)?

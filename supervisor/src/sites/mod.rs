@@ -1,19 +1,28 @@
 //! A site: everything that is read from the application's tree at the start and at each reload.
 
 pub mod accel_redirect;
+pub mod ruling;
+
+pub mod routing;
+
+mod htaccess;
 
 mod error_pages;
-pub mod routing;
+mod folders;
+mod path;
+mod rules;
 
 use std::sync::Arc;
 
 use crate::compression::Compression;
 use crate::config::{Config, Report, SiteSettings};
+use crate::http::Request;
 use crate::pools::GenerationHandle;
 use crate::static_files::StaticFiles;
 use crate::telemetry::metrics::Metrics;
 use error_pages::ErrorPages;
-use routing::{Root, Router, directory};
+use routing::{Root, Routed, Router, directory};
+use ruling::Ruling;
 
 pub struct Site {
     pub settings: SiteSettings,
@@ -32,9 +41,31 @@ pub struct Release {
 }
 
 impl Site {
+    /// What answers a request, and what rule files have to add if its path has any.
+    pub async fn resolve(
+        &self,
+        request: &Request<'_>,
+        is_traced: bool,
+    ) -> (Routed, Option<Box<Ruling>>) {
+        let place = match self.router.locate(request.head.uri.path().as_bytes()) {
+            Ok(place) if !place.rule_files.is_empty() => place,
+            Ok(place) => return (self.router.route(&place), None),
+            Err(denial) => return (denial, None),
+        };
+        // Boxed, to keep the future of every other request small.
+        let (routed, ruling) =
+            Box::pin(ruling::apply(&self.router, place, request, is_traced)).await;
+        (routed, Some(ruling))
+    }
+
     pub fn load(config: &Config, metrics: &'static Metrics, report: &mut Report) -> Option<Self> {
         let settings = &config.site;
-        let router = Router::new(settings, metrics, report);
+        let router = Router::new(
+            settings,
+            config.listener.tls.tls_cert.is_some(),
+            metrics,
+            report,
+        );
         let accel_root = (settings.accel_redirect_root.as_ref())
             .and_then(|path| report.check(directory("ACCEL_REDIRECT_ROOT", path)));
         let error_pages =

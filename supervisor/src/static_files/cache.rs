@@ -1,8 +1,6 @@
 //! Small files in memory, with their compressed copies.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -13,28 +11,13 @@ use tokio::sync::Semaphore;
 
 use super::description::Description;
 use crate::config::Coding;
+use crate::disk::Version;
 use crate::disk::off_loop;
 
 const BUDGET: usize = 64 << 20;
 
 /// What an entry costs beside its path and content.
 const OVERHEAD: usize = 512;
-
-/// Changes whenever the content may have.
-#[derive(PartialEq, Eq)]
-pub(super) struct Version([i64; 5]);
-
-impl Version {
-    pub(super) fn of(file: &Metadata) -> Self {
-        Self([
-            file.dev() as i64,
-            file.ino() as i64,
-            file.len() as i64,
-            file.ctime(),
-            file.ctime_nsec(),
-        ])
-    }
-}
 
 #[derive(Default)]
 struct Copy {

@@ -1,5 +1,6 @@
 //! What the headers say about a file.
 
+use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -50,12 +51,14 @@ const CORRECTIONS: [(&str, &str); 10] = [
     ("woff", "font/woff"),
 ];
 
-fn content_type(name: &Path) -> &'static str {
-    let extension = name.extension().unwrap_or_default();
+pub fn content_type(name: &Path) -> &'static str {
+    (name.extension().and_then(type_for_extension)).unwrap_or("application/octet-stream")
+}
+
+pub fn type_for_extension(extension: &OsStr) -> Option<&'static str> {
     (CORRECTIONS
         .iter()
         .find(|(it, _)| extension.eq_ignore_ascii_case(it)))
     .map(|(_, corrected)| *corrected)
-    .or_else(|| mime_guess::from_path(name).first_raw())
-    .unwrap_or("application/octet-stream")
+    .or_else(|| mime_guess::from_ext(extension.to_str()?).first_raw())
 }

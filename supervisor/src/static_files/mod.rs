@@ -8,9 +8,8 @@ mod reply;
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use http::header::{ALLOW, CACHE_CONTROL};
 use http::request::Parts;
@@ -20,11 +19,12 @@ use tokio::sync::Semaphore;
 
 use crate::compression::{self, Compression, FOR_ONE_USE, FOR_STORING};
 use crate::config::FileSettings;
-use crate::disk::{self, Found};
+use crate::disk::{self, Found, Version};
 use crate::http::{Answer, plain, status_for_errno};
 use crate::telemetry::metrics::Metrics;
-use cache::{Cache, CachedFile, Version};
+use cache::{Cache, CachedFile};
 use description::Description;
+pub use description::{content_type, type_for_extension};
 use reply::{Content, Reply};
 
 const HASHED_MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -32,9 +32,6 @@ const MAX_CACHED_FILE: u64 = 1 << 20;
 
 /// How many uncached files may be in memory for compression at once. Others go out unencoded.
 const LARGE_COMPRESSIONS: usize = 4;
-
-/// Timestamps are this coarse at worst, so a younger file could change again unnoticed.
-const SETTLING_TIME: Duration = Duration::from_millis(20);
 
 pub struct StaticFiles {
     cache: Arc<Cache>,
@@ -114,7 +111,7 @@ impl StaticFiles {
                 .map_err(|error| failure(found, error))
         };
         if metadata.len() <= MAX_CACHED_FILE {
-            let keep = !self.revalidate || is_settled(&metadata);
+            let keep = !self.revalidate || Version::of(&metadata).is_settled();
             let cached = Arc::new(CachedFile::new(
                 Version::of(&metadata),
                 description,
@@ -167,17 +164,6 @@ pub fn send_private(request: &HeaderMap, found: &Found) -> Answer {
     let (file, metadata) = open(found)?;
     let description = Description::new(&found.path, &metadata);
     Ok(Reply::new(request, &description, true).unencoded(Content::Disk(file)))
-}
-
-fn is_settled(file: &Metadata) -> bool {
-    let changed = UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
-    // A file system without fractions has timestamps in whole seconds.
-    let margin = if file.ctime_nsec() == 0 {
-        Duration::from_secs(1)
-    } else {
-        SETTLING_TIME
-    };
-    changed.elapsed().is_ok_and(|age| age >= margin)
 }
 
 fn open(found: &Found) -> Result<(Arc<File>, Metadata), StatusCode> {

@@ -34,7 +34,9 @@ pub(crate) fn with_info<T>(
     let if_superglobals = |value| if boot.superglobals { value } else { &[][..] };
     action(&RequestInfo {
         method: request.head.method,
-        query: if_superglobals(request.query()),
+        query: if_superglobals(request.head.query),
+        status: request.head.status,
+        settings: request.head.settings,
         script_name: request.head.script_name,
         path_info: request.head.path_info,
         script_filename: request.head.script_filename,
@@ -95,6 +97,7 @@ pub(crate) fn is_request_variable(key: &[u8]) -> bool {
                 | b"QUERY_STRING"
                 | b"REMOTE_ADDR"
                 | b"REMOTE_PORT"
+                | b"REMOTE_USER"
                 | b"REQUEST_METHOD"
                 | b"REQUEST_SCHEME"
                 | b"REQUEST_TIME"
@@ -129,9 +132,12 @@ pub(super) fn list_for_bootstrap(boot: &Boot, resident: &Resident, variables: &m
 
 pub(super) fn list(request: &Request, boot: &Boot, variables: &mut Variables) {
     let head = &request.head;
+    for (name, value) in request.variables.iter() {
+        variables.add(name.iter().copied(), value);
+    }
     let mut add = |name: &str, value: &[u8]| variables.add(name.bytes(), value);
     add("SCRIPT_FILENAME", head.script_filename);
-    add("QUERY_STRING", request.query());
+    add("QUERY_STRING", head.query);
     add("REQUEST_METHOD", head.method);
     let header = |name| request.headers.get(name).unwrap_or_default();
     add("CONTENT_TYPE", header(b"content-type"));
@@ -161,9 +167,6 @@ pub(super) fn list(request: &Request, boot: &Boot, variables: &mut Variables) {
         if let (Some(scheme), Some(_)) = (words.next(), words.next()) {
             add("AUTH_TYPE", scheme);
         }
-    }
-    for (name, value) in request.variables.iter() {
-        variables.add(name.iter().copied(), value);
     }
     for (name, value) in visible_headers(request) {
         // Libraries take HTTP_PROXY for the operator's setting.

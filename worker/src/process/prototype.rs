@@ -167,9 +167,11 @@ fn fork_workers(engine: &Engine, boot: &Boot) -> Result<Option<NewWorker>> {
             Command::ReadPostMaxSize {
                 script_filename,
                 server_name,
+                settings,
             } => {
                 let script = script_filename.as_encoded_bytes();
-                let size = script_settings::post_max_size(engine, boot, script, &server_name);
+                let size =
+                    script_settings::post_max_size(engine, boot, script, &server_name, &settings);
                 channel::tell_supervisor(&Event::PostMaxSize(size));
             }
             Command::Spawn {

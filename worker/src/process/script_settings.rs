@@ -41,11 +41,13 @@ pub(crate) fn post_max_size(
     boot: &Boot,
     script: &[u8],
     server_name: &str,
+    settings: &[u8],
 ) -> Option<u64> {
     let request = RequestInfo {
         script_filename: script,
         document_root: boot.document_root.as_bytes(),
         server_name: server_name.as_bytes(),
+        settings,
         ..RequestInfo::default()
     };
     read(engine, &request).map(|found| found.0)

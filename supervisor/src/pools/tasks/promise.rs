@@ -49,7 +49,7 @@ fn submit(submitter: &TaskSubmitter, body: &TaskBody) -> Result<Call, Failure> {
     };
     let inline = Some(&body.0[..]).filter(|bytes| bytes.len() <= MAX_INLINE_BODY);
     submitter.submit(Submission {
-        encoded: Request::encode(&head, &[], |_| (), inline.unwrap_or_default()),
+        encoded: Request::encode(&head, [], |_| (), inline.unwrap_or_default()),
         body_len,
         upload: inline.is_none().then(|| Upload::Memory(body.clone())),
         has_effects: true,

@@ -1,8 +1,8 @@
 //! Applies the access rules to a request.
 
 use super::deny::{Fallback, Verdict};
-use super::path::CleanPath;
 use super::{NOT_FOUND, Route, Routed, Router, Script};
+use crate::sites::path::CleanPath;
 
 impl Router {
     pub(super) fn denied_by_file(&self, name: &[u8], path: &CleanPath) -> Option<Routed> {

@@ -3,23 +3,26 @@
 mod denials;
 mod deny;
 mod entry;
-mod path;
+mod place;
 mod recent;
 mod root;
 mod setup;
 mod survey;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use http::StatusCode;
 
 use crate::config::PathPatterns;
 use crate::disk::{Found, Script};
+use crate::sites::htaccess::RuleFiles;
+use crate::sites::path::{self, CleanPath, hidden_part, is_php};
 use crate::telemetry::metrics::Metrics;
 use deny::{DenyFiles, Fallback, Verdict};
 use entry::Entry;
-use path::{CleanPath, hidden_part, is_php};
+pub use place::Place;
 use recent::Recent;
 use root::Lookup;
 pub use root::Root;
@@ -37,7 +40,10 @@ pub enum Route {
     Redirect(String),
 }
 
-type Routed = Result<Route, StatusCode>;
+pub type Routed = Result<Route, StatusCode>;
+
+/// A place, or what a request gets if the server's own rules deny its path.
+pub type Located = Result<Arc<Place>, Routed>;
 
 enum Mode {
     /// Any script runs by its own URL.
@@ -54,6 +60,8 @@ pub struct Router {
     root: Root,
     mode: Mode,
     deny_files: DenyFiles,
+    /// `None` with `HTACCESS=off`.
+    rule_files: Option<RuleFiles>,
     php_deny_paths: Option<PathPatterns>,
     fallback: Fallback,
     recent: Recent,
@@ -77,64 +85,102 @@ impl Router {
         (self.entry().filter(|entry| entry.resident)).map(Entry::script)
     }
 
-    pub fn route(&self, raw_path: &str) -> Routed {
-        (self.recent).get_or_find(raw_path, || self.route_on_disk(raw_path))
+    pub fn is_traditional(&self) -> bool {
+        matches!(self.mode, Mode::Traditional)
     }
 
-    fn route_on_disk(&self, raw_path: &str) -> Routed {
-        if let Mode::EntryOnly(entry) = &self.mode {
-            return entry.route(b"");
-        }
-        let path = CleanPath::parse(raw_path).ok_or(NOT_FOUND)?;
-        match hidden_part(path.whole()) {
-            None => self.route_by_rules(&path),
-            Some(hidden) if self.root.has(hidden) => Err(NOT_FOUND),
-            // It names no file, so it can only be meant for a script, as `/tag/.net` is.
-            Some(_) => match self.route_by_rules(&path) {
-                script @ Ok(Route::Script(Script {
-                    denied_by: None, ..
-                })) => script,
-                _ => Err(NOT_FOUND),
-            },
-        }
+    pub fn runs_only_entry(&self) -> bool {
+        matches!(self.mode, Mode::Framework(_))
     }
 
-    /// The rules come before any look at the file, so that a denial does not show whether it exists.
-    fn route_by_rules(&self, path: &CleanPath) -> Routed {
+    pub fn only_protects(&self) -> bool {
+        (self.rule_files.as_ref()).is_some_and(|it| it.surroundings.only_protects)
+    }
+
+    pub fn route_to_entry(&self) -> Option<Routed> {
+        self.entry().map(|entry| entry.route(b""))
+    }
+
+    /// `raw_path` is not yet decoded.
+    pub fn locate(&self, raw_path: &[u8]) -> Located {
+        // One file answers, whatever the path.
+        let raw_path = if matches!(self.mode, Mode::EntryOnly(_)) {
+            b"/"
+        } else {
+            raw_path
+        };
+        (self.recent).get_or_find(raw_path, |now| self.locate_on_disk(raw_path, now))
+    }
+
+    fn locate_on_disk(&self, raw_path: &[u8], now: Instant) -> Located {
+        let path = CleanPath::parse(raw_path).ok_or(Err(NOT_FOUND))?;
+        let hidden = hidden_part(path.whole());
+        if hidden.is_some_and(|hidden| self.root.has(hidden)) {
+            return Err(Err(NOT_FOUND));
+        }
+        let is_for_entry =
+            (self.screen(&path)).map_err(|denial| hidden.map_or(denial, |_| Err(NOT_FOUND)))?;
+        let (mut rule_files, mut seen) = (Vec::new(), now);
+        if let Some(files) = &self.rule_files {
+            seen = files.collect(path.folders(), now, &mut rule_files);
+            // A folder that is named without its slash holds nothing, but its rules may redirect.
+            let may_be_folder = !path.has_extension() || !rule_files.is_empty();
+            if self.is_traditional()
+                && may_be_folder
+                && hidden.is_none()
+                && !path.whole().ends_with(b"/")
+            {
+                files.collect([&**path.whole()].into_iter(), now, &mut rule_files);
+            }
+        }
+        Ok(Arc::new(Place {
+            path: path.into_owned(),
+            rule_files,
+            seen,
+            is_for_entry,
+            route: OnceLock::new(),
+            location: OnceLock::new(),
+        }))
+    }
+
+    /// Applies the server's own rules, and returns whether they send the path to the entry script.
+    /// They come before any look at the file, so that a denial does not show whether it exists.
+    fn screen(&self, path: &CleanPath) -> Result<bool, Routed> {
         let whole: &[u8] = path.whole();
-        if matches!(self.mode, Mode::Traditional)
-            && path.script_splits().nth(MAX_SCRIPT_SPLITS).is_some()
-        {
-            return Err(NOT_FOUND);
+        if self.is_traditional() && path.script_splits().nth(MAX_SCRIPT_SPLITS).is_some() {
+            return Err(Err(NOT_FOUND));
         }
         let verdict = self.deny_files.verdict(whole);
-        let to_entry = matches!(verdict, Some(Verdict::Entry));
+        let is_for_entry = matches!(verdict, Some(Verdict::Entry));
         let scripts = path.script_splits().filter(|(_, info)| !info.is_empty());
-        let mut also_read_as = (scripts.filter(|_| matches!(self.mode, Mode::Traditional)))
+        let mut also_read_as = (scripts.filter(|_| self.is_traditional()))
             .map(|(script, _)| script)
             .chain(whole.strip_suffix(b"/"));
-        if let Some(denial) = (verdict.and_then(|verdict| self.carry_out(verdict, path)))
+        let denial = (verdict.and_then(|verdict| self.carry_out(verdict, path)))
             .or_else(|| also_read_as.find_map(|name| self.denied_by_file(name, path)))
-        {
-            return denial;
-        }
-        if let Some((script, _)) = path.script_splits().next() {
-            if path.is_well_known() {
-                return Err(NOT_FOUND);
-            }
-            if let Some(denial) = [script, whole]
-                .iter()
-                .find_map(|name| self.denied_to_run(name, path))
-            {
-                return denial;
-            }
-        }
+            .or_else(|| match path.script_splits().next()? {
+                _ if path.is_well_known() => Some(Err(NOT_FOUND)),
+                (script, _) => [script, whole]
+                    .iter()
+                    .find_map(|name| self.denied_to_run(name, path)),
+            });
+        denial.map_or(Ok(is_for_entry), Err)
+    }
+
+    fn route_on_disk(&self, place: &Place) -> Routed {
+        let path = &place.path;
         let route = match &self.mode {
-            Mode::Framework(entry) => return self.framework(path, entry, to_entry),
-            Mode::Spa(entry) => self.spa(path, entry)?,
-            _ => self.traditional(path)?,
+            Mode::EntryOnly(entry) => return entry.route(b""),
+            Mode::Framework(entry) => self.framework(path, entry, place.is_for_entry)?,
+            Mode::Spa(entry) => self.unless_denied_to_run(self.spa(path, entry)?, path)?,
+            Mode::Traditional => self.unless_denied_to_run(self.traditional(path)?, path)?,
         };
-        self.unless_denied_to_run(route, path)
+        // A hidden path names no file by now, so it can only be meant for a script, as `/tag/.net` is.
+        let is_for_script = matches!(route, Route::Script(_)) && !route.is_denial();
+        match is_for_script || hidden_part(path.whole()).is_none() {
+            true => Ok(route),
+            false => Err(NOT_FOUND),
+        }
     }
 
     fn look_up(&self, relative: &[u8]) -> Result<Lookup, StatusCode> {

@@ -1,22 +1,23 @@
-//! Routes that were found a moment ago, so that a busy URL is not looked up on disk for each request.
+//! Places that were found a moment ago, so that a busy URL is not looked up on disk for each request.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::{Route, Routed, Script};
+use super::{Located, Place, Route};
 
 /// Too short for anyone to change a file and then ask for it.
-const LIFETIME: Duration = Duration::from_millis(1);
+pub(super) const LIFETIME: Duration = Duration::from_millis(1);
 
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 const MAX_PATH: usize = 512;
 
 pub(super) struct Recent {
-    /// By request path, with the time at which the look-up began.
-    routes: Mutex<LruCache<String, (Route, Instant)>>,
+    /// By request path.
+    places: Mutex<LruCache<Vec<u8>, Arc<Place>>>,
     /// Otherwise a static file's route lasts until the next reload.
     revalidate: bool,
 }
@@ -24,30 +25,29 @@ pub(super) struct Recent {
 impl Recent {
     pub(super) fn new(revalidate: bool) -> Self {
         Self {
-            routes: Mutex::new(LruCache::sparse(CAPACITY)),
+            places: Mutex::new(LruCache::sparse(CAPACITY)),
             revalidate,
         }
     }
 
-    pub(super) fn get_or_find(&self, path: &str, find: impl FnOnce() -> Routed) -> Routed {
+    pub(super) fn get_or_find(
+        &self,
+        path: &[u8],
+        find: impl FnOnce(Instant) -> Located,
+    ) -> Located {
         let now = Instant::now();
-        if let Some((route, found)) = self.routes.lock().get(path)
-            && (now < *found + LIFETIME || (!self.revalidate && matches!(route, Route::File(_))))
-        {
-            return Ok(route.clone());
+        let known = self.places.lock().get(path).cloned();
+        let known = match known {
+            Some(place) if now < place.seen + LIFETIME => return Ok(place),
+            known => known.filter(|_| !self.revalidate),
+        };
+        let place = find(now)?;
+        if let Some(file @ Route::File(_)) = known.as_ref().and_then(|it| it.route.get()) {
+            place.route.get_or_init(|| file.clone());
         }
-        let route = find()?;
-        // Each denial is counted and logged as it is routed.
-        let denied = matches!(
-            route,
-            Route::Script(Script {
-                denied_by: Some(_),
-                ..
-            })
-        );
-        if !denied && path.len() <= MAX_PATH {
-            self.routes.lock().put(path.into(), (route.clone(), now));
+        if path.len() <= MAX_PATH {
+            self.places.lock().put(path.into(), place.clone());
         }
-        Ok(route)
+        Ok(place)
     }
 }

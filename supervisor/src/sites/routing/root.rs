@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::path::{CleanPath, hidden_part, is_source};
 use crate::config::Report;
 use crate::disk::Found;
+use crate::sites::path::{CleanPath, hidden_part, is_source};
 
 impl Found {
     /// Whether it is a dotfile or PHP source. The real name counts too, or a link could hide that.

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::deny::{Action, DenyFile, DenyFiles, FILE_NAME, Fallback};
-use super::path::is_php;
-use super::recent::Recent;
+use super::recent::{LIFETIME, Recent};
 use super::root::{Root, allowed_targets};
 use super::survey::check_access;
 use super::{Entry, Mode, Router};
-use crate::config::{Report, SiteSettings, check_application, parse};
+use crate::config::{Htaccess, Report, SiteSettings, check_application, parse};
+use crate::sites::htaccess::{RuleFiles, Surroundings};
+use crate::sites::path::is_php;
 use crate::telemetry::metrics::Metrics;
 
 const DEFAULT_ROOT: &str = "/var/www/html/public";
@@ -18,6 +19,7 @@ const DEFAULT_ROOT: &str = "/var/www/html/public";
 impl Router {
     pub fn new(
         settings: &SiteSettings,
+        has_tls: bool,
         metrics: &'static Metrics,
         report: &mut Report,
     ) -> Option<Self> {
@@ -102,7 +104,14 @@ impl Router {
             Some(entry) if entry_file.and_then(Path::extension).is_some() => Mode::Spa(entry?),
             _ => Mode::Traditional,
         };
+        let surroundings = Surroundings {
+            only_protects: settings.htaccess() == Htaccess::Protect,
+            has_tls,
+            is_resident: resident,
+        };
         Some(Self {
+            rule_files: (settings.htaccess() != Htaccess::Off)
+                .then(|| RuleFiles::new(root.path(), surroundings, LIFETIME)),
             deny_files: DenyFiles::new(root.path(), deny_file, runs_entry),
             root,
             mode,
@@ -157,6 +166,7 @@ fn entry_only(
     Ok(Router {
         mode: Mode::EntryOnly(Entry::resolve(&parent, file, resident)?),
         deny_files: DenyFiles::new(&parent, None, false),
+        rule_files: None,
         root: Root::new(parent, Vec::new(), ""),
         php_deny_paths: None,
         fallback: Fallback::Status(http::StatusCode::NOT_FOUND),

@@ -9,9 +9,9 @@ use nix::errno::Errno;
 use nix::unistd::{AccessFlags, Uid, User, access};
 
 use super::deny::{FILE_NAME, Verdict};
-use super::path::hidden_part;
 use super::{Mode, Router};
 use crate::config::Report;
+use crate::sites::path::hidden_part;
 
 /// A tree of uploads can be of any size. What matters is near the top, which comes first.
 const TIME_LIMIT: Duration = Duration::from_millis(250);
@@ -38,6 +38,11 @@ pub(super) fn check_access(what: &str, path: &Path) -> Result<(), String> {
 impl Router {
     /// Call it as the serving user.
     pub fn survey(&self, report: &mut Report) {
+        self.survey_until(Some(Instant::now() + TIME_LIMIT), report);
+    }
+
+    /// Without a deadline, it sees every folder.
+    pub fn survey_until(&self, deadline: Option<Instant>, report: &mut Report) {
         let entry = self.entry().map(|entry| ("ENTRY_FILE", &*entry.file));
         let mut essentials = [("DOCUMENT_ROOT", self.root.path())]
             .into_iter()
@@ -48,7 +53,7 @@ impl Router {
         if matches!(self.mode, Mode::EntryOnly(_)) {
             return;
         }
-        let mut problems = self.walk(report);
+        let mut problems = self.walk(deadline, report);
         if problems.len() > MAX_NAMED {
             let others = problems.drain(MAX_NAMED..).count();
             problems.push(format!(
@@ -58,16 +63,21 @@ impl Router {
         report.warnings.extend(problems);
     }
 
-    fn walk(&self, report: &mut Report) -> Vec<String> {
-        let (deadline, mut problems) = (Instant::now() + TIME_LIMIT, Vec::new());
+    fn walk(&self, deadline: Option<Instant>, report: &mut Report) -> Vec<String> {
+        let mut problems = Vec::new();
         let (mut folders, mut followed) = (VecDeque::from([Vec::new()]), HashSet::new());
         while let Some(folder) = folders.pop_front() {
             let directory = self.root.join(&[&folder[..], b"/"].concat());
             if !folder.is_empty() && directory.join(FILE_NAME).symlink_metadata().is_ok() {
                 self.deny_files.check_folder(&folder, report);
             }
+            let mut rule_files = Vec::new();
+            if let Some(files) = &self.rule_files {
+                files.collect([&folder[..]].into_iter(), Instant::now(), &mut rule_files);
+            }
+            rule_files.iter().for_each(|file| file.parse(report));
             for entry in directory.read_dir().into_iter().flatten().flatten() {
-                if Instant::now() > deadline {
+                if deadline.is_some_and(|it| Instant::now() > it) {
                     return problems;
                 }
                 let name = [&folder[..], b"/", entry.file_name().as_bytes()].concat();

@@ -9,7 +9,7 @@ use shm_proto::fields::is_type;
 use shm_proto::request::Request;
 
 use super::attributes::ATTRIBUTES;
-use super::fields::{self, split_at_first};
+use super::fields;
 use super::owner::Owner;
 use super::session::SESSION;
 use super::uploads::Form;
@@ -111,7 +111,7 @@ fn pick(call: &Call, all: &Value) -> Value {
 
 fn query(call: &Call) -> Result<Value> {
     let parse =
-        || fields::url_encoded(&read(call, |request| request.query().to_vec())?)?.into_value();
+        || fields::url_encoded(&read(call, |request| request.head.query.to_vec())?)?.into_value();
     Ok(pick(call, cached(&view(call)?.query, parse)?))
 }
 
@@ -192,7 +192,8 @@ pub(super) fn declare(api: &Declarations) {
         })
         .method("queryString(): ?string", |call| {
             read(call, |it| {
-                split_at_first(it.head.target, b'?').map(|(_, query)| query.to_vec())
+                let has_query = !it.head.query.is_empty() || it.head.target.ends_with(b"?");
+                has_query.then(|| it.head.query.to_vec())
             })
         })
         .method("httpProtocol(): string", text(protocol))

@@ -1,10 +1,9 @@
 //! `.oxphpdeny`: rules in the style of `.gitignore`, matched against the request's path.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::{fs, io};
 
 use bstr::ByteSlice;
 use globset::{GlobSet, GlobSetBuilder};
@@ -32,17 +31,7 @@ pub struct DenyFile {
 }
 
 fn read(path: &Path) -> io::Result<String> {
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    if File::open(path)?
-        .take(MAX_FILE + 1)
-        .read_to_end(&mut bytes)? as u64
-        > MAX_FILE
-    {
-        return Err(io::Error::other("larger than 1 MiB"));
-    }
+    let bytes = crate::disk::read_small(path, MAX_FILE)?;
     String::from_utf8(bytes).map_err(|_| io::Error::other("not UTF-8 text"))
 }
 

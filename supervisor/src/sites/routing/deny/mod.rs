@@ -10,9 +10,9 @@ use std::path::Path;
 
 use http::StatusCode;
 
-use super::path::{CleanPath, is_php};
 use super::root::{Lookup, Root};
 use crate::config::{PathPatterns, parse};
+use crate::sites::path::{CleanPath, is_php};
 pub use file::{DenyFile, FILE_NAME, Verdict};
 pub use folders::DenyFiles;
 pub use syntax::Action;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bstr::{BStr, ByteSlice};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
 pub const WELL_KNOWN: &[u8] = b"/.well-known/";
 
@@ -19,11 +19,12 @@ fn is_clean(raw: &[u8]) -> bool {
 
 impl<'a> CleanPath<'a> {
     /// `None` for a path with NUL, `.` or `..`, and for the folder `/.well-known` itself.
-    pub fn parse(raw: &'a str) -> Option<Self> {
-        if is_clean(raw.as_bytes()) {
-            return Some(Self(raw.as_bytes().into()));
+    pub fn parse(raw: &'a (impl AsRef<[u8]> + ?Sized)) -> Option<Self> {
+        let raw = raw.as_ref();
+        if is_clean(raw) {
+            return Some(Self(raw.into()));
         }
-        let decoded = Cow::from(percent_decode_str(raw));
+        let decoded = Cow::from(percent_decode(raw));
         let mut path = Vec::with_capacity(decoded.len() + 1);
         for segment in decoded.split_str("/").filter(|segment| !segment.is_empty()) {
             if matches!(segment, b"." | b"..") || segment.contains(&0) {
@@ -39,6 +40,16 @@ impl<'a> CleanPath<'a> {
             path.push(b'/');
         }
         Some(Self(path.into()))
+    }
+
+    pub fn into_owned(self) -> CleanPath<'static> {
+        CleanPath(self.0.into_owned().into())
+    }
+
+    /// The folders that it lies in, from the root, which is empty, down to any hidden one.
+    pub fn folders(&self) -> impl Iterator<Item = &[u8]> {
+        let visible = hidden_part(&self.0).unwrap_or(&self.0);
+        visible.find_iter("/").map(|end| &visible[..end])
     }
 
     pub fn whole(&self) -> &BStr {
@@ -70,6 +81,24 @@ impl<'a> CleanPath<'a> {
             .remove(b'~');
         format!("{}/", percent_encode(&self.0, ESCAPED))
     }
+}
+
+/// Works out the `.` and `..` of a path that a rule has made. `None` if they lead above the root.
+pub fn without_dots(path: &[u8]) -> Option<Cow<'_, [u8]>> {
+    if !path.contains_str("/.") {
+        return Some(path.into());
+    }
+    let mut segments = Vec::new();
+    for segment in path.split_str("/") {
+        match segment {
+            b"" | b"." => {}
+            b".." => _ = segments.pop()?,
+            name => segments.push(name),
+        }
+    }
+    let is_folder = ["/", "/.", "/.."].iter().any(|end| path.ends_with_str(end));
+    segments.extend(is_folder.then_some(&b""[..]));
+    Some([b"/", &segments.join(&b'/')[..]].concat().into())
 }
 
 /// A clean path up to the end of its first segment that starts with a dot, but for `/.well-known/`.
@@ -134,7 +163,7 @@ mod tests {
             ".well-known",
         ];
         fuzz::check(3000, &pieces, |input| {
-            let Some(clean) = str::from_utf8(input).ok().and_then(CleanPath::parse) else {
+            let Some(clean) = CleanPath::parse(input) else {
                 return false;
             };
             let path = clean.whole();

@@ -1,0 +1,147 @@
+//! `oxphp route URL`: how a request would be handled, without a server and without running PHP.
+
+use std::io::Write;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+use std::sync::atomic::AtomicBool;
+use std::task::{Context, Poll};
+
+use anyhow::{Context as _, Result, bail};
+use bstr::ByteSlice;
+use bytes::Bytes;
+use http::header::HOST;
+use http::{HeaderMap, Method, StatusCode, Uri};
+
+use crate::config::{Config, Report, Settings};
+use crate::http::{Forwarding, NO_ID, Peer, Request, RequestBody};
+use crate::privileges::{Privileges, UserSpec};
+use crate::sites::Site;
+use crate::sites::routing::{Route, Routed};
+use crate::sites::ruling::Ruling;
+use crate::telemetry::metrics::Metrics;
+
+#[derive(Default)]
+pub(super) struct RouteCommand {
+    pub(super) user: Option<UserSpec>,
+    pub(super) method: Method,
+    pub(super) url: Uri,
+    pub(super) headers: HeaderMap,
+    pub(super) client: Option<IpAddr>,
+}
+
+struct NoBody;
+
+impl RequestBody for NoBody {
+    fn is_empty(&self) -> bool {
+        true
+    }
+
+    fn announced_len(&self) -> u64 {
+        0
+    }
+
+    fn poll_chunk(&mut self, _: &mut Context) -> Poll<Option<Result<Bytes, StatusCode>>> {
+        Poll::Ready(None)
+    }
+}
+
+impl RouteCommand {
+    pub(super) fn exec(self) -> ExitCode {
+        let printed = self
+            .explain()
+            .and_then(|lines| Ok(writeln!(std::io::stdout(), "{}", lines.join("\n"))?));
+        printed.map_or_else(
+            |error| {
+                eprintln!("oxphp: {error:#}");
+                ExitCode::FAILURE
+            },
+            |()| ExitCode::SUCCESS,
+        )
+    }
+
+    fn explain(self) -> Result<Vec<String>> {
+        let (privileges, mut report) =
+            (Privileges::prepare(self.user.as_ref())?, Report::default());
+        let config = Config::resolve(Settings::from_environment(&mut report), &mut report);
+        let site = Site::load(&config, Metrics::new(), &mut report);
+        let Some(site) = site.filter(|_| report.errors.is_empty()) else {
+            bail!("{}", report.errors.join("\n"));
+        };
+        privileges.apply()?;
+
+        let (mut head, ()) = http::Request::new(()).into_parts();
+        let host = self.url.authority().map_or("localhost", |it| it.as_str());
+        (head.method, head.headers) = (self.method, self.headers);
+        head.headers
+            .entry(HOST)
+            .or_insert(host.try_into().context("the host is invalid")?);
+        let (local, is_secure) = (
+            Ipv4Addr::LOCALHOST.into(),
+            self.url.scheme_str() == Some("https"),
+        );
+        let address = |ip| SocketAddr::new(ip, 0);
+        let peer = Peer::new(
+            address(self.client.unwrap_or(local)),
+            address(local),
+            is_secure,
+            false,
+        );
+        head.uri = self.url;
+        let request = Request {
+            head,
+            body: &mut NoBody,
+            peer: &peer,
+            submitted: &AtomicBool::new(false),
+            id: NO_ID,
+            forwarding: Forwarding::default(),
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()?;
+        let (routed, ruling) = runtime.block_on(site.resolve(&request, true));
+        let mut lines = ruling
+            .as_ref()
+            .map(|it| it.trace().to_vec())
+            .unwrap_or_default();
+        lines.extend(describe(&routed, ruling.as_deref()));
+        Ok(lines)
+    }
+}
+
+fn describe(routed: &Routed, ruling: Option<&Ruling>) -> Vec<String> {
+    let input = ruling.map(Ruling::for_script).unwrap_or_default();
+    let detail = |name: &str, value: &[u8]| format!("  {name}={}", value.as_bstr());
+    let mut lines = Vec::from_iter(
+        input
+            .error
+            .map(|status| format!("status {status}, with the document")),
+    );
+    match routed {
+        Ok(Route::File(file)) => lines.push(format!("file {}", file.path.display())),
+        Ok(Route::Script(script)) => {
+            lines.push(format!("script {}", script.file.display()));
+            let own = [
+                ("PATH_INFO", &script.path_info[..]),
+                ("QUERY_STRING", input.query.unwrap_or_default()),
+                ("REMOTE_USER", input.user.unwrap_or_default()),
+            ];
+            lines.extend(
+                own.into_iter()
+                    .filter(|it| !it.1.is_empty())
+                    .map(|(name, value)| detail(name, value)),
+            );
+            lines.extend(
+                (input.variables.iter()).map(|(name, value)| detail(&name.to_str_lossy(), value)),
+            );
+        }
+        Ok(Route::Redirect(path)) => lines.push(format!(
+            "status {} to {path}",
+            StatusCode::MOVED_PERMANENTLY
+        )),
+        Err(status) => lines.push(match ruling.and_then(Ruling::location) {
+            Some(url) => format!("status {status} to {}", url.as_bytes().as_bstr()),
+            None => format!("status {status}"),
+        }),
+    }
+    lines
+}

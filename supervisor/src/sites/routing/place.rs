@@ -1,0 +1,70 @@
+//! A URL path that has passed the server's own access rules, with what has been found there.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use super::{Route, Routed, Router, Script};
+use crate::sites::htaccess::RuleFile;
+use crate::sites::path::CleanPath;
+use crate::sites::rules::Location;
+
+pub struct Place {
+    pub path: CleanPath<'static>,
+    /// Those of its folders, from the root down.
+    pub rule_files: Vec<Arc<RuleFile>>,
+    /// When the oldest of these facts was seen.
+    pub(super) seen: Instant,
+    /// `.oxphpdeny` sends it to the entry script.
+    pub(super) is_for_entry: bool,
+    pub(super) route: OnceLock<Route>,
+    pub(super) location: OnceLock<Arc<Location>>,
+}
+
+impl Router {
+    /// The route that a place has without its rule files.
+    pub fn route(&self, place: &Place) -> Routed {
+        if let Some(route) = place.route.get() {
+            return Ok(route.clone());
+        }
+        let route = self.route_on_disk(place)?;
+        // Each denial is counted and logged as it is routed.
+        if !route.is_denial() {
+            place.route.get_or_init(|| route.clone());
+        }
+        Ok(route)
+    }
+
+    /// The URL path by which rule files know what a route leads to.
+    pub fn name_of<'a>(&self, route: &'a Route) -> Option<&'a [u8]> {
+        match route {
+            Route::Redirect(_) => None,
+            _ if route.is_denial() => None,
+            // Rule files are written for the application's usual front controller.
+            Route::Script(_) if self.entry().is_some_and(|it| it.resident) => Some(b"/index.php"),
+            Route::Script(script) => Some(&script.name),
+            Route::File(file) => {
+                let (path, root) = (file.path.as_os_str().as_bytes(), self.root.join(b""));
+                path.strip_prefix(root.as_os_str().as_bytes())
+                    .filter(|it| it.starts_with(b"/"))
+            }
+        }
+    }
+
+    pub fn location<'a>(&self, place: &'a Place) -> &'a Arc<Location> {
+        (place.location).get_or_init(|| Location::find(self.root.path(), place.path.whole()).into())
+    }
+}
+
+impl Route {
+    /// Whether it leads to the script in `PHP_DENY_FALLBACK`.
+    pub fn is_denial(&self) -> bool {
+        matches!(
+            self,
+            Self::Script(Script {
+                denied_by: Some(_),
+                ..
+            })
+        )
+    }
+}
