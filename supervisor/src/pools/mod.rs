@@ -43,7 +43,7 @@ use group::{REQUESTS, WorkerGroup};
 use request_table::RequestTable;
 pub use request_table::Submission;
 pub use status::{Health, Status};
-use submitter::{Place, TaskSubmitter};
+use submitter::{QueuePlace, TaskSubmitter};
 pub use upload::Upload;
 pub use workers::{UNWIND_TIME, WorkerStatus};
 

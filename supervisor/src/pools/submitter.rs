@@ -16,9 +16,9 @@ pub struct TaskSubmitter {
 }
 
 /// One of the places for tasks in flight. A drain waits for it.
-pub struct Place(TaskSubmitter);
+pub struct QueuePlace(TaskSubmitter);
 
-impl Drop for Place {
+impl Drop for QueuePlace {
     fn drop(&mut self) {
         self.0.pool.tasks_in_flight.fetch_sub(1, Relaxed);
         self.0.taken.fetch_sub(1, Relaxed);
@@ -26,7 +26,7 @@ impl Drop for Place {
 }
 
 impl TaskSubmitter {
-    pub fn reserve(&self) -> Option<Place> {
+    pub fn reserve(&self) -> Option<QueuePlace> {
         let limit = self.pool.settings.tasks.max_in_flight();
         let one_more = |count| (count < limit).then_some(count + 1);
         (self
@@ -35,7 +35,7 @@ impl TaskSubmitter {
             .fetch_update(Relaxed, Relaxed, one_more))
         .ok()?;
         self.taken.fetch_add(1, Relaxed);
-        Some(Place(self.clone()))
+        Some(QueuePlace(self.clone()))
     }
 
     pub fn submit(&self, task: Submission) -> Result<Call, Failure> {

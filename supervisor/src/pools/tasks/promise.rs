@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::socket::Outbox;
 use crate::disk::Lease;
-use crate::pools::{Call, Failure, Place, Submission, TaskSubmitter, Upload};
+use crate::pools::{Call, Failure, QueuePlace, Submission, TaskSubmitter, Upload};
 
 /// How soon a declined task tries again to get into a full queue.
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
@@ -28,7 +28,7 @@ pub(super) struct Promise {
     submitter: TaskSubmitter,
     body: TaskBody,
     call: Call,
-    _place: Place,
+    _place: QueuePlace,
     output: Vec<u8>,
 }
 

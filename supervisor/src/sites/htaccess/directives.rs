@@ -81,7 +81,7 @@ fn begins_like(line: &Line, beginnings: &[&str]) -> bool {
     beginnings.iter().any(|it| line.name.starts_with(it))
 }
 
-pub(super) fn read(draft: &mut Draft, line: &Line) -> Parsed {
+pub(super) fn read(draft: &mut Draft, line: &Line) -> Parsed<()> {
     match known().find(|it| it.0 == line.name) {
         Some((_, _, read)) => read(draft, line),
         None if begins_like(line, &TUNING) => Ok(()),

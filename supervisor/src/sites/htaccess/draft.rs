@@ -10,6 +10,7 @@ use http::StatusCode;
 
 use super::lines::Line;
 use crate::config::parse;
+pub(super) use crate::config::parse::Parsed;
 use crate::sites::rules::access::{Methods, Requirement};
 use crate::sites::rules::rewrite::Condition;
 use crate::sites::rules::scope::Scope;
@@ -51,8 +52,6 @@ pub(super) struct Draft<'a> {
     pub(super) first_requirement: Option<Source>,
 }
 
-pub(super) type Parsed<T = ()> = Result<T, String>;
-
 /// What is at stake if a directive cannot be read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stakes {
@@ -63,7 +62,7 @@ pub(super) enum Stakes {
 }
 
 /// With its name in lower case.
-pub(super) type Directive = (&'static str, Stakes, fn(&mut Draft, &Line) -> Parsed);
+pub(super) type Directive = (&'static str, Stakes, fn(&mut Draft, &Line) -> Parsed<()>);
 
 impl<'a> Draft<'a> {
     pub(super) fn new(document: &'a Document<'a>, is_section: bool) -> Self {

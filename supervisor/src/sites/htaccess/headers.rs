@@ -107,7 +107,7 @@ fn header(draft: &Draft, line: &Line) -> Parsed<Option<HeaderRule>> {
     }))
 }
 
-fn assignments(draft: &mut Draft, line: &Line) -> Parsed {
+fn assignments(draft: &mut Draft, line: &Line) -> Parsed<()> {
     let (mut words, ignores_case) = (line.words().into_iter(), line.name.ends_with("nocase"));
     let mut next = |what| words.next().map_or_else(|| expected(what), Ok);
     let occasion = match &*line.name {
@@ -165,7 +165,7 @@ fn attribute(written: &[u8]) -> Parsed<Attribute> {
     })
 }
 
-fn expiry(draft: &mut Draft, line: &Line) -> Parsed {
+fn expiry(draft: &mut Draft, line: &Line) -> Parsed<()> {
     let mut words = line.words();
     let kind = match line.name == "expiresbytype" && !words.is_empty() {
         true => words.remove(0).to_ascii_lowercase(),

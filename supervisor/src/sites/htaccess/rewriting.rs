@@ -34,7 +34,7 @@ fn rewriting<'a>(draft: &'a mut Draft) -> &'a mut Rewriting {
     })
 }
 
-fn base(draft: &mut Draft, line: &Line) -> Parsed {
+fn base(draft: &mut Draft, line: &Line) -> Parsed<()> {
     let base = line
         .words()
         .into_iter()
@@ -44,7 +44,7 @@ fn base(draft: &mut Draft, line: &Line) -> Parsed {
     Ok(())
 }
 
-fn options(draft: &mut Draft, line: &Line) -> Parsed {
+fn options(draft: &mut Draft, line: &Line) -> Parsed<()> {
     let options = rewriting(draft).inheritance.get_or_insert_default();
     for word in line.plain_words() {
         match &*word.to_ascii_lowercase() {
@@ -99,7 +99,7 @@ fn without_negation(text: &[u8]) -> (&[u8], bool) {
         .map_or((text, false), |rest| (rest, true))
 }
 
-fn condition(draft: &mut Draft, line: &Line) -> Parsed {
+fn condition(draft: &mut Draft, line: &Line) -> Parsed<()> {
     let (subject, written, flags) = arguments(line)?;
     let [mut ignores_case, mut has_alternative, mut hides_vary] = [false; 3];
     for (name, _) in flags {
@@ -150,7 +150,7 @@ fn condition(draft: &mut Draft, line: &Line) -> Parsed {
     Ok(())
 }
 
-fn rule(draft: &mut Draft, line: &Line) -> Parsed {
+fn rule(draft: &mut Draft, line: &Line) -> Parsed<()> {
     let (pattern, target, flags) = arguments(line)?;
     let (mut effects, mut substitution, mut ignores_case) =
         (Effects::default(), Substitution::default(), false);
@@ -203,7 +203,7 @@ fn substitution_flag(name: &[u8], value: &[u8], it: &mut Substitution) -> bool {
     true
 }
 
-fn effect_flag(name: &[u8], value: &[u8], it: &mut Effects) -> Parsed {
+fn effect_flag(name: &[u8], value: &[u8], it: &mut Effects) -> Parsed<()> {
     let text = || Template::for_rewriting(value);
     match name {
         b"l" | b"last" | b"pt" | b"passthrough" => it.then = it.then.max(Then::Last),

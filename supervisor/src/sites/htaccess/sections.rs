@@ -35,7 +35,7 @@ pub(super) fn read(
 }
 
 /// What a section's first line says.
-enum Opening {
+enum Heading {
     /// Settled as the file is read.
     Fixed(bool),
     Files(Pattern),
@@ -54,11 +54,11 @@ impl Draft<'_> {
             let problem = match &line.inside {
                 None => directives::read(self, line).err(),
                 Some(inside) => {
-                    let opening = self.opening(line, has_branch);
+                    let heading = self.heading(line, has_branch);
                     has_branch =
-                        matches!(opening, Ok(Opening::Branch { .. })) && line.name != "else";
-                    match opening {
-                        Ok(opening) => self.read_section(opening, line, inside).map(|()| None)?,
+                        matches!(heading, Ok(Heading::Branch { .. })) && line.name != "else";
+                    match heading {
+                        Ok(heading) => self.read_section(heading, line, inside).map(|()| None)?,
                         Err(problem) => Some(problem),
                     }
                 }
@@ -72,7 +72,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn opening(&self, line: &Line, has_branch: bool) -> Parsed<Opening> {
+    fn heading(&self, line: &Line, has_branch: bool) -> Parsed<Heading> {
         let words = line.words();
         let words: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
         let unless_negated =
@@ -83,17 +83,17 @@ impl Draft<'_> {
         let fixed = |holds: Option<bool>| {
             holds.map_or_else(
                 || expected("a version such as >= 2.4"),
-                |it| Ok(Opening::Fixed(it)),
+                |it| Ok(Heading::Fixed(it)),
             )
         };
         let branch = |condition, is_first| {
-            Ok(Opening::Branch {
+            Ok(Heading::Branch {
                 condition,
                 is_first,
             })
         };
         let has_tls = self.document.surroundings.has_tls;
-        let opening = match (&*line.name, &words[..]) {
+        let heading = match (&*line.name, &words[..]) {
             ("ifmodule", [name, ..]) => fixed(unless_negated(name, &|it| {
                 Some(versions::has_module(it, has_tls))
             })),
@@ -103,37 +103,37 @@ impl Draft<'_> {
                 versions::is_version(it, version)
             })),
             ("files", [b"~", pattern]) | ("filesmatch", [pattern]) => {
-                Pattern::new(pattern, false).map(Opening::Files)
+                Pattern::new(pattern, false).map(Heading::Files)
             }
-            ("files", [name]) => Pattern::wildcard(name, false).map(Opening::Files),
+            ("files", [name]) => Pattern::wildcard(name, false).map(Heading::Files),
             ("elseif" | "else", _) if !has_branch => expected("an <If> before it"),
             ("if" | "elseif", [condition]) => {
                 branch(Expression::parse(condition)?, line.name == "if")
             }
             ("else", []) => branch(Expression::All(Vec::new()), false),
             ("limit" | "limitexcept", [_, ..]) => {
-                Ok(Opening::Methods(line.words(), line.name == "limit"))
+                Ok(Heading::Methods(line.words(), line.name == "limit"))
             }
-            ("requireall", []) => Ok(Opening::Group(Requirement::All)),
-            ("requireany", []) => Ok(Opening::Group(Requirement::Any)),
+            ("requireall", []) => Ok(Heading::Group(Requirement::All)),
+            ("requireany", []) => Ok(Heading::Group(Requirement::Any)),
             ("requirenone", []) if !self.needs_all => {
                 expected("<RequireAll> around it, since alone it can grant nothing")
             }
-            ("requirenone", []) => Ok(Opening::Group(|parts| {
+            ("requirenone", []) => Ok(Heading::Group(|parts| {
                 Requirement::Not(Requirement::Any(parts).into())
             })),
             _ => Err("the section or its arguments are not understood".into()),
         }?;
         // Apache lets that pass where it hides nothing.
-        match line.is_unclosed && !matches!(opening, Opening::Fixed(true)) {
+        match line.is_unclosed && !matches!(heading, Heading::Fixed(true)) {
             true => expected(&format!("</{}>", line.written)),
-            false => Ok(opening),
+            false => Ok(heading),
         }
     }
 
     fn read_section(
         &mut self,
-        opening: Opening,
+        heading: Heading,
         line: &Line,
         inside: &[Line],
     ) -> Result<(), Mistake> {
@@ -143,10 +143,10 @@ impl Draft<'_> {
             draft.methods = self.methods.clone();
             draft.read_all(inside).map(|()| draft.finish().into())
         };
-        match opening {
-            Opening::Fixed(false) => {}
-            Opening::Fixed(true) => self.read_all(inside)?,
-            Opening::Files(test) => {
+        match heading {
+            Heading::Fixed(false) => {}
+            Heading::Fixed(true) => self.read_all(inside)?,
+            Heading::Files(test) => {
                 let scope = scope()?;
                 self.scope.files.push(Section {
                     source,
@@ -154,7 +154,7 @@ impl Draft<'_> {
                     scope,
                 });
             }
-            Opening::Branch {
+            Heading::Branch {
                 condition: test,
                 is_first,
             } => {
@@ -168,12 +168,12 @@ impl Draft<'_> {
                     None => self.scope.branches.push(vec![section]),
                 }
             }
-            Opening::Methods(names, is_listed) => {
+            Heading::Methods(names, is_listed) => {
                 self.methods.0.push((names, is_listed));
                 self.read_all(inside)?;
                 self.methods.0.pop();
             }
-            Opening::Group(combine) => {
+            Heading::Group(combine) => {
                 self.first_requirement.get_or_insert(source);
                 let outer = std::mem::take(&mut self.requirements);
                 let needed_all = std::mem::replace(&mut self.needs_all, line.name == "requireall");

@@ -65,7 +65,7 @@ pub(super) const DIRECTIVES: &[Directive] = &[
 /// They travel with each request.
 const MAX_SETTINGS: usize = 16 << 10;
 
-fn add(draft: &mut Draft, line: &Line, aspect: Aspect) -> Parsed {
+fn add(draft: &mut Draft, line: &Line, aspect: Aspect) -> Parsed<()> {
     let (value, words) = (keyword(line), line.plain_words());
     let extensions = words.get(1..).unwrap_or_default();
     let handler = if aspect == Aspect::Handler {
@@ -90,7 +90,7 @@ fn add(draft: &mut Draft, line: &Line, aspect: Aspect) -> Parsed {
     map(draft, aspect, &value, extensions)
 }
 
-fn map(draft: &mut Draft, aspect: Aspect, value: &[u8], extensions: &[Vec<u8>]) -> Parsed {
+fn map(draft: &mut Draft, aspect: Aspect, value: &[u8], extensions: &[Vec<u8>]) -> Parsed<()> {
     draft
         .scope
         .mappings
@@ -106,7 +106,7 @@ fn map(draft: &mut Draft, aspect: Aspect, value: &[u8], extensions: &[Vec<u8>]) 
     }
 }
 
-fn map_all(draft: &mut Draft, aspect: Aspect, value: &[u8]) -> Parsed {
+fn map_all(draft: &mut Draft, aspect: Aspect, value: &[u8]) -> Parsed<()> {
     draft.scope.mappings.push(Mapping {
         aspect,
         extension: None,
@@ -115,7 +115,7 @@ fn map_all(draft: &mut Draft, aspect: Aspect, value: &[u8]) -> Parsed {
     Ok(())
 }
 
-fn php_setting(draft: &mut Draft, line: &Line) -> Parsed {
+fn php_setting(draft: &mut Draft, line: &Line) -> Parsed<()> {
     let [name, value] = &line.words()[..] else {
         return expected("a name and a value");
     };

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::{Route, Routed, Router, Script};
 use crate::sites::htaccess::RuleFile;
 use crate::sites::path::CleanPath;
-use crate::sites::rules::Location;
+use crate::sites::rules::DiskPath;
 
 pub struct Place {
     pub path: CleanPath<'static>,
@@ -18,7 +18,7 @@ pub struct Place {
     /// `.oxphpdeny` sends it to the entry script.
     pub(super) is_for_entry: bool,
     pub(super) route: OnceLock<Route>,
-    pub(super) location: OnceLock<Arc<Location>>,
+    pub(super) location: OnceLock<Arc<DiskPath>>,
 }
 
 impl Router {
@@ -51,8 +51,8 @@ impl Router {
         }
     }
 
-    pub fn location<'a>(&self, place: &'a Place) -> &'a Arc<Location> {
-        (place.location).get_or_init(|| Location::find(self.root.path(), place.path.whole()).into())
+    pub fn location<'a>(&self, place: &'a Place) -> &'a Arc<DiskPath> {
+        (place.location).get_or_init(|| DiskPath::find(self.root.path(), place.path.whole()).into())
     }
 }
 

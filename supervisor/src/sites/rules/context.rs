@@ -7,7 +7,7 @@ use http::header::{COOKIE, HOST};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
-use super::location::Location;
+use super::location::DiskPath;
 use super::pattern::{Effort, Groups};
 use super::stop::{Excess, Source};
 use crate::http::{Client, Forwarding, Peer, Request};
@@ -16,9 +16,9 @@ const MAX_VARIABLES: usize = 500;
 
 /// Variables that rules have set. Their names ignore case.
 #[derive(Default, Clone)]
-pub struct Environment(pub Vec<(Vec<u8>, Vec<u8>)>);
+pub struct RuleVariables(pub Vec<(Vec<u8>, Vec<u8>)>);
 
-impl Environment {
+impl RuleVariables {
     pub fn get(&self, name: &[u8]) -> Option<&[u8]> {
         let mut entries = self.0.iter();
         entries.find_map(|(known, value)| known.eq_ignore_ascii_case(name).then_some(&**value))
@@ -46,14 +46,14 @@ impl Environment {
 /// What lasts from the first rule to the response.
 #[derive(Clone)]
 pub struct Progress {
-    pub location: Arc<Location>,
+    pub location: Arc<DiskPath>,
     /// Set while it differs from the location's.
     pub filename: Option<Vec<u8>>,
     pub keeps_path_info: bool,
     pub query: Vec<u8>,
     /// Set once they differ from the request's.
     pub headers: Option<HeaderMap>,
-    pub environment: Environment,
+    pub environment: RuleVariables,
     pub user: Option<Vec<u8>>,
     /// The error for which a document is being looked for.
     pub error: Option<StatusCode>,
@@ -67,14 +67,14 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(location: Arc<Location>, query: &[u8]) -> Self {
+    pub fn new(location: Arc<DiskPath>, query: &[u8]) -> Self {
         Self {
             location,
             filename: None,
             keeps_path_info: true,
             query: query.into(),
             headers: None,
-            environment: Environment::default(),
+            environment: RuleVariables::default(),
             user: None,
             error: None,
             vary: Vec::new(),
@@ -86,7 +86,7 @@ impl Progress {
     }
 
     /// Begins a pass at another path.
-    pub fn move_to(&mut self, location: Arc<Location>) {
+    pub fn move_to(&mut self, location: Arc<DiskPath>) {
         (self.location, self.filename, self.keeps_path_info) = (location, None, true);
         (self.forced_type, self.forced_handler) = (None, None);
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-pub struct Location {
+pub struct DiskPath {
     /// The document root and then the decoded URL path.
     whole: Vec<u8>,
     root_len: usize,
@@ -21,7 +21,7 @@ fn status_of(path: &[u8]) -> Option<Metadata> {
     Path::new(OsStr::from_bytes(path)).metadata().ok()
 }
 
-impl Location {
+impl DiskPath {
     /// `path` is clean.
     pub fn find(root: &Path, path: &[u8]) -> Self {
         let root = root.as_os_str().as_bytes().trim_end_with(|it| it == '/');

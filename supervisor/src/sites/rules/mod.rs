@@ -28,5 +28,5 @@ mod text;
 
 pub mod stop;
 
-pub use location::{FileTest, Location};
+pub use location::{DiskPath, FileTest};
 pub use text::{escape_path, header_value};

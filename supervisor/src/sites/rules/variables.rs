@@ -7,12 +7,12 @@ use http::header::CONTENT_TYPE;
 
 use super::context::{Context, joined};
 
-type Reader = for<'c> fn(&'c Context) -> Cow<'c, [u8]>;
+type Getter = for<'c> fn(&'c Context) -> Cow<'c, [u8]>;
 
 pub enum Variable {
-    Fact(Reader),
+    Fact(Getter),
     /// The same for a text that has a query's separators in it.
-    Query(Reader),
+    Query(Getter),
     Header(HeaderName),
     ResponseHeader(HeaderName),
     Environment(Vec<u8>),
@@ -108,7 +108,7 @@ fn response_header<'c>(context: &'c Context, name: &HeaderName) -> Cow<'c, [u8]>
     .unwrap_or_default()
 }
 
-fn fact(name: &[u8]) -> Option<Reader> {
+fn fact(name: &[u8]) -> Option<Getter> {
     Some(match name {
         b"AUTH_TYPE" => |it| text(it.progress.user.as_ref().map_or("", |_| "Basic")),
         b"CONN_REMOTE_ADDR" => |it| it.peer.ip.as_bytes().into(),

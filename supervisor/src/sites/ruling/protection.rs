@@ -5,7 +5,7 @@ use http::StatusCode;
 use super::passes::{Arrival, Walk};
 use crate::sites::path::is_php;
 use crate::sites::routing::{Route, Routed};
-use crate::sites::rules::context::Environment;
+use crate::sites::rules::context::RuleVariables;
 use crate::sites::rules::stop::Stop;
 
 impl Walk<'_> {
@@ -32,7 +32,7 @@ impl Walk<'_> {
         let routed = self.admit(routed).await;
         let progress = &mut *self.context.progress;
         (progress.query, progress.headers, progress.environment) =
-            (query, None, Environment::default());
+            (query, None, RuleVariables::default());
         (progress.vary, progress.cookies, progress.forced_type) = Default::default();
         routed
     }

@@ -6,6 +6,7 @@ mod delay;
 mod endurance;
 mod footprint;
 mod hook;
+mod htaccess;
 mod io;
 mod overload;
 mod pairs;
@@ -28,6 +29,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "unobserved",
         run: unobserved::run,
+    },
+    Solo {
+        name: "htaccess",
+        run: htaccess::run,
     },
     Solo {
         name: "apm",

@@ -14,7 +14,7 @@ fn pairs(text: &[u8], separator: u8) -> impl Iterator<Item = (&[u8], &[u8])> {
         .map(|pair| split_at_first(pair, b'=').unwrap_or((pair, b"")))
 }
 
-pub(super) fn split_at_first(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+fn split_at_first(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     let at = text.iter().position(|&byte| byte == separator)?;
     Some((&text[..at], &text[at + 1..]))
 }

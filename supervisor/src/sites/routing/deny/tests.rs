@@ -113,7 +113,7 @@ fn decide(rules: &[Rule], path: &str) -> Option<Action> {
 /// The first line is a request's path, and the others are rules. Returns the decision.
 fn compare(input: &[u8]) -> Option<Action> {
     let [path, lines] = fuzz::lines(input).map(String::from_utf8_lossy);
-    let path = CleanPath::parse(&path)?;
+    let path = CleanPath::parse(&*path)?;
     let rules = || -> Vec<_> {
         lines
             .split(['\n', '\r'])

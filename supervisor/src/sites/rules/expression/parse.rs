@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 
 use super::{Expression, Question, orders};
+use crate::config::parse::Parsed;
 use crate::sites::rules::addresses;
 use crate::sites::rules::location::FileTest;
 use crate::sites::rules::pattern::Pattern;
@@ -10,8 +11,6 @@ use crate::sites::rules::template::{Piece, Template, Variable};
 use crate::sites::rules::text::escape_path;
 
 const MAX_DEPTH: u32 = 32;
-
-type Parsed<T> = Result<T, String>;
 
 struct Parser<'a> {
     rest: &'a [u8],
