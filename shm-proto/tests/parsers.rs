@@ -93,7 +93,7 @@ fn fuzz_messages_are_refused_or_encode_to_the_same_bytes() {
         .to_vec();
     pieces.push(Request::encode(
         &Head::default(),
-        &[("A", b"b")],
+        [(&b"A"[..], &b"b"[..])],
         |out| out.extend([0; 8]),
         b"",
     ));
@@ -107,17 +107,14 @@ fn fuzz_messages_are_refused_or_encode_to_the_same_bytes() {
         if let Ok(task) = Dispatch::decode(input) {
             assert_eq!(task.encode(), input);
         }
-        let again = Request::decode(input).ok().and_then(|request| {
-            let variables = (request.variables.iter())
-                .map(|(name, value)| Some((str::from_utf8(name).ok()?, value)));
-            let variables: Vec<_> = variables.collect::<Option<_>>()?;
+        let again = Request::decode(input).ok().map(|request| {
             let headers = |out: &mut _| put_pairs(out, request.headers);
-            Some(Request::encode(
+            Request::encode(
                 &request.head,
-                &variables,
+                request.variables.iter(),
                 headers,
                 request.inline_body,
-            ))
+            )
         });
         again.inspect(|again| assert_eq!(again, input)).is_some()
     });
