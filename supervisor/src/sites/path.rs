@@ -42,6 +42,11 @@ impl<'a> CleanPath<'a> {
         Some(Self(path.into()))
     }
 
+    /// `name` is a file's URL path, as routing has made it.
+    pub fn of_file(name: &'a [u8]) -> Self {
+        Self(name.into())
+    }
+
     pub fn into_owned(self) -> CleanPath<'static> {
         CleanPath(self.0.into_owned().into())
     }

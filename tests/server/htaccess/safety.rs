@@ -204,6 +204,16 @@ fn the_roots_index_keeps_its_protection_where_it_stands_in_for_a_missing_path() 
 }
 
 #[test]
+fn the_entry_file_keeps_its_protection_though_its_own_url_is_denied() {
+    let builder = with_rules("Require all denied").file("open/.htaccess", "Require all granted");
+    let server = builder
+        .file(".oxphpdeny", "*.php")
+        .env("ENTRY_FILE", "index.php")
+        .start();
+    server.get("/open/page").assert_status(403);
+}
+
+#[test]
 fn nothing_is_proxied() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();

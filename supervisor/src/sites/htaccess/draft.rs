@@ -1,6 +1,6 @@
 //! A scope while its directives are being read.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -34,6 +34,7 @@ pub(super) struct Document<'a> {
     pub(super) folder: &'a Path,
     pub(super) depth: usize,
     pub(super) surroundings: Surroundings,
+    pub(super) mapping_count: Cell<usize>,
     pub(super) warnings: RefCell<(Vec<String>, HashSet<String>)>,
 }
 

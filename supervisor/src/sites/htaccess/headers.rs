@@ -26,22 +26,8 @@ pub(super) const DIRECTIVES: &[Directive] = &[
     ("setenvifexpr", Protection, assignments),
     ("browsermatch", Protection, assignments),
     ("browsermatchnocase", Protection, assignments),
-    ("setenv", Comfort, |draft, line| {
-        let mut words = line.words().into_iter();
-        let name = words.next().map_or_else(|| expected("a name"), Ok)?;
-        draft
-            .scope
-            .variables
-            .push((name, Some(words.next().unwrap_or_default())));
-        Ok(())
-    }),
-    ("unsetenv", Comfort, |draft, line| {
-        draft
-            .scope
-            .variables
-            .extend(line.words().into_iter().map(|name| (name, None)));
-        Ok(())
-    }),
+    ("setenv", Comfort, late_assignments),
+    ("unsetenv", Comfort, late_assignments),
     ("expiresactive", Comfort, |draft, line| {
         switch(line).map(|is_on| draft.scope.expiry.is_on = is_on)
     }),
@@ -138,6 +124,27 @@ fn assignments(draft: &mut Draft, line: &Line) -> Parsed<()> {
     }
     let source = draft.source(line);
     draft.scope.assignments.push(Assignments {
+        source,
+        occasion,
+        values,
+    });
+    Ok(())
+}
+
+fn late_assignments(draft: &mut Draft, line: &Line) -> Parsed<()> {
+    let mut words = line.words().into_iter();
+    let values = match &*line.name {
+        "setenv" => {
+            let name = words.next().map_or_else(|| expected("a name"), Ok)?;
+            vec![(
+                name,
+                Some(Template::literal(&words.next().unwrap_or_default())),
+            )]
+        }
+        _ => words.map(|name| (name, None)).collect(),
+    };
+    let (source, occasion) = (draft.source(line), Occasion::Expression(Expression::TRUE));
+    draft.scope.late_assignments.push(Assignments {
         source,
         occasion,
         values,

@@ -25,6 +25,7 @@ pub(super) fn read(
         folder: path.parent().unwrap_or(path),
         depth,
         surroundings,
+        mapping_count: Default::default(),
         warnings: Default::default(),
     };
     let mut draft = Draft::new(&document, false);
@@ -110,7 +111,7 @@ impl Draft<'_> {
             ("if" | "elseif", [condition]) => {
                 branch(Expression::parse(condition)?, line.name == "if")
             }
-            ("else", []) => branch(Expression::All(Vec::new()), false),
+            ("else", []) => branch(Expression::TRUE, false),
             ("limit" | "limitexcept", [_, ..]) => {
                 Ok(Heading::Methods(line.words(), line.name == "limit"))
             }

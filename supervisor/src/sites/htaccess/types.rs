@@ -64,6 +64,8 @@ pub(super) const DIRECTIVES: &[Directive] = &[
 
 /// They travel with each request.
 const MAX_SETTINGS: usize = 16 << 10;
+/// They are searched for each extension of a file's name.
+const MAX_MAPPINGS: usize = 5000;
 
 fn add(draft: &mut Draft, line: &Line, aspect: Aspect) -> Parsed<()> {
     let (value, words) = (keyword(line), line.plain_words());
@@ -91,6 +93,13 @@ fn add(draft: &mut Draft, line: &Line, aspect: Aspect) -> Parsed<()> {
 }
 
 fn map(draft: &mut Draft, aspect: Aspect, value: &[u8], extensions: &[Vec<u8>]) -> Parsed<()> {
+    let count = &draft.document.mapping_count;
+    count.set(count.get() + extensions.len());
+    if count.get() > MAX_MAPPINGS {
+        return Err(format!(
+            "the file names more than {MAX_MAPPINGS} extensions"
+        ));
+    }
     draft
         .scope
         .mappings

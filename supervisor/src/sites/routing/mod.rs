@@ -10,7 +10,7 @@ mod setup;
 mod survey;
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Instant;
 
 use http::StatusCode;
@@ -120,27 +120,7 @@ impl Router {
         }
         let is_for_entry =
             (self.screen(&path)).map_err(|denial| hidden.map_or(denial, |_| Err(NOT_FOUND)))?;
-        let (mut rule_files, mut seen) = (Vec::new(), now);
-        if let Some(files) = &self.rule_files {
-            seen = files.collect(path.folders(), now, &mut rule_files);
-            // A folder that is named without its slash holds nothing, but its rules may redirect.
-            let may_be_folder = !path.has_extension() || !rule_files.is_empty();
-            if self.is_traditional()
-                && may_be_folder
-                && hidden.is_none()
-                && !path.whole().ends_with(b"/")
-            {
-                files.collect([&**path.whole()].into_iter(), now, &mut rule_files);
-            }
-        }
-        Ok(Arc::new(Place {
-            path: path.into_owned(),
-            rule_files,
-            seen,
-            is_for_entry,
-            route: OnceLock::new(),
-            location: OnceLock::new(),
-        }))
+        Ok(self.place(path, is_for_entry, now))
     }
 
     /// Applies the server's own rules, and returns whether they send the path to the entry script.

@@ -1,12 +1,13 @@
 //! A URL path that has passed the server's own access rules, with what has been found there.
 
+use std::convert::Infallible;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::{Route, Routed, Router, Script};
 use crate::sites::htaccess::RuleFile;
-use crate::sites::path::CleanPath;
+use crate::sites::path::{CleanPath, hidden_part};
 use crate::sites::rules::DiskPath;
 
 pub struct Place {
@@ -22,6 +23,38 @@ pub struct Place {
 }
 
 impl Router {
+    pub(super) fn place(&self, path: CleanPath, is_for_entry: bool, now: Instant) -> Arc<Place> {
+        let (mut rule_files, mut seen) = (Vec::new(), now);
+        if let Some(files) = &self.rule_files {
+            seen = files.collect(path.folders(), now, &mut rule_files);
+            // A folder that is named without its slash holds nothing, but its rules may redirect.
+            let whole: &[u8] = path.whole();
+            let may_be_folder = (!path.has_extension() || !rule_files.is_empty())
+                && !whole.ends_with(b"/")
+                && hidden_part(whole).is_none();
+            if self.is_traditional() && may_be_folder {
+                seen = seen.min(files.collect([whole].into_iter(), now, &mut rule_files));
+            }
+        }
+        Arc::new(Place {
+            path: path.into_owned(),
+            rule_files,
+            seen,
+            is_for_entry,
+            route: OnceLock::new(),
+            location: OnceLock::new(),
+        })
+    }
+
+    /// The place of a file that routing has chosen, whose own URL the operator may have denied.
+    pub fn locate_routed(&self, name: &[u8]) -> Arc<Place> {
+        // No path that is looked up otherwise begins with NUL.
+        let key = [b"\0", name].concat();
+        let find = |now| Ok::<_, Infallible>(self.place(CleanPath::of_file(name), false, now));
+        let Ok(place) = self.recent.get_or_find(&key, find);
+        place
+    }
+
     /// The route that a place has without its rule files.
     pub fn route(&self, place: &Place) -> Routed {
         if let Some(route) = place.route.get() {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::{Located, Place, Route};
+use super::{Place, Route};
 
 /// Too short for anyone to change a file and then ask for it.
 pub(super) const LIFETIME: Duration = Duration::from_millis(1);
@@ -30,11 +30,11 @@ impl Recent {
         }
     }
 
-    pub(super) fn get_or_find(
+    pub(super) fn get_or_find<Denial>(
         &self,
         path: &[u8],
-        find: impl FnOnce(Instant) -> Located,
-    ) -> Located {
+        find: impl FnOnce(Instant) -> Result<Arc<Place>, Denial>,
+    ) -> Result<Arc<Place>, Denial> {
         let now = Instant::now();
         let known = self.places.lock().get(path).cloned();
         let known = match known {

@@ -55,6 +55,8 @@ pub struct Progress {
     pub headers: Option<HeaderMap>,
     pub environment: RuleVariables,
     pub user: Option<Vec<u8>>,
+    /// Of a path that has been left.
+    pub earlier_user: Option<Vec<u8>>,
     /// The error for which a document is being looked for.
     pub error: Option<StatusCode>,
     /// The request headers on which the answer has come to depend.
@@ -76,6 +78,7 @@ impl Progress {
             headers: None,
             environment: RuleVariables::default(),
             user: None,
+            earlier_user: None,
             error: None,
             vary: Vec::new(),
             cookies: Vec::new(),
@@ -93,6 +96,7 @@ impl Progress {
 
     /// Renames each variable to `REDIRECT_*`, and adds those that describe the path being left.
     pub fn record_redirect(&mut self) {
+        self.earlier_user = self.user.take().or(self.earlier_user.take());
         let environment = &mut self.environment;
         for (name, _) in &mut environment.0 {
             name.splice(..0, *b"REDIRECT_");

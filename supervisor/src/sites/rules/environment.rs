@@ -41,6 +41,7 @@ impl Assignments {
             .progress
             .note(&self.source, |_| "sets variables".into());
         for (name, value) in &self.values {
+            context.effort.step()?;
             match value {
                 Some(value) => {
                     let value = value.expand(context)?.into_owned();

@@ -56,8 +56,8 @@ pub struct Scope {
     pub accepts_path_info: Option<bool>,
 
     pub assignments: Vec<Assignments>,
-    /// `None` removes the variable.
-    pub variables: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    /// These come after the access rules and the rewriting.
+    pub late_assignments: Vec<Assignments>,
     pub request_headers: Vec<HeaderRule>,
     pub response_headers: Vec<HeaderRule>,
     pub expiry: Expiry,

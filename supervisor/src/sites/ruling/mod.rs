@@ -40,6 +40,10 @@ pub async fn apply(
     };
     if !walk.context.only_protects {
         ruling.scopes = walk.scopes;
+        let progress = &mut ruling.progress;
+        if let (None, Some(user)) = (&progress.user, progress.earlier_user.take()) {
+            progress.environment.set(b"REDIRECT_REMOTE_USER", user);
+        }
     }
     ruling.is_handled = matches!(routed, Ok(Route::File(_) | Route::Script(_)));
     (routed, ruling)

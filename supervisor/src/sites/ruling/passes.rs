@@ -79,18 +79,15 @@ impl<'a> Walk<'a> {
             return Ok(routed);
         };
         if name != self.context.progress.location.name() {
-            match self.router.locate(&escape_path(name)) {
-                Ok(place) => Box::pin(self.check_access(place)).await?,
-                // The operator may deny the entry file's own URL.
-                Err(_) => return Ok(routed),
-            }
+            Box::pin(self.check_access(self.router.locate_routed(name))).await?;
         }
         admission::check(route, self.router, &self.scopes, self.context.progress)?;
         Ok(routed)
     }
 
     async fn check_access(&mut self, place: Arc<Place>) -> Result<(), Stop> {
-        let user = self.context.progress.user.take();
+        let progress = &mut *self.context.progress;
+        let user = progress.user.take().or(progress.earlier_user.take());
         self.enter(place).await?;
         self.scopes.access().check(&mut self.context).await?;
         let own = &mut self.context.progress.user;
@@ -168,16 +165,7 @@ impl<'a> Walk<'a> {
             onward = rewritten.target;
         }
         redirects::apply(scopes.iter().rev().flat_map(|it| &it.redirects), context)?;
-        for (name, value) in scopes.iter().flat_map(|it| &it.variables) {
-            context
-                .effort
-                .step()
-                .map_err(|it| Stop::Failed(it.0.into()))?;
-            match value {
-                Some(value) => context.progress.environment.set(name, &**value),
-                None => context.progress.environment.unset(name),
-            }
-        }
+        (scopes.iter().flat_map(|it| &it.late_assignments)).try_for_each(|it| it.apply(context))?;
         Ok(onward)
     }
 

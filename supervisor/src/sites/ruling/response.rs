@@ -139,8 +139,13 @@ impl Ruling {
             );
         } else if !self.is_handled && matches!(response.status().as_u16(), 204 | 205 | 304) {
             *response.body_mut() = Body::default();
+            response.headers_mut().remove(CONTENT_TYPE);
         }
         let (status, headers) = (response.status(), response.headers_mut());
+        if !self.is_handled {
+            // A rule's 503 is no overload that will soon be over.
+            headers.remove(RETRY_AFTER);
+        }
         headers.extend(std::mem::take(&mut self.headers));
         (self.progress.cookies.drain(..)).for_each(|it| _ = headers.append(SET_COOKIE, it));
         let varies_by_coding = file.is_some() && headers.contains_key(VARY);
@@ -208,10 +213,11 @@ impl Ruling {
     fn describe_file(&self, headers: &mut HeaderMap) {
         let progress = &self.progress;
         // `public` would let a shared cache keep what a password guards.
-        if let Some(own) = headers
-            .get_mut(CACHE_CONTROL)
-            .filter(|_| progress.user.is_some() || progress.error.is_some())
-        {
+        if let Some(own) = headers.get_mut(CACHE_CONTROL).filter(|_| {
+            progress.user.is_some()
+                || progress.environment.get(b"REDIRECT_REMOTE_USER").is_some()
+                || progress.error.is_some()
+        }) {
             *own = HeaderValue::from_static("private, no-cache");
         }
         let has_rules =

@@ -44,13 +44,14 @@ pub enum Question {
 
 pub enum Expression {
     Not(Box<Expression>),
-    /// True if it is empty.
     All(Vec<Expression>),
     Any(Vec<Expression>),
     Ask(Template, Question),
 }
 
 impl Expression {
+    pub const TRUE: Self = Self::All(Vec::new());
+
     pub fn holds(&self, context: &mut Context) -> Result<bool, Excess> {
         let (parts, decisive) = match self {
             Self::Not(inner) => return Ok(!inner.holds(context)?),

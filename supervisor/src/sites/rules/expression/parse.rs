@@ -144,7 +144,7 @@ impl<'a> Parser<'a> {
             let inner = self.nested(Self::any)?;
             return self.expect(")").map(|()| inner);
         } else if self.eat("true") {
-            return Ok(Expression::All(Vec::new()));
+            return Ok(Expression::TRUE);
         } else if self.eat("false") {
             return Ok(Expression::Any(Vec::new()));
         }
