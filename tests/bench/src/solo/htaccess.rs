@@ -44,7 +44,7 @@ fn long_file() -> String {
     [
         "RewriteEngine On\n".into(),
         lines(1500, |it| {
-            format!("RewriteCond %{{HTTP_USER_AGENT}} ^bot-{it}[/ ] [NC,OR]\n")
+            format!("RewriteCond %{{HTTP_USER_AGENT}} ^bot-{it}\\b [NC,OR]\n")
         }),
         "RewriteCond %{QUERY_STRING} union.*select [NC]\nRewriteRule .* - [F]\n".into(),
         lines(500, |it| {
