@@ -14,6 +14,7 @@ mod field_cases;
 mod fixture_checks;
 mod frameworks;
 mod hooks;
+mod htaccess;
 mod https;
 mod isolation;
 mod layouts;

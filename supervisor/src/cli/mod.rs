@@ -4,6 +4,7 @@ mod check;
 mod control;
 mod parse;
 mod project;
+mod route;
 mod run;
 mod task_pool;
 
@@ -21,6 +22,7 @@ use crate::server::{self, Prepared};
 use crate::telemetry::logging;
 use control::ControlCommand;
 use project::Project;
+use route::RouteCommand;
 use run::RunCommand;
 
 const FEATURES: &str = "php, http2, tls, brotli, zstd, gzip";
@@ -39,6 +41,7 @@ enum Command {
         config: Option<PathBuf>,
     },
     Control(ControlCommand),
+    Route(Box<RouteCommand>),
     Run(RunCommand),
     Help(&'static str),
     Version,
@@ -65,6 +68,7 @@ pub fn main() -> ExitCode {
         }
         Ok(Command::CheckConfig { user, config }) => check::check(user.as_ref(), config.as_deref()),
         Ok(Command::Control(command)) => command.run(),
+        Ok(Command::Route(route)) => route.exec(),
         Ok(Command::Run(run)) => run.exec(),
         Ok(Command::Help(text)) => print(text),
         Ok(Command::Version) => print(&format!("oxphp {VERSION}\nfeatures: {FEATURES}\n")),

@@ -69,6 +69,8 @@ pub struct SiteConfig {
     pub settings: SiteSettings,
     pub environment: PhpEnvironment,
     pub sizing: Sizing,
+    /// Whether any of the server's listeners speaks TLS.
+    pub has_tls: bool,
 }
 
 impl Config {
@@ -94,6 +96,7 @@ impl Config {
                     SiteConfig {
                         environment: PhpEnvironment::new(&as_written, &site),
                         sizing: Sizing::new(&settings, &site, cpus, memory, report),
+                        has_tls: listeners.iter().any(|it| it.is_tls),
                         settings: site,
                     }
                 })
@@ -116,6 +119,7 @@ impl SiteConfig {
             settings,
             environment: PhpEnvironment::default(),
             sizing: Sizing::no_workers(),
+            has_tls: false,
         }
     }
 }

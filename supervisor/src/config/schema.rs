@@ -45,6 +45,7 @@ fn single(type_name: &str) -> Value {
         "AccessLog" => words(AccessLog::NAMES),
         "Executor" => words(Executor::NAMES),
         "Framing" => words(Framing::NAMES),
+        "Htaccess" => words(Htaccess::NAMES),
         "Preset" => words(Preset::NAMES),
         "ProfileFormat" => words(ProfileFormat::NAMES),
         "ProxyHeader" => words(ProxyHeader::NAMES),

@@ -4,11 +4,13 @@ mod budget;
 mod found;
 pub mod links;
 mod spool;
+mod version;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -16,6 +18,7 @@ use bytes::Bytes;
 pub use budget::{Budget, Lease};
 pub use found::{Found, Script};
 pub use spool::{Spool, SpoolWriter};
+pub use version::Version;
 
 pub async fn off_loop<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
@@ -52,4 +55,14 @@ pub async fn read(file: &Arc<File>, offset: u64, len: usize) -> io::Result<Bytes
         Ok(data.into())
     })
     .await
+}
+
+/// Reads a whole file of settings, on the caller's thread. `limit` is in whole MiB.
+pub fn read_small(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = links::open_for_site(path)?;
+    let mut bytes = Vec::new();
+    match file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        true => Err(io::Error::other(format!("larger than {} MiB", limit >> 20))),
+        false => Ok(bytes),
+    }
 }

@@ -1,5 +1,5 @@
-//! The phases that every request goes through: identify, site, rules, resolve, file or PHP, filters
-//! and log.
+//! The phases that every request goes through: identify, site, screen, rules and resolve, file or
+//! PHP, filters and log.
 
 mod filters;
 mod hosts;
@@ -12,6 +12,7 @@ mod script;
 mod site;
 mod validate;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -21,6 +22,7 @@ use http::{HeaderValue, StatusCode};
 use crate::certificates::Certificates;
 use crate::config::Config;
 use crate::http::{Answer, CLIENT_CLOSED, OVERLOADED, Request, Response, plain};
+use crate::php::Received;
 use crate::sites::Release;
 use crate::sites::routing::Route;
 use crate::telemetry::metrics::Metrics;
@@ -102,26 +104,54 @@ impl Pipeline {
         observation: &Observation,
         release: &mut Arc<Release>,
     ) -> Sourced {
-        if let Some(refusal) = self.apply_rules(request)? {
+        if let Some(refusal) = self.screen(request)? {
             return Ok((refusal, Origin::Server));
         }
-        let route = release.site.router.route(request.head.uri.path());
-        if !matches!(route, Ok(Route::Script(_))) && !request.body.is_empty() {
-            let mut limit = script::body_limit(&request.head, release);
-            limit.admit(request.body.announced_len()).await?;
-        }
-        match route? {
-            Route::Script(script) => self.run(request, observation, release, script).await,
-            Route::File(file) => {
-                let response = release.site.static_files.serve(&request.head, &file);
-                Ok((response.await?, Origin::File))
+        let (mut routed, mut ruling) = release.site.resolve(request, false).await;
+        let mut body = Received::Inline(Vec::new());
+        if !request.body.is_empty() {
+            // Boxed, to keep the future of a request without a body small.
+            body = Box::pin(self.receive(request, release, &routed, ruling.as_deref())).await?;
+            // An upload can outlast the generation that it was routed to.
+            let current = (self.sites.load().choose(&request.head)).map(|it| it.release.clone());
+            if let Some(current) = current
+                && !Arc::ptr_eq(&current, release)
+                && current.site.settings.name() == release.site.settings.name()
+                && matches!(routed, Ok(Route::Script(_)))
+            {
+                (routed, ruling) = Box::pin(current.site.resolve(request, false)).await;
+                *release = current;
             }
-            Route::Redirect(path) => Ok((redirect(path, request)?, Origin::Server)),
         }
+        let (mut response, origin) = match &routed {
+            Ok(Route::Script(script)) => {
+                let adjustments = ruling
+                    .as_ref()
+                    .map(|it| it.for_script())
+                    .unwrap_or_default();
+                self.run(request, observation, release, script, &adjustments, body)
+                    .await?
+            }
+            Ok(Route::File(file)) => {
+                let head = (ruling.as_ref()).map_or(Cow::Borrowed(&request.head), |it| {
+                    it.for_file(&request.head)
+                });
+                (
+                    release.site.static_files.serve(&head, file).await?,
+                    Origin::File,
+                )
+            }
+            Ok(Route::Redirect(path)) => (redirect(path.clone(), request)?, Origin::Server),
+            Err(status) => (plain(*status), Origin::Server),
+        };
+        if let Some(ruling) = ruling {
+            ruling.finish(request, routed.ok().as_ref(), &mut response);
+        }
+        Ok((response, origin))
     }
 
     /// What may refuse or redirect a request before its path is looked at.
-    fn apply_rules(&self, request: &mut Request) -> Result<Option<Response>, StatusCode> {
+    fn screen(&self, request: &mut Request) -> Result<Option<Response>, StatusCode> {
         match (self.rate_limiter.as_ref()).and_then(|it| it.refusal(request.client_ip())) {
             _ if request.peer.surplus => Err(OVERLOADED),
             None => {

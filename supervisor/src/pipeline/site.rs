@@ -10,7 +10,7 @@ use crate::telemetry::observation::Observation;
 impl Pipeline {
     pub(super) fn refuse_host(&self, request: &mut Request) -> (Response, Observation) {
         let mut observation = self.identifier.identify(request, self.metrics);
-        let mut response = (self.apply_rules(request).transpose())
+        let mut response = (self.screen(request).transpose())
             .unwrap_or(Err(StatusCode::MISDIRECTED_REQUEST))
             .unwrap_or_else(plain);
         filters::finish(request, &observation, &mut response);
@@ -20,7 +20,7 @@ impl Pipeline {
 
     /// For one of `redirect_hosts`. The scheme and the port stay as they were.
     pub(super) fn redirect_host(&self, request: &mut Request, site: &Site) -> Sourced {
-        if let Some(refusal) = self.apply_rules(request)? {
+        if let Some(refusal) = self.screen(request)? {
             return Ok((refusal, Origin::Server));
         }
         let headers = &request.head.headers;

@@ -6,8 +6,9 @@ use crate::certificates::CertificatePlan;
 use crate::config::{Config, Report, Settings, SiteConfig};
 use crate::disk::links;
 use crate::launcher;
+use crate::pipeline::Sites;
 use crate::privileges::Privileges;
-use crate::sites::Site;
+use crate::sites::{Release, Shares, Site};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::profiler::{self, Destination};
 use crate::telemetry::traces::Collector;
@@ -43,6 +44,18 @@ impl Prepared {
         };
         report.drop_repeats();
         report.errors.is_empty().then_some(prepared)
+    }
+
+    /// With no pools, for asking how a request would be routed.
+    pub fn unbooted_sites(&self) -> Sites {
+        let shares = Shares::new(&self.config, self.metrics);
+        let release = |site: &Arc<Site>| Release {
+            site: site.clone(),
+            shares: shares.clone(),
+            pool: None,
+            generation: None,
+        };
+        Sites::new(self.sites.iter().map(release).map(Arc::new).collect())
     }
 }
 

@@ -1,23 +1,36 @@
 //! A site: everything that is read from the application's tree at the start and at each reload.
 
 pub mod accel_redirect;
+pub mod ruling;
+
+pub mod routing;
+
+mod htaccess;
 
 mod error_pages;
-pub mod routing;
+mod folders;
+mod path;
+mod rules;
 mod shares;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use shm_proto::shared::Heap;
 
 use crate::compression::Compression;
 use crate::config::{Report, SiteConfig, SiteSettings};
+use crate::http::Request;
 use crate::pools::{GenerationHandle, Pool};
 use crate::static_files::StaticFiles;
 use crate::telemetry::metrics::Metrics;
 use error_pages::ErrorPages;
-use routing::{Root, Router, directory};
+use routing::{Root, Routed, Router, directory};
+use ruling::Ruling;
 pub use shares::Shares;
+
+/// A tree of uploads can be of any size. What matters is near the top, which comes first.
+const SURVEY_TIME: Duration = Duration::from_millis(250);
 
 pub struct Site {
     pub config: Arc<SiteConfig>,
@@ -61,9 +74,31 @@ impl Release {
 }
 
 impl Site {
+    /// What answers a request, and what rule files have to add if its path has any.
+    pub async fn resolve(
+        &self,
+        request: &Request<'_>,
+        is_traced: bool,
+    ) -> (Routed, Option<Box<Ruling>>) {
+        let place = match self.router.locate(request.head.uri.path().as_bytes()) {
+            Ok(place) if !place.rule_files.is_empty() => place,
+            Ok(place) => return (self.router.route(&place), None),
+            Err(denial) => return (denial, None),
+        };
+        // Boxed, to keep the future of every other request small.
+        let (routed, ruling) =
+            Box::pin(ruling::apply(&self.router, place, request, is_traced)).await;
+        (routed, Some(ruling))
+    }
+
     /// Call it as the serving user.
     pub fn survey(&self, report: &mut Report) {
-        (self.settings.written).locate(report, |report| self.router.survey(report));
+        self.survey_until(Some(Instant::now() + SURVEY_TIME), report);
+    }
+
+    /// Without a deadline, it sees every folder.
+    pub fn survey_until(&self, deadline: Option<Instant>, report: &mut Report) {
+        (self.settings.written).locate(report, |report| self.router.survey(deadline, report));
     }
 
     pub fn load(
@@ -72,7 +107,7 @@ impl Site {
         report: &mut Report,
     ) -> Option<Self> {
         let settings = &config.settings;
-        let router = Router::new(settings, metrics, report);
+        let router = Router::new(settings, config.has_tls, metrics, report);
         let accel_root = (settings.accel_redirect_root.as_ref())
             .and_then(|path| report.check(directory("ACCEL_REDIRECT_ROOT", path)));
         let error_pages =

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::socket::Outbox;
 use crate::disk::Lease;
-use crate::pools::{Call, Failure, Place, Submission, TaskSubmitter, Upload};
+use crate::pools::{Call, Failure, QueuePlace, Submission, TaskSubmitter, Upload};
 
 /// How soon a declined task tries again to get into a full queue.
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
@@ -28,7 +28,7 @@ pub(super) struct Promise {
     submitter: TaskSubmitter,
     body: TaskBody,
     call: Call,
-    _place: Place,
+    _place: QueuePlace,
     output: Vec<u8>,
 }
 
@@ -49,7 +49,7 @@ fn submit(submitter: &TaskSubmitter, body: &TaskBody) -> Result<Call, Failure> {
     };
     let inline = Some(&body.0[..]).filter(|bytes| bytes.len() <= MAX_INLINE_BODY);
     submitter.submit(Submission {
-        encoded: Request::encode(&head, &[], |_| (), inline.unwrap_or_default()),
+        encoded: Request::encode(&head, [], |_| (), inline.unwrap_or_default()),
         body_len,
         upload: inline.is_none().then(|| Upload::Memory(body.clone())),
         has_effects: true,
