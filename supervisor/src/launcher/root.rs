@@ -136,12 +136,12 @@ fn start_next(site: &Socket, recipe: &Recipe, children: &mut Children) -> bool {
         let exit = Exit::failure(format!("it could not be started: {error:#}"));
         let _ = events.send(&ChildEvent::Ended(exit), &[]);
     };
+    if events.set_nonblocking().is_err() {
+        return false;
+    }
     // `Command::spawn` would wait for the child, which its user can stop before it has executed.
     // SAFETY: there is only one thread, so the child inherits no lock that is held.
-    match events
-        .set_nonblocking()
-        .and_then(|()| Ok(unsafe { fork() }?))
-    {
+    match unsafe { fork() } {
         Ok(ForkResult::Parent { child }) => _ = children.insert(child, Some(events)),
         Ok(ForkResult::Child) => {
             let Err(error) = become_program(recipe, &program, [input, output, errors]);
