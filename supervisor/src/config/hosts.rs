@@ -68,8 +68,12 @@ impl SiteSettings {
 
 /// Lets a site that is alone take every host, and refuses what is named twice.
 pub(super) fn resolve(sites: &mut [SiteSettings], report: &mut Report) {
-    let is_alone = sites.len() == 1;
-    for site in sites.iter_mut().filter(|site| site.hosts.is_empty()) {
+    let is_no_mount = |site: &SiteSettings| site.mount_path().is_empty();
+    let is_alone = sites.iter().filter(|it| is_no_mount(it)).count() == 1;
+    for site in sites
+        .iter_mut()
+        .filter(|site| site.hosts.is_empty() && is_no_mount(site))
+    {
         let line = site.written.line_of("hosts").clone();
         match is_alone {
             true => site.hosts.push(Host {

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use super::node::{Node, Value};
 use super::reading::{OnBad, Row, Source, Variables};
-use super::{ConfigFile, ListenerSettings, Report, ServerSettings, SiteSettings, misspelling};
+use super::{
+    ConfigFile, ListenerSettings, Report, ServerSettings, SiteSettings, misspelling, mounts,
+};
 
 /// These tell one site from another, so they cannot be defaults.
 pub(super) const NOT_INHERITED: [&str; 4] = ["name", "hosts", "redirect_hosts", "process"];
@@ -81,7 +83,15 @@ impl Settings {
         for section in sections {
             source.entries = keys.overlay(&defaults, section, report);
             source.line = section.line.clone();
-            sites.push(SiteSettings::read(&source, report));
+            let site = SiteSettings::read(&source, report);
+            let mounts = mounts::read(&site, &source, report);
+            sites.extend([site].into_iter().chain(mounts));
+        }
+        if sections.is_empty() && sites[0].mount.is_some() {
+            let line = sites[0].written.line_of("mount");
+            report
+                .errors
+                .push(line.say("mount needs its site to start with [[site]]"));
         }
         report.drop_repeats();
         Self {

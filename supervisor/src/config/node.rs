@@ -24,6 +24,12 @@ impl Line {
         self.0.as_ref().map_or(0, |(_, number)| *number)
     }
 
+    /// The file's name and the line's number.
+    pub fn place(&self) -> (String, usize) {
+        let file = self.0.as_ref().map(|(file, _)| file.display().to_string());
+        (file.unwrap_or_default(), self.number())
+    }
+
     /// Puts the file and the line before a message.
     pub fn say(&self, message: impl Display) -> String {
         match &self.0 {

@@ -1,6 +1,8 @@
 //! What a reload takes over from the file.
 
-use super::{Config, Report, hosts};
+use std::sync::Arc;
+
+use super::{Config, Report, SiteConfig, hosts};
 
 /// The server's own keys that a reload applies. Any other needs a restart.
 const APPLIED: [&str; 6] = [
@@ -30,20 +32,26 @@ impl Config {
         }
     }
 
-    /// The same if only one site is reloaded, which may also come or go.
+    /// The same if only one site is reloaded with its mounts, which may also come or go.
     pub fn with_site_of(&self, new: &Self, name: &str, report: &mut Report) -> Self {
-        let place = |config: &Self| (config.sites.iter()).position(|it| it.settings.name() == name);
+        let is_named = |site: &Arc<SiteConfig>| site.settings.owner() == name;
         let mut config = self.clone();
-        match (place(self), place(new).map(|at| new.sites[at].clone())) {
-            (Some(at), Some(site)) => config.sites[at] = site,
-            (Some(at), None) => _ = config.sites.remove(at),
-            (None, Some(site)) => config.sites.push(site),
-            (None, None) => {
-                let names: Vec<_> = new.sites.iter().map(|it| it.settings.name()).collect();
-                let names = names.join(", ");
-                (report.errors).push(format!("there is no site {name}; the sites are {names}"));
-            }
+        let place = config.sites.iter().position(is_named);
+        let own: Vec<_> = new
+            .sites
+            .iter()
+            .filter(|it| is_named(it))
+            .cloned()
+            .collect();
+        if place.is_none() && own.is_empty() {
+            let mut names: Vec<_> = new.sites.iter().map(|it| it.settings.owner()).collect();
+            names.dedup();
+            let names = names.join(", ");
+            (report.errors).push(format!("there is no site {name}; the sites are {names}"));
         }
+        config.sites.retain(|it| !is_named(it));
+        let place = place.unwrap_or(config.sites.len());
+        config.sites.splice(place..place, own);
         let (mut clashes, sites) = (
             Report::default(),
             config.sites.iter().map(|it| &it.settings),

@@ -15,7 +15,9 @@ use tracing_subscriber::filter::Targets;
 
 use super::choices::*;
 use super::forms::{Each, FileOnly, FilePath, FilePathOrOff, Form, List, Pairs};
+use super::mounts::{self, MountSettings};
 use super::reading::{self, OnBad, settings};
+use super::site_rules::{self, AuthSettings, HeaderSettings, RedirectSettings};
 use super::sizing::PoolSize;
 use super::{Address, Host, PathPatterns, ProcessSettings, Report, TrustedProxies, Written};
 use super::{hosts, parse, site_php};
@@ -132,6 +134,10 @@ settings! {
         env: Vec<(String, String)>, site_php::ENV, StopWithoutValue;
         ini: Vec<(String, String)>, site_php::INI, Stop;
         process: Vec<ProcessSettings>, site_php::PROCESSES, Stop;
+        headers: Vec<HeaderSettings>, site_rules::HEADERS, Stop;
+        redirect: Vec<RedirectSettings>, site_rules::REDIRECTS, Stop;
+        auth: Vec<AuthSettings>, site_rules::AUTH, Stop;
+        mount: Vec<MountSettings>, mounts::MOUNTS, Stop;
         document_root: PathBuf, FilePathOrOff, Stop;
         entry_file: PathBuf, parse::path, Stop;
         max_body_bytes: u64, parse::bytes, Stop;

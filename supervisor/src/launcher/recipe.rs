@@ -95,7 +95,7 @@ impl Recipes {
             let is_inherited = |name: &str| INHERITED.contains(&name) || name.starts_with("LC_");
             (env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited)))
                 .for_each(|(name, value)| recipe.set(name, Some(value)));
-            directories = self.directories(settings.name(), account.as_ref())?;
+            directories = self.directories(settings.owner(), account.as_ref())?;
         }
         if is_listed || account.is_some() {
             let user = account.clone().map_or_else(Account::current, Ok)?;

@@ -49,7 +49,8 @@ pub(super) fn check(config: &Config, privileges: &Privileges, report: &mut Repor
     for site in config.sites.iter().map(|site| &site.settings) {
         let account = account_of(site, privileges).map_err(|error| error.to_string());
         if let Some(Some(account)) = report.check(account)
-            && let Some(other) = first_sites.insert(account.uid, site.name())
+            && let Some(other) = first_sites.insert(account.uid, site.owner())
+            && other != site.owner()
         {
             report.warn(site.written.line_of("user").say(format!(
                 "the sites {other} and {} both run as {account}, so each can read the other's \

@@ -1,5 +1,6 @@
 //! Which site answers for a host.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use http::header::HOST;
@@ -19,6 +20,8 @@ struct Target {
 pub struct Sites {
     releases: Vec<Arc<Release>>,
     targets: HostMap<Target>,
+    /// For each release, the places of its mounts, with the longest path first.
+    mounts: Vec<Vec<usize>>,
 }
 
 pub struct Choice<'a> {
@@ -29,9 +32,18 @@ pub struct Choice<'a> {
 
 impl Sites {
     pub fn new(releases: Vec<Arc<Release>>) -> Self {
-        let mut targets = Vec::new();
+        let (mut targets, mut mounts) = (Vec::new(), vec![Vec::new(); releases.len()]);
+        let settings_at = |index: usize| &releases[index].site.settings;
         for (index, release) in releases.iter().enumerate() {
             let settings = &release.site.settings;
+            // A site's mounts follow it.
+            if let Some(owner) = (0..=index)
+                .rfind(|&it| settings_at(it).mount_path().is_empty())
+                .filter(|&it| it != index)
+            {
+                mounts[owner].push(index);
+                mounts[owner].sort_by_key(|&it| Reverse(settings_at(it).mount_path().len()));
+            }
             for (hosts, redirects) in [(&settings.hosts, false), (&settings.redirect_hosts, true)] {
                 let target = Target { index, redirects };
                 targets.extend(hosts.iter().map(|host| (host.name.as_str(), target)));
@@ -39,6 +51,7 @@ impl Sites {
         }
         Self {
             targets: targets.into_iter().collect(),
+            mounts,
             releases,
         }
     }
@@ -58,8 +71,14 @@ impl Sites {
 
     pub fn choose(&self, head: &Parts) -> Option<Choice<'_>> {
         let &Target { index, redirects } = self.targets.get(|| host_of(head))?;
-        let release = &self.releases[index];
+        let mount = (!redirects).then(|| self.mount_for(index, head)).flatten();
+        let release = mount.unwrap_or(&self.releases[index]);
         Some(Choice { release, redirects })
+    }
+
+    fn mount_for(&self, owner: usize, head: &Parts) -> Option<&Arc<Release>> {
+        let mut mounts = self.mounts[owner].iter().map(|&it| &self.releases[it]);
+        mounts.find(|it| it.site.router.covers(head.uri.path()))
     }
 }
 

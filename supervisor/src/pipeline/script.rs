@@ -64,6 +64,13 @@ impl Pipeline {
         let Some(generation) = &release.generation else {
             return Ok((php::stub(), Origin::Script));
         };
+        let mounted = (!release.site.router.mount_path.is_empty()).then(|| Script {
+            name: [release.site.router.mount_path.as_bytes(), &script.name]
+                .concat()
+                .into(),
+            ..script.clone()
+        });
+        let script = mounted.as_ref().unwrap_or(script);
         let call = php::submit(generation, request, observation, script, adjustments, body)?;
         request.submitted.store(true, Relaxed);
         let is_head = request.head.method == Method::HEAD;

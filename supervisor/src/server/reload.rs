@@ -126,7 +126,7 @@ impl Reloader<'_> {
             for site in config
                 .sites
                 .iter()
-                .filter(|it| is_wanted(it.settings.name()))
+                .filter(|it| is_wanted(it.settings.owner()))
             {
                 sites.extend(prepare::load_site(&config, site, metrics, &mut report));
             }

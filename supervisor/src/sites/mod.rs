@@ -25,8 +25,8 @@ use crate::pools::{GenerationHandle, Pool};
 use crate::static_files::StaticFiles;
 use crate::telemetry::metrics::Metrics;
 use error_pages::ErrorPages;
-use routing::{Root, Routed, Router, directory};
-use ruling::Ruling;
+use routing::{Root, Router, directory};
+use ruling::{Resolved, SiteRules};
 pub use shares::Shares;
 
 /// A tree of uploads can be of any size. What matters is near the top, which comes first.
@@ -37,6 +37,7 @@ pub struct Site {
     pub settings: SiteSettings,
     pub metrics: &'static Metrics,
     pub router: Router,
+    pub rules: SiteRules,
     pub static_files: StaticFiles,
     pub compression: Compression,
     pub error_pages: ErrorPages,
@@ -74,21 +75,13 @@ impl Release {
 }
 
 impl Site {
-    /// What answers a request, and what rule files have to add if its path has any.
-    pub async fn resolve(
-        &self,
-        request: &Request<'_>,
-        is_traced: bool,
-    ) -> (Routed, Option<Box<Ruling>>) {
-        let place = match self.router.locate(request.head.uri.path().as_bytes()) {
-            Ok(place) if !place.rule_files.is_empty() => place,
-            Ok(place) => return (self.router.route(&place), None),
-            Err(denial) => return (denial, None),
-        };
-        // Boxed, to keep the future of every other request small.
-        let (routed, ruling) =
-            Box::pin(ruling::apply(&self.router, place, request, is_traced)).await;
-        (routed, Some(ruling))
+    /// What answers a request, and what any rules have to add.
+    pub async fn resolve(&self, request: &Request<'_>, is_traced: bool) -> Resolved {
+        match self.rules.judge_requests() {
+            // Boxed, to keep the future of every other request small.
+            true => Box::pin(self.rules.resolve(&self.router, request, is_traced)).await,
+            false => ruling::by_rule_files(&self.router, request, is_traced).await,
+        }
     }
 
     /// Call it as the serving user.
@@ -98,6 +91,7 @@ impl Site {
 
     /// Without a deadline, it sees every folder.
     pub fn survey_until(&self, deadline: Option<Instant>, report: &mut Report) {
+        SiteRules::survey(&self.settings, report);
         (self.settings.written).locate(report, |report| self.router.survey(deadline, report));
     }
 
@@ -118,6 +112,7 @@ impl Site {
             config: config.clone(),
             settings: settings.clone(),
             metrics,
+            rules: SiteRules::new(settings, router.as_ref(), report),
             router: router?,
             static_files: StaticFiles::new(&settings.files, compression.clone(), metrics),
             compression,

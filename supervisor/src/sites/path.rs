@@ -47,6 +47,12 @@ impl<'a> CleanPath<'a> {
         Self(name.into())
     }
 
+    /// What follows a folder, which is given without its slash. It is empty for that folder's name.
+    pub fn below(&self, folder: &str) -> Option<CleanPath<'_>> {
+        let rest = self.0.strip_prefix(folder.as_bytes())?;
+        matches!(rest, [] | [b'/', ..]).then(|| CleanPath(rest.into()))
+    }
+
     pub fn into_owned(self) -> CleanPath<'static> {
         CleanPath(self.0.into_owned().into())
     }

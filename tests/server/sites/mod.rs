@@ -6,6 +6,7 @@ mod hosts;
 mod listeners;
 mod monitoring;
 mod reloading;
+mod rules;
 mod sharing;
 mod sleeping;
 

@@ -18,6 +18,7 @@ pub(super) async fn apply(
     origin: Origin,
     response: &mut Response,
 ) {
+    site.rules.set_headers(request, response);
     let head = &request.head;
     if origin != Origin::File || response.status().is_client_error() {
         site.error_pages.apply(response, origin == Origin::Script);

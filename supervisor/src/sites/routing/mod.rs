@@ -19,6 +19,7 @@ use crate::config::PathPatterns;
 use crate::disk::{Found, Script};
 use crate::sites::htaccess::RuleFiles;
 use crate::sites::path::{self, CleanPath, hidden_part, is_php};
+use crate::sites::rules::escape_path;
 use crate::telemetry::metrics::Metrics;
 use deny::{DenyFiles, Fallback, Verdict};
 use entry::Entry;
@@ -27,6 +28,7 @@ use recent::Recent;
 use root::Lookup;
 pub use root::Root;
 pub use setup::directory;
+pub use survey::check_access;
 
 const NOT_FOUND: StatusCode = StatusCode::NOT_FOUND;
 /// Each segment that ends in `.php` may be the script, and costs a look at the rules.
@@ -58,6 +60,9 @@ enum Mode {
 
 pub struct Router {
     root: Root,
+    /// Where the root is among a site's URLs, without a slash at its end. All else here works with
+    /// what follows that.
+    pub mount_path: String,
     mode: Mode,
     deny_files: DenyFiles,
     /// `None` with `HTACCESS=off`.
@@ -101,6 +106,30 @@ impl Router {
         self.entry().map(|entry| entry.route(b""))
     }
 
+    /// Whether a path that is not yet decoded is this mount's.
+    pub fn covers(&self, raw_path: &str) -> bool {
+        CleanPath::parse(raw_path).is_some_and(|it| it.below(&self.mount_path).is_some())
+    }
+
+    pub fn folder_url(&self, path: &CleanPath) -> String {
+        CleanPath::of_file(&[self.mount_path.as_bytes(), path.whole()].concat()).directory_url()
+    }
+
+    /// Whether a file has a URL that the server would answer with it.
+    pub fn would_send(&self, file: &Path) -> bool {
+        let real = file.canonicalize().unwrap_or_default();
+        real.strip_prefix(self.root.path()).is_ok_and(|name| {
+            let name = [
+                self.mount_path.as_bytes(),
+                b"/",
+                &escape_path(name.as_os_str().as_encoded_bytes()),
+            ]
+            .concat();
+            let routed = self.locate(&name).map(|place| self.route(&place));
+            matches!(routed, Ok(Ok(Route::File(found))) if found.real_path() == real)
+        })
+    }
+
     /// `raw_path` is not yet decoded.
     pub fn locate(&self, raw_path: &[u8]) -> Located {
         // One file answers, whatever the path.
@@ -113,7 +142,13 @@ impl Router {
     }
 
     fn locate_on_disk(&self, raw_path: &[u8], now: Instant) -> Located {
-        let path = CleanPath::parse(raw_path).ok_or(Err(NOT_FOUND))?;
+        let whole = CleanPath::parse(raw_path).ok_or(Err(NOT_FOUND))?;
+        let path = match whole.below(&self.mount_path).ok_or(Err(NOT_FOUND))? {
+            rest if rest.whole().is_empty() => {
+                return Err(Ok(Route::Redirect(whole.directory_url())));
+            }
+            rest => rest,
+        };
         let hidden = hidden_part(path.whole());
         if hidden.is_some_and(|hidden| self.root.has(hidden)) {
             return Err(Err(NOT_FOUND));
@@ -205,7 +240,7 @@ impl Router {
                 | Route::File(_)
                     if directory == whole =>
                 {
-                    Ok(Route::Redirect(path.directory_url()))
+                    Ok(Route::Redirect(self.folder_url(path)))
                 }
                 route => Ok(route),
             };

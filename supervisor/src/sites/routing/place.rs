@@ -85,7 +85,14 @@ impl Router {
     }
 
     pub fn location<'a>(&self, place: &'a Place) -> &'a Arc<DiskPath> {
-        (place.location).get_or_init(|| DiskPath::find(self.root.path(), place.path.whole()).into())
+        (place.location).get_or_init(|| {
+            DiskPath::find(
+                self.root.path(),
+                self.mount_path.as_bytes(),
+                place.path.whole(),
+            )
+            .into()
+        })
     }
 }
 

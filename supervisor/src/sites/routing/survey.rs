@@ -16,7 +16,7 @@ use crate::sites::path::hidden_part;
 const MAX_NAMED: usize = 10;
 
 /// Fails if this process is not allowed to enter a directory, or to read a file.
-pub(super) fn check_access(what: &str, path: &Path) -> Result<(), String> {
+pub fn check_access(what: &str, path: &Path) -> Result<(), String> {
     let needed = match path.is_dir() {
         true => AccessFlags::X_OK,
         false => AccessFlags::R_OK,

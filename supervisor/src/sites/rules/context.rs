@@ -88,6 +88,14 @@ impl Progress {
         }
     }
 
+    /// Takes over what earlier rules have found.
+    pub fn continue_from(&mut self, earlier: Self) {
+        self.user = self.user.take().or(earlier.user);
+        if let Some((trace, earlier)) = self.trace.as_mut().zip(earlier.trace) {
+            trace.splice(..0, earlier);
+        }
+    }
+
     /// Begins a pass at another path.
     pub fn move_to(&mut self, location: Arc<DiskPath>) {
         (self.location, self.filename, self.keeps_path_info) = (location, None, true);

@@ -11,6 +11,8 @@ pub struct DiskPath {
     /// The document root and then the decoded URL path.
     whole: Vec<u8>,
     root_len: usize,
+    /// Set below a mount: its path and then the same URL path.
+    mounted: Option<Vec<u8>>,
     /// The end of the first segment that is not a folder.
     name_end: usize,
     /// Of the file up to there, with links followed.
@@ -22,8 +24,19 @@ fn status_of(path: &[u8]) -> Option<Metadata> {
 }
 
 impl DiskPath {
-    /// `path` is clean.
-    pub fn find(root: &Path, path: &[u8]) -> Self {
+    /// For rules that do not ask about the disk.
+    pub fn of_url(path: &[u8]) -> Self {
+        Self {
+            whole: path.into(),
+            root_len: 0,
+            mounted: None,
+            name_end: path.len(),
+            status: None,
+        }
+    }
+
+    /// `path` is clean, and starts where `mount_path` ends.
+    pub fn find(root: &Path, mount_path: &[u8], path: &[u8]) -> Self {
         let root = root.as_os_str().as_bytes().trim_end_with(|it| it == '/');
         let whole = [root, path].concat();
         let (mut name_end, mut status) = (whole.len(), status_of(&whole));
@@ -36,6 +49,7 @@ impl DiskPath {
         Self {
             whole,
             root_len: root.len(),
+            mounted: (!mount_path.is_empty()).then(|| [mount_path, path].concat()),
             name_end,
             status,
         }
@@ -47,14 +61,25 @@ impl DiskPath {
     }
 
     pub fn url_path(&self) -> &[u8] {
-        &self.whole[self.root_len..]
+        self.mounted
+            .as_deref()
+            .unwrap_or(&self.whole[self.root_len..])
+    }
+
+    /// The URL path for a path on disk, if that is inside the root.
+    pub fn url_path_of(&self, path: &[u8]) -> Option<Vec<u8>> {
+        let rest = path
+            .strip_prefix(self.root())
+            .filter(|it| it.starts_with(b"/"))?;
+        let mount_len = self.url_path().len() - (self.whole.len() - self.root_len);
+        Some([&self.url_path()[..mount_len], rest].concat())
     }
 
     pub fn filename(&self) -> &[u8] {
         &self.whole[..self.name_end]
     }
 
-    /// The URL path without its `PATH_INFO`.
+    /// The path from the root, without its `PATH_INFO`.
     pub fn name(&self) -> &[u8] {
         &self.whole[self.root_len..self.name_end]
     }

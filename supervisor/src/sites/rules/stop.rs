@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use http::{HeaderValue, StatusCode};
+use http::header::{LOCATION, WWW_AUTHENTICATE};
+use http::{HeaderName, HeaderValue, StatusCode};
 
 pub enum Stop {
     Status(StatusCode),
@@ -22,6 +23,22 @@ pub enum Stop {
 
 impl Stop {
     pub const FORBIDDEN: Self = Self::Status(StatusCode::FORBIDDEN);
+
+    pub fn header(&self) -> Option<(HeaderName, HeaderValue)> {
+        match self {
+            Self::Redirect(_, url) => Some((LOCATION, url.clone())),
+            Self::Challenge(challenge) => Some((WWW_AUTHENTICATE, challenge.clone())),
+            _ => None,
+        }
+    }
+
+    /// Set if the rules themselves are at fault.
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Closed(problem) | Self::Failed(problem) | Self::Endless(problem) => Some(problem),
+            _ => None,
+        }
+    }
 
     pub fn status(&self) -> StatusCode {
         match self {

@@ -1,10 +1,11 @@
 //! What a request gets when the rules have stopped it: a redirect, an error, or an error's document.
 
-use http::header::{LOCATION, WWW_AUTHENTICATE};
+use http::header::LOCATION;
 use http::{HeaderMap, StatusCode};
 
 use super::passes::Walk;
 use crate::sites::routing::{Route, Routed};
+use crate::sites::rules::context::Context;
 use crate::sites::rules::header_value;
 use crate::sites::rules::scope::ErrorDocument;
 use crate::sites::rules::stop::Stop;
@@ -18,13 +19,11 @@ impl Walk<'_> {
         text: &mut Option<Vec<u8>>,
     ) -> Routed {
         let status = stop.status();
-        self.log(&stop);
-        match stop {
-            Stop::Redirect(_, url) => _ = headers.insert(LOCATION, url),
-            Stop::Challenge(challenge) => _ = headers.insert(WWW_AUTHENTICATE, challenge),
-            // The rules that would lead to a document are the ones at fault.
-            Stop::Closed(_) | Stop::Failed(_) | Stop::Endless(_) => return Err(status),
-            Stop::Status(_) | Stop::Misdirected(_) => {}
+        log(&stop, &mut self.context);
+        headers.extend(stop.header());
+        // The rules that would lead to a document are the ones at fault.
+        if stop.problem().is_some() {
+            return Err(status);
         }
         let address = match self
             .scopes
@@ -54,7 +53,7 @@ impl Walk<'_> {
                 return Ok(route);
             }
             Ok(_) => {}
-            Err(stop) => self.log(&stop),
+            Err(stop) => log(&stop, &mut self.context),
         }
         (self.scopes, *self.context.progress) = before;
         Err(status)
@@ -77,15 +76,15 @@ impl Walk<'_> {
         self.context.progress.query = parts.next().unwrap_or_default().into();
         self.route().await
     }
+}
 
-    fn log(&mut self, stop: &Stop) {
-        let (Stop::Closed(problem) | Stop::Failed(problem) | Stop::Endless(problem)) = stop else {
-            return;
-        };
-        let path = shm_proto::spans::shorten(self.context.head.uri.path().as_bytes(), 512);
-        if !matches!(stop, Stop::Closed(_)) {
-            tracing::error!(path, "{problem}");
-        }
-        self.context.progress.add_to_trace(problem.clone());
+pub(super) fn log(stop: &Stop, context: &mut Context) {
+    let Some(problem) = stop.problem() else {
+        return;
+    };
+    if !matches!(stop, Stop::Closed(_)) {
+        let path = shm_proto::spans::shorten(context.head.uri.path().as_bytes(), 512);
+        tracing::error!(path, "{problem}");
     }
+    context.progress.add_to_trace(problem.into());
 }

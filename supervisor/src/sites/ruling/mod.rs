@@ -1,4 +1,7 @@
-//! Takes a request through the rule files of its path, to the file, script or status that answers.
+//! Takes a request through its site's rules and the rule files of its path,
+//! to the file, script or status that answers.
+
+mod site_rules;
 
 mod errors;
 mod protection;
@@ -15,14 +18,28 @@ use crate::sites::routing::{Place, Route, Routed, Router};
 use crate::sites::rules::context::{Context, Progress};
 use passes::Walk;
 pub use response::Ruling;
+pub use site_rules::SiteRules;
 
-/// Returns the route, and what the rules have to add to the script's input and to the response.
-pub async fn apply(
+/// The route, and what any rules have to add to the script's input and to the response.
+pub type Resolved = (Routed, Option<Box<Ruling>>);
+
+pub async fn by_rule_files(router: &Router, request: &Request<'_>, is_traced: bool) -> Resolved {
+    match router.locate(request.head.uri.path().as_bytes()) {
+        // Boxed, to keep the future of every other request small.
+        Ok(place) if !place.rule_files.is_empty() => {
+            Box::pin(apply(router, place, request, is_traced)).await
+        }
+        Ok(place) => (router.route(&place), None),
+        Err(denial) => (denial, None),
+    }
+}
+
+async fn apply(
     router: &Router,
     place: Arc<Place>,
     request: &Request<'_>,
     is_traced: bool,
-) -> (Routed, Box<Ruling>) {
+) -> Resolved {
     let progress = Progress::new(router.location(&place).clone(), query_of(&request.target()));
     let mut ruling = Box::new(Ruling::new(progress));
     ruling.progress.trace = is_traced.then(Vec::new);
@@ -46,5 +63,5 @@ pub async fn apply(
         }
     }
     ruling.is_handled = matches!(routed, Ok(Route::File(_) | Route::Script(_)));
-    (routed, ruling)
+    (routed, Some(ruling))
 }

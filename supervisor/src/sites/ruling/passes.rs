@@ -239,12 +239,11 @@ impl<'a> Walk<'a> {
     /// Where the rules have no part in the folder, the site's own routing decides that.
     fn add_slash(&self, is_rewritten: bool) -> Result<(), Stop> {
         let progress = &self.context.progress;
-        let path = progress.location.url_path();
         let has_own_rules = self
             .place
             .rule_files
             .last()
-            .is_some_and(|it| it.depth() == path.len());
+            .is_some_and(|it| it.depth() == self.place.path.whole().len());
         if self.scopes.last(|it| it.adds_slash) == Some(false) {
             return if is_rewritten {
                 Ok(())
@@ -264,7 +263,7 @@ impl<'a> Walk<'a> {
             b"?"
         };
         let url = [
-            self.place.path.directory_url().as_bytes(),
+            self.router.folder_url(&self.place.path).as_bytes(),
             mark,
             &progress.query,
         ]

@@ -3,12 +3,11 @@
 mod condition;
 mod substitution;
 
-use std::borrow::Cow;
-
 use bstr::ByteSlice;
 use http::StatusCode;
 
 use super::context::Context;
+use super::location::DiskPath;
 use super::pattern::{Groups, Pattern};
 use super::stop::{Excess, Source, Stop, is_refusal};
 use super::template::Template;
@@ -258,14 +257,10 @@ impl<'a> RewriteRun<'a> {
     }
 
     /// A path on disk becomes the URL path that leads there.
-    fn to_url_path<'p>(&self, path: &'p [u8], root: &[u8]) -> Cow<'p, [u8]> {
+    fn to_url_path(&self, path: &[u8], location: &DiskPath) -> Vec<u8> {
         match self.base.zip(path.strip_prefix(&self.level.folder[..])) {
-            Some((base, rest)) => [base.trim_end_with(|it| it == '/'), b"/", rest]
-                .concat()
-                .into(),
-            None => (path.strip_prefix(root).filter(|it| it.starts_with(b"/")))
-                .unwrap_or(path)
-                .into(),
+            Some((base, rest)) => [base.trim_end_with(|it| it == '/'), b"/", rest].concat(),
+            None => location.url_path_of(path).unwrap_or_else(|| path.into()),
         }
     }
 
@@ -274,11 +269,11 @@ impl<'a> RewriteRun<'a> {
         let (Some(rule), Some(name)) = (self.changed_by, progress.filename.take()) else {
             return Ok(None);
         };
-        let (root, query) = (progress.location.root(), &progress.query);
+        let (location, query) = (&progress.location, &progress.query);
         let has_new_query = self.first_query.as_ref() != Some(query);
         let is_unfit = |byte: u8| byte <= b' ' || byte == 0x7f;
         let Some(scheme) = scheme_len(&name) else {
-            let target = self.to_url_path(&name, root).into_owned();
+            let target = self.to_url_path(&name, location);
             if has_new_query {
                 progress.query = escape(query, |byte| is_unfit(byte) || byte == b'#');
             }
@@ -291,7 +286,7 @@ impl<'a> RewriteRun<'a> {
             .find_byte(b'/')
             .unwrap_or(name.len() - scheme);
         let (origin, path) = name.split_at(scheme + usize::from(has_host) * host_len);
-        let path = self.to_url_path(path, root);
+        let path = self.to_url_path(path, location);
         let is_verbatim = (rule.effects.substitution.as_ref()).is_some_and(|it| it.is_verbatim);
         let mut url = escape(origin, |byte| byte == b'?');
         url.extend(match is_verbatim {
