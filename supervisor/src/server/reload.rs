@@ -49,15 +49,33 @@ impl Reloader<'_> {
     }
 
     pub(super) async fn run(&mut self, mut orders: mpsc::UnboundedReceiver<ReloadOrder>) {
+        let mut replacing = None;
         loop {
-            let requested = self.requested.clone();
-            tokio::select! {
-                () = requested.notified() => drop(self.reload(None).await),
-                Some(order) = orders.recv() => {
-                    let _ = order.outcome.send(self.reload(order.site.as_deref()).await);
-                }
-                Some(broken) = next_broken(self.sites()) => self.replace(broken).await,
+            let order = tokio::select! {
+                () = self.requested.notified() => None,
+                Some(order) = orders.recv() => Some(order),
+                // It gives way, so that one site's hanging boot holds up no reload.
+                () = self.keep_replacing(&mut replacing) => None,
+            };
+            let site = order.as_ref().and_then(|it| it.site.as_deref());
+            let reply = self.reload(site).await;
+            if let Some(order) = order {
+                let _ = order.outcome.send(reply);
             }
+        }
+    }
+
+    /// Never returns. `current` has the release whose replacement is under way, to take up again.
+    async fn keep_replacing(&self, current: &mut Option<Arc<Release>>) {
+        loop {
+            let is_served =
+                |it: &Arc<Release>| self.sites().all().iter().any(|new| Arc::ptr_eq(it, new));
+            if let Some(broken) = current.clone().filter(is_served) {
+                self.replace(broken).await;
+            }
+            // Its generation drains only when nothing holds it.
+            *current = None;
+            *current = Some(next_broken(self.sites()).await);
         }
     }
 
@@ -208,7 +226,7 @@ fn reread(old: &Config, launcher: &Launcher, only: Option<&str>, report: &mut Re
     }
 }
 
-async fn next_broken(sites: Arc<Sites>) -> Option<Arc<Release>> {
+async fn next_broken(sites: Arc<Sites>) -> Arc<Release> {
     let waits = sites.all().iter().filter_map(|release| {
         let pool = release.pool.as_ref()?;
         Some(async {
@@ -216,5 +234,8 @@ async fn next_broken(sites: Arc<Sites>) -> Option<Arc<Release>> {
             release.clone()
         })
     });
-    FuturesUnordered::from_iter(waits).next().await
+    match FuturesUnordered::from_iter(waits).next().await {
+        Some(broken) => broken,
+        None => std::future::pending().await,
+    }
 }

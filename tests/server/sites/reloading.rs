@@ -1,6 +1,6 @@
 //! Sites come, go and change, and a failure changes nothing.
 
-use test_support::{Endpoint, Load, wait_until};
+use test_support::{Endpoint, Load, Process, Signal, wait_until};
 
 use super::{FILE, configured, get, oxphp, prototypes, reload_with, send, site, visits, who};
 
@@ -168,4 +168,27 @@ fn reloads_leak_no_descriptor() {
     wait_until("the old pools' descriptors to close", || {
         server.supervisor().descriptors() <= at_start
     });
+}
+
+#[test]
+fn a_site_that_hangs_in_its_replacement_holds_up_no_reload_of_another() {
+    const BOOTSTRAP: &str = "<?php require_once 'helpers.php';
+        if (file_exists(__DIR__ . '/hang')) wait_at_gate('boot');
+        oxphp_worker(function () { echo posix_getppid(); });";
+    let resident = site("b", "worker_mode_enabled = true\nentry_file = 'boot.php'");
+    let server = (configured(site("a", "") + &resident).file("boot.php", BOOTSTRAP)).start();
+    let old = who(&server, "b.test");
+    server.site().write("hang", "");
+    Process::with_pid(old.parse().unwrap()).signal(Signal::SIGSTOP);
+    server.site().wait_for_arrival("boot");
+    server
+        .site()
+        .write(FILE, site("a", "redirect_hosts = ['c.test']") + &resident);
+    std::thread::scope(|scope| {
+        scope.spawn(|| oxphp(&server, &["reload", "a"]).unwrap());
+        server.wait_for_log("Reload complete");
+    });
+    assert_eq!(who(&server, "c.test"), "308");
+    server.site().open_gate("boot");
+    wait_until("the replacement to serve", || who(&server, "b.test") != old);
 }
