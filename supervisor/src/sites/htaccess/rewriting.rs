@@ -205,6 +205,8 @@ fn substitution_flag(name: &[u8], value: &[u8], it: &mut Substitution) -> bool {
 
 fn effect_flag(name: &[u8], value: &[u8], it: &mut Effects) -> Parsed<()> {
     let text = || Template::for_rewriting(value);
+    // With any status, as under Apache. People hide `/index.php` that way, and expect `/` to work.
+    it.skips_lookups |= matches!(name, b"r" | b"redirect");
     match name {
         b"l" | b"last" | b"pt" | b"passthrough" => it.then = it.then.max(Then::Last),
         b"end" => it.then = Then::End,

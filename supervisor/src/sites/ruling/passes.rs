@@ -228,6 +228,10 @@ impl<'a> Walk<'a> {
         let passed = self.pass(place).await;
         self.context.is_lookup = false;
         if is_file && passed.is_ok() {
+            // Where both have set a variable, the script gets the value for the path that was asked for.
+            let environment = &mut self.context.progress.environment;
+            (before.2.environment.0.into_iter())
+                .for_each(|(name, value)| environment.set(&name, value));
             return passed.map(Some);
         }
         let trace = self.context.progress.trace.take_if(|_| passed.is_err());

@@ -98,7 +98,8 @@ pub fn run<'a>(
     let (mut is_on, mut above) = (false, Inheritance::default());
     for level in levels {
         let own = level.inheritance.unwrap_or(above);
-        match own.takes.or(above.gives.filter(|_| !own.refuses)) {
+        let given = above.gives.filter(|_| !own.refuses);
+        match own.takes.into_iter().chain(given).min() {
             Some(true) => rules.extend(&level.rules),
             Some(false) => drop(rules.splice(..0, &level.rules)),
             None => drop(rules.splice(.., &level.rules)),
@@ -156,7 +157,7 @@ impl<'a> RewriteRun<'a> {
             next += 1;
             let (effects, blame) = (&rule.effects, |excess| rule.source.blame(excess));
             let redirects = effects.status.is_some_and(|it| !is_refusal(it));
-            if context.is_lookup && (effects.skips_lookups || redirects) {
+            if context.is_lookup && effects.skips_lookups {
                 continue;
             }
             if !rule.matches(&subject, context).map_err(blame)? {
