@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use super::draft::Stakes::Protection;
 use super::draft::{Directive, Draft, Parsed, expected, keyword, unknown};
-use super::lines::Line;
+use super::lines::Statement;
 use crate::sites::rules::access::{Admittance, Requirement, Who};
 use crate::sites::rules::addresses;
 use crate::sites::rules::expression::Expression;
@@ -40,14 +40,14 @@ pub(super) const DIRECTIVES: &[Directive] = &[
     }),
 ];
 
-fn one_of(line: &Line, words: &[&str]) -> Parsed<()> {
+fn one_of(line: &Statement, words: &[&str]) -> Parsed<()> {
     match words.iter().any(|it| it.as_bytes() == keyword(line)) {
         true => Ok(()),
         false => expected(&words.join(" or ")),
     }
 }
 
-fn require(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn require(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let mut words = line.plain_words();
     let is_negated = keyword(line) == b"not";
     let kind = (words
@@ -96,7 +96,7 @@ fn require(draft: &mut Draft, line: &Line) -> Parsed<()> {
     Ok(())
 }
 
-fn admittance<'a>(draft: &'a mut Draft, line: &Line) -> &'a mut Admittance {
+fn admittance<'a>(draft: &'a mut Draft, line: &Statement) -> &'a mut Admittance {
     let source = draft.source(line);
     draft.scope.admittance.get_or_insert_with(|| Admittance {
         source,
@@ -107,7 +107,7 @@ fn admittance<'a>(draft: &'a mut Draft, line: &Line) -> &'a mut Admittance {
     })
 }
 
-fn order(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn order(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let is_strict = match &*line.plain_words().concat().to_ascii_lowercase() {
         b"allow,deny" | b"mutual-failure" => true,
         b"deny,allow" => false,
@@ -118,14 +118,14 @@ fn order(draft: &mut Draft, line: &Line) -> Parsed<()> {
     Ok(())
 }
 
-fn satisfy(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn satisfy(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     one_of(line, &["all", "any"])?;
     let choice = (draft.methods.clone(), keyword(line) == b"any");
     admittance(draft, line).is_alternative.push(choice);
     Ok(())
 }
 
-fn allow_or_deny(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn allow_or_deny(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let (words, allows) = (line.plain_words(), line.name == "allow");
     if keyword(line) != b"from" || words.len() < 2 {
         return expected("from, and then all, an address or env=NAME");

@@ -1,7 +1,7 @@
 //! Which directives are understood, which are needless, and which unknown ones may protect something.
 
 use super::draft::{Directive, Draft, Parsed, Stakes};
-use super::lines::Line;
+use super::lines::Statement;
 use super::{access, headers, rewriting, routing, types};
 
 /// The beginnings of those that only tune Apache.
@@ -77,11 +77,11 @@ fn known() -> impl Iterator<Item = &'static Directive> {
     .flatten()
 }
 
-fn begins_like(line: &Line, beginnings: &[&str]) -> bool {
+fn begins_like(line: &Statement, beginnings: &[&str]) -> bool {
     beginnings.iter().any(|it| line.name.starts_with(it))
 }
 
-pub(super) fn read(draft: &mut Draft, line: &Line) -> Parsed<()> {
+pub(super) fn read(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     match known().find(|it| it.0 == line.name) {
         Some((_, _, read)) => read(draft, line),
         None if begins_like(line, &TUNING) => Ok(()),
@@ -90,7 +90,7 @@ pub(super) fn read(draft: &mut Draft, line: &Line) -> Parsed<()> {
 }
 
 /// Whether skipping a directive or a section could let a request through.
-pub(super) fn may_protect(line: &Line) -> bool {
+pub(super) fn may_protect(line: &Statement) -> bool {
     if let Some(inside) = &line.inside {
         return inside.iter().any(may_protect);
     } else if let Some((_, stakes, _)) = known().find(|it| it.0 == line.name) {

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use http::StatusCode;
 
-use super::lines::Line;
+use super::lines::Statement;
 use crate::config::parse;
 pub(super) use crate::config::parse::Parsed;
 use crate::sites::rules::access::{Methods, Requirement};
 use crate::sites::rules::rewrite::Condition;
 use crate::sites::rules::scope::Scope;
-use crate::sites::rules::stop::Source;
+use crate::sites::rules::stop::RuleSource;
 
 const MAX_WARNINGS: usize = 20;
 
@@ -50,7 +50,7 @@ pub(super) struct Draft<'a> {
     pub(super) requirements: Vec<Requirement>,
     /// That group is a `<RequireAll>`.
     pub(super) needs_all: bool,
-    pub(super) first_requirement: Option<Source>,
+    pub(super) first_requirement: Option<RuleSource>,
 }
 
 /// What is at stake if a directive cannot be read.
@@ -63,7 +63,11 @@ pub(super) enum Stakes {
 }
 
 /// With its name in lower case.
-pub(super) type Directive = (&'static str, Stakes, fn(&mut Draft, &Line) -> Parsed<()>);
+pub(super) type Directive = (
+    &'static str,
+    Stakes,
+    fn(&mut Draft, &Statement) -> Parsed<()>,
+);
 
 impl<'a> Draft<'a> {
     pub(super) fn new(document: &'a Document<'a>, is_section: bool) -> Self {
@@ -88,15 +92,15 @@ impl<'a> Draft<'a> {
         self.scope
     }
 
-    pub(super) fn source(&self, line: &Line) -> Source {
-        Source {
+    pub(super) fn source(&self, line: &Statement) -> RuleSource {
+        RuleSource {
             file: self.document.name.clone(),
             line: line.number,
         }
     }
 
     /// Each is given once for a file.
-    pub(super) fn warn(&self, line: &Line, warning: impl Into<String>) {
+    pub(super) fn warn(&self, line: &Statement, warning: impl Into<String>) {
         let ((warnings, given), warning) =
             (&mut *self.document.warnings.borrow_mut(), warning.into());
         if warnings.len() < MAX_WARNINGS && given.insert(warning.clone()) {
@@ -117,14 +121,14 @@ pub(super) fn unknown<T>(what: &str, word: &[u8]) -> Parsed<T> {
 }
 
 /// The line's first word, in lower case.
-pub(super) fn keyword(line: &Line) -> Vec<u8> {
+pub(super) fn keyword(line: &Statement) -> Vec<u8> {
     line.words()
         .first()
         .map(|it| it.to_ascii_lowercase())
         .unwrap_or_default()
 }
 
-pub(super) fn switch(line: &Line) -> Parsed<Option<bool>> {
+pub(super) fn switch(line: &Statement) -> Parsed<Option<bool>> {
     parse::boolean(&keyword(line).to_str_lossy())
         .map(Some)
         .or_else(|_| expected("On or Off"))

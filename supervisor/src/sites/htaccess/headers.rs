@@ -5,7 +5,7 @@ use http::HeaderName;
 
 use super::draft::Stakes::{Comfort, Protection};
 use super::draft::{Directive, Draft, Parsed, expected, switch, unknown};
-use super::lines::Line;
+use super::lines::Statement;
 use crate::sites::rules::environment::{Assignments, Attribute, Occasion};
 use crate::sites::rules::expires::Lifetime;
 use crate::sites::rules::expression::{Expression, parse_text};
@@ -36,7 +36,7 @@ pub(super) const DIRECTIVES: &[Directive] = &[
 ];
 
 /// `None` for a header that is the server's to set.
-fn header(draft: &Draft, line: &Line) -> Parsed<Option<HeaderRule>> {
+fn header(draft: &Draft, line: &Statement) -> Parsed<Option<HeaderRule>> {
     let mut words = line.words().into_iter().peekable();
     let is = |word: &[u8], wanted: &str| word.eq_ignore_ascii_case(wanted.as_bytes());
     let is_for_all = words
@@ -93,7 +93,7 @@ fn header(draft: &Draft, line: &Line) -> Parsed<Option<HeaderRule>> {
     }))
 }
 
-fn assignments(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn assignments(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let (mut words, ignores_case) = (line.words().into_iter(), line.name.ends_with("nocase"));
     let mut next = |what| words.next().map_or_else(|| expected(what), Ok);
     let occasion = match &*line.name {
@@ -131,7 +131,7 @@ fn assignments(draft: &mut Draft, line: &Line) -> Parsed<()> {
     Ok(())
 }
 
-fn late_assignments(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn late_assignments(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let mut words = line.words().into_iter();
     let values = match &*line.name {
         "setenv" => {
@@ -172,7 +172,7 @@ fn attribute(written: &[u8]) -> Parsed<Attribute> {
     })
 }
 
-fn expiry(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn expiry(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let mut words = line.words();
     let kind = match line.name == "expiresbytype" && !words.is_empty() {
         true => words.remove(0).to_ascii_lowercase(),

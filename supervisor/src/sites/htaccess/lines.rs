@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 const MAX_DIRECTIVES: usize = 20_000;
 const MAX_DEPTH: usize = 32;
 
-pub(super) struct Line {
+pub(super) struct Statement {
     pub(super) number: u32,
     /// As written, without a section's `<`.
     pub(super) written: String,
@@ -13,7 +13,7 @@ pub(super) struct Line {
     pub(super) name: String,
     pub(super) arguments: Vec<u8>,
     /// Set for a section.
-    pub(super) inside: Option<Vec<Line>>,
+    pub(super) inside: Option<Vec<Statement>>,
     /// The file has ended inside this section.
     pub(super) is_unclosed: bool,
 }
@@ -42,14 +42,16 @@ fn logical_lines(text: &[u8]) -> Vec<(u32, Vec<u8>)> {
     lines
 }
 
-pub(super) fn read(text: &[u8]) -> Result<Vec<Line>, Mistake> {
+pub(super) fn read(text: &[u8]) -> Result<Vec<Statement>, Mistake> {
     if let Some(at) = text.find_byte(0) {
         let number = 1 + text[..at].find_iter("\n").count() as u32;
         return Err((number, "there is a NUL byte; save the file as UTF-8".into()));
     }
-    let (mut current, mut open) = (Vec::new(), Vec::<(Line, Vec<Line>)>::new());
-    let close = |(section, mut outer): (Line, Vec<Line>), inside: &mut Vec<Line>, is_unclosed| {
-        outer.push(Line {
+    let (mut current, mut open) = (Vec::new(), Vec::<(Statement, Vec<Statement>)>::new());
+    let close = |(section, mut outer): (Statement, Vec<Statement>),
+                 inside: &mut Vec<Statement>,
+                 is_unclosed| {
+        outer.push(Statement {
             inside: Some(std::mem::take(inside)),
             is_unclosed,
             ..section
@@ -62,13 +64,13 @@ pub(super) fn read(text: &[u8]) -> Result<Vec<Line>, Mistake> {
             return mistake(format!("there are more than {MAX_DIRECTIVES} directives"));
         }
         let Some(tag) = text.strip_prefix(b"<") else {
-            current.push(Line::new(number, &text));
+            current.push(Statement::new(number, &text));
             continue;
         };
         let Some((tag, _)) = tag.rsplit_once_str(">") else {
             return mistake("the section has no >".into());
         };
-        let line = Line::new(number, tag);
+        let line = Statement::new(number, tag);
         match line.name.strip_prefix('/') {
             Some(name) => match open.pop_if(|(section, _)| section.name == name) {
                 Some(section) => close(section, &mut current, false),
@@ -86,7 +88,7 @@ pub(super) fn read(text: &[u8]) -> Result<Vec<Line>, Mistake> {
     Ok(current)
 }
 
-impl Line {
+impl Statement {
     fn new(number: u32, text: &[u8]) -> Self {
         let (name, arguments) = text.split_at(
             text.iter()

@@ -7,7 +7,7 @@ use http::StatusCode;
 
 use super::draft::Stakes::Protection;
 use super::draft::{Directive, Draft, Parsed, expected, is_redirect, status, switch, unknown};
-use super::lines::Line;
+use super::lines::Statement;
 use crate::sites::rules::FileTest;
 use crate::sites::rules::expression::{Expression, orders};
 use crate::sites::rules::pattern::Pattern;
@@ -34,7 +34,7 @@ fn rewriting<'a>(draft: &'a mut Draft) -> &'a mut Rewriting {
     })
 }
 
-fn base(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn base(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let base = line
         .words()
         .into_iter()
@@ -44,7 +44,7 @@ fn base(draft: &mut Draft, line: &Line) -> Parsed<()> {
     Ok(())
 }
 
-fn options(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn options(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let options = rewriting(draft).inheritance.get_or_insert_default();
     for word in line.plain_words() {
         match &*word.to_ascii_lowercase() {
@@ -69,7 +69,7 @@ fn options(draft: &mut Draft, line: &Line) -> Parsed<()> {
 /// Each with its name in lower case, and its value.
 type Flags = Vec<(Vec<u8>, Vec<u8>)>;
 
-fn arguments(line: &Line) -> Parsed<(Vec<u8>, Vec<u8>, Flags)> {
+fn arguments(line: &Statement) -> Parsed<(Vec<u8>, Vec<u8>, Flags)> {
     let mut words = line.verbatim_words().into_iter();
     let (Some(first), Some(second)) = (words.next(), words.next()) else {
         return expected("two arguments");
@@ -99,7 +99,7 @@ fn without_negation(text: &[u8]) -> (&[u8], bool) {
         .map_or((text, false), |rest| (rest, true))
 }
 
-fn condition(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn condition(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let (subject, written, flags) = arguments(line)?;
     let [mut ignores_case, mut has_alternative, mut hides_vary] = [false; 3];
     for (name, _) in flags {
@@ -150,7 +150,7 @@ fn condition(draft: &mut Draft, line: &Line) -> Parsed<()> {
     Ok(())
 }
 
-fn rule(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn rule(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let (pattern, target, flags) = arguments(line)?;
     let (mut effects, mut substitution, mut ignores_case) =
         (Effects::default(), Substitution::default(), false);

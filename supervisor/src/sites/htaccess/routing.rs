@@ -7,7 +7,7 @@ use super::draft::Stakes::{Comfort, Protection};
 use super::draft::{
     Directive, Draft, Parsed, expected, is_redirect, keyword, status, switch, unknown,
 };
-use super::lines::Line;
+use super::lines::Statement;
 use crate::sites::rules::expression::parse_text;
 use crate::sites::rules::pattern::Pattern;
 use crate::sites::rules::redirects::{Paths, Redirect, is_url};
@@ -63,7 +63,7 @@ pub(super) const DIRECTIVES: &[Directive] = &[
 /// Each costs a request for a folder one more run through the rules.
 const MAX_INDEXES: usize = 64;
 
-fn redirect(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn redirect(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let mut words = line.words();
     let usual = match &*line.name {
         "redirectpermanent" => StatusCode::MOVED_PERMANENTLY,
@@ -114,7 +114,7 @@ fn redirect(draft: &mut Draft, line: &Line) -> Parsed<()> {
     Ok(())
 }
 
-fn options(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn options(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let words = line.plain_words();
     if words
         .first()
@@ -147,7 +147,7 @@ fn options(draft: &mut Draft, line: &Line) -> Parsed<()> {
     Ok(())
 }
 
-fn error_document(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn error_document(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let words = line.words();
     let (Some(status), [_, text]) = (status(&keyword(line)), &words[..]) else {
         return expected("a status, and a path, a URL or a text in quotes");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::directives::{self, may_protect};
 use super::draft::{Document, Draft, Parsed, Surroundings, expected};
-use super::lines::{self, Line, Mistake};
+use super::lines::{self, Mistake, Statement};
 use super::versions;
 use crate::config::Report;
 use crate::sites::rules::access::Requirement;
@@ -49,7 +49,7 @@ enum Heading {
 }
 
 impl Draft<'_> {
-    fn read_all(&mut self, lines: &[Line]) -> Result<(), Mistake> {
+    fn read_all(&mut self, lines: &[Statement]) -> Result<(), Mistake> {
         let mut has_branch = false;
         for line in lines {
             let problem = match &line.inside {
@@ -73,7 +73,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn heading(&self, line: &Line, has_branch: bool) -> Parsed<Heading> {
+    fn heading(&self, line: &Statement, has_branch: bool) -> Parsed<Heading> {
         let words = line.words();
         let words: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
         let unless_negated =
@@ -135,8 +135,8 @@ impl Draft<'_> {
     fn read_section(
         &mut self,
         heading: Heading,
-        line: &Line,
-        inside: &[Line],
+        line: &Statement,
+        inside: &[Statement],
     ) -> Result<(), Mistake> {
         let (source, document) = (self.source(line), self.document);
         let scope = || {

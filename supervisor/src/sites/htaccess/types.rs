@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use super::draft::Stakes::{Comfort, Protection};
 use super::draft::{Directive, Draft, Parsed, expected, keyword};
-use super::lines::Line;
+use super::lines::Statement;
 use crate::config::parse;
 use crate::sites::path::{is_php, is_source};
 use crate::sites::rules::types::{Aspect, Handler, Mapping};
@@ -67,7 +67,7 @@ const MAX_SETTINGS: usize = 16 << 10;
 /// They are searched for each extension of a file's name.
 const MAX_MAPPINGS: usize = 5000;
 
-fn add(draft: &mut Draft, line: &Line, aspect: Aspect) -> Parsed<()> {
+fn add(draft: &mut Draft, line: &Statement, aspect: Aspect) -> Parsed<()> {
     let (value, words) = (keyword(line), line.plain_words());
     let extensions = words.get(1..).unwrap_or_default();
     let handler = if aspect == Aspect::Handler {
@@ -124,7 +124,7 @@ fn map_all(draft: &mut Draft, aspect: Aspect, value: &[u8]) -> Parsed<()> {
     Ok(())
 }
 
-fn php_setting(draft: &mut Draft, line: &Line) -> Parsed<()> {
+fn php_setting(draft: &mut Draft, line: &Statement) -> Parsed<()> {
     let [name, value] = &line.words()[..] else {
         return expected("a name and a value");
     };

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use super::context::Context;
 use super::expression::Expression;
 use super::passwords;
-use super::stop::{Excess, Source, Stop};
+use super::stop::{Excess, RuleSource, Stop};
 use super::text::header_value;
 
 /// The methods to which a rule applies: for each list, whether they are in it or not.
@@ -132,7 +132,7 @@ impl Requirement {
 
 /// `Order`, `Allow`, `Deny` and `Satisfy`. One of them replaces all those of the folders above.
 pub struct Admittance {
-    pub source: Source,
+    pub source: RuleSource,
     /// Whether a client must be allowed and not denied. Otherwise one of the two is enough.
     pub is_strict: Vec<(Methods, bool)>,
     /// Whether passing this makes `Require` needless, and the reverse.
@@ -166,7 +166,7 @@ impl Admittance {
 /// The rules that are in force for one path.
 pub struct Access<'a> {
     pub admittance: Option<&'a Admittance>,
-    pub requirement: Option<&'a (Source, Requirement)>,
+    pub requirement: Option<&'a (RuleSource, Requirement)>,
     pub realm: Option<&'a [u8]>,
     pub user_file: Option<&'a Path>,
 }

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::location::DiskPath;
 use super::pattern::{Effort, Groups};
-use super::stop::{Excess, Source};
+use super::stop::{Excess, RuleSource};
 use crate::http::{Client, Forwarding, Peer, Request};
 
 const MAX_VARIABLES: usize = 500;
@@ -137,7 +137,7 @@ impl Progress {
         }
     }
 
-    pub fn note(&mut self, source: &Source, what: impl FnOnce(&Self) -> String) {
+    pub fn note(&mut self, source: &RuleSource, what: impl FnOnce(&Self) -> String) {
         if self.trace.is_some() {
             self.add_to_trace(format!("{source}: {}", what(self)));
         }

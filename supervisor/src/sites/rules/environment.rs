@@ -5,7 +5,7 @@ use http::HeaderName;
 use super::context::Context;
 use super::expression::Expression;
 use super::pattern::Pattern;
-use super::stop::{Excess, Source, Stop};
+use super::stop::{Excess, RuleSource, Stop};
 use super::template::{Template, Variable};
 
 pub enum Attribute {
@@ -22,7 +22,7 @@ pub enum Occasion {
 }
 
 pub struct Assignments {
-    pub source: Source,
+    pub source: RuleSource,
     pub occasion: Occasion,
     /// `None` removes the variable.
     pub values: Vec<(Vec<u8>, Option<Template>)>,

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::context::{Context, joined};
 use super::expression::Expression;
 use super::pattern::Pattern;
-use super::stop::{Excess, Source, Stop};
+use super::stop::{Excess, RuleSource, Stop};
 use super::template::{Template, append};
 use super::text::header_value;
 
@@ -35,7 +35,7 @@ pub enum Proviso {
 }
 
 pub struct HeaderRule {
-    pub source: Source,
+    pub source: RuleSource,
     pub name: HeaderName,
     pub change: Change,
     pub value: Template,

@@ -5,7 +5,7 @@ use http::StatusCode;
 
 use super::context::Context;
 use super::pattern::Pattern;
-use super::stop::{Excess, Source, Stop, is_refusal};
+use super::stop::{Excess, RuleSource, Stop, is_refusal};
 use super::template::{Piece, Template, append};
 use super::text::{escape, escape_path, header_value};
 
@@ -17,7 +17,7 @@ pub enum Paths {
 }
 
 pub struct Redirect {
-    pub source: Source,
+    pub source: RuleSource,
     pub paths: Paths,
     pub status: StatusCode,
     /// Empty unless the status is a redirect's.

@@ -14,7 +14,7 @@ use super::headers::HeaderRule;
 use super::pattern::Pattern;
 use super::redirects::Redirect;
 use super::rewrite::Rewriting;
-use super::stop::{Source, Stop};
+use super::stop::{RuleSource, Stop};
 use super::template::Template;
 use super::types::{Mapping, Typing};
 
@@ -26,7 +26,7 @@ pub enum ErrorDocument {
 }
 
 pub struct Section<T> {
-    pub source: Source,
+    pub source: RuleSource,
     pub test: T,
     pub scope: Arc<Scope>,
 }
@@ -38,7 +38,7 @@ pub struct Scope {
     pub depth: usize,
 
     pub admittance: Option<Admittance>,
-    pub requirement: Option<(Source, Requirement)>,
+    pub requirement: Option<(RuleSource, Requirement)>,
     pub realm: Option<Vec<u8>>,
     pub user_file: Option<PathBuf>,
     pub follows_links: Option<bool>,

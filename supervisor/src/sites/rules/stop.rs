@@ -61,18 +61,18 @@ pub struct Excess(pub &'static str);
 
 /// Where a rule is written.
 #[derive(Clone)]
-pub struct Source {
+pub struct RuleSource {
     pub file: Arc<str>,
     pub line: u32,
 }
 
-impl Source {
+impl RuleSource {
     pub fn blame(&self, excess: Excess) -> Stop {
         Stop::Failed(format!("{self}: {}", excess.0))
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for RuleSource {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}: line {}", self.file, self.line)
     }

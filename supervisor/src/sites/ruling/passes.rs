@@ -11,14 +11,14 @@ use crate::sites::routing::{Located, Place, Route, Routed, Router};
 use crate::sites::rules::context::Context;
 use crate::sites::rules::rewrite::{self, Then};
 use crate::sites::rules::scope::Scopes;
-use crate::sites::rules::stop::{Source, Stop, is_refusal};
+use crate::sites::rules::stop::{RuleSource, Stop, is_refusal};
 use crate::sites::rules::{escape_path, header_value, redirects};
 
 const MAX_REWRITES: usize = 10;
 const USUAL_INDEX: [&[u8]; 2] = [b"index.php", b"index.html"];
 
 /// A URL path to go on with, and the rule that has made it.
-type Onward = Option<(Vec<u8>, Source)>;
+type Onward = Option<(Vec<u8>, RuleSource)>;
 
 pub(super) struct Walk<'a> {
     pub(super) router: &'a Router,

@@ -19,14 +19,14 @@ use crate::sites::rules::context::{Context, Progress};
 use crate::sites::rules::headers::{self, Change, HeaderRule, Proviso};
 use crate::sites::rules::pattern::Pattern;
 use crate::sites::rules::redirects::{self, Paths, Redirect};
-use crate::sites::rules::stop::{Source, Stop};
+use crate::sites::rules::stop::{RuleSource, Stop};
 use crate::sites::rules::template::Template;
 
 /// A path, with all below it, that needs a password.
 struct PasswordArea {
     /// Without a slash at its end.
     path: Vec<u8>,
-    requirement: (Source, Requirement),
+    requirement: (RuleSource, Requirement),
     realm: Option<String>,
     users_file: PathBuf,
 }
@@ -39,9 +39,9 @@ pub struct SiteRules {
     any_path: Arc<DiskPath>,
 }
 
-fn source(line: &Line) -> Source {
+fn source(line: &Line) -> RuleSource {
     let (file, line) = line.place();
-    Source {
+    RuleSource {
         file: file.into(),
         line: line as u32,
     }

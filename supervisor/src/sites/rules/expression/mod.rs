@@ -31,7 +31,7 @@ pub fn orders(symbol: &[u8]) -> Option<Orders> {
 }
 
 /// What is asked of one value.
-pub enum Question {
+pub enum Predicate {
     Text(Orders, Template),
     Number(Orders, Template),
     Among(Vec<Template>),
@@ -46,7 +46,7 @@ pub enum Expression {
     Not(Box<Expression>),
     All(Vec<Expression>),
     Any(Vec<Expression>),
-    Ask(Template, Question),
+    Ask(Template, Predicate),
 }
 
 impl Expression {
@@ -55,7 +55,7 @@ impl Expression {
     pub fn holds(&self, context: &mut Context) -> Result<bool, Excess> {
         let (parts, decisive) = match self {
             Self::Not(inner) => return Ok(!inner.holds(context)?),
-            Self::Ask(value, question) => return question.holds_for(value, context),
+            Self::Ask(value, predicate) => return predicate.holds_for(value, context),
             Self::All(parts) => (parts, false),
             Self::Any(parts) => (parts, true),
         };
@@ -79,7 +79,7 @@ impl Expression {
     }
 }
 
-impl Question {
+impl Predicate {
     fn holds_for(&self, asked: &Template, context: &mut Context) -> Result<bool, Excess> {
         context.effort.step()?;
         (asked.headers().into_iter()).for_each(|name| context.progress.vary_on(name));

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::{Expression, Question, orders};
+use super::{Expression, Predicate, orders};
 use crate::config::parse::Parsed;
 use crate::sites::rules::addresses;
 use crate::sites::rules::location::FileTest;
@@ -52,11 +52,11 @@ fn constant(template: &Template) -> Parsed<&[u8]> {
     }
 }
 
-fn network(template: &Template) -> Parsed<Question> {
+fn network(template: &Template) -> Parsed<Predicate> {
     let text = constant(template)?;
     let network =
         addresses::network(text).ok_or_else(|| format!("{:?} is no address", text.as_bstr()));
-    network.map(Question::InNetwork)
+    network.map(Predicate::InNetwork)
 }
 
 fn variable(name: &[u8]) -> Parsed<Piece> {
@@ -154,15 +154,15 @@ impl<'a> Parser<'a> {
         self.rest = rest;
         let value = self.value()?;
         Ok(match letter {
-            b'z' => Expression::Ask(value, Question::IsEmpty),
-            b'n' => not(Expression::Ask(value, Question::IsEmpty)),
-            b'T' => Expression::Ask(value, Question::IsTrue),
+            b'z' => Expression::Ask(value, Predicate::IsEmpty),
+            b'n' => not(Expression::Ask(value, Predicate::IsEmpty)),
+            b'T' => Expression::Ask(value, Predicate::IsTrue),
             b'R' => Expression::Ask(Template(vec![variable(b"REMOTE_ADDR")?]), network(&value)?),
             _ => {
                 let unknown = || format!("the test -{} is unknown", *letter as char);
                 Expression::Ask(
                     value,
-                    Question::File(FileTest::named(*letter).ok_or_else(unknown)?),
+                    Predicate::File(FileTest::named(*letter).ok_or_else(unknown)?),
                 )
             }
         })
@@ -171,28 +171,28 @@ impl<'a> Parser<'a> {
     fn comparison(&mut self) -> Parsed<Expression> {
         let value = self.value()?;
         let sign = self.take(|byte| b"=!<>~".contains(byte));
-        let question = match (sign, orders(sign)) {
+        let predicate = match (sign, orders(sign)) {
             (b"=~", _) => self.pattern()?,
             (b"!~", _) => return Ok(not(Expression::Ask(value, self.pattern()?))),
-            (_, Some(orders)) => Question::Text(orders, self.value()?),
+            (_, Some(orders)) => Predicate::Text(orders, self.value()?),
             (b"", _) => self.named_comparison()?,
             _ => return self.expected("a comparison"),
         };
-        Ok(Expression::Ask(value, question))
+        Ok(Expression::Ask(value, predicate))
     }
 
-    fn named_comparison(&mut self) -> Parsed<Question> {
+    fn named_comparison(&mut self) -> Parsed<Predicate> {
         self.eat("-");
         let name = self.name().to_ascii_lowercase();
         Ok(match (&*name, orders(&name)) {
-            (_, Some(orders)) => Question::Number(orders, self.value()?),
+            (_, Some(orders)) => Predicate::Number(orders, self.value()?),
             (b"in", _) => {
                 self.expect("{")?;
                 let others = self.list(&[","], Self::value)?;
-                self.expect("}").map(|()| Question::Among(others))?
+                self.expect("}").map(|()| Predicate::Among(others))?
             }
             (b"ipmatch", _) => network(&self.value()?)?,
-            (b"strmatch" | b"strcmatch", _) => Question::Matches(Pattern::wildcard(
+            (b"strmatch" | b"strcmatch", _) => Predicate::Matches(Pattern::wildcard(
                 constant(&self.value()?)?,
                 name == b"strcmatch",
             )?),
@@ -200,7 +200,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn pattern(&mut self) -> Parsed<Question> {
+    fn pattern(&mut self) -> Parsed<Predicate> {
         let ([b'm', delimiter, rest @ ..] | [delimiter @ b'/', rest @ ..]) =
             self.rest.trim_ascii_start()
         else {
@@ -210,7 +210,7 @@ impl<'a> Parser<'a> {
             return self.expected("the end of the pattern");
         };
         self.rest = rest.strip_prefix(b"i").unwrap_or(rest);
-        Pattern::new(written, rest.starts_with(b"i")).map(Question::Matches)
+        Pattern::new(written, rest.starts_with(b"i")).map(Predicate::Matches)
     }
 
     fn value(&mut self) -> Parsed<Template> {

@@ -9,7 +9,7 @@ use http::StatusCode;
 use super::context::Context;
 use super::location::DiskPath;
 use super::pattern::{Groups, Pattern};
-use super::stop::{Excess, Source, Stop, is_refusal};
+use super::stop::{Excess, RuleSource, Stop, is_refusal};
 use super::template::Template;
 use super::text::{escape, escape_path, header_value};
 pub use condition::{Check, Condition};
@@ -47,7 +47,7 @@ pub struct Effects {
 }
 
 pub struct RewriteRule {
-    source: Source,
+    source: RuleSource,
     pattern: Pattern,
     is_negated: bool,
     conditions: Vec<Condition>,
@@ -83,7 +83,7 @@ pub struct Rewriting {
 #[derive(Default)]
 pub struct Rewritten {
     /// The URL path to go on with, not yet decoded, and the rule that has made it.
-    pub target: Option<(Vec<u8>, Source)>,
+    pub target: Option<(Vec<u8>, RuleSource)>,
     /// Of the last rule that has matched.
     pub then: Then,
 }
@@ -265,7 +265,7 @@ impl<'a> RewriteRun<'a> {
         }
     }
 
-    fn finish(&self, context: &mut Context) -> Result<Option<(Vec<u8>, Source)>, Stop> {
+    fn finish(&self, context: &mut Context) -> Result<Option<(Vec<u8>, RuleSource)>, Stop> {
         let progress = &mut *context.progress;
         let (Some(rule), Some(name)) = (self.changed_by, progress.filename.take()) else {
             return Ok(None);
@@ -309,7 +309,7 @@ impl<'a> RewriteRun<'a> {
 
 impl RewriteRule {
     pub fn new(
-        source: Source,
+        source: RuleSource,
         (pattern, is_negated): (Pattern, bool),
         conditions: Vec<Condition>,
         effects: Effects,
