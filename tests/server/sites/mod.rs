@@ -9,6 +9,7 @@ mod reloading;
 mod rules;
 mod sharing;
 mod sleeping;
+mod whole_machine;
 
 use std::process::Output;
 
