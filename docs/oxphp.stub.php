@@ -76,6 +76,14 @@ namespace {
     function oxphp_usleep(int $microseconds): void {}
 
     /**
+     * Removes this site's pages with any of the tags from the page cache, or all without a tag.
+     * Once it returns, no request gets one of them.
+     *
+     * @throws RuntimeException if the server does not answer
+     */
+    function oxphp_cache_purge(string ...$tags): void {}
+
+    /**
      * Runs the closure in an async process, and returns a promise id.
      *
      * @throws OxPHP\Async\AsyncException

@@ -24,6 +24,8 @@ pub struct Boot {
     pub request_timeout_seconds: Option<u64>,
     /// Where to [report](crate::writes) the files that PHP writes, if any paths are watched.
     pub write_reports: Option<String>,
+    /// Present if the site has a page cache.
+    pub purge: Option<crate::purge::PurgeRoute>,
     pub hooks: Hooks,
     pub shared: crate::shared::Settings,
     /// Present if APM is on.

@@ -51,12 +51,14 @@ pub enum Status {
     Code(u16),
     /// The script ran out of time, which a 504 of its own making would not say.
     TimedOut,
+    /// The script has had a fatal error, so its output may be only a part.
+    Failed(u16),
 }
 
 impl Status {
     pub fn code(self) -> u16 {
         match self {
-            Self::Code(code) => code,
+            Self::Code(code) | Self::Failed(code) => code,
             Self::TimedOut => 504,
         }
     }
@@ -177,7 +179,11 @@ impl Header {
         bytes[4..8].copy_from_slice(&(self.head_len as u32).to_ne_bytes());
         bytes[8..16].copy_from_slice(&self.ticket.0.to_ne_bytes());
         bytes[16..18].copy_from_slice(&self.status.code().to_ne_bytes());
-        bytes[18] = u8::from(self.status == Status::TimedOut);
+        bytes[18] = match self.status {
+            Status::Code(_) => 0,
+            Status::TimedOut => 1,
+            Status::Failed(_) => 2,
+        };
         bytes[19] = self.kind;
         bytes
     }
@@ -190,6 +196,7 @@ impl Header {
             ticket: Ticket(u64::from_ne_bytes(reader.array()?)),
             status: match (reader.array()?, reader.array()?) {
                 (code, [0]) => Status::Code(u16::from_ne_bytes(code)),
+                (code, [2]) => Status::Failed(u16::from_ne_bytes(code)),
                 _ => Status::TimedOut,
             },
             kind: u8::from_ne_bytes(reader.array()?),

@@ -13,6 +13,8 @@ pub mod frame;
 pub mod notice;
 #[cfg(not(loom))]
 pub mod process;
+#[cfg(not(loom))]
+pub mod purge;
 pub mod queue;
 pub mod request;
 pub mod restores;

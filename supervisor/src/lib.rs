@@ -15,6 +15,8 @@ mod pipeline;
 
 mod sites;
 
+mod cache;
+
 mod php;
 mod static_files;
 

@@ -1,6 +1,7 @@
 //! Black-box tests of the real executables.
 
 mod background_processes;
+mod cache;
 mod claims;
 mod command_line;
 mod configuration;

@@ -16,7 +16,9 @@ use shm_proto::channel::Positions;
 use crate::channel::with_exchange;
 use crate::features::coroutines::{self, RequestTree};
 use crate::features::telemetry::{apm, profiler};
-use crate::features::{connections, decorators, hooks, opcache, recycling, shared, tasks};
+use crate::features::{
+    connections, decorators, hooks, opcache, page_cache, recycling, shared, tasks,
+};
 use crate::scheduler::{self, Driver};
 use crate::{api, frameworks};
 
@@ -54,6 +56,7 @@ fn declare<M: Modes>(api: &Declarations) {
     apm::declare(api);
     coroutines::declare(api);
     decorators::declare(api);
+    page_cache::declare(api);
     profiler::declare(api);
     shared::declare(api);
     tasks::declare(api);

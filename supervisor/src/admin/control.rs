@@ -1,4 +1,4 @@
-//! The socket through which `oxphp reload` and `oxphp status` reach a server.
+//! The socket through which `oxphp reload`, `oxphp status` and `oxphp cache purge` reach a server.
 //!
 //! Its name is abstract, so it needs no folder and leaves no file. Anyone can connect to such a
 //! socket, and so the server asks the kernel for each peer's user before it answers.
@@ -13,6 +13,7 @@ use std::time::Duration;
 use nix::unistd::Uid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use shm_proto::purge::sockets_named;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
@@ -22,12 +23,18 @@ use crate::listeners::keep_trying;
 
 const PREFIX: &str = "oxphp-control-";
 const MAX_MESSAGE: u64 = 16 << 20;
-const ORDER_TIME: Duration = Duration::from_secs(5);
+pub(super) const ORDER_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {
-    Reload { site: Option<String> },
+    Reload {
+        site: Option<String>,
+    },
     Status,
+    Purge {
+        site: Option<String>,
+        tags: Vec<String>,
+    },
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -64,16 +71,7 @@ impl SocketName {
 
     /// Those of all servers in this network namespace.
     pub fn all() -> io::Result<Vec<Self>> {
-        let table = std::fs::read("/proc/net/unix")?;
-        let table = String::from_utf8_lossy(&table);
-        let names = table.lines().filter_map(|line| line.rsplit_once(" @"));
-        let mut names: Vec<_> = (names
-            .map(|(_, name)| name)
-            .filter(|it| it.starts_with(PREFIX)))
-        .collect();
-        names.sort_unstable();
-        names.dedup();
-        Ok(names.into_iter().map(|name| Self(name.into())).collect())
+        Ok(sockets_named(PREFIX)?.into_iter().map(Self).collect())
     }
 
     pub fn matches(&self, pid: Option<u32>, file: Option<&Path>) -> bool {
@@ -95,6 +93,12 @@ fn digest(file: Option<&Path>) -> String {
     hex::encode(&digest.as_ref()[..8])
 }
 
+pub(super) fn listen(name: &str) -> io::Result<UnixListener> {
+    let listener = StdListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
+    listener.set_nonblocking(true)?;
+    UnixListener::from_std(listener)
+}
+
 pub struct ControlSocket {
     listener: UnixListener,
     /// Who has started the server.
@@ -104,11 +108,8 @@ pub struct ControlSocket {
 impl ControlSocket {
     /// Call it before root is given up.
     pub fn open(file: Option<&Path>) -> io::Result<Self> {
-        let address = SocketAddr::from_abstract_name(SocketName::new(file).0)?;
-        let listener = StdListener::bind_addr(&address)?;
-        listener.set_nonblocking(true)?;
         Ok(Self {
-            listener: UnixListener::from_std(listener)?,
+            listener: listen(&SocketName::new(file).0)?,
             owner: Uid::effective(),
         })
     }
@@ -141,6 +142,22 @@ async fn converse(
             text: admin.status(),
             ..ControlReply::default()
         },
+        Ok(Instruction::Purge { site, tags }) => {
+            let tags: Vec<_> = tags.into_iter().map(String::into_bytes).collect();
+            match (
+                admin.pipeline.sites.load().purge(site.as_deref(), &tags),
+                site,
+            ) {
+                (true, _) => ControlReply {
+                    text: "Purge complete".into(),
+                    ..ControlReply::default()
+                },
+                (false, Some(site)) => {
+                    ControlReply::failure(&format!("no site named {site} has a page cache"))
+                }
+                (false, None) => ControlReply::failure("no site has a page cache"),
+            }
+        }
         Ok(Instruction::Reload { site }) => {
             let (outcome, ended) = oneshot::channel();
             let _ = reloads.send(ReloadOrder { site, outcome });

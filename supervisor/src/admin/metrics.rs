@@ -55,7 +55,9 @@ fn of_site(release: &Release) -> Vec<MetricFamily> {
             (&metrics.in_snapshot_mode, site.pool.snapshot().is_some()),
         ]);
     }
+    release.site.cache.iter().for_each(|it| it.set_gauges());
     families.extend(gather(&[
+        (&metrics.with_a_page_cache, release.site.cache.is_some()),
         (&metrics.of_requests, true),
         (&metrics.of_a_site, true),
     ]));

@@ -3,6 +3,7 @@
 pub mod control;
 mod gauges;
 mod metrics;
+pub mod purges;
 mod settings;
 mod shared;
 mod status;

@@ -64,6 +64,8 @@ impl Admin {
             "worker_snapshot": pool.snapshot().is_some(),
             "zstd_level": levels[Coding::Zstd as usize],
         });
+        settings["page_cache"] = site.has_page_cache().into();
+        settings["page_cache_bytes"] = server.page_cache_bytes.into();
         if let Some(name) = release.site.metrics.site {
             settings["site"] = name.into();
         }

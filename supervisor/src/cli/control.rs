@@ -1,4 +1,4 @@
-//! `oxphp reload` and `oxphp status`: find the running server, tell it, and wait for its answer.
+//! The commands that find the running server, tell it something, and wait for its answer.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -25,6 +25,17 @@ pub(super) fn command(arguments: &[OsString]) -> Result<Command, Error> {
         Some("config") => config(after(1)),
         Some("reload") => control(after(1), Instruction::Reload { site: None }),
         Some("status") => control(after(1), Instruction::Status),
+        Some("cache") => match arguments.get(1).and_then(|word| word.to_str()) {
+            Some("purge") => control(
+                after(2),
+                Instruction::Purge {
+                    site: None,
+                    tags: Vec::new(),
+                },
+            ),
+            Some("-h" | "--help") => Ok(HELP),
+            _ => Err("cache needs a command, as in oxphp cache purge".into()),
+        },
         Some("route") => route(after(1)),
         Some("run") => match run_or_serve(after(1))? {
             Command::Serve { .. } => Err("run needs a script, -f FILE or -r CODE".into()),
@@ -80,9 +91,14 @@ fn control(mut parser: Parser, mut instruction: Instruction) -> Result<Command, 
             (Long("pid"), _) => pid = Some(parser.value()?.parse()?),
             (Long("config"), _) => config = Some(parser.value()?.into()),
             (Short('h') | Long("help"), _) => return Ok(HELP),
-            (Value(name), Instruction::Reload { site: site @ None }) => {
-                *site = Some(name.string()?)
-            }
+            (Long("tag"), Instruction::Purge { tags, .. }) => tags.push(parser.value()?.string()?),
+            (
+                Value(name),
+                Instruction::Reload { site: site @ None }
+                | Instruction::Purge {
+                    site: site @ None, ..
+                },
+            ) => *site = Some(name.string()?),
             (argument, _) => return Err(argument.unexpected()),
         }
     }

@@ -38,6 +38,8 @@ impl Project {
         let variables = |name: &str| {
             let set = match name {
                 "DOCUMENT_ROOT" => Some(root.clone().unwrap_or("/".into()).into()),
+                // An edit must show in the next request.
+                "PAGE_CACHE" => Some("off".into()),
                 "LISTEN_ADDR" if self.port.is_some() => None,
                 _ => env::var_os(name).filter(|value| !value.is_empty()),
             };

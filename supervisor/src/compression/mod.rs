@@ -1,6 +1,7 @@
 //! Compresses responses, away from the event loop unless they are small.
 
 mod codec;
+mod codings;
 mod negotiate;
 
 use std::io;
@@ -21,6 +22,7 @@ use crate::disk::off_loop;
 use crate::http::{Body, Response};
 use crate::telemetry::metrics::Metrics;
 use codec::Encoder;
+pub use codings::Codings;
 pub use negotiate::{FOR_ONE_USE, FOR_STORING};
 
 /// The sizes of whole bodies that are worth compressing.
@@ -116,12 +118,18 @@ impl Compression {
             return;
         }
         add_vary(response.headers_mut());
-        let Some(coding) = self.choose(request, FOR_ONE_USE) else {
+        let stored = response.extensions_mut().remove::<Arc<Codings>>();
+        let ties = stored.as_ref().map_or(FOR_ONE_USE, |_| FOR_STORING);
+        let Some(coding) = self.choose(request, ties) else {
             return;
         };
-        let encoded = match response.body_mut() {
-            Body::Full(data) => self.compress(coding, data.clone()).await.map(Body::Full),
-            body => Encoder::new(coding, self.levels[coding as usize], None)
+        let encoded = match (response.body_mut(), stored) {
+            (Body::Full(data), Some(stored)) if stored.is_of(data) => {
+                let encode = || self.compress(coding, data.clone());
+                stored.get_or_encode(coding, encode).await.map(Body::Full)
+            }
+            (Body::Full(data), _) => self.compress(coding, data.clone()).await.map(Body::Full),
+            (body, _) => Encoder::new(coding, self.levels[coding as usize], None)
                 .ok()
                 .map(|encoder| self.encode_stream(encoder, std::mem::take(body).into_stream())),
         };

@@ -8,6 +8,10 @@ use super::{Htaccess, PoolSettings, Report, SharedSettings, SiteSettings, TaskSe
 const QUEUE_SLOTS_PER_ASYNC_WORKER: usize = 64;
 
 impl SiteSettings {
+    pub fn has_page_cache(&self) -> bool {
+        self.page_cache == Some(true)
+    }
+
     /// An operator who has named an entry file has said how to route.
     pub fn htaccess(&self) -> Htaccess {
         let usual = self

@@ -19,7 +19,9 @@ use super::mounts::{self, MountSettings};
 use super::reading::{self, OnBad, settings};
 use super::site_rules::{self, AuthSettings, HeaderSettings, RedirectSettings};
 use super::sizing::PoolSize;
-use super::{Address, Host, PathPatterns, ProcessSettings, Report, TrustedProxies, Written};
+use super::{
+    Address, Host, NamePatterns, PathPatterns, ProcessSettings, Report, TrustedProxies, Written,
+};
 use super::{hosts, parse, site_php};
 
 settings! {
@@ -28,6 +30,7 @@ settings! {
         watch_paths: Vec<PathBuf>, Each(parse::existing_path), Stop;
         drain_delay_seconds: Duration = "0", parse::seconds::<0>, Stop;
         drain_timeout_seconds: Duration = "25", parse::seconds::<0>, Stop;
+        page_cache_bytes: u64 = "268435456", parse::bytes_between::<_, { 1 << 20 }, { 1 << 42 }>, Stop;
         state_dir: PathBuf = "/var/lib/oxphp", FilePath, Stop;
     }
     AcmeSettings {
@@ -125,7 +128,7 @@ settings! {
         tls_min_version: TlsVersion = "1.2", TlsVersion::parse, Stop;
     }
 
-    SiteSettings(written: Written, certificate: CertificateSettings, pool: PoolSettings, tasks: TaskSettings, shared: SharedSettings, files: FileSettings, compression: CompressionSettings) {
+    SiteSettings(written: Written, certificate: CertificateSettings, pool: PoolSettings, tasks: TaskSettings, shared: SharedSettings, files: FileSettings, cache: CacheSettings, compression: CompressionSettings) {
         name: String, FileOnly(hosts::site_name), Stop;
         hosts: Vec<Host> = "", Each(Host::read), Stop;
         redirect_hosts: Vec<Host> = "", Each(Host::read), Stop;
@@ -149,6 +152,7 @@ settings! {
         symlink_allow_paths: Vec<PathBuf>, Each(|it| it.parse(parse::path)), Stop;
         accel_redirect_root: PathBuf, FilePath, Stop;
         error_pages_dir: PathBuf, FilePath, Stop;
+        page_cache: bool, parse::boolean, Stop;
         index_file: PathBuf, parse::path, Stop;
         worker_file: PathBuf, parse::path, Stop;
     }
@@ -200,6 +204,10 @@ settings! {
     FileSettings {
         static_max_age: Option<Duration>, parse::seconds_or_off, Stop;
         static_revalidate: bool = "on", parse::boolean, Stop;
+    }
+    CacheSettings {
+        page_cache_ignore_cookies: NamePatterns = "_ga,_ga_*,_gid,_gat*,_gcl_*,__utm*,_fbp,_fbc,_pk_*,_hj*,_clck,_clsk,_uetsid,_uetvid,__cf_bm", List(NamePatterns::parse), Stop;
+        page_cache_ignore_parameters: NamePatterns = "utm_*,gclid,gbraid,wbraid,gad_source,dclid,fbclid,msclkid,ttclid,mc_cid,mc_eid,_ga,_gl", List(NamePatterns::parse), Stop;
     }
     CompressionSettings {
         compression_encodings: Vec<Coding> = "br,zstd,gzip", List(parse::codings), Stop;

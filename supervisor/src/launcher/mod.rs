@@ -40,6 +40,7 @@ use messages::{Briefing, Errand, ErrandResult};
 use recipe::Recipes;
 pub use root::{ARGUMENT, main};
 pub use site::SiteLauncher;
+pub use users::user_of;
 
 /// Without a process that keeps root, it does the same things in this one. Its calls block.
 #[derive(Clone, Default)]

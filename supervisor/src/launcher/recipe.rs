@@ -15,6 +15,7 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Uid, getegid, geteuid};
 use shm_proto::control::PROTOTYPE_ARGUMENT;
+use shm_proto::purge::SITE_ROOT_VARIABLE;
 use shm_proto::script::{SITE_INI_VARIABLE, SITE_PHP_VARIABLE};
 
 use super::messages::Program;
@@ -103,6 +104,11 @@ impl Recipes {
         }
         (directories.iter()).for_each(|it| recipe.set("TMPDIR", Some(&it.temporary)));
         (settings.env.iter().flatten()).for_each(|(name, value)| recipe.set(name, Some(value)));
+        let cached_root = (settings.document_root.as_ref()).filter(|_| settings.has_page_cache());
+        recipe.set(
+            SITE_ROOT_VARIABLE,
+            cached_root.and_then(|it| std::path::absolute(it).ok()),
+        );
         recipe.set(SITE_PHP_VARIABLE, settings.php.as_ref());
         recipe.set(SITE_INI_VARIABLE, ini_lines(settings, directories.as_ref()));
         Ok(Recipe { account, ..recipe })

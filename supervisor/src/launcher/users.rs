@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use nix::unistd::{getegid, geteuid};
+use nix::unistd::{Uid, getegid, geteuid};
 
 use crate::config::{Config, Report, SiteSettings};
 use crate::privileges::{Account, Privileges};
@@ -21,6 +21,12 @@ pub(super) fn account_of(site: &SiteSettings, privileges: &Privileges) -> Result
         let problem = format!("{user} cannot be used: {error:#}");
         anyhow!(site.written.line_of("user").say(problem))
     })
+}
+
+/// `None` if the account cannot be found.
+pub fn user_of(site: &SiteSettings, privileges: &Privileges) -> Option<Uid> {
+    let account = choose(site, privileges).ok()?;
+    Some(account.map_or_else(geteuid, |it| Uid::from_raw(it.uid)))
 }
 
 fn choose(site: &SiteSettings, privileges: &Privileges) -> Result<Option<Account>> {

@@ -10,9 +10,10 @@ use crate::disk::Script;
 use crate::http::{Client, Request, protocol, query_of};
 use crate::telemetry::observation::Observation;
 
-/// What rules have changed of a script's input.
+/// What rules or the page cache have changed of a script's input.
 #[derive(Default)]
 pub struct Adjustments<'a> {
+    pub target: Option<&'a [u8]>,
     pub query: Option<&'a [u8]>,
     pub headers: Option<&'a HeaderMap>,
     /// Further entries of `$_SERVER`.
@@ -33,7 +34,9 @@ pub(super) fn request(
 ) -> Vec<u8> {
     let (headers, target) = (
         adjustments.headers.unwrap_or(&request.head.headers),
-        request.target(),
+        adjustments
+            .target
+            .map_or_else(|| request.target(), Into::into),
     );
     let client = Client::new(request.peer, headers, &request.forwarding);
     let head = Head {

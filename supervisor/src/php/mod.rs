@@ -21,7 +21,7 @@ use crate::telemetry::metrics::Metrics;
 use crate::telemetry::observation::Observation;
 pub use body_limit::BodyLimit;
 pub use encode::Adjustments;
-pub use response::receive as receive_response;
+pub use response::{Unfinished, receive as receive_response};
 pub use upload::{Received, receive as receive_body};
 
 /// How much of request bodies all connections together may hold in memory.

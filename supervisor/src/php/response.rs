@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use shm_proto::fields::{EVENT_STREAM, is_type, split_status};
-use shm_proto::frame::{Progress, ResponseHead};
+use shm_proto::frame::{Progress, ResponseHead, Status};
 
 use super::stream::{Kind, Relay};
 use super::{Buffers, failure_status};
@@ -14,10 +14,14 @@ use crate::compression::LongOutput;
 use crate::http::{Answer, Body, Reason, Response, status_for_errno};
 use crate::pools::Call;
 
+/// Marks a response whose script has failed, or had not ended it when it began to leave.
+#[derive(Clone)]
+pub struct Unfinished;
+
 pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> Answer {
     const BROKEN: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
     let first = call.next().await.map_err(failure_status)?;
-    let (mut progress, mut status) = (first.progress, first.status.code());
+    let (mut progress, mut status) = (first.progress, first.status);
     let mut held = Bytes::from(first.payload);
     let head = held.split_to(first.head_len);
     if progress == Progress::More {
@@ -25,7 +29,7 @@ pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> A
         while progress == Progress::More && (joined.len() as u64) < buffers.response_bytes {
             call.grant(std::mem::take(&mut chunk_len));
             let next = call.next().await.map_err(failure_status)?;
-            (progress, status, chunk_len) = (next.progress, next.status.code(), next.payload.len());
+            (progress, status, chunk_len) = (next.progress, next.status, next.payload.len());
             joined.extend_from_slice(&next.payload);
         }
         call.grant(chunk_len);
@@ -33,6 +37,7 @@ pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> A
     } else if progress == Progress::Flush {
         call.grant(held.len());
     }
+    let (has_failed, status) = (!matches!(status, Status::Code(_)), status.code());
     if progress == Progress::Broken {
         return Err(match status {
             400.. => StatusCode::from_u16(status).unwrap_or(BROKEN),
@@ -72,6 +77,9 @@ pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> A
         }
     };
     let held_len = held.len() as u64;
+    if has_failed || !whole {
+        response.extensions_mut().insert(Unfinished);
+    }
     let body = if length.map_or(whole, |length| length <= held_len) {
         // A stream that nobody will ever read must end, as if its client had left.
         if !(is_events || is_head) {

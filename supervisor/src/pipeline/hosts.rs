@@ -69,6 +69,33 @@ impl Sites {
         (self.releases.iter()).find(|release| release.site.settings.name() == name)
     }
 
+    /// Purges one site with its mounts, or all. False if none of them has a cache.
+    pub fn purge(&self, name: Option<&str>, tags: &[Vec<u8>]) -> bool {
+        let sites = self.releases.iter().map(|it| &it.site);
+        let named = sites.filter(|it| name.is_none_or(|name| it.settings.owner() == name));
+        let caches: Vec<_> = named.filter_map(|it| it.cache.as_ref()).collect();
+        caches.iter().for_each(|it| it.purge(tags));
+        !caches.is_empty()
+    }
+
+    /// Gives each cache an equal part, so that no site can evict another's pages. Those that
+    /// only `old` has are emptied, since a long request may keep its site in memory.
+    pub fn divide_cache(&self, bytes: u64, old: &Self) {
+        let caches = |sites: &Self| -> Vec<_> {
+            sites
+                .releases
+                .iter()
+                .filter_map(|it| it.site.cache.clone())
+                .collect()
+        };
+        let (current, mut replaced) = (caches(self), caches(old));
+        replaced.retain(|old| !current.iter().any(|it| Arc::ptr_eq(it, old)));
+        replaced.iter().for_each(|it| it.resize(0));
+        current
+            .iter()
+            .for_each(|it| it.resize(bytes / current.len() as u64));
+    }
+
     pub fn choose(&self, head: &Parts) -> Option<Choice<'_>> {
         let &Target { index, redirects } = self.targets.get(|| host_of(head))?;
         let mount = (!redirects).then(|| self.mount_for(index, head)).flatten();

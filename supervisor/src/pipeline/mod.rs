@@ -1,6 +1,7 @@
 //! The phases that every request goes through: identify, site, screen, rules and resolve, file or
-//! PHP, filters and log.
+//! cache and PHP, filters and log.
 
+mod cached;
 mod filters;
 mod hosts;
 mod https;
@@ -28,6 +29,7 @@ use crate::sites::routing::Route;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::observation::Observation;
 use crate::telemetry::{Telemetry, site_label};
+use cached::CachedScript;
 pub use hosts::Sites;
 use identify::Identifier;
 use rate_limit::RateLimiter;
@@ -129,8 +131,33 @@ impl Pipeline {
                     .as_ref()
                     .map(|it| it.for_script())
                     .unwrap_or_default();
-                self.run(request, observation, release, script, &adjustments, body)
-                    .await?
+                match &release.site.cache {
+                    Some(cache) => {
+                        let ruling = ruling.as_deref();
+                        let cached = CachedScript {
+                            cache,
+                            request,
+                            observation,
+                            release,
+                            script,
+                            ruling,
+                        };
+                        // Boxed, to keep the future of every other request small.
+                        Box::pin(cached.answer(&adjustments, body)).await?
+                    }
+                    None => {
+                        let started = script::start(
+                            request,
+                            observation,
+                            release,
+                            script,
+                            &adjustments,
+                            body,
+                        )?;
+                        let response = started.response(&release.shares.buffers).await?;
+                        script::conclude(request, release, response)?
+                    }
+                }
             }
             Ok(Route::File(file)) => {
                 let head = (ruling.as_ref()).map_or(Cow::Borrowed(&request.head), |it| {

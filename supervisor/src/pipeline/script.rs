@@ -1,5 +1,6 @@
 //! The phase in which PHP answers.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::request::Parts;
@@ -7,8 +8,9 @@ use http::{Method, StatusCode};
 
 use super::{Origin, Pipeline, Sourced, validate};
 use crate::disk::Script;
-use crate::http::{Client, Request};
-use crate::php::{self, Adjustments, BodyLimit, Received};
+use crate::http::{Answer, Client, Request, Response};
+use crate::php::{self, Adjustments, BodyLimit, Buffers, Received};
+use crate::pools::Call;
 use crate::sites::Release;
 use crate::sites::accel_redirect::{self, X_ACCEL_REDIRECT};
 use crate::sites::routing::{Route, Routed};
@@ -51,36 +53,61 @@ impl Pipeline {
         let limit = limit.for_script(script, host, &adjustments.settings);
         php::receive_body(request.body, limit, &release.shares.buffers).await
     }
+}
 
-    pub(super) async fn run(
-        &self,
-        request: &Request<'_>,
-        observation: &Observation,
-        release: &Release,
-        script: &Script,
-        adjustments: &Adjustments<'_>,
-        body: Received,
-    ) -> Sourced {
-        let Some(generation) = &release.generation else {
-            return Ok((php::stub(), Origin::Script));
-        };
-        let mounted = (!release.site.router.mount_path.is_empty()).then(|| Script {
-            name: [release.site.router.mount_path.as_bytes(), &script.name]
-                .concat()
-                .into(),
-            ..script.clone()
-        });
-        let script = mounted.as_ref().unwrap_or(script);
-        let call = php::submit(generation, request, observation, script, adjustments, body)?;
-        request.submitted.store(true, Relaxed);
-        let is_head = request.head.method == Method::HEAD;
-        let response = php::receive_response(call, is_head, &release.shares.buffers).await?;
-        match &release.site.accel_root {
-            Some(root) if response.headers().contains_key(X_ACCEL_REDIRECT) => Ok((
-                accel_redirect::follow(root, &request.head.headers, response)?,
-                Origin::File,
-            )),
-            _ => Ok((response, Origin::Script)),
+/// A script that has been handed to its pool. It does not borrow from the request.
+pub(super) struct Started {
+    /// `None` with `EXECUTOR=stub`.
+    call: Option<Call>,
+    is_head: bool,
+}
+
+impl Started {
+    pub(super) async fn response(self, buffers: &Arc<Buffers>) -> Answer {
+        match self.call {
+            Some(call) => php::receive_response(call, self.is_head, buffers).await,
+            None => Ok(php::stub()),
         }
+    }
+}
+
+pub(super) fn start(
+    request: &Request<'_>,
+    observation: &Observation,
+    release: &Release,
+    script: &Script,
+    adjustments: &Adjustments<'_>,
+    body: Received,
+) -> Result<Started, StatusCode> {
+    let is_head = request.head.method == Method::HEAD;
+    let Some(generation) = &release.generation else {
+        return Ok(Started {
+            call: None,
+            is_head,
+        });
+    };
+    let mounted = (!release.site.router.mount_path.is_empty()).then(|| Script {
+        name: [release.site.router.mount_path.as_bytes(), &script.name]
+            .concat()
+            .into(),
+        ..script.clone()
+    });
+    let script = mounted.as_ref().unwrap_or(script);
+    let call = php::submit(generation, request, observation, script, adjustments, body)?;
+    request.submitted.store(true, Relaxed);
+    Ok(Started {
+        call: Some(call),
+        is_head,
+    })
+}
+
+/// The script's response, or the file that it has named.
+pub(super) fn conclude(request: &Request, release: &Release, response: Response) -> Sourced {
+    match &release.site.accel_root {
+        Some(root) if response.headers().contains_key(X_ACCEL_REDIRECT) => Ok((
+            accel_redirect::follow(root, &request.head.headers, response)?,
+            Origin::File,
+        )),
+        _ => Ok((response, Origin::Script)),
     }
 }

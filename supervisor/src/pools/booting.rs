@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use shm_proto::control::{Boot, Resident};
+use shm_proto::purge::{PURGE_PREFIX, PurgeRoute};
 use shm_proto::queue::{MAX_SLOTS, Publisher};
 use shm_proto::script::Options;
 use shm_proto::tasks::TaskBoot;
@@ -29,6 +30,13 @@ pub fn write_reports() -> &'static str {
     &ADDRESS
 }
 
+/// The address at which PHP has pages purged.
+pub fn purge_address() -> &'static str {
+    static ADDRESS: LazyLock<String> =
+        LazyLock::new(|| format!("{PURGE_PREFIX}{:x}", fastrand::u128(..)));
+    &ADDRESS
+}
+
 pub(super) fn common_settings(
     server: &ServerSettings,
     site: &SiteConfig,
@@ -44,6 +52,10 @@ pub(super) fn common_settings(
         response_buffer_bytes: server.buffers.response_buffer_bytes,
         request_timeout_seconds: pool.request_timeout_seconds.map(|it| it.as_secs()),
         write_reports: (server.watch_paths.as_ref()).map(|_| write_reports().into()),
+        purge: site.settings.has_page_cache().then(|| PurgeRoute {
+            address: purge_address().into(),
+            site: site.settings.owner().into(),
+        }),
         hooks: parse::hooks(&pool.runtime_hooks, drop),
         shared: site.settings.shared.for_heap(),
         apm: traces::apm(&server.traces),

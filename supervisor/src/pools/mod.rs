@@ -38,7 +38,7 @@ use crate::config::{ServerSettings, SharedSettings, SiteConfig, SiteSettings};
 use crate::launcher::SiteLauncher;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::site_label;
-pub use booting::write_reports;
+pub use booting::{purge_address, write_reports};
 pub use call::{Call, Delivery, Failure};
 use generation::{Generation, Phase};
 use group::{REQUESTS, WorkerGroup};

@@ -195,6 +195,7 @@ impl Reloader<'_> {
 
     fn serve(&self, sites: Sites) {
         self.hosting.keep_only(&sites);
+        sites.divide_cache(self.config.server.page_cache_bytes, &self.sites());
         self.listener.pipeline.sites.store(Arc::new(sites));
     }
 

@@ -13,11 +13,13 @@ mod path;
 mod rules;
 mod shares;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use nix::unistd::Uid;
 use shm_proto::shared::Heap;
 
+use crate::cache::PageCache;
 use crate::compression::Compression;
 use crate::config::{Report, SiteConfig, SiteSettings};
 use crate::http::Request;
@@ -42,6 +44,10 @@ pub struct Site {
     pub compression: Compression,
     pub error_pages: ErrorPages,
     pub accel_root: Option<Root>,
+    /// Each reload makes a new one, so no page outlasts the code that has made it.
+    pub cache: Option<Arc<PageCache>>,
+    /// Whom its PHP runs as, once a purge has asked.
+    pub user: OnceLock<Option<Uid>>,
 }
 
 /// A site together with the workers that run its scripts, so that no request mixes two deploys.
@@ -116,6 +122,8 @@ impl Site {
             router: router?,
             static_files: StaticFiles::new(&settings.files, compression.clone(), metrics),
             compression,
+            cache: (settings.has_page_cache()).then(|| PageCache::new(&settings.cache, metrics)),
+            user: OnceLock::new(),
             error_pages: error_pages.unwrap_or_default(),
             accel_root: accel_root
                 .map(|path| Root::new(path, Vec::new(), "keep it inside ACCEL_REDIRECT_ROOT")),

@@ -50,6 +50,20 @@ impl Trigger {
     pub const LABELS: [&str; 5] = ["header", "cookie", "query", "sample", "sdk"];
 }
 
+/// Why a request has gone past the page cache.
+#[derive(Clone, Copy)]
+pub enum Bypass {
+    Method,
+    Authorization,
+    Cookie,
+    /// It has a body, a range or a precondition, is profiled, or is for an error's document.
+    Request,
+}
+
+impl Bypass {
+    const NAMES: [&str; 4] = ["method", "authorization", "cookie", "request"];
+}
+
 #[derive(Clone, Copy)]
 pub enum Cancellation {
     ClientAbort,
@@ -221,6 +235,15 @@ metrics! {
         worker_long_running_total: IntCounterVec = m.counters(&["worker_id"]),
             "Scans, one a second, that found a request older than a minute.";
         worker_stuck_total: IntCounterVec = m.counters(&["worker_id", "kind"]), "The same, by what the worker was doing.";
+    }
+    with_a_page_cache {
+        page_cache_hits_total: IntCounter = m.counter(), "Requests answered with a stored page.";
+        page_cache_misses_total: IntCounter = m.counter(), "Requests that found no fresh page, and ran PHP.";
+        page_cache_bypasses_total: Labelled = m.labelled("reason", &Bypass::NAMES).with_zeros(),
+            "Requests that the page cache may not answer, by cause.";
+        page_cache_purges_total: IntCounter = m.counter(), "Purges by PHP or by the command.";
+        page_cache_bytes: IntGauge = m.gauge(), "Memory that the site's stored pages take.";
+        page_cache_capacity_bytes: IntGauge = m.gauge(), "The site's share of PAGE_CACHE_BYTES.";
     }
     with_a_queue {
         queue_depth: IntGauge = m.gauge(), "Requests that hold a queue slot.";

@@ -9,6 +9,7 @@ pub(crate) mod decorators;
 
 pub(crate) mod hooks;
 pub(crate) mod opcache;
+pub(crate) mod page_cache;
 pub(crate) mod recycling;
 pub(crate) mod shared;
 pub(crate) mod telemetry;

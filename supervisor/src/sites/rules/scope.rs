@@ -73,7 +73,7 @@ pub struct Scope {
 }
 
 /// From the weakest: the folders from the root down, their `<Files>`, and then their `<If>`.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Scopes(pub Vec<Arc<Scope>>);
 
 impl Scopes {

@@ -17,6 +17,7 @@ use crate::sites::rules::stop::{Stop, is_refusal};
 use crate::sites::rules::{expires, header_value, headers};
 use crate::static_files::content_type;
 
+#[derive(Clone)]
 pub struct Ruling {
     pub(super) progress: Progress,
     pub(super) scopes: Scopes,
@@ -57,6 +58,7 @@ impl Ruling {
             .filter(|it| !it.is_empty())
             .collect();
         Adjustments {
+            target: None,
             query: Some(&progress.query),
             headers: progress.headers.as_ref(),
             variables: &progress.environment.0,

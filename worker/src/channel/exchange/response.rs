@@ -161,7 +161,8 @@ impl Response {
         let len = self.body.len() + more.len();
         let status = match state.failure {
             Some(Failure::Timeout) => Status::TimedOut,
-            Some(Failure::Fatal) if state.status == 200 => Status::Code(500),
+            Some(Failure::Fatal) if state.status == 200 => Status::Failed(500),
+            Some(Failure::Fatal) => Status::Failed(state.status),
             _ => Status::Code(state.status),
         };
         (link.sender).send_output(ticket, progress, status, &self.head, [&self.body, more]);

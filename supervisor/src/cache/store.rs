@@ -1,0 +1,115 @@
+//! Holds pages, and what is known about other keys, within a number of bytes.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use bytes::Bytes;
+use http::HeaderName;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{OptionsBuilder, Weighter};
+
+use super::page::Page;
+use crate::compression::Codings;
+
+/// What the tables and the allocator take for an entry, beside its key and its content.
+const ENTRY_OVERHEAD: usize = 320;
+/// A request waits while its shard's table grows, and a page must fit into one shard.
+const SHARD_BYTES: u64 = 8 << 20;
+
+#[derive(Clone)]
+pub(super) enum Record {
+    Page(Arc<Page>),
+    /// The pages are under keys that have these headers too.
+    Varies(Arc<[HeaderName]>),
+    /// The last response was marked for storing, but could not be kept.
+    Cacheable,
+    Uncacheable,
+}
+
+/// The weight is fixed, since the table asks for it again when the entry leaves.
+#[derive(Clone)]
+struct Weighed(Record, u64);
+
+#[derive(Clone)]
+struct ByWeight;
+
+impl Weighter<Arc<[u8]>, Weighed> for ByWeight {
+    fn weight(&self, _: &Arc<[u8]>, entry: &Weighed) -> u64 {
+        entry.1
+    }
+}
+
+type Entries = Cache<Arc<[u8]>, Weighed, ByWeight>;
+
+fn entries(bytes: u64) -> Arc<Entries> {
+    let options = OptionsBuilder::new()
+        .shards(1 << (bytes / SHARD_BYTES).clamp(1, 256).ilog2())
+        .estimated_items_capacity((bytes / 8192).max(1) as usize)
+        .weight_capacity(bytes)
+        // The rest is for new pages, which must last until their second request.
+        .hot_allocation(0.8)
+        .build()
+        .expect("both capacities are set");
+    let lifecycle = DefaultLifecycle::default();
+    Cache::with_options(options, ByWeight, Default::default(), lifecycle).into()
+}
+
+pub(super) struct Store(ArcSwap<Entries>);
+
+impl Store {
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new(Self(entries(0).into()))
+    }
+
+    pub(super) fn get(&self, key: &[u8]) -> Option<Record> {
+        self.0.load().get(key).map(|it| it.0)
+    }
+
+    pub(super) fn put(&self, key: Arc<[u8]>, record: Record) {
+        let content = match &record {
+            Record::Page(page) => page.size(),
+            Record::Varies(names) => names.iter().map(|it| it.as_str().len() + 64).sum(),
+            Record::Cacheable | Record::Uncacheable => 0,
+        };
+        // The allocator rounds each size up, by an eighth on average.
+        let weight = ENTRY_OVERHEAD + (key.len() + content) * 9 / 8;
+        self.0.load().insert(key, Weighed(record, weight as u64));
+    }
+
+    /// A body for the page under `key`, which is weighed again whenever a coding is added.
+    pub(super) fn body(self: &Arc<Self>, key: Arc<[u8]>, plain: &[u8]) -> Arc<Codings> {
+        let store = Arc::downgrade(self);
+        Codings::new(Bytes::copy_from_slice(plain), move || {
+            if let Some(store) = store.upgrade()
+                && let Some(record) = store.get(&key)
+            {
+                store.put(key.clone(), record);
+            }
+        })
+    }
+
+    /// The bytes in use, and the limit.
+    pub(super) fn usage(&self) -> (u64, u64) {
+        let entries = self.0.load();
+        (entries.weight(), entries.capacity())
+    }
+
+    pub(super) fn resize(&self, bytes: u64) {
+        match self.0.load().capacity() == 0 || bytes == 0 {
+            true => self.start_afresh(bytes),
+            false => self.0.load().set_capacity(bytes),
+        }
+    }
+
+    pub(super) fn clear(&self) {
+        self.start_afresh(self.usage().1);
+    }
+
+    fn start_afresh(&self, bytes: u64) {
+        let old = self.0.swap(entries(bytes));
+        if !old.is_empty() {
+            // Freeing many pages would hold up the event loop.
+            tokio::task::spawn_blocking(move || old.clear());
+        }
+    }
+}

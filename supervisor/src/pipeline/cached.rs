@@ -1,0 +1,118 @@
+//! The phase in which the page cache answers for a script. The request has passed every rule.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode};
+
+use super::{Sourced, script};
+use crate::cache::{Amendments, Miss, PageCache, Plan, Settled, Visit};
+use crate::disk::Script;
+use crate::http::{Answer, Request, Response};
+use crate::php::{Adjustments, Received};
+use crate::sites::Release;
+use crate::sites::ruling::Ruling;
+use crate::telemetry::metrics::Bypass;
+use crate::telemetry::observation::Observation;
+use crate::telemetry::site_label;
+
+/// A request for a script of a site that has a cache.
+pub(super) struct CachedScript<'a, 'r> {
+    pub(super) cache: &'a Arc<PageCache>,
+    pub(super) request: &'a Request<'r>,
+    pub(super) observation: &'a Observation,
+    pub(super) release: &'a Release,
+    pub(super) script: &'a Script,
+    pub(super) ruling: Option<&'a Ruling>,
+}
+
+impl CachedScript<'_, '_> {
+    pub(super) async fn answer(&self, adjustments: &Adjustments<'_>, body: Received) -> Sourced {
+        let (request, target) = (self.request, self.request.target());
+        let recording = self.observation.recording.as_ref();
+        let is_profiled = recording.is_some_and(|it| it.record().trigger.is_some());
+        let visit = Visit::new(self.cache, request, &target, self.script, adjustments);
+        let visit = visit.and_then(|visit| match is_profiled || body.len() > 0 {
+            true => Err(Bypass::Request),
+            false => Ok(visit),
+        });
+        let response = match visit {
+            Err(reason) => {
+                let mut response = self.start(adjustments, body)?.await?;
+                self.cache.pass(request, reason, &mut response);
+                response
+            }
+            Ok(visit) => match visit.plan().await {
+                Plan::Hit(response) => response,
+                Plan::HitAndRefresh(response, miss) => {
+                    self.refresh(*miss, adjustments);
+                    response
+                }
+                // Boxed, to keep the future of a hit small.
+                Plan::Run(miss) => Box::pin(self.fill(miss, adjustments)).await?,
+            },
+        };
+        script::conclude(request, self.release, response)
+    }
+
+    fn start(
+        &self,
+        adjustments: &Adjustments,
+        body: Received,
+    ) -> Result<impl Future<Output = Answer> + use<>, StatusCode> {
+        let (request, release) = (self.request, self.release);
+        let started = script::start(
+            request,
+            self.observation,
+            release,
+            self.script,
+            adjustments,
+            body,
+        )?;
+        let buffers = release.shares.buffers.clone();
+        Ok(async move { started.response(&buffers).await })
+    }
+
+    fn start_for(
+        &self,
+        miss: &Miss,
+        adjustments: &Adjustments,
+    ) -> Result<impl Future<Output = Answer> + use<>, StatusCode> {
+        let input = miss.input(adjustments);
+        self.start(
+            input.as_ref().unwrap_or(adjustments),
+            Received::Inline(Vec::new()),
+        )
+    }
+
+    async fn fill(&self, mut miss: Box<Miss>, adjustments: &Adjustments<'_>) -> Answer {
+        loop {
+            let answer = async { self.start_for(&miss, adjustments)?.await }.await;
+            match miss.settle(answer, |status, headers| self.amendments(status, headers)) {
+                Settled::Answer(answer) => return answer,
+                Settled::Repeat(again) => miss = again,
+            }
+        }
+    }
+
+    fn refresh(&self, miss: Miss, adjustments: &Adjustments) {
+        // The rules need the request, which will have ended. So they judge the old page's head.
+        if let Some((status, headers)) = miss.stale_head()
+            && let Ok(answer) = self.start_for(&miss, adjustments)
+        {
+            let amendments = self.amendments(status, &headers);
+            let refresh = async move { miss.refresh(answer.await, amendments) };
+            tokio::spawn(site_label::during(self.release.site.metrics.site, refresh));
+        }
+    }
+
+    /// The rules shape each response after the cache. This tries them on a copy of its head.
+    fn amendments(&self, status: StatusCode, headers: &HeaderMap) -> Amendments {
+        let mut copy = Response::default();
+        (*copy.status_mut(), *copy.headers_mut()) = (status, headers.clone());
+        if let Some(ruling) = self.ruling {
+            Box::new(ruling.clone()).finish(self.request, None, &mut copy);
+        }
+        self.release.site.rules.set_headers(self.request, &mut copy);
+        Amendments::between(headers, copy.headers())
+    }
+}
