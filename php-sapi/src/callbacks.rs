@@ -256,10 +256,13 @@ unsafe extern "C" fn fatal_error(
             host().failed(Failure::Timeout);
         } else if crate::compat::is_set(global!(sapi_globals.headers_sent)) {
             host().failed(Failure::Fatal);
-        } else if global!(sapi_globals.sapi_headers.http_response_code) == 200 {
+        } else {
+            host().failed(Failure::FatalBeforeHead);
             // PHP does this itself only with display_errors off. A shutdown function may still
             // choose another status.
-            global!(sapi_globals.sapi_headers.http_response_code) = 500;
+            if global!(sapi_globals.sapi_headers.http_response_code) == 200 {
+                global!(sapi_globals.sapi_headers.http_response_code) = 500;
+            }
         }
     }
 }

@@ -108,6 +108,8 @@ pub enum Flow {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
+    /// The status is still the script's to choose.
+    FatalBeforeHead,
     Fatal,
     Timeout,
 }

@@ -27,8 +27,13 @@ pub(super) fn freshness(status: StatusCode, headers: &HeaderMap) -> Option<Fresh
     let general = Directives::of(headers, CACHE_CONTROL);
     // Such a script decides for each request who may have a file.
     let names_a_file = headers.contains_key("x-accel-redirect");
+    let of_surrogates = Directives::of(headers, HeaderName::from_static("surrogate-control"));
     // Stricter than RFC 9213, under which a lifetime for CDNs would outweigh `private`.
-    if general.forbids_storing || headers.contains_key(SET_COOKIE) || names_a_file {
+    if general.forbids_storing
+        || of_surrogates.forbids_storing
+        || headers.contains_key(SET_COOKIE)
+        || names_a_file
+    {
         return None;
     }
     let targeted = Some(Directives::of(headers, CDN_CACHE_CONTROL));

@@ -1,6 +1,12 @@
 //! The page cache.
 
+mod frameworks;
 mod freshness;
+mod memory;
+mod privacy;
+mod purging;
+mod rules;
+mod waiting;
 
 use test_support::{Endpoint, Response, Server, ServerBuilder};
 
@@ -18,6 +24,7 @@ reply(['run' => bin2hex(random_bytes(8)), 'server' => $_SERVER, 'cookies' => $_C
 const PURGE: &str = "<?php oxphp_cache_purge(...$_GET['tag'] ?? []); echo 'purged';";
 
 const HIT: &str = "oxphp; hit";
+const MISS: &str = "oxphp; fwd=miss";
 const STORED: &str = "oxphp; fwd=miss; stored";
 
 fn cached() -> ServerBuilder {
@@ -28,4 +35,25 @@ fn cached() -> ServerBuilder {
 
 fn outcome(response: &Response) -> String {
     response.header("cache-status").unwrap_or("none").into()
+}
+
+fn ask(server: &Server, target: &str, headers: &[&str]) -> Response {
+    server.request(target).headers(headers).send()
+}
+
+/// The target at which the page has these headers.
+fn page_with(headers: &[&str]) -> String {
+    let encode = |line: &&str| -> String { line.bytes().map(|it| format!("%{it:02x}")).collect() };
+    let lines: Vec<_> = headers.iter().map(encode).collect();
+    format!("/page.php?h%5B%5D={}", lines.join("&h%5B%5D="))
+}
+
+/// How many scripts have begun.
+fn runs(server: &Server) -> usize {
+    std::fs::read(server.site().dir().join("signals/runs")).map_or(0, |it| it.len())
+}
+
+/// The outcomes of the same request, sent `N` times.
+fn outcomes<const N: usize>(server: &Server, target: &str, headers: &[&str]) -> [String; N] {
+    std::array::from_fn(|_| outcome(&ask(server, target, headers)))
 }

@@ -23,6 +23,7 @@ fn monitored() -> ServerBuilder {
     Server::builder()
         .worker_for_scripts("")
         .with_internal()
+        .env("PAGE_CACHE", "on")
         .file("hi.php", USES_SHARED_STATE)
         .file("style.css", "body {}")
         .file(".hidden", "")

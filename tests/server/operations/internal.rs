@@ -77,13 +77,13 @@ fn config_has_every_key_with_its_type_in_order() {
     check(
         Value::is_u64,
         "brotli_level drain_timeout_seconds gzip_level header_timeout_seconds max_connections
-        max_query_body queue_capacity queue_max_waiting queue_max_waiting_bytes queue_wait_timeout_ms
+        max_query_body page_cache_bytes queue_capacity queue_max_waiting queue_max_waiting_bytes queue_wait_timeout_ms
         rate_limit rate_window_seconds response_buffer_bytes response_spool_max_bytes
         static_max_age tokio_workers zstd_level",
     );
     check(
         Value::is_boolean,
-        "entry_only static_revalidate superglobals_enabled tls_enabled
+        "entry_only page_cache static_revalidate superglobals_enabled tls_enabled
         trusted_proxies worker_mode_enabled",
     );
     check(Value::is_array, "runtime_hooks");

@@ -1,6 +1,7 @@
 //! Workloads that hold us to a figure of our own, with no other server beside us.
 
 mod apm;
+mod cache;
 mod coroutine;
 mod delay;
 mod endurance;
@@ -34,6 +35,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "htaccess",
         run: htaccess::run,
+    },
+    Solo {
+        name: "cache",
+        run: cache::run,
     },
     Solo {
         name: "apm",

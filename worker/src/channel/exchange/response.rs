@@ -162,8 +162,8 @@ impl Response {
         let status = match state.failure {
             Some(Failure::Timeout) => Status::TimedOut,
             Some(Failure::Fatal) if state.status == 200 => Status::Failed(500),
-            Some(Failure::Fatal) => Status::Failed(state.status),
-            _ => Status::Code(state.status),
+            Some(_) => Status::Failed(state.status),
+            None => Status::Code(state.status),
         };
         (link.sender).send_output(ticket, progress, status, &self.head, [&self.body, more]);
         state.sent_bytes += len as u64;
