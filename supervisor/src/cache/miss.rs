@@ -7,11 +7,11 @@ use http::{HeaderMap, StatusCode};
 
 use super::flights::Lead;
 use super::key::PageKey;
-use super::page::{self, Page};
+use super::page::{self, StoredPage};
 use super::policy::{self, Amendments};
 use super::privacy::{self, Treatment};
 use super::purges::{Moment, Subject};
-use super::store::Record;
+use super::store::PageRecord;
 use super::{CACHE_TAG, PageCache, label};
 use crate::compression::Codings;
 use crate::http::{Answer, Body, Forwarding, Response};
@@ -43,7 +43,7 @@ pub struct Miss {
     pub(super) found_at: PageKey,
     pub(super) begun: Moment,
     pub(super) role: Role,
-    pub(super) stale: Option<Arc<Page>>,
+    pub(super) stale: Option<Arc<StoredPage>>,
     pub(super) _lead: Option<Lead>,
     pub(super) has_extras: bool,
     pub(super) is_tracked: bool,
@@ -125,7 +125,7 @@ impl Miss {
     }
 
     /// The stale page, if it may answer in place of a failure.
-    fn stand_in(&self, answer: &Answer) -> Option<&Page> {
+    fn stand_in(&self, answer: &Answer) -> Option<&StoredPage> {
         let status = answer
             .as_ref()
             .map_or_else(|status| *status, Response::status);
@@ -152,7 +152,7 @@ impl Miss {
         }
         let note = |record| {
             let fate = match record {
-                Record::Uncacheable => Fate::Refused,
+                PageRecord::Uncacheable => Fate::Refused,
                 _ => Fate::Dropped,
             };
             cache.store.put(self.found_at.0[..].into(), record);
@@ -174,7 +174,7 @@ impl Miss {
             // A failure does not cost a stale page its chance to be confirmed.
             return match status.is_server_error() && self.stale.is_some() {
                 true => Fate::Dropped,
-                false => note(Record::Uncacheable),
+                false => note(PageRecord::Uncacheable),
             };
         };
         // A stored page has been made without any cookie.
@@ -184,18 +184,18 @@ impl Miss {
             ..Forwarding::default()
         };
         if (names.iter()).any(|it| privacy::treatment(it, &behind_proxy) == Treatment::Hidden) {
-            return note(Record::Uncacheable);
+            return note(PageRecord::Uncacheable);
         }
         if self.role == Role::AsSent && (self.has_extras || is_bare) {
             let is_tracked_redirect = self.is_tracked && judged.is_redirection();
             return note(match is_tracked_redirect {
-                true => Record::Uncacheable,
-                false => Record::Cacheable,
+                true => PageRecord::Uncacheable,
+                false => PageRecord::Cacheable,
             });
         }
         let subjects = self.subjects(headers, confirmed);
         if cache.purges.any_since(self.begun, &subjects) {
-            return note(Record::Cacheable);
+            return note(PageRecord::Cacheable);
         }
 
         let key: Arc<[u8]> = match names.is_empty() {
@@ -204,17 +204,17 @@ impl Miss {
         };
         let kept = confirmed.filter(|_| *key == self.found_at.0);
         let body = kept.map_or_else(|| cache.store.body(key.clone(), body), |it| it.body.clone());
-        let page = Page::new(response, body.clone(), freshness, self.begun, subjects);
-        cache.store.put(key, Record::Page(page.into()));
+        let page = StoredPage::new(response, body.clone(), freshness, self.begun, subjects);
+        cache.store.put(key, PageRecord::Page(page.into()));
         if !names.is_empty() {
-            (cache.store).put(self.key.0[..].into(), Record::Varies(names.into()));
+            (cache.store).put(self.key.0[..].into(), PageRecord::Varies(names.into()));
         }
         *response.body_mut() = Body::Full(body.plain.clone());
         response.extensions_mut().insert::<Arc<Codings>>(body);
         Fate::Stored
     }
 
-    fn subjects(&self, headers: &HeaderMap, confirmed: Option<&Arc<Page>>) -> Box<[Subject]> {
+    fn subjects(&self, headers: &HeaderMap, confirmed: Option<&Arc<StoredPage>>) -> Box<[Subject]> {
         let purges = &self.cache.purges;
         let lines = headers.get_all(CACHE_TAG).into_iter();
         let tags = lines.flat_map(|line| policy::split_tags(line.as_bytes()));

@@ -27,7 +27,7 @@ use flights::Flights;
 pub use miss::{Miss, Settled};
 pub use policy::Amendments;
 use purges::{Purges, Subject};
-use store::Store;
+use store::PageStore;
 pub use visit::{Plan, Visit};
 
 const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
@@ -35,7 +35,7 @@ const CACHE_TAG: HeaderName = HeaderName::from_static("cache-tag");
 const CDN_CACHE_CONTROL: HeaderName = HeaderName::from_static("cdn-cache-control");
 
 pub struct PageCache {
-    store: Arc<Store>,
+    store: Arc<PageStore>,
     purges: Purges,
     flights: Arc<Flights>,
     ignored_cookies: NamePatterns,
@@ -47,7 +47,7 @@ impl PageCache {
     /// It keeps nothing until it is given a size.
     pub fn new(settings: &CacheSettings, metrics: &'static Metrics) -> Arc<Self> {
         Arc::new(Self {
-            store: Store::new(),
+            store: PageStore::new(),
             purges: Purges::new(),
             flights: Arc::default(),
             ignored_cookies: settings.page_cache_ignore_cookies.clone(),
@@ -78,7 +78,7 @@ impl PageCache {
         }
     }
 
-    fn is_purged(&self, page: &page::Page) -> bool {
+    fn is_purged(&self, page: &page::StoredPage) -> bool {
         self.purges.any_since(page.begun, &page.subjects)
     }
 

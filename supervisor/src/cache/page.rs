@@ -38,7 +38,7 @@ const NOT_STORED: [&str; 14] = [
     "x-request-id",
 ];
 
-pub(super) struct Page {
+pub(super) struct StoredPage {
     pub(super) status: StatusCode,
     reason: Option<Reason>,
     headers: Box<[(HeaderName, HeaderValue)]>,
@@ -52,7 +52,7 @@ pub(super) struct Page {
     pub(super) subjects: Box<[Subject]>,
 }
 
-impl Page {
+impl StoredPage {
     pub(super) fn new(
         response: &Response,
         body: Arc<Codings>,

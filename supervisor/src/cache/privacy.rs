@@ -98,9 +98,9 @@ mod tests {
 
     #[test]
     fn fuzz_only_tracking_parameters_leave_a_target() {
-        let ignored = NamePatterns::parse("utm_*,gclid").unwrap();
         let pieces = ["utm_a", "gclid", "p", "=", "&", "&", "?", "1", "%26"];
         fuzz::check(3000, &pieces, |input| {
+            let ignored = NamePatterns::parse("utm_*,gclid").unwrap();
             let target = [b"/?", input].concat();
             let cleaned = without_tracking(&target, &ignored);
             let pairs = |target: &[u8]| -> Vec<Vec<u8>> {
@@ -122,9 +122,9 @@ mod tests {
 
     #[test]
     fn fuzz_no_text_hides_a_cookie_that_is_not_ignored() {
-        let ignored = NamePatterns::parse("_ga,_ga_*").unwrap();
         let pieces = ["_ga", "_ga_1", "=", ";", "; ", "\"", ",", "x"];
         fuzz::check(3000, &pieces, |input| {
+            let ignored = NamePatterns::parse("_ga,_ga_*").unwrap();
             assert!(!are_all_ignored(&[input, b"; id=1"].concat(), &ignored));
             assert!(!are_all_ignored(&[b"id=1;", input].concat(), &ignored));
             are_all_ignored(input, &ignored)

@@ -8,7 +8,7 @@ use http::HeaderName;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 
-use super::page::Page;
+use super::page::StoredPage;
 use crate::compression::Codings;
 
 /// What the tables and the allocator take for an entry, beside its key and its content.
@@ -17,8 +17,8 @@ const ENTRY_OVERHEAD: usize = 320;
 const SHARD_BYTES: u64 = 8 << 20;
 
 #[derive(Clone)]
-pub(super) enum Record {
-    Page(Arc<Page>),
+pub(super) enum PageRecord {
+    Page(Arc<StoredPage>),
     /// The pages are under keys that have these headers too.
     Varies(Arc<[HeaderName]>),
     /// The last response was marked for storing, but could not be kept.
@@ -28,7 +28,7 @@ pub(super) enum Record {
 
 /// The weight is fixed, since the table asks for it again when the entry leaves.
 #[derive(Clone)]
-struct Weighed(Record, u64);
+struct Weighed(PageRecord, u64);
 
 #[derive(Clone)]
 struct ByWeight;
@@ -39,9 +39,9 @@ impl Weighter<Arc<[u8]>, Weighed> for ByWeight {
     }
 }
 
-type Entries = Cache<Arc<[u8]>, Weighed, ByWeight>;
+type PageTable = Cache<Arc<[u8]>, Weighed, ByWeight>;
 
-fn entries(bytes: u64) -> Arc<Entries> {
+fn entries(bytes: u64) -> Arc<PageTable> {
     let options = OptionsBuilder::new()
         .shards(1 << (bytes / SHARD_BYTES).clamp(1, 256).ilog2())
         .estimated_items_capacity((bytes / 8192).max(1) as usize)
@@ -54,22 +54,22 @@ fn entries(bytes: u64) -> Arc<Entries> {
     Cache::with_options(options, ByWeight, Default::default(), lifecycle).into()
 }
 
-pub(super) struct Store(ArcSwap<Entries>);
+pub(super) struct PageStore(ArcSwap<PageTable>);
 
-impl Store {
+impl PageStore {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self(entries(0).into()))
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Option<Record> {
+    pub(super) fn get(&self, key: &[u8]) -> Option<PageRecord> {
         self.0.load().get(key).map(|it| it.0)
     }
 
-    pub(super) fn put(&self, key: Arc<[u8]>, record: Record) {
+    pub(super) fn put(&self, key: Arc<[u8]>, record: PageRecord) {
         let content = match &record {
-            Record::Page(page) => page.size(),
-            Record::Varies(names) => names.iter().map(|it| it.as_str().len() + 64).sum(),
-            Record::Cacheable | Record::Uncacheable => 0,
+            PageRecord::Page(page) => page.size(),
+            PageRecord::Varies(names) => names.iter().map(|it| it.as_str().len() + 64).sum(),
+            PageRecord::Cacheable | PageRecord::Uncacheable => 0,
         };
         // The allocator rounds each size up, by an eighth on average.
         let weight = ENTRY_OVERHEAD + (key.len() + content) * 9 / 8;

@@ -16,10 +16,10 @@ use super::PageCache;
 use super::flights::Lead;
 use super::key::PageKey;
 use super::miss::{Miss, Role};
-use super::page::Page;
+use super::page::StoredPage;
 use super::privacy::{self, Treatment};
 use super::purges::Moment;
-use super::store::Record;
+use super::store::PageRecord;
 use crate::disk::Script;
 use crate::http::{Request, Response, query_of};
 use crate::php::Adjustments;
@@ -115,12 +115,12 @@ impl<'a, 'r> Visit<'a, 'r> {
     }
 
     /// The record, and its key if that is a variant's.
-    fn find(&self) -> (Option<Record>, Option<PageKey>) {
+    fn find(&self) -> (Option<PageRecord>, Option<PageKey>) {
         match self.cache.store.get(&self.key.0) {
-            Some(Record::Varies(names)) => {
+            Some(PageRecord::Varies(names)) => {
                 let key = self.key.variant(names.iter(), self.headers);
                 let record = self.cache.store.get(&key.0);
-                (record.or(Some(Record::Cacheable)), Some(key))
+                (record.or(Some(PageRecord::Cacheable)), Some(key))
             }
             record => (record, None),
         }
@@ -136,10 +136,10 @@ impl<'a, 'r> Visit<'a, 'r> {
             let key = variant.as_ref().unwrap_or(&self.key);
             let page = match &record {
                 // The script must see the parameters to pass them on to its new address.
-                Some(Record::Page(page)) if self.is_tracked && page.status.is_redirection() => {
+                Some(PageRecord::Page(page)) if self.is_tracked && page.status.is_redirection() => {
                     return Plan::Run(self.miss(key, begun, Role::Bystander, None, None));
                 }
-                Some(Record::Page(page)) if !cache.is_purged(page) => Some(page),
+                Some(PageRecord::Page(page)) if !cache.is_purged(page) => Some(page),
                 _ => None,
             };
             if let Some(page) = page.filter(|it| it.lasts(Duration::ZERO)) {
@@ -150,8 +150,8 @@ impl<'a, 'r> Visit<'a, 'r> {
             }
             let (role, is_worth_a_wait) = match &record {
                 None => (Role::AsSent, true),
-                Some(Record::Uncacheable) => (Role::AsSent, false),
-                Some(Record::Page(page)) => (Role::ForAll, !page.freshness.lifetime.is_zero()),
+                Some(PageRecord::Uncacheable) => (Role::AsSent, false),
+                Some(PageRecord::Page(page)) => (Role::ForAll, !page.freshness.lifetime.is_zero()),
                 Some(_) => (Role::ForAll, true),
             };
             if let Some(page) = page.filter(|it| it.lasts(it.freshness.while_revalidating)) {
@@ -180,7 +180,7 @@ impl<'a, 'r> Visit<'a, 'r> {
         }
     }
 
-    fn hit(&self, page: &Page, status: &'static str) -> Response {
+    fn hit(&self, page: &StoredPage, status: &'static str) -> Response {
         self.cache.metrics.page_cache_hits_total.inc();
         page.answer(self.headers, status)
     }
@@ -190,7 +190,7 @@ impl<'a, 'r> Visit<'a, 'r> {
         found_at: &PageKey,
         begun: Moment,
         role: Role,
-        stale: Option<&Arc<Page>>,
+        stale: Option<&Arc<StoredPage>>,
         lead: Option<Lead>,
     ) -> Box<Miss> {
         let (cache, forwarding) = (self.cache, &self.request.forwarding);

@@ -46,10 +46,10 @@ fn fill(server: &Server, total: u64) -> u64 {
 fn stall(server: &Server, subject: &'static str, purge: &str, pages: u64) -> Finding {
     let client = || {
         let mut connection = server.connect();
-        connection.get("/probe.txt");
+        connection.get("/probe.php");
         move |_| {
             let start = Instant::now();
-            connection.get("/probe.txt").assert_status(200);
+            connection.get("/probe.php").assert_status(200);
             start.elapsed()
         }
     };
@@ -70,7 +70,7 @@ fn stall(server: &Server, subject: &'static str, purge: &str, pages: u64) -> Fin
 pub fn run(builder: ServerBuilder, settings: &Settings) -> Vec<Finding> {
     let server = (builder.with_internal().env("PAGE_CACHE", "on"))
         .file("page.php", PAGE)
-        .file("probe.txt", "probe")
+        .file("probe.php", "<?php header('Cache-Control: max-age=3600');")
         .file(
             "purge.php",
             "<?php oxphp_cache_purge(...array_keys($_GET));",
