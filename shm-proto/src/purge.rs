@@ -5,10 +5,11 @@
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
 use serde::{Deserialize, Serialize};
 
 /// How the name of each server's socket starts.
@@ -51,9 +52,15 @@ impl Purge {
             self.tags.clear();
             message = serde_json::to_vec(self)?;
         }
-        let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(address)?)?;
+        let (family, flags) = (AddressFamily::Unix, SockFlag::SOCK_CLOEXEC);
+        let mut stream = UnixStream::from(socket(family, SockType::Stream, flags, None)?);
         stream.set_read_timeout(Some(PATIENCE))?;
+        // This also limits the wait for a listener that accepts nothing.
         stream.set_write_timeout(Some(PATIENCE))?;
+        connect(
+            stream.as_raw_fd(),
+            &UnixAddr::new_abstract(address.as_bytes())?,
+        )?;
         stream.write_all(&message)?;
         stream.shutdown(Shutdown::Write)?;
         stream.read_exact(&mut [0])

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant, SystemTime};
 use bytes::Bytes;
 use headers::{ETag, HeaderMapExt, IfNoneMatch};
 use http::header::{
-    AGE, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, DATE, ETAG, IF_MODIFIED_SINCE,
-    IF_NONE_MATCH, LAST_MODIFIED,
+    AGE, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, DATE, ETAG,
+    IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
@@ -140,7 +140,14 @@ impl StoredPage {
 
     /// The whole response that a script's 304 stands for.
     pub(super) fn confirmed_by(&self, mut update: HeaderMap) -> Response {
-        for describes_the_body in [CONTENT_ENCODING, CONTENT_LENGTH, ETAG] {
+        let digest = HeaderName::from_static("content-md5");
+        for describes_the_body in [
+            CONTENT_ENCODING,
+            CONTENT_LENGTH,
+            CONTENT_RANGE,
+            ETAG,
+            digest,
+        ] {
             update.remove(describes_the_body);
         }
         let mut response = self.response();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use bytes::Bytes;
 use http::HeaderName;
+use parking_lot::Mutex;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 
@@ -41,7 +42,7 @@ impl Weighter<Arc<[u8]>, Weighed> for ByWeight {
 
 type PageTable = Cache<Arc<[u8]>, Weighed, ByWeight>;
 
-fn entries(bytes: u64) -> Arc<PageTable> {
+fn new_table(bytes: u64) -> Arc<PageTable> {
     let options = OptionsBuilder::new()
         .shards(1 << (bytes / SHARD_BYTES).clamp(1, 256).ilog2())
         .estimated_items_capacity((bytes / 8192).max(1) as usize)
@@ -54,15 +55,22 @@ fn entries(bytes: u64) -> Arc<PageTable> {
     Cache::with_options(options, ByWeight, Default::default(), lifecycle).into()
 }
 
-pub(super) struct PageStore(ArcSwap<PageTable>);
+pub(super) struct PageStore {
+    table: ArcSwap<PageTable>,
+    /// Held while the table is replaced or resized, so that a purge cannot undo a new size.
+    capacity: Mutex<u64>,
+}
 
 impl PageStore {
     pub(super) fn new() -> Arc<Self> {
-        Arc::new(Self(entries(0).into()))
+        Arc::new(Self {
+            table: new_table(0).into(),
+            capacity: Mutex::new(0),
+        })
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Option<PageRecord> {
-        self.0.load().get(key).map(|it| it.0)
+        self.table.load().get(key).map(|it| it.0)
     }
 
     pub(super) fn put(&self, key: Arc<[u8]>, record: PageRecord) {
@@ -73,7 +81,9 @@ impl PageStore {
         };
         // The allocator rounds each size up, by an eighth on average.
         let weight = ENTRY_OVERHEAD + (key.len() + content) * 9 / 8;
-        self.0.load().insert(key, Weighed(record, weight as u64));
+        self.table
+            .load()
+            .insert(key, Weighed(record, weight as u64));
     }
 
     /// A body for the page under `key`, which is weighed again whenever a coding is added.
@@ -90,23 +100,25 @@ impl PageStore {
 
     /// The bytes in use, and the limit.
     pub(super) fn usage(&self) -> (u64, u64) {
-        let entries = self.0.load();
-        (entries.weight(), entries.capacity())
+        let table = self.table.load();
+        (table.weight(), table.capacity())
     }
 
     pub(super) fn resize(&self, bytes: u64) {
-        match self.0.load().capacity() == 0 || bytes == 0 {
+        let mut capacity = self.capacity.lock();
+        match std::mem::replace(&mut *capacity, bytes) == 0 || bytes == 0 {
             true => self.start_afresh(bytes),
-            false => self.0.load().set_capacity(bytes),
+            false => self.table.load().set_capacity(bytes),
         }
     }
 
     pub(super) fn clear(&self) {
-        self.start_afresh(self.usage().1);
+        let capacity = self.capacity.lock();
+        self.start_afresh(*capacity);
     }
 
     fn start_afresh(&self, bytes: u64) {
-        let old = self.0.swap(entries(bytes));
+        let old = self.table.swap(new_table(bytes));
         if !old.is_empty() {
             // Freeing many pages would hold up the event loop.
             tokio::task::spawn_blocking(move || old.clear());
