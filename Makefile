@@ -96,6 +96,7 @@ build-deps:
 test-deps: build-deps
 	@.ci/install-packages $(TEST_PACKAGES)
 	@.ci/install-extensions
+	@.ci/install-applications
 
 test-all-deps: test-deps
 	@.ci/install-packages $(READER_PACKAGES)

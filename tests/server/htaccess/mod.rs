@@ -1,5 +1,6 @@
 //! `.htaccess` files.
 
+mod apache;
 mod faults;
 mod files;
 mod limits;
