@@ -27,8 +27,8 @@ const OWN_HEADERS: &[&str] = &[
 /// What we add with or without rule files. It is no difference where Apache has no such fact.
 const OUR_DEFAULTS: &[(&str, &str)] = &[
     ("cache-control", "no-cache"),
+    ("cache-control", "private, no-cache"),
     ("content-security-policy", "frame-ancestors 'self'"),
-    ("vary", "accept-encoding"),
     ("x-content-type-options", "nosniff"),
     ("x-frame-options", "SAMEORIGIN"),
 ];
@@ -66,9 +66,21 @@ pub fn remove_our_defaults(ours: &mut Facts, apache: &Facts) {
             ours.remove(name);
         }
     }
-    // Like PHP-FPM, we pass the header on. mod_php needs a rule for that.
-    if !apache.contains_key("HTTP_AUTHORIZATION") {
-        ours.remove("HTTP_AUTHORIZATION");
+    // We compress without being told to.
+    let varies = |facts: &Facts| facts.get("vary").cloned().unwrap_or_default();
+    if !varies(apache).contains("accept-encoding") {
+        let names = varies(ours);
+        let others = Vec::from_iter(names.split(',').filter(|it| *it != "accept-encoding"));
+        match others.join(",") {
+            others if others.is_empty() => ours.remove("vary"),
+            others => ours.insert("vary".into(), others),
+        };
+    }
+    // Like PHP-FPM, we tell scripts about any credentials. mod_php needs a rule for that.
+    for name in ["AUTH_TYPE", "HTTP_AUTHORIZATION"] {
+        if !apache.contains_key(name) {
+            ours.remove(name);
+        }
     }
 }
 

@@ -18,7 +18,7 @@ const HEADERS: &[&str] = &["X-Kind: red", "X-Kind: Blue", "Cookie: k=1"];
 
 const PATTERNS: &str = r"^ . ^$ ^(.*)$ (.+) ^x$ ^x ^(x|y)/?$ ^x/(.*)$ ^([^/]+)/([^/]+)$ \.txt$
     ^(.*)\.php$ ^a\.(\w+) ^sub/(.*) ^(?!a\.php)(.+)$ !\.php !^x ^index\.php$ ^([a-z])$";
-const PATHS_TO: &str = "a.php b.php index.php a.txt b.txt sub/a.php sub/ x y x/y a.php/$1 $1.php \
+const PATHS_TO: &str = "a.php b.php index.php a.txt b.txt sub/a.php sub/ x y x/y a.php/$1 $1a.php \
     {dir}/a.php {dir}/b.txt {dir}/sub/a.php {dir}/y {dir}/b.php/%1";
 const QUERIES_TO: &[&str] = &["", "", "", "?", "?r=1", "?p=$1", "?c=%1&z=$0"];
 const FLAGS: &str = "L L L L END QSA QSD NC NE C S=1 PT E=APP_A:$1 E=APP_B:on E=!APP_A";
@@ -170,6 +170,8 @@ fn rewrite_rule(rng: &mut Rng) -> String {
     };
     let mut flags = Vec::from_iter((0..rng.u8(..3)).map(|_| word(rng, FLAGS)));
     if rng.u8(..5) == 0 {
+        // Apache cannot run a redirect with PT, and answers 400.
+        flags.retain(|flag| *flag != "PT");
         flags.push(word(rng, ENDINGS));
         // With a relative target and no base, Apache would redirect to a path on the disk.
         target = ["{dir}/", word(rng, "a.php y $1"), pick(rng, QUERIES_TO)].concat();
