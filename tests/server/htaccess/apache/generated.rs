@@ -18,7 +18,7 @@ const HEADERS: &[&str] = &["X-Kind: red", "X-Kind: Blue", "Cookie: k=1"];
 
 const PATTERNS: &str = r"^ . ^$ ^(.*)$ (.+) ^x$ ^x ^(x|y)/?$ ^x/(.*)$ ^([^/]+)/([^/]+)$ \.txt$
     ^(.*)\.php$ ^a\.(\w+) ^sub/(.*) ^(?!a\.php)(.+)$ !\.php !^x ^index\.php$ ^([a-z])$";
-const PATHS_TO: &str = "a.php b.php index.php a.txt b.txt sub/a.php sub/ x y x/y a.php/$1 $1a.php \
+const PATHS_TO: &str = "a.php b.php index.php a.txt b.txt sub/a.php sub/ x y x/y a.php/$1 $1a.txt \
     {dir}/a.php {dir}/b.txt {dir}/sub/a.php {dir}/y {dir}/b.php/%1";
 const QUERIES_TO: &[&str] = &["", "", "", "?", "?r=1", "?p=$1", "?c=%1&z=$0"];
 const FLAGS: &str = "L L L L END QSA QSD NC NE C S=1 PT E=APP_A:$1 E=APP_B:on E=!APP_A";
@@ -64,13 +64,13 @@ const SETTINGS: &[&str] = &[
     "RequestHeader set X-Added five",
     "SetEnv APP_C six",
     "SetEnvIf X-Kind ^(r.*) APP_KIND=$1",
-    r"SetEnvIfNoCase Request_URI /x APP_KIND",
+    r"SetEnvIfNoCase Request_URI /x APP_URI",
     "php_value precision 9",
     "php_value precision 11",
 ];
 const ROUTES: &[&str] = &[
-    "ErrorDocument 404 {dir}/b.php",
-    "ErrorDocument 403 {dir}/b.txt",
+    "ErrorDocument 404 {dir}/errors/a.php",
+    "ErrorDocument 403 {dir}/errors/a.txt",
     "FallbackResource {dir}/index.php",
     "DirectoryIndex a.txt",
     "DirectoryIndex none.php a.php",
@@ -85,6 +85,9 @@ const SECTIONS: &[(&str, &str)] = &[
     ("If", r#""%{HTTP:X-Kind} == 'red'""#),
     ("IfModule", "mod_rewrite.c"),
 ];
+/// No rule may redirect or refuse an error page, since we then differ on purpose.
+const FOR_ERROR_PAGES: &str =
+    "RewriteEngine Off\n<If true>\nRequire all granted\nAllow from all\n</If>";
 
 #[test]
 fn generated_rule_files_work_as_under_apache() {
@@ -108,13 +111,22 @@ fn case(rng: &mut Rng, seed: u64) -> Case {
     if rng.u8(..3) == 0 {
         texts.push(("sub/.htaccess".to_owned(), rule_file(rng, "{dir}/sub/")));
     }
-    let listing = texts
-        .iter()
-        .map(|(name, text)| format!("\n[{name}]\n{text}"));
+    let title = String::from_iter(
+        texts
+            .iter()
+            .map(|(name, text)| format!("\n[{name}]\n{text}")),
+    );
+    texts.push(("errors/.htaccess".to_owned(), FOR_ERROR_PAGES.to_owned()));
+    let mut rows = Vec::from_iter((0..REQUESTS_PER_CASE).map(|_| row(rng, seed)));
+    // Only we fall back from a missing script.
+    rows.retain(|row| !(row.target.starts_with("/x.php") && title.contains("FallbackResource")));
     Case {
-        title: listing.collect(),
+        title,
+        names: ["sub/b.php", "errors/a.php", "errors/a.txt"]
+            .map(String::from)
+            .into(),
         texts,
-        rows: Vec::from_iter((0..REQUESTS_PER_CASE).map(|_| row(rng, seed))),
+        rows,
         ..Case::default()
     }
 }
