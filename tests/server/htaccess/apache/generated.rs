@@ -181,6 +181,10 @@ fn rewrite_rule(rng: &mut Rng) -> String {
         _ => [word(rng, PATHS_TO), pick(rng, QUERIES_TO)].concat(),
     };
     let mut flags = Vec::from_iter((0..rng.u8(..3)).map(|_| word(rng, FLAGS)));
+    // Only we honour END beside PT.
+    if flags.contains(&"END") {
+        flags.retain(|flag| *flag != "PT");
+    }
     if rng.u8(..5) == 0 {
         // Apache cannot run a redirect with PT, and answers 400.
         flags.retain(|flag| *flag != "PT");
