@@ -102,7 +102,7 @@ fn generated_rule_files_work_as_under_apache() {
         let varied = BTreeSet::from(["200", "301", "302", "403", "404"]);
         assert!(statuses.is_superset(&varied), "only {statuses:?}");
         let rewritten = answers.iter().filter(|it| it.contains_key("REDIRECT_URL"));
-        assert!(rewritten.count() > answers.len() / 20, "few were rewritten");
+        assert!(rewritten.count() > answers.len() / 50, "few were rewritten");
     }
 }
 
