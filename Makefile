@@ -100,6 +100,7 @@ build-deps:
 test-deps: build-deps
 	@.ci/install-packages $(TEST_PACKAGES)
 	@.ci/install-extensions
+	@.ci/install-applications
 
 test-all-deps: test-deps
 	@.ci/install-packages $(READER_PACKAGES)
