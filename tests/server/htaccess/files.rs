@@ -55,6 +55,23 @@ fn a_file_works_however_it_is_typed_and_saved() {
 }
 
 #[test]
+fn a_lone_hash_can_be_a_pattern_and_a_request_can_be_stamped() {
+    let rules = "RewriteEngine On\nRewriteCond %{HTTP:Note} #\nRewriteRule ^ - [F]\nRequestHeader set X-Request-Start %t";
+    let server = with_rules(rules)
+        .file(
+            "a.php",
+            "<?php echo round(substr($_SERVER['HTTP_X_REQUEST_START'], 2) / 1e6 / time(), 3);",
+        )
+        .start();
+    assert_eq!(server.get("/a.php").text(), "1");
+    server
+        .request("/")
+        .header("Note: #1")
+        .send()
+        .assert_status(403);
+}
+
+#[test]
 fn a_pattern_matches_the_bytes_that_were_saved() {
     let server =
         with_rules(&b"RedirectMatch 410 ^/caf\xe9$\nRedirectMatch 403 ^/caf\xc3\xa9$"[..]).start();

@@ -19,7 +19,7 @@ fn an_endless_or_explosive_rule_gets_500_and_is_named() {
         ),
         (
             "RewriteRule ^(.*)$ $1$1 [N]",
-            "line 2: the rule makes a path of more than 16 KiB",
+            "line 2: the rule has added more than 16 KiB to the path",
         ),
         (
             "RewriteRule ^ - [E=A:x%{ENV:A}%{ENV:A},N]",
@@ -34,12 +34,12 @@ fn an_endless_or_explosive_rule_gets_500_and_is_named() {
             "line 2: the rules set more than 500 variables",
         ),
         (
-            "RewriteRule ^(a|a|aa)+$ - [F]",
-            "line 2: the pattern needs more than a million steps",
+            "RewriteRule ^(a|a|a|aa)+$ - [F]",
+            "line 2: the pattern needs more than ten million steps",
         ),
         (
-            "<FilesMatch ^(a|a|aa)+$>\n</FilesMatch>",
-            "line 2: the pattern needs more than a million steps",
+            "<FilesMatch ^(a|a|a|aa)+$>\n</FilesMatch>",
+            "line 2: the pattern needs more than ten million steps",
         ),
         (&slow, "line 5003: the rules have taken more than 200 ms"),
     ];
@@ -52,13 +52,66 @@ fn an_endless_or_explosive_rule_gets_500_and_is_named() {
                 &format!("{folder}/.htaccess"),
                 format!("RewriteEngine On\n{}", rules[folder].0),
             );
-            // The longest that `(a+)+$` gets through within the limit of one match.
+            // `(a+)+$` gets through this within the limit of one search.
             let status = server.get(&format!("/{folder}/{}!", "a".repeat(17))).status;
             server.wait_for_log(&format!("/{folder}/.htaccess: {message}"));
             status
         },
     );
     server.get("/").assert_status(200);
+}
+
+#[test]
+fn work_that_is_spread_over_positions_flags_or_conditions_counts_too() {
+    let flags = format!("RewriteRule ^ - [N{}]", ",E=a:%{TIME}".repeat(60_000));
+    let rules = [
+        "RewriteCond %{QUERY_STRING} (a|a){17}[bc]\nRewriteRule ^ - [F]",
+        &flags,
+    ];
+    let server = with_rules("").expect_error(".htaccess: line ").start();
+    assert_all(0..rules.len(), 500, |folder| {
+        server.site().write(
+            &format!("{folder}/.htaccess"),
+            format!("RewriteEngine On\n{}", rules[folder]),
+        );
+        server
+            .get(&format!("/{folder}/?{}", "a".repeat(8000)))
+            .status
+    });
+}
+
+#[test]
+fn ordinary_patterns_cope_with_a_long_query() {
+    let patterns = [
+        r".*union.*select",
+        r"^.*(\.|<)x.*",
+        r"(<|%3C)([^s]*s)+cript",
+        r"[^=]+\.exe",
+        r"(\w+)=end$",
+    ];
+    let conditions = patterns
+        .map(|it| format!("RewriteCond %{{QUERY_STRING}} {it} [NC,OR]\n"))
+        .concat();
+    let server = with_rewriting(&format!("{conditions}RewriteCond a b\nRewriteRule ^ - [F,E=NAME:%1]\nHeader always set Name %{{NAME}}e")).start();
+    let query = format!("/?{}", format!("union={}&", "ab".repeat(500)).repeat(8));
+    server.get(&query).assert_status(200);
+    let name = "n".repeat(2000);
+    server
+        .get(&format!("{query}{name}=end"))
+        .assert_status(403)
+        .assert_header("name", &*name);
+}
+
+#[test]
+fn php_settings_are_limited_over_all_sections() {
+    let section = format!(
+        "<Files *>\nphp_value user_agent {}\n</Files>\n",
+        "a".repeat(10_000)
+    );
+    let server = with_rules(section.repeat(2))
+        .expect_error("more than 16 KiB of PHP settings")
+        .start();
+    server.get("/index.php").assert_status(500);
 }
 
 #[test]

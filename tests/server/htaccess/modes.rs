@@ -1,6 +1,6 @@
 //! `HTACCESS`, and what rule files do in each way of serving.
 
-use test_support::{Endpoint, Routing, assert_table};
+use test_support::{Endpoint, Routing, Server, assert_all, assert_table};
 
 use super::{ECHO, with_rewriting, with_rules};
 
@@ -17,6 +17,7 @@ fn refusals_apply_in_every_mode() {
                 ("/private/a.pdf", 403),
                 ("/private/a.php", 403),
                 ("/private/missing", 403),
+("/private", 403),
                 ("//private/%61.pdf", 403),
                 ("/a.sql", 403),
                 ("/a.log", 403),
@@ -73,7 +74,7 @@ fn with_an_entry_file_all_rules_can_be_turned_on() {
 
 #[test]
 fn rules_can_be_turned_off_or_down() {
-    let builder = with_rules("Redirect /a.txt /b\nRedirect gone /b.txt")
+    let builder = with_rules("Redirect /a.txt /b/a.txt\nRedirect gone /b.txt")
         .file("a.txt", "a")
         .file("b.txt", "b");
     assert_table(
@@ -90,16 +91,64 @@ fn rules_can_be_turned_off_or_down() {
 }
 
 #[test]
-fn a_file_that_rules_put_a_script_in_front_of_is_not_sent_in_protect_mode() {
-    let rules = "RewriteRule ^paid/ gate.php [L]\nRewriteRule ^a.png$ a.webp [L]";
-    let builder = with_rewriting(rules)
-        .file("gate.php", "")
-        .file("paid/a.pdf", "paid");
-    let server = (builder.file("a.png", "png").file("a.webp", "webp"))
-        .env("ENTRY_FILE", "index.php")
+fn a_file_that_rules_lead_away_from_is_not_sent_in_protect_mode() {
+    let rules = "RewriteRule ^ https://example.com%{REQUEST_URI} [R,L]\nRewriteRule ^(a/.*) gate.php/$1 [L]\n\
+        RewriteRule ^b/ denied.html [L]\nRewriteRule ^c/ /login [R,L]\nRedirectMatch ^/d/ /login\nRewriteRule ^e/x.png$ e/x.webp [L]";
+    let files = [
+        "a/x.png",
+        "b/x.png",
+        "b/index.html",
+        "c/x.png",
+        "d/x.png",
+        "e/x.png",
+        "e/x.webp",
+        "denied.html",
+        "gate.php",
+    ];
+    let builder =
+        (files.into_iter()).fold(with_rewriting(rules), |builder, it| builder.file(it, it));
+    let server = builder.clone().env("ENTRY_FILE", "index.php").start();
+    assert_all(
+        ["/a/x.png", "/b/x.png", "/c/x.png", "/d/x.png"],
+        "ran /index.php []",
+        |it| server.get(it).text(),
+    );
+    assert_eq!(server.get("/e/x.png").text(), "e/x.png");
+
+    let server = builder
+        .file("b/x.php", "")
+        .env("HTACCESS", "protect")
         .start();
-    server.get("/paid/a.pdf").assert_contains("ran /index.php");
-    assert_eq!(server.get("/a.png").text(), "png");
+    let rows = [
+        ("/b/x.png", 404),
+        ("/b/x.php", 404),
+        ("/b/", 404),
+        ("/b/none", 200),
+        ("/gate.php", 200),
+    ];
+    assert_table(rows, |path| server.get(path).status);
+}
+
+#[test]
+fn a_path_that_cannot_be_rewritten_is_still_refused_in_protect_mode() {
+    let rules = "RewriteCond %{REQUEST_FILENAME} !-f\nRewriteRule ^(.*)$ index.php/$1 [L]\nRedirectMatch 403 ^/admin";
+    let server = with_rewriting(rules).env("ENTRY_FILE", "index.php").start();
+    let long = format!("/admin/{}", "a".repeat(17_000));
+    assert_all(["/admin/x", "/admin/x%3F", &long], 403, |path| {
+        server.get(path).status
+    });
+}
+
+#[test]
+fn an_entry_file_in_a_folder_has_that_folders_protection() {
+    let builder = Server::builder()
+        .file("app/index.php", ECHO)
+        .file("app/.htaccess", "Require all denied");
+    builder
+        .env("ENTRY_FILE", "app/index.php")
+        .start()
+        .get("/page")
+        .assert_status(403);
 }
 
 #[test]

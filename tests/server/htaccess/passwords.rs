@@ -113,10 +113,19 @@ fn a_file_of_users_that_cannot_be_used_gives_500_and_is_named() {
 }
 
 #[test]
-fn no_shared_cache_may_keep_a_file_that_a_password_guards() {
+fn no_shared_cache_may_keep_a_file_that_a_password_or_an_address_guards() {
     let server = guarded(entry("-s", "ann", "one"))
         .file("a.css", "a")
+        .file(
+            "expiring/.htaccess",
+            "ExpiresActive On\nExpiresDefault A600\nHeader append Cache-Control public",
+        )
+        .file("expiring/a.css", "a")
+        .file("office/.htaccess", "Require ip 127.0.0.1")
+        .file("office/a.css", "a")
         .env("STATIC_MAX_AGE", "600")
         .start();
-    get_as(&server, "ann:one", "/a.css").assert_header("cache-control", "private, no-cache");
+    for path in ["/a.css", "/expiring/a.css", "/office/a.css"] {
+        get_as(&server, "ann:one", path).assert_header("cache-control", "private, max-age=600");
+    }
 }

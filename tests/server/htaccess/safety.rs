@@ -214,6 +214,26 @@ fn the_entry_file_keeps_its_protection_though_its_own_url_is_denied() {
 }
 
 #[test]
+fn an_exception_for_some_paths_does_not_open_the_index_that_stands_in_for_them() {
+    let rules = [
+        "SetEnvIf Request_URI \\.png$ open\nRequire env open",
+        "RewriteCond %{REQUEST_URI} !\\.png$\nRewriteRule ^ - [F]",
+    ];
+    for rules in rules {
+        with_rewriting(rules)
+            .file("a.png", "a")
+            .in_every_routing(|server| {
+                let rows = [
+                    ("/a.png", 200),
+                    ("/missing.png?page=admin", 403),
+                    ("/", 403),
+                ];
+                assert_table(rows, |path| server.get(path).status);
+            });
+    }
+}
+
+#[test]
 fn nothing_is_proxied() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();

@@ -108,12 +108,15 @@ impl Statement {
 
     /// Quotes group words, and a backslash escapes a quote or itself. A lone `#` ends them.
     pub(super) fn words(&self) -> Vec<Vec<u8>> {
-        self.split(|quote, next| (next == b'\\' || Some(next) == quote).then_some(false))
+        self.split(true, |quote, next| {
+            (next == b'\\' || Some(next) == quote).then_some(false)
+        })
     }
 
-    /// As `words`, for the rewriting directives. There a backslash keeps a space, and stays.
+    /// As `words`, for the rewriting directives. There a backslash keeps a space, and stays,
+    /// and `#` can be a pattern.
     pub(super) fn verbatim_words(&self) -> Vec<Vec<u8>> {
-        self.split(|_, next| next.is_ascii_whitespace().then_some(true))
+        self.split(false, |_, next| next.is_ascii_whitespace().then_some(true))
     }
 
     /// As `words`, where none can begin with `#`.
@@ -125,7 +128,11 @@ impl Statement {
     }
 
     /// `escapes` says whether a backslash escapes the next byte, and if so whether it stays.
-    fn split(&self, escapes: fn(Option<u8>, u8) -> Option<bool>) -> Vec<Vec<u8>> {
+    fn split(
+        &self,
+        has_comments: bool,
+        escapes: fn(Option<u8>, u8) -> Option<bool>,
+    ) -> Vec<Vec<u8>> {
         let (mut words, mut bytes) = (Vec::new(), self.arguments.iter().copied().peekable());
         loop {
             while bytes.next_if(u8::is_ascii_whitespace).is_some() {}
@@ -143,7 +150,7 @@ impl Statement {
                     None => word.push(byte),
                 }
             }
-            if quote.is_none() && matches!(word[..], [] | [b'#']) {
+            if quote.is_none() && (word.is_empty() || (has_comments && word == b"#")) {
                 return words;
             }
             words.push(word);

@@ -12,6 +12,8 @@ use crate::sites::rules::expression::Expression;
 use crate::sites::rules::pattern::Pattern;
 use crate::sites::rules::scope::{Scope, Section};
 
+const MAX_METHODS: usize = 32;
+
 /// An error closes the folder.
 pub(super) fn read(
     text: &[u8],
@@ -112,7 +114,7 @@ impl Draft<'_> {
                 branch(Expression::parse(condition)?, line.name == "if")
             }
             ("else", []) => branch(Expression::TRUE, false),
-            ("limit" | "limitexcept", [_, ..]) => {
+            ("limit" | "limitexcept", [_, ..]) if words.len() <= MAX_METHODS => {
                 Ok(Heading::Methods(line.words(), line.name == "limit"))
             }
             ("requireall", []) => Ok(Heading::Group(Requirement::All)),
@@ -170,9 +172,10 @@ impl Draft<'_> {
                 }
             }
             Heading::Methods(names, is_listed) => {
-                self.methods.0.push((names, is_listed));
+                let inner = self.methods.narrowed(names, is_listed);
+                let outer = std::mem::replace(&mut self.methods, inner);
                 self.read_all(inside)?;
-                self.methods.0.pop();
+                self.methods = outer;
             }
             Heading::Group(combine) => {
                 self.first_requirement.get_or_insert(source);

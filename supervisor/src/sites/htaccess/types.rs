@@ -62,8 +62,6 @@ pub(super) const DIRECTIVES: &[Directive] = &[
     ("php_admin_flag", Protection, php_setting),
 ];
 
-/// They travel with each request.
-const MAX_SETTINGS: usize = 16 << 10;
 /// They are searched for each extension of a file's name.
 const MAX_MAPPINGS: usize = 5000;
 
@@ -159,8 +157,5 @@ fn php_setting(draft: &mut Draft, line: &Statement) -> Parsed<()> {
             .php_settings
             .extend([name, &b"\0"[..], value, b"\0"].concat());
     }
-    match draft.scope.php_settings.len() > MAX_SETTINGS {
-        true => Err("PHP's settings are longer than 16 KiB".into()),
-        false => Ok(()),
-    }
+    Ok(())
 }

@@ -2,8 +2,9 @@
 
 use bstr::ByteSlice;
 
+use crate::sites::rules::effort::Effort;
 use crate::sites::rules::expression::orders;
-use crate::sites::rules::pattern::{Effort, Pattern};
+use crate::sites::rules::pattern::Pattern;
 
 const VERSION: &str = "2.4.65";
 

@@ -26,14 +26,17 @@ impl Router {
     pub(super) fn place(&self, path: CleanPath, is_for_entry: bool, now: Instant) -> Arc<Place> {
         let (mut rule_files, mut seen) = (Vec::new(), now);
         if let Some(files) = &self.rule_files {
-            seen = files.collect(path.folders(), now, &mut rule_files);
-            // A folder that is named without its slash holds nothing, but its rules may redirect.
+            // A path may name a folder without its slash. One with an extension seldom does.
             let whole: &[u8] = path.whole();
-            let may_be_folder = (!path.has_extension() || !rule_files.is_empty())
-                && !whole.ends_with(b"/")
-                && hidden_part(whole).is_none();
-            if self.is_traditional() && may_be_folder {
-                seen = seen.min(files.collect([whole].into_iter(), now, &mut rule_files));
+            let bare = Some(whole).filter(|it| !it.ends_with(b"/") && hidden_part(it).is_none());
+            let (likely, unlikely) = if path.has_extension() {
+                (None, bare)
+            } else {
+                (bare, None)
+            };
+            seen = files.collect(path.folders().chain(likely), now, &mut rule_files);
+            if !rule_files.is_empty() {
+                seen = seen.min(files.collect(unlikely.into_iter(), now, &mut rule_files));
             }
         }
         Arc::new(Place {
@@ -53,6 +56,14 @@ impl Router {
         let find = |now| Ok::<_, Infallible>(self.place(CleanPath::of_file(name), false, now));
         let Ok(place) = self.recent.get_or_find(&key, find);
         place
+    }
+
+    /// For an entry file in a folder, whose rule files are not among those of most paths.
+    pub fn entry_has_rule_files(&self) -> bool {
+        let entry = self
+            .entry()
+            .filter(|it| !it.resident && it.name[1..].contains('/'));
+        entry.is_some_and(|it| !self.locate_routed(it.name.as_bytes()).rule_files.is_empty())
     }
 
     /// The route that a place has without its rule files.

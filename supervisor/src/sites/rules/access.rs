@@ -1,6 +1,7 @@
 //! Who may have a path: `Require`, and the older `Order`, `Allow` and `Deny`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use http::Method;
 use ipnet::IpNet;
@@ -13,9 +14,13 @@ use super::text::header_value;
 
 /// The methods to which a rule applies: for each list, whether they are in it or not.
 #[derive(Default, Clone)]
-pub struct Methods(pub Vec<(Vec<Vec<u8>>, bool)>);
+pub struct Methods(Arc<[(Vec<Vec<u8>>, bool)]>);
 
 impl Methods {
+    pub fn narrowed(&self, names: Vec<Vec<u8>>, is_listed: bool) -> Self {
+        Self(self.0.iter().cloned().chain([(names, is_listed)]).collect())
+    }
+
     fn include(&self, method: &Method) -> bool {
         self.0
             .iter()
@@ -25,12 +30,14 @@ impl Methods {
 
 /// `GET` and `HEAD` count as one.
 fn is_among(method: &Method, names: &[Vec<u8>]) -> bool {
-    let fold = |name: &[u8]| match name.to_ascii_uppercase() {
-        name if name == b"HEAD" => b"GET".into(),
-        name => name,
-    };
-    let method = fold(method.as_str().as_bytes());
-    names.iter().any(|name| fold(name) == method)
+    fn fold(name: &[u8]) -> &[u8] {
+        if name.eq_ignore_ascii_case(b"HEAD") {
+            b"GET"
+        } else {
+            name
+        }
+    }
+    (names.iter()).any(|name| fold(name).eq_ignore_ascii_case(fold(method.as_str().as_bytes())))
 }
 
 pub enum Who {
@@ -78,6 +85,11 @@ impl Who {
                 }
             }
         };
+        context.progress.is_privileged |= is_granted
+            && matches!(
+                self,
+                Self::Networks(_) | Self::Local | Self::AnyUser | Self::Users(_)
+            );
         Ok(if is_granted {
             Judgement::Granted
         } else {
@@ -149,6 +161,7 @@ impl Admittance {
     fn admits(&self, context: &mut Context) -> Result<bool, Excess> {
         let mut is_in = |list: &[(Methods, Who)]| {
             for (methods, who) in list {
+                context.effort.step(0)?;
                 if methods.include(context.method()) && who.judge(context)? == Judgement::Granted {
                     return Ok(true);
                 }

@@ -7,8 +7,9 @@ use http::header::{COOKIE, HOST};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
+use super::effort::Effort;
 use super::location::DiskPath;
-use super::pattern::{Effort, Groups};
+use super::pattern::Groups;
 use super::stop::{Excess, RuleSource};
 use crate::http::{Client, Forwarding, Peer, Request};
 
@@ -57,6 +58,8 @@ pub struct Progress {
     pub user: Option<Vec<u8>>,
     /// Of a path that has been left.
     pub earlier_user: Option<Vec<u8>>,
+    /// The client has been let in for its address or its password.
+    pub is_privileged: bool,
     /// The error for which a document is being looked for.
     pub error: Option<StatusCode>,
     /// The request headers on which the answer has come to depend.
@@ -79,6 +82,7 @@ impl Progress {
             environment: RuleVariables::default(),
             user: None,
             earlier_user: None,
+            is_privileged: false,
             error: None,
             vary: Vec::new(),
             cookies: Vec::new(),
@@ -91,6 +95,7 @@ impl Progress {
     /// Takes over what earlier rules have found.
     pub fn continue_from(&mut self, earlier: Self) {
         self.user = self.user.take().or(earlier.user);
+        self.is_privileged |= earlier.is_privileged;
         if let Some((trace, earlier)) = self.trace.as_mut().zip(earlier.trace) {
             trace.splice(..0, earlier);
         }
@@ -166,6 +171,8 @@ pub struct Context<'a> {
     pub response: Option<(StatusCode, HeaderMap)>,
     /// Only what refuses a request counts.
     pub only_protects: bool,
+    /// A redirect that does not count would have led away from the file.
+    pub is_diverted: bool,
     /// The path is one that a folder's index or a fallback may be at.
     pub is_lookup: bool,
     /// Of the `RewriteRule` at hand.
@@ -187,6 +194,7 @@ impl<'a> Context<'a> {
             progress,
             response: None,
             only_protects: false,
+            is_diverted: false,
             is_lookup: false,
             rule_groups: Groups::default(),
             last_groups: Groups::default(),
@@ -211,6 +219,15 @@ impl<'a> Context<'a> {
             (true, 443) | (false, 80) => format!("{scheme}://{name}"),
             (_, port) => format!("{scheme}://{name}:{port}"),
         }
+    }
+
+    /// For a redirect that does not count. One to HTTPS or another host keeps the file's name, and a
+    /// guard's does not.
+    pub fn skip_redirect(&mut self, url: &[u8]) {
+        let path =
+            percent_encoding::percent_decode(url.split(|&it| it == b'?').next().unwrap_or(url));
+        self.is_diverted |= self.progress.location.is_file()
+            && !self.progress.location.has_stem_of(&Cow::from(path));
     }
 
     pub fn method(&self) -> &Method {

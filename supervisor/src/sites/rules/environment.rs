@@ -41,7 +41,7 @@ impl Assignments {
             .progress
             .note(&self.source, |_| "sets variables".into());
         for (name, value) in &self.values {
-            context.effort.step()?;
+            context.effort.step(0)?;
             match value {
                 Some(value) => {
                     let value = value.expand(context)?.into_owned();

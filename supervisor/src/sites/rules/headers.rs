@@ -103,7 +103,7 @@ impl HeaderRule {
         mut lines: Vec<HeaderValue>,
         context: &mut Context,
     ) -> Result<Option<Vec<HeaderValue>>, Excess> {
-        context.effort.step()?;
+        context.effort.step(0)?;
         let applies = match &self.proviso {
             Proviso::None => true,
             Proviso::Variable { name, is_set } => {

@@ -88,6 +88,14 @@ impl DiskPath {
         self.filename().rsplit_str("/").next().unwrap_or_default()
     }
 
+    /// Whether another path ends in the same name up to its first dot, as a copy in another format does.
+    pub fn has_stem_of(&self, path: &[u8]) -> bool {
+        fn stem(path: &[u8]) -> Option<&[u8]> {
+            path.rsplit_str("/").next()?.split_str(".").next()
+        }
+        stem(self.filename()) == stem(path)
+    }
+
     pub fn path_info(&self) -> &[u8] {
         &self.whole[self.name_end..]
     }

@@ -26,6 +26,8 @@ mod location;
 pub mod pattern;
 mod text;
 
+pub mod effort;
+
 pub mod stop;
 
 pub use location::{DiskPath, FileTest};

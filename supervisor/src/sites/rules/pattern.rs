@@ -1,47 +1,19 @@
-//! PCRE2 patterns, with a limit on the work of each match and of all matches of a request.
+//! PCRE2 patterns, with a limit on the work of each search.
+//!
+//! PCRE2 counts its steps anew at each position where it tries a pattern. So a search first gets
+//! few steps for each position. If that is not enough, it is repeated as one try with one count.
 
-use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::sync::OnceLock;
 
 use bstr::ByteSlice;
 use pcre2::bytes::{Regex, RegexBuilder};
 
+use super::effort::Effort;
 use super::stop::Excess;
 
-/// With NUL as the line end, `$` matches only at the end of a text, as under Apache.
-const PRELUDE: &str = "(*NUL)(*LIMIT_MATCH=1000000)(*LIMIT_HEAP=16384)";
+const STEPS_PER_POSITION: u32 = 1000;
+const STEPS_IN_ALL: u32 = 10_000_000;
 const JIT_STACK_EXHAUSTED: i32 = -46;
-
-const TIME_LIMIT: Duration = Duration::from_millis(200);
-/// A longer time between two looks at the clock is rather a pause of the whole process.
-const LONGEST_STRETCH: Duration = Duration::from_millis(20);
-const MATCHES_PER_LOOK: u32 = 8;
-
-/// The time that the rules have spent on one request.
-#[derive(Default)]
-pub struct Effort {
-    steps: Cell<u32>,
-    last_look: Cell<Option<Instant>>,
-    spent: Cell<Duration>,
-}
-
-impl Effort {
-    pub fn step(&self) -> Result<(), Excess> {
-        self.steps.set(self.steps.get() + 1);
-        if self.steps.get().is_multiple_of(MATCHES_PER_LOOK) {
-            let now = Instant::now();
-            let stretch = now - self.last_look.replace(Some(now)).unwrap_or(now);
-            self.spent
-                .set(self.spent.get() + stretch.min(LONGEST_STRETCH));
-        }
-        match self.spent.get() > TIME_LIMIT {
-            true => Err(Excess(
-                "the rules have taken more than 200 ms for one request",
-            )),
-            false => Ok(()),
-        }
-    }
-}
 
 /// What `$0` to `$9` stand for.
 #[derive(Default, Clone)]
@@ -62,15 +34,19 @@ impl Groups {
 }
 
 pub struct Pattern {
-    regex: Regex,
+    source: String,
     ignores_case: bool,
+    quick: Regex,
+    thorough: OnceLock<Option<Box<Regex>>>,
 }
 
-fn compile(source: &str, ignores_case: bool, jit: bool) -> Result<Regex, pcre2::Error> {
+fn compile(source: &str, steps: u32, ignores_case: bool, jit: bool) -> Result<Regex, pcre2::Error> {
+    // With NUL as the line end, `$` matches only at the end of a text, as under Apache.
+    let source = format!("(*NUL)(*LIMIT_MATCH={steps})(*LIMIT_HEAP=16384){source}");
     (RegexBuilder::new().caseless(ignores_case))
         .dotall(true)
         .jit_if_available(jit)
-        .build(source)
+        .build(&source)
 }
 
 impl Pattern {
@@ -81,7 +57,7 @@ impl Pattern {
             return Err(problem("it may not set a limit of its own"));
         }
         // The library takes only UTF-8, and matches bytes.
-        let mut source = PRELUDE.to_owned();
+        let mut source = String::new();
         for chunk in written.utf8_chunks() {
             source.push_str(chunk.valid());
             for byte in chunk.invalid() {
@@ -90,12 +66,14 @@ impl Pattern {
                 source.push_str(&format!("\\x{byte:02x}"));
             }
         }
-        match compile(&source, ignores_case, true) {
-            Ok(regex) => Ok(Self {
-                regex,
+        match compile(&source, STEPS_PER_POSITION, ignores_case, true) {
+            Ok(quick) => Ok(Self {
+                source,
                 ignores_case,
+                quick,
+                thorough: OnceLock::new(),
             }),
-            // Its offset would count the prelude.
+            // Its offset would count the limits.
             Err(error) => Err(problem(
                 error.to_string().rsplit(": ").next().unwrap_or_default(),
             )),
@@ -118,24 +96,45 @@ impl Pattern {
         )
     }
 
+    fn compile_thorough(&self, jit: bool) -> Option<Regex> {
+        let compile = |source: &str| compile(source, STEPS_IN_ALL, self.ignores_case, jit).ok();
+        // PCRE2 tries such a pattern at one position anyway.
+        let is_tried_once = self
+            .source
+            .trim_start_matches(['(', '?', ':', 'i', ')'])
+            .starts_with(".*");
+        let as_one_try = (!is_tried_once).then(|| compile(&format!(r"\G.*?\K(?:{})", self.source)));
+        as_one_try.flatten().or_else(|| compile(&self.source))
+    }
+
     fn run<T>(
         &self,
+        subject: &[u8],
         effort: &Effort,
         search: impl Fn(&Regex) -> Result<T, pcre2::Error>,
     ) -> Result<T, Excess> {
-        effort.step()?;
-        match search(&self.regex) {
+        effort.step(subject.len())?;
+        if let Ok(found) = search(&self.quick) {
+            return Ok(found);
+        }
+        effort.look()?;
+        let thorough = self
+            .thorough
+            .get_or_init(|| self.compile_thorough(true).map(Box::new));
+        let found = match thorough.as_deref().map(&search) {
             // Compiled code has a small stack, which a repeated group fills on a long URL.
-            Err(error) if error.code() == JIT_STACK_EXHAUSTED => {
-                compile(self.regex.as_str(), self.ignores_case, false).and_then(|it| search(&it))
+            Some(Err(error)) if error.code() == JIT_STACK_EXHAUSTED => {
+                self.compile_thorough(false).as_ref().map(search)
             }
             found => found,
-        }
-        .map_err(|_| Excess("the pattern needs more than a million steps for this request"))
+        };
+        (found.and_then(Result::ok)).ok_or(Excess(
+            "the pattern needs more than ten million steps for this request",
+        ))
     }
 
     pub fn is_match(&self, subject: &[u8], effort: &Effort) -> Result<bool, Excess> {
-        self.run(effort, |regex| regex.is_match(subject))
+        self.run(subject, effort, |regex| regex.is_match(subject))
     }
 
     /// The first match that begins at `from` or later.
@@ -145,7 +144,7 @@ impl Pattern {
         from: usize,
         effort: &Effort,
     ) -> Result<Option<Groups>, Excess> {
-        self.run(effort, |regex| {
+        self.run(subject, effort, |regex| {
             // Nearly all patterns fail, and this way of asking allocates nothing.
             if !regex.is_match_at(subject, from)? {
                 return Ok(None);

@@ -31,12 +31,13 @@ pub fn apply<'a>(
 ) -> Result<(), Stop> {
     for redirect in redirects {
         let (source, status) = (&redirect.source, redirect.status);
-        if context.only_protects && !is_refusal(status) {
-            continue;
-        }
         let Some(mut url) = redirect.target(context).map_err(|it| source.blame(it))? else {
             continue;
         };
+        if context.only_protects && !is_refusal(status) {
+            context.skip_redirect(&url);
+            continue;
+        }
         context
             .progress
             .note(source, |_| format!("answers {}", status.as_str()));

@@ -17,7 +17,7 @@ pub enum Stop {
     Closed(String),
     /// 500, with this line for the log.
     Failed(String),
-    /// The same, for rules that rewrite without end.
+    /// The same, for passes that follow each other without end.
     Endless(String),
 }
 

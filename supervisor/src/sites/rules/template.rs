@@ -24,13 +24,14 @@ pub enum Piece {
 
 impl Piece {
     pub fn value<'c>(&'c self, context: &'c Context) -> Result<Cow<'c, [u8]>, Excess> {
-        Ok(match self {
+        let value: Cow<[u8]> = match self {
             Self::Text(text) => text.into(),
             Self::Variable(variable) => variable.value(context),
             Self::RuleGroup(index) => context.rule_groups.get(*index).into(),
             Self::LastGroup(index) => context.last_groups.get(*index).into(),
             Self::Call(function, argument) => function(&argument.expand(context)?).into(),
-        })
+        };
+        context.effort.step(value.len()).map(|()| value)
     }
 
     /// Whether an `&` or a `?` in its value is a query's own.
@@ -110,12 +111,13 @@ impl Template {
                 .and_then(|it| it.split_once_str("}"));
             Ok(Some(match (rest, tag) {
                 ([], _) => (Piece::Text(b"%".into()), rest),
+                ([b't', rest @ ..], _) => (Piece::Variable(Variable::ARRIVAL), rest),
                 ([b'%', rest @ ..], _) => (Piece::Text(b"%".into()), rest),
                 (_, Some((name, [b'e', rest @ ..]))) => {
                     (Piece::Variable(Variable::Environment(name.into())), rest)
                 }
                 (_, Some((_, [b's', rest @ ..]))) => (Piece::Variable(Variable::EMPTY), rest),
-                _ => return Err("in a header, % must begin %{NAME}e or %%".into()),
+                _ => return Err("in a header, % must begin %{NAME}e, %t or %%".into()),
             }))
         })
     }
@@ -125,6 +127,7 @@ impl Template {
             return only.value(context);
         }
         let mut text = Vec::new();
+        context.effort.step(0)?;
         for piece in &self.0 {
             append(&mut text, &piece.value(context)?)?;
         }

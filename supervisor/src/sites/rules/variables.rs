@@ -32,6 +32,10 @@ fn switch(is_on: bool) -> Cow<'static, [u8]> {
 impl Variable {
     pub const EMPTY: Self = Self::Fact(|_| Cow::default());
 
+    /// As monitoring tools want it in `X-Request-Start`.
+    pub const ARRIVAL: Self =
+        Self::Fact(|_| text(format!("t={}", chrono::Utc::now().timestamp_micros())));
+
     pub fn header(name: &[u8]) -> Self {
         HeaderName::from_bytes(name).map_or(Self::EMPTY, Self::Header)
     }

@@ -14,6 +14,9 @@ use crate::sites::rules::scope::Scopes;
 use crate::sites::rules::stop::Stop;
 use crate::sites::rules::types::Handler;
 
+/// They travel with each request.
+const MAX_SETTINGS: usize = 16 << 10;
+
 pub(super) fn check(
     route: &Route,
     router: &Router,
@@ -21,6 +24,12 @@ pub(super) fn check(
     progress: &mut Progress,
 ) -> Result<(), Stop> {
     let location = &progress.location;
+    if scopes.iter().map(|it| it.php_settings.len()).sum::<usize>() > MAX_SETTINGS {
+        let file = location.filename().as_bstr();
+        return Err(Stop::Failed(format!(
+            "the rule files give {file} more than 16 KiB of PHP settings"
+        )));
+    }
     let forced =
         (progress.forced_type.as_deref().map(Handler::for_type)).filter(|it| *it != Handler::Plain);
     let handler = (progress.forced_handler.as_deref().map(Handler::named))

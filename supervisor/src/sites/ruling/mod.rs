@@ -26,7 +26,7 @@ pub type Resolved = (Routed, Option<Box<Ruling>>);
 pub async fn by_rule_files(router: &Router, request: &Request<'_>, is_traced: bool) -> Resolved {
     match router.locate(request.head.uri.path().as_bytes()) {
         // Boxed, to keep the future of every other request small.
-        Ok(place) if !place.rule_files.is_empty() => {
+        Ok(place) if !place.rule_files.is_empty() || router.entry_has_rule_files() => {
             Box::pin(apply(router, place, request, is_traced)).await
         }
         Ok(place) => (router.route(&place), None),

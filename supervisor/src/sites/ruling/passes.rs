@@ -79,20 +79,33 @@ impl<'a> Walk<'a> {
             return Ok(routed);
         };
         if name != self.context.progress.location.name() {
-            Box::pin(self.check_access(self.router.locate_routed(name))).await?;
+            Box::pin(self.judge_stand_in(self.router.locate_routed(name))).await?;
         }
         admission::check(route, self.router, &self.scopes, self.context.progress)?;
         Ok(routed)
     }
 
-    async fn check_access(&mut self, place: Arc<Place>) -> Result<(), Stop> {
+    /// Takes the file through a pass that can only refuse, as if a rule had led there.
+    async fn judge_stand_in(&mut self, place: Arc<Place>) -> Result<(), Stop> {
+        let (asked, only_protects) = (self.context.progress.clone(), self.context.only_protects);
+        let folder = asked.location.name();
+        let rest = place
+            .path
+            .whole()
+            .strip_prefix(folder)
+            .filter(|_| folder.ends_with(b"/"));
+        // What was granted for another path must not open the file, unless it is that folder's index.
+        self.context.is_lookup = rest.is_some_and(|it| !it.contains(&b'/'));
+        if !self.context.is_lookup {
+            self.context.progress.record_redirect();
+        }
+        self.context.only_protects = true;
+        let passed = self.pass(place).await;
+        (self.context.only_protects, self.context.is_lookup) = (only_protects, false);
         let progress = &mut *self.context.progress;
-        let user = progress.user.take().or(progress.earlier_user.take());
-        self.enter(place).await?;
-        self.scopes.access().check(&mut self.context).await?;
-        let own = &mut self.context.progress.user;
-        *own = own.take().or(user);
-        Ok(())
+        (progress.environment, progress.query) = (asked.environment, asked.query);
+        progress.user = progress.user.take().or(asked.user).or(asked.earlier_user);
+        passed.map(drop)
     }
 
     pub(super) async fn follow(&mut self) -> Result<Arrival, Stop> {

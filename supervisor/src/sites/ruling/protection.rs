@@ -4,7 +4,7 @@ use http::StatusCode;
 
 use super::passes::{Arrival, Walk};
 use crate::sites::path::is_php;
-use crate::sites::routing::{Route, Routed};
+use crate::sites::routing::{Place, Route, Routed};
 use crate::sites::rules::context::RuleVariables;
 use crate::sites::rules::stop::Stop;
 
@@ -16,14 +16,9 @@ impl Walk<'_> {
             Err(Stop::Endless(_) | Stop::Misdirected(_)) => None,
             arrival => Some(arrival?),
         };
-        let location = &self.context.progress.location;
-        let ends_at_file = matches!(arrival, Some(Arrival::AtPlace))
-            && location.is_file()
-            && !is_php(location.name());
-        let is_diverted = (self.is_rewritten || arrival.is_none()) && !ends_at_file;
+        let has_arrived = matches!(arrival, Some(Arrival::AtPlace));
         let routed = match self.router.route(&place) {
-            // A rule that puts a script in front of a file is what guards that file.
-            Ok(Route::File(_)) if is_diverted && self.router.location(&place).is_file() => self
+            Ok(route) if self.is_guarded(&route, &place, has_arrived) => self
                 .router
                 .route_to_entry()
                 .unwrap_or(Err(StatusCode::NOT_FOUND)),
@@ -35,5 +30,26 @@ impl Walk<'_> {
             (query, None, RuleVariables::default());
         (progress.vary, progress.cookies, progress.forced_type) = Default::default();
         routed
+    }
+
+    /// A rule that leads away from a file is often all that guards that file.
+    fn is_guarded(&self, route: &Route, asked: &Place, has_arrived: bool) -> bool {
+        let Some(name) = self.router.name_of(route) else {
+            return false;
+        };
+        let (end, is_static) = (
+            &self.context.progress.location,
+            matches!(route, Route::File(_)),
+        );
+        let is_fallback = match self.router.is_traditional() {
+            true => !self.router.location(asked).is_file() && !name[1..].contains(&b'/'),
+            false => {
+                !is_static && self.router.runs_only_entry()
+                    || !self.router.location(asked).is_file()
+            }
+        };
+        let is_copy = is_static && end.is_file() && !is_php(end.name()) && end.has_stem_of(name);
+        let leads_away = !has_arrived || (self.is_rewritten && end.name() != name && !is_copy);
+        !is_fallback && (leads_away || (is_static && self.context.is_diverted))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use bstr::ByteSlice;
 use http::header::*;
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -180,6 +181,9 @@ impl Ruling {
         if let Some(own) = own_caching.filter(|_| !headers.contains_key(EXPIRES)) {
             headers.entry(CACHE_CONTROL).or_insert(own);
         }
+        if file.is_some() && self.progress.is_privileged {
+            make_private(headers);
+        }
         Ok(())
     }
 
@@ -212,12 +216,10 @@ impl Ruling {
 
     fn describe_file(&self, headers: &mut HeaderMap) {
         let progress = &self.progress;
-        // `public` would let a shared cache keep what a password guards.
-        if let Some(own) = headers.get_mut(CACHE_CONTROL).filter(|_| {
-            progress.user.is_some()
-                || progress.environment.get(b"REDIRECT_REMOTE_USER").is_some()
-                || progress.error.is_some()
-        }) {
+        if let Some(own) = headers
+            .get_mut(CACHE_CONTROL)
+            .filter(|_| progress.error.is_some())
+        {
             *own = HeaderValue::from_static("private, no-cache");
         }
         let has_rules =
@@ -250,4 +252,16 @@ impl Ruling {
             lifetime.apply(changed, headers);
         }
     }
+}
+
+/// Keeps a shared cache from giving everyone what only some may have.
+fn make_private(headers: &mut HeaderMap) {
+    let lines = headers.get_all(CACHE_CONTROL).into_iter();
+    let items = lines
+        .flat_map(|it| it.as_bytes().split_str(","))
+        .map(<[u8]>::trim_ascii);
+    let kept = items
+        .filter(|it| !it.eq_ignore_ascii_case(b"public") && !it.eq_ignore_ascii_case(b"private"));
+    let value = header_value(&bstr::join(", ", [&b"private"[..]].into_iter().chain(kept)));
+    headers.insert(CACHE_CONTROL, value);
 }

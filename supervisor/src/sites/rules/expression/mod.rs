@@ -81,7 +81,7 @@ impl Expression {
 
 impl Predicate {
     fn holds_for(&self, asked: &Template, context: &mut Context) -> Result<bool, Excess> {
-        context.effort.step()?;
+        context.effort.step(0)?;
         (asked.headers().into_iter()).for_each(|name| context.progress.vary_on(name));
         let value = asked.expand(context)?;
         Ok(match self {

@@ -68,7 +68,7 @@ impl Condition {
             }
             Check::Matches(pattern) => pattern.is_match(&value, &context.effort)?,
             Check::File(test) => {
-                context.effort.step()?;
+                context.effort.step(0)?;
                 context.progress.location.passes(*test, &value)
             }
             Check::Text {

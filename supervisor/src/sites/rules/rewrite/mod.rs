@@ -16,7 +16,7 @@ pub use condition::{Check, Condition};
 pub use substitution::Substitution;
 
 const MAX_ROUNDS: u32 = 1000;
-const MAX_PATH: usize = 16 << 10;
+const MAX_GROWTH: usize = 16 << 10;
 
 /// What follows a rule that has matched.
 #[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -155,7 +155,6 @@ impl<'a> RewriteRun<'a> {
         while let Some(&rule) = rules.get(next) {
             next += 1;
             let (effects, blame) = (&rule.effects, |excess| rule.source.blame(excess));
-            let redirects = effects.status.is_some_and(|it| !is_refusal(it));
             if context.is_lookup && effects.skips_lookups {
                 continue;
             }
@@ -166,7 +165,7 @@ impl<'a> RewriteRun<'a> {
                     .count();
                 continue;
             }
-            if (redirects && context.only_protects) || !self.apply(rule, context)? {
+            if !self.apply(rule, context)? {
                 continue;
             }
             if effects.substitution.is_some() {
@@ -178,7 +177,7 @@ impl<'a> RewriteRun<'a> {
                 Then::Restart if rounds < MAX_ROUNDS => (next, rounds) = (0, rounds + 1),
                 Then::Restart => {
                     let problem = "the rule has started the list again 1000 times";
-                    return Err(Stop::Endless(format!("{}: {problem}", rule.source)));
+                    return Err(Stop::Failed(format!("{}: {problem}", rule.source)));
                 }
                 Then::Last | Then::End => return Ok(effects.then),
             }
@@ -190,6 +189,9 @@ impl<'a> RewriteRun<'a> {
     fn apply(&mut self, rule: &'a RewriteRule, context: &mut Context) -> Result<bool, Stop> {
         let (effects, source) = (&rule.effects, &rule.source);
         let Some(substitution) = &effects.substitution else {
+            if context.only_protects && effects.status.is_some_and(|it| !is_refusal(it)) {
+                return Ok(false);
+            }
             effects.apply(context).map_err(|it| source.blame(it))?;
             let Some(status) = effects
                 .status
@@ -211,9 +213,9 @@ impl<'a> RewriteRun<'a> {
             return Err(Stop::Misdirected(StatusCode::FORBIDDEN));
         };
         let mut name = std::mem::take(&mut result.name);
-        if name.len() > MAX_PATH {
-            return Err(Stop::Endless(format!(
-                "{source}: the rule makes a path of more than 16 KiB"
+        if name.len() > MAX_GROWTH + context.target.len() {
+            return Err(Stop::Failed(format!(
+                "{source}: the rule has added more than 16 KiB to the path"
             )));
         } else if scheme_len(&name).is_none() {
             if !name.starts_with(b"/") {
@@ -223,11 +225,13 @@ impl<'a> RewriteRun<'a> {
                 name.splice(..0, context.origin().into_bytes());
             }
         } else if effects.status.is_none() {
-            match on_own_host(&name, &context.origin()) {
-                Some(path) => name = path.into(),
-                None if context.only_protects => return Ok(false),
-                None => {}
-            }
+            name = on_own_host(&name, &context.origin())
+                .map(Vec::from)
+                .unwrap_or(name);
+        }
+        if context.only_protects && scheme_len(&name).is_some() {
+            context.skip_redirect(&name);
+            return Ok(false);
         }
         effects.apply(context).map_err(|it| source.blame(it))?;
         if scheme_len(&name).is_some() {

@@ -88,7 +88,10 @@ impl Substitution {
             }
             append(&mut name, &value)?;
         }
-        if has_stray_mark && !self.tolerates_marks && !(self.splits_at_last_mark && mark.is_some())
+        if has_stray_mark
+            && !self.tolerates_marks
+            && !context.only_protects
+            && !(self.splits_at_last_mark && mark.is_some())
         {
             return Ok(None);
         }
