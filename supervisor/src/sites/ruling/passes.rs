@@ -186,21 +186,26 @@ impl<'a> Walk<'a> {
         self.is_claimed || self.scopes.iter().any(|it| it.claims_folders)
     }
 
-    /// A folder's index, or the fallback for a missing path.
+    /// A folder's index, or the fallback for what is missing.
     async fn find_stand_in(&mut self, onward: Onward) -> Result<Onward, Stop> {
         let location = self.context.progress.location.clone();
         let path = location.url_path();
         if location.is_folder() && !path.ends_with(b"/") {
             return self.add_slash(onward.is_some()).map(|()| onward);
         }
-        let names: Vec<Vec<u8>> = match (&onward, location.is_folder()) {
-            (Some(_), _) => return Ok(onward),
-            (_, true) => (self.scopes.last(|it| it.index.clone()))
-                .unwrap_or(USUAL_INDEX.map(Vec::from).into()),
-            (_, false) => (self.scopes.last(|it| it.fallback.clone()).into_iter())
-                .filter(|it| !it.is_empty())
-                .collect(),
+        if onward.is_some() {
+            return Ok(onward);
+        }
+        let index = || {
+            (self.scopes.last(|it| it.index.clone()))
+                .unwrap_or_else(|| USUAL_INDEX.map(Vec::from).into())
         };
+        let mut names = location.is_folder().then(index).unwrap_or_default();
+        names.extend(
+            self.scopes
+                .last(|it| it.fallback.clone())
+                .filter(|it| !it.is_empty()),
+        );
         let folder = escape_path(
             &path[..path
                 .iter()
