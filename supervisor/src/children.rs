@@ -2,7 +2,7 @@
 //!
 //! A child of another user belongs to the launcher, which signals and reports on it over a socket.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
@@ -81,26 +81,30 @@ pub fn events(is_known: impl Fn(Pid) -> bool) -> Vec<(Pid, ChildEvent)> {
     });
     let mut events: Vec<_> = ended.collect();
     let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG;
-    while let Ok(WaitStatus::Stopped(pid, _)) = waitid(Id::All, flags) {
+    // A site can stop its processes again and again, so this ends when one comes up twice.
+    let mut stopped = HashSet::new();
+    while let Ok(WaitStatus::Stopped(pid, _)) = waitid(Id::All, flags)
+        && stopped.insert(pid)
+    {}
+    for pid in stopped.into_iter().filter(|&pid| is_known(pid)) {
         // It has work to finish, even if it is going to be replaced.
-        if is_known(pid) {
-            let _ = kill(pid, Signal::SIGCONT);
-            events.push((pid, ChildEvent::Stopped));
-        }
+        let _ = kill(pid, Signal::SIGCONT);
+        events.push((pid, ChildEvent::Stopped));
     }
     events
 }
 
 struct Waiter {
     exit: watch::Sender<Option<Exit>>,
-    stops: mpsc::UnboundedSender<()>,
+    /// It holds one, since nobody asks about a background process's.
+    stops: mpsc::Sender<()>,
 }
 
 impl Waiter {
     /// Returns whether the child lives on.
     fn tell(&self, event: ChildEvent) -> bool {
         match event {
-            ChildEvent::Stopped => _ = self.stops.send(()),
+            ChildEvent::Stopped => _ = self.stops.try_send(()),
             ChildEvent::Ended(exit) => _ = self.exit.send_replace(Some(exit)),
         }
         self.exit.borrow().is_none()
@@ -142,12 +146,12 @@ enum Parent {
 pub struct Child {
     parent: Parent,
     exit: watch::Receiver<Option<Exit>>,
-    stops: mpsc::UnboundedReceiver<()>,
+    stops: mpsc::Receiver<()>,
 }
 
 impl Child {
     fn new(parent: Parent) -> (Self, Waiter) {
-        let ((exits, exit), (stopped, stops)) = (watch::channel(None), mpsc::unbounded_channel());
+        let ((exits, exit), (stopped, stops)) = (watch::channel(None), mpsc::channel(1));
         let waiter = Waiter {
             exit: exits,
             stops: stopped,

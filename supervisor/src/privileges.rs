@@ -141,7 +141,7 @@ impl Privileges {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {
     /// Absent for a number that the user database does not list.
     name: Option<String>,
@@ -191,6 +191,11 @@ impl Account {
             gid: gid.as_raw(),
             groups: groups.into_iter().map(Gid::as_raw).collect(),
         })
+    }
+
+    /// From a site's `user`.
+    pub fn named(user: &str) -> Result<Self> {
+        Self::find(&user.parse().ok().context("it is malformed")?)
     }
 
     /// The account that this process has now.

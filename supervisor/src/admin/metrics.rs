@@ -16,12 +16,11 @@ impl Admin {
         let dropped = &metrics.log_lines_dropped_total;
         dropped.inc_by(logging::dropped_lines().saturating_sub(dropped.get()));
         self.pipeline.certificates.set_gauges();
-        let lists_sites = sites.all().iter().any(|it| it.site.metrics.site.is_some());
         let of_server = gather(&[
             (&metrics.with_export, self.telemetry.exporter.is_some()),
             (&metrics.with_profiler, self.telemetry.profiler.is_some()),
             // The requests for hosts that no site has.
-            (&metrics.of_requests, lists_sites),
+            (&metrics.of_requests, self.lists_sites()),
             (&metrics.always, true),
         ]);
         let families = sites
@@ -63,7 +62,7 @@ fn of_site(release: &Release) -> Vec<MetricFamily> {
         .heap()
         .filter(|_| site.shared.shared_metrics_enabled)
     {
-        families.extend(shared::metrics::gather(heap));
+        families.extend(shared::metrics::gather(heap, metrics.site));
     }
     if let Some(name) = metrics.site {
         let mut label = LabelPair::default();

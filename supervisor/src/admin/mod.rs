@@ -73,13 +73,19 @@ impl Admin {
             && routes.covers(head.uri.path())
             && self.allows(peer)
         {
-            return routes.clone().answer(head, self.trusts(peer)).await;
+            // The runs are of all sites, and each site's PHP is a local peer.
+            let is_trusted = self.trusts(peer) && !self.lists_sites();
+            return routes.clone().answer(head, is_trusted).await;
         }
         let (status, kind, body) = self.answer(&head.method, &head.uri, peer);
         let mut response = http::Response::new(Full::new(Bytes::from(body)));
         *response.status_mut() = status;
         (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(kind));
         response
+    }
+
+    fn lists_sites(&self) -> bool {
+        (self.pipeline.sites.load().all().iter()).any(|it| it.site.metrics.site.is_some())
     }
 
     fn allows(&self, peer: IpAddr) -> bool {

@@ -24,15 +24,10 @@ impl Admin {
         for url in self.urls.lock().iter() {
             let _ = writeln!(text, "Listening on {url}");
         }
+        let sites = self.pipeline.sites.load_full();
+        text.extend(sites.all().iter().filter_map(|it| oldest_request(it)));
         let mut rows = vec![HEADINGS.map(String::from)];
-        rows.extend(
-            self.pipeline
-                .sites
-                .load()
-                .all()
-                .iter()
-                .map(|it| describe(it)),
-        );
+        rows.extend(sites.all().iter().map(|it| describe(it)));
         let width = |column: usize| rows.iter().map(|row| row[column].len()).max();
         let widths: Vec<_> = (0..HEADINGS.len()).filter_map(width).collect();
         for row in &rows {
@@ -41,6 +36,16 @@ impl Admin {
         }
         text
     }
+}
+
+fn oldest_request(release: &Release) -> Option<String> {
+    let workers = release.pool.as_ref()?.status(1).workers;
+    let oldest = (workers.iter().flat_map(|it| &it.requests)).max_by_key(|it| it.age)?;
+    let (site, age) = (release.site.settings.name(), oldest.age.as_secs_f64());
+    Some(format!(
+        "The oldest request of {site} has run for {age:.1} s: {} {:?}\n",
+        oldest.method, oldest.path
+    ))
 }
 
 fn describe(release: &Release) -> [String; HEADINGS.len()] {

@@ -19,7 +19,8 @@ pub(super) fn list(releases: &[Arc<Release>]) -> Value {
             .iter()
             .flat_map(|it| it.status(MAX_LISTED).workers)
         {
-            let mut worker = describe(worker);
+            // Every site's PHP can ask, and a path may hold a token.
+            let mut worker = describe(worker, release.site.metrics.site.is_none());
             if let Some(name) = release.site.metrics.site {
                 worker["site"] = name.into();
             }
@@ -29,9 +30,9 @@ pub(super) fn list(releases: &[Arc<Release>]) -> Value {
     list.into()
 }
 
-fn describe(worker: WorkerStatus) -> Value {
+fn describe(worker: WorkerStatus, shows_paths: bool) -> Value {
     let requests = (worker.requests.iter()).map(|request| {
-        json!({ "request_id": request.id, "method": request.method, "path": request.path, "age_seconds": request.age.as_secs_f64() })
+        json!({ "request_id": request.id, "method": request.method, "path": shows_paths.then_some(&request.path), "age_seconds": request.age.as_secs_f64() })
     });
     json!({
         "slot": worker.slot,

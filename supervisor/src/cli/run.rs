@@ -11,7 +11,7 @@ use nix::sys::stat::fstat;
 use shm_proto::script::{Invocation, Options, SCRIPT_ARGUMENT, SITE_PHP_VARIABLE, Source};
 
 use super::task_pool;
-use crate::config::{Report, Settings, parse};
+use crate::config::{Report, Settings, is_for_scripts, parse};
 use crate::launcher::WorkerExecutable;
 use crate::privileges::{Privileges, UserSpec};
 
@@ -85,11 +85,7 @@ fn parent_is_a_script() -> bool {
 /// Reads no other variable, so that a mistake in the server's settings stops no script.
 fn script_settings() -> Result<Settings> {
     let mut report = Report::default();
-    let applies = |name: &str| {
-        matches!(name, "SUPERGLOBALS_ENABLED" | "RUNTIME_HOOKS")
-            || name.starts_with("SHARED_")
-            || name.starts_with("ASYNC_")
-    };
+    let applies = |name: &str| name == "SUPERGLOBALS_ENABLED" || is_for_scripts(name);
     let lookup = |name: &str| env::var_os(name).filter(|_| applies(name));
     let settings = Settings::read(None, &lookup, &mut report);
     if settings.sites[0].tasks.async_workers > 0 {

@@ -23,6 +23,7 @@ mod reloading;
 mod report;
 #[cfg(test)]
 mod schema;
+mod script_variables;
 mod site_php;
 mod site_rules;
 mod sizing;
@@ -45,6 +46,7 @@ pub use path_patterns::PathPatterns;
 pub use php_environment::PhpEnvironment;
 pub use proxies::TrustedProxies;
 pub use report::Report;
+pub use script_variables::is_for_scripts;
 pub use site_php::ProcessSettings;
 pub use sizing::Sizing;
 pub use snapshot::check_application;

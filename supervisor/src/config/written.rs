@@ -25,7 +25,7 @@ impl Written {
         std::iter::empty()
     }
 
-    fn get(&self, key: &str) -> Option<&Node> {
+    pub(super) fn get(&self, key: &str) -> Option<&Node> {
         self.entries.iter().find(|entry| entry.key == key)
     }
 

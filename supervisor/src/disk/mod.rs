@@ -3,6 +3,7 @@
 mod budget;
 mod found;
 pub mod links;
+mod owners;
 mod spool;
 mod version;
 
@@ -17,6 +18,7 @@ use bytes::Bytes;
 
 pub use budget::{Budget, Lease};
 pub use found::{Found, Script};
+pub use owners::Owners;
 pub use spool::{Spool, SpoolWriter};
 pub use version::Version;
 
@@ -59,7 +61,11 @@ pub async fn read(file: &Arc<File>, offset: u64, len: usize) -> io::Result<Bytes
 
 /// Reads a whole file of settings, on the caller's thread. `limit` is in whole MiB.
 pub fn read_small(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let file = links::open_for_site(path)?;
+    read_within(links::open_for_site(path)?, limit)
+}
+
+/// The same for a file that is open.
+pub fn read_within(file: File, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         true => Err(io::Error::other(format!("larger than {} MiB", limit >> 20))),

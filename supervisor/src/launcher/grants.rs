@@ -11,10 +11,10 @@ use shm_proto::socket::Socket;
 
 use super::messages::{Briefing, Errand, ErrandResult};
 use super::recipe::{Recipe, Recipes};
-use super::{ports, state, users};
+use super::{ports, state, users, writers};
 use crate::config::{Config, ConfigFile, Report, Settings};
 use crate::disk::links;
-use crate::privileges::Privileges;
+use crate::privileges::{Account, Privileges};
 
 pub(super) struct Grants {
     privileges: Privileges,
@@ -22,7 +22,9 @@ pub(super) struct Grants {
     config: Config,
     /// Of every configuration so far, since a reload that fails leaves the earlier keys in use.
     keys: HashSet<PathBuf>,
-    /// The same for `acme_email`.
+    /// That any site has had. A file that one of them has written need not name it.
+    accounts: Vec<Account>,
+    /// Whether any configuration so far has had `acme_email`.
     has_store: bool,
     /// It stays for as long as the server runs.
     state_dir: PathBuf,
@@ -33,12 +35,15 @@ pub(super) struct Grants {
 
 impl Grants {
     pub(super) fn new(Briefing { file, privileges }: Briefing) -> io::Result<Self> {
-        let file = file.map(|path| read_file(&path, &privileges)).transpose()?;
+        let file = file
+            .map(|path| read_file(&path, &privileges, &[]))
+            .transpose()?;
         let config = parse(file.as_ref())?;
         let state_dir = config.server.state_dir.clone();
         Ok(Self {
             privileges,
             keys: keys(&config).collect(),
+            accounts: Vec::new(),
             has_store: config.server.acme.acme_email.is_some(),
             recipes: Recipes::new(&state_dir)?,
             state_dir,
@@ -77,7 +82,7 @@ impl Grants {
     /// Returns a copy of the bytes, so that both processes go by the same ones.
     fn reread(&mut self) -> io::Result<OwnedFd> {
         let path = self.config.file.as_ref().ok_or_else(refusal)?;
-        let file = read_file(path, &self.privileges)?;
+        let file = read_file(path, &self.privileges, &self.accounts)?;
         // The supervisor finds the same errors, and reports them.
         if let Ok(config) = parse(Some(&file)) {
             self.keys.extend(keys(&config));
@@ -95,6 +100,9 @@ impl Grants {
         let site = site.ok_or_else(refusal)?;
         // Without an account, the site's processes would stay root.
         let account = users::account_of(&site.settings, &self.privileges)?.ok_or_else(refusal)?;
+        if !self.accounts.contains(&account) {
+            self.accounts.push(account.clone());
+        }
         let recipe = (self.recipes).make(site, self.config.lists_sites, Some(account))?;
         let (socket, theirs) = Socket::pair()?;
         socket.set_nonblocking()?;
@@ -107,9 +115,12 @@ fn refusal() -> io::Error {
     io::Error::other("the configuration does not name it")
 }
 
-fn read_file(path: &Path, privileges: &Privileges) -> io::Result<ConfigFile> {
+fn read_file(path: &Path, privileges: &Privileges, sites: &[Account]) -> io::Result<ConfigFile> {
     let (mut file, mut bytes) = (links::open(path)?, Vec::new());
-    users::check_writers(path, &file.metadata()?, privileges).map_err(io::Error::other)?;
+    if let Some((supervisor, _)) = privileges.separate_accounts() {
+        writers::check_file(path, &file.metadata()?, supervisor, sites)
+            .map_err(io::Error::other)?;
+    }
     file.read_to_end(&mut bytes)?;
     let path = path.into();
     Ok(ConfigFile { path, bytes })

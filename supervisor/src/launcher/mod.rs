@@ -15,6 +15,7 @@ mod root;
 mod site;
 mod state;
 mod users;
+mod writers;
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -34,12 +35,16 @@ use shm_proto::socket::Socket;
 
 use crate::children::Child;
 use crate::config::{Address, Config, Executor, Report, SiteConfig};
+use crate::disk::{self, links};
 use crate::privileges::Privileges;
 pub use executable::WorkerExecutable;
 use messages::{Briefing, Errand, ErrandResult};
 use recipe::Recipes;
 pub use root::{ARGUMENT, main};
 pub use site::SiteLauncher;
+
+/// For a certificate or a key, which may lie where a site can change it.
+const MAX_KEY: u64 = 1 << 20;
 
 /// Without a process that keeps root, it does the same things in this one. Its calls block.
 #[derive(Clone, Default)]
@@ -48,6 +53,7 @@ pub struct Launcher(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     root: Option<RootProcess>,
+    privileges: Privileges,
     file: Option<PathBuf>,
     state_dir: PathBuf,
     /// There is a certificate store, and it belongs to the user that PHP runs as.
@@ -99,6 +105,7 @@ impl Launcher {
         let launcher = Self(Arc::new(Shared {
             root: root.transpose().context("Cannot start the launcher")?,
             confines_php: shares_store_with_php(config, privileges),
+            privileges: privileges.clone(),
             file: config.file.clone(),
             state_dir: config.server.state_dir.clone(),
             recipes: (!privileges.separates_sites()).then(|| recipes.into()),
@@ -139,6 +146,13 @@ impl Launcher {
         }
     }
 
+    /// Repeats the checks of the start for the users of a configuration that has been read again.
+    pub fn check_users(&self, config: &Config, report: &mut Report) {
+        if self.0.privileges.separates_sites() {
+            users::check(config, &self.0.privileges, report);
+        }
+    }
+
     /// A non-blocking socket that listens on one of the configuration's addresses.
     pub fn bind(&self, address: &Address, is_ipv6_only: bool) -> io::Result<OwnedFd> {
         let errand = Errand::Bind {
@@ -151,7 +165,9 @@ impl Launcher {
     /// Reads a certificate or a key that the configuration names.
     pub fn read_key(&self, path: &Path) -> io::Result<Vec<u8>> {
         match self.ask(Errand::OpenKey(path.into())) {
-            Some(answer) => read(required(answer)?),
+            Some(answer) => disk::read_within(required(answer)?.into(), MAX_KEY),
+            // At the start, this process is still root.
+            None if links::sites_are_separate() => disk::read_small(path, MAX_KEY),
             None => std::fs::read(path),
         }
     }

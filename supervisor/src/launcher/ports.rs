@@ -52,7 +52,7 @@ fn bind_unix(path: &Path) -> io::Result<OwnedFd> {
     let (folder, name) =
         (path.parent().zip(path.file_name())).ok_or(io::ErrorKind::InvalidInput)?;
     // The folder may be another user's, who could swap any part of the path for a link.
-    let held = shm_proto::routed::open(&links::resolve(folder)?)?;
+    let held = File::from(shm_proto::routed::open(&links::resolve(folder)?)?);
     let socket_file = || {
         let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let file = File::from(openat(&held, name, flags, Mode::empty())?);
@@ -68,7 +68,10 @@ fn bind_unix(path: &Path) -> io::Result<OwnedFd> {
         }
     }
     let socket = new(AddressFamily::Unix)?;
-    socket::bind(socket.as_raw_fd(), &UnixAddr::new(&path)?)?;
+    // Its clients could not reach a path that is too long.
+    UnixAddr::new(&path)?;
+    let inside = UnixAddr::new(&path_of(&held).join(name))?;
+    socket::bind(socket.as_raw_fd(), &inside)?;
     fs::set_permissions(path_of(&socket_file()?), Permissions::from_mode(0o666))?;
     Ok(socket)
 }

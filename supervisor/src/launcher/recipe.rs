@@ -45,6 +45,8 @@ pub(super) struct Recipe {
     inherited: Option<PhpEnvironment>,
     /// A later one wins, and one without a value is removed.
     variables: Vec<(OsString, Option<OsString>)>,
+    /// The site's settings, which `oxphp run` can learn only from variables. The others win.
+    for_scripts: Vec<(String, OsString)>,
 }
 
 /// What all recipes share.
@@ -87,6 +89,7 @@ impl Recipes {
             oxphp: self.oxphp.clone(),
             inherited: (!is_listed).then(|| site.environment.clone()),
             variables: Vec::new(),
+            for_scripts: settings.variables_for_scripts(),
             closes_store_in: None,
             account: None,
         };
@@ -143,6 +146,7 @@ impl Recipe {
             closes_store_in: None,
             inherited: Some(PhpEnvironment::default()),
             variables: Vec::new(),
+            for_scripts: Vec::new(),
         }
     }
 
@@ -162,6 +166,9 @@ impl Recipe {
         match &self.inherited {
             Some(environment) => environment.apply_to(&mut command),
             None => _ = command.env_clear(),
+        }
+        if let Program::Script { .. } = program {
+            command.envs(self.for_scripts.iter().cloned());
         }
         for (name, value) in &self.variables {
             match value {

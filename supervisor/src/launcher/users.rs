@@ -1,13 +1,11 @@
 //! Which account a site's processes get.
 
 use std::collections::HashMap;
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use nix::unistd::{getegid, geteuid};
 
+use super::writers;
 use crate::config::{Config, Report, SiteSettings};
 use crate::privileges::{Account, Privileges};
 
@@ -24,8 +22,7 @@ pub(super) fn account_of(site: &SiteSettings, privileges: &Privileges) -> Result
 }
 
 fn choose(site: &SiteSettings, privileges: &Privileges) -> Result<Option<Account>> {
-    let find = |user: &String| Account::find(&user.parse().ok().context("it is malformed")?);
-    let named = site.user.as_ref().map(find).transpose()?;
+    let named = site.user.as_deref().map(Account::named).transpose()?;
     let Some((supervisor, default)) = privileges.separate_accounts() else {
         let is_ours = |it: Account| (it.uid, it.gid) == (geteuid().as_raw(), getegid().as_raw());
         ensure!(
@@ -45,54 +42,29 @@ fn choose(site: &SiteSettings, privileges: &Privileges) -> Result<Option<Account
 }
 
 pub(super) fn check(config: &Config, privileges: &Privileges, report: &mut Report) {
-    let mut first_sites = HashMap::new();
+    let (mut first_sites, mut accounts) = (HashMap::new(), Vec::new());
     for site in config.sites.iter().map(|site| &site.settings) {
         let account = account_of(site, privileges).map_err(|error| error.to_string());
-        if let Some(Some(account)) = report.check(account)
-            && let Some(other) = first_sites.insert(account.uid, site.owner())
-            && other != site.owner()
+        let Some(Some(account)) = report.check(account) else {
+            continue;
+        };
+        let (line, name) = (site.written.line_of("user"), site.owner());
+        if let Some(other) = first_sites.insert(account.uid, name)
+            && other != name
         {
-            report.warn(site.written.line_of("user").say(format!(
-                "the sites {other} and {} both run as {account}, so each can read the other's \
-                 secrets; give each its own user",
-                site.name()
+            report.warn(line.say(format!(
+                "the sites {other} and {name} both run as {account}, so each can read the other's \
+                 secrets; give each its own user"
             )));
         }
-    }
-    if let Some(path) = config
-        .file
-        .as_ref()
-        .filter(|_| privileges.separates_sites())
-        && let Ok(file) = path.metadata()
-    {
-        report.check(check_writers(path, &file, privileges));
-        let has_secrets = config.sites.iter().any(|site| site.settings.env.is_some());
-        if file.uid() != 0 || file.mode() & 0o020 != 0 || (has_secrets && file.mode() & 0o004 != 0)
-        {
-            report.warn(format!(
-                "{path:?} chooses the sites' users and may hold their secrets, but is open to \
-                 others than root; run chown root and chmod 600 on it"
-            ));
+        if account.groups.contains(&0) {
+            report.warn(line.say(format!(
+                "the site {name} is in root's group, so it can read whatever is open to that"
+            )));
         }
+        accounts.push(account);
     }
-}
-
-/// Whoever can change the file can have root start a process as any user.
-pub(super) fn check_writers(
-    path: &Path,
-    file: &Metadata,
-    privileges: &Privileges,
-) -> Result<(), String> {
-    let can_write = |(supervisor, _): (&Account, _)| {
-        file.uid() == supervisor.uid
-            || (file.mode() & 0o020 != 0 && supervisor.groups.contains(&file.gid()))
-            || file.mode() & 0o002 != 0
-    };
-    match privileges.separate_accounts().is_some_and(can_write) {
-        false => Ok(()),
-        true => Err(format!(
-            "{path:?} chooses the sites' users, so the supervisor must be unable to change it; \
-             run chown root and chmod 600 on it"
-        )),
+    if let Some((supervisor, _)) = privileges.separate_accounts() {
+        writers::check(config, supervisor, &accounts, report);
     }
 }

@@ -27,8 +27,8 @@ impl Prepared {
     /// `None` if the report has any error, from now or earlier.
     pub fn new(settings: Settings, privileges: &Privileges, report: &mut Report) -> Option<Self> {
         let (config, metrics) = (Config::resolve(settings, report), Metrics::new());
-        if privileges.separates_sites() {
-            links::distrust_sites();
+        if let Some((_, default)) = privileges.separate_accounts() {
+            links::distrust_sites(default.uid);
         }
         launcher::check(&config, privileges, report);
         let (server, written) = (&config.server, &config.server.written);

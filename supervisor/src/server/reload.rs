@@ -140,6 +140,9 @@ impl Reloader<'_> {
         let load = move || {
             let (mut report, mut sites) = (Report::default(), Vec::new());
             let config = reread(&old, &launcher, only.as_deref(), &mut report);
+            if report.errors.is_empty() {
+                launcher.check_users(&config, &mut report);
+            }
             let is_wanted = |name: &str| only.as_ref().is_none_or(|only| only == name);
             for site in config
                 .sites

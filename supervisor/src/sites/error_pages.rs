@@ -1,7 +1,6 @@
 //! The operator's own pages for error statuses.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -9,8 +8,10 @@ use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG, LAST_MODIFIED};
 
 use crate::config::Report;
-use crate::disk::links;
+use crate::disk;
 use crate::http::{Body, Response};
+
+const MAX_PAGE: u64 = 16 << 20;
 
 #[derive(Default)]
 pub struct ErrorPages(BTreeMap<u16, Bytes>);
@@ -29,9 +30,8 @@ impl ErrorPages {
         }
         for status in 400..600 {
             let file = directory.join(format!("{status}.html"));
-            let mut page = Vec::new();
-            match links::open_for_site(&file).and_then(|mut it| it.read_to_end(&mut page)) {
-                Ok(_) => {
+            match disk::read_small(&file, MAX_PAGE) {
+                Ok(page) => {
                     tracing::info!(status, file = %file.display(), "Loaded custom error page");
                     pages.insert(status, page.into());
                 }

@@ -53,6 +53,8 @@ fn the_unit_for_several_sites_and_its_example_file_are_valid() {
 
     let site = Site::builder().build();
     let example = shipped("systemd/oxphp.toml");
+    // As /etc/oxphp is.
+    std::os::unix::fs::chown(site.dir(), test_support::is_root().then_some(0), None).unwrap();
     site.write("../oxphp.toml", example.replace("/var/www/html", "public"));
     let mut check = Server::builder().command(&site);
     let report = run(check.args(["config", "--check", "--config=oxphp.toml"]));

@@ -1,7 +1,7 @@
 //! A site reads no file of another's, by itself or through the supervisor.
 
 use serde_json::json;
-use test_support::{Certificate, Endpoint};
+use test_support::{Certificate, Endpoint, is_root};
 
 use super::{Neighbours, php, request};
 
@@ -134,4 +134,80 @@ fn a_reload_binds_a_socket_where_only_root_may() {
         "blog"
     );
     server.get("/a.txt").assert_status(421);
+}
+
+#[test]
+fn a_huge_error_page_or_key_is_not_read_into_memory() {
+    let mut sites = Neighbours::new();
+    let certificate = Certificate::generate(&sites.site);
+    let (chain, key) = (certificate.chain, certificate.key);
+    sites.builder = sites.builder.expect_error("larger than 1 MiB");
+    sites.top = "listen = ['127.0.0.1:0']\nlisten_tls = ['127.0.0.1:0']".into();
+    sites.shop += &format!("tls_cert = {chain:?}\ntls_key = {key:?}\n");
+    sites.shop += "error_pages_dir = 'shop/private'";
+    let Some(server) = sites.start() else { return };
+    for path in [key, sites.path("shop/private/404.html")] {
+        let file = std::fs::File::create(path).unwrap();
+        file.set_len(17 << 20).unwrap();
+    }
+    server.reload();
+    server.wait_for_log("404.html: larger than 16 MiB");
+    server.wait_for_log("cannot be read: larger than 1 MiB");
+}
+
+#[test]
+fn at_the_start_root_follows_no_link_from_a_sites_key_to_another_key() {
+    let mut sites = Neighbours::new();
+    let Some(server) = sites.start() else { return };
+    let certificate = Certificate::generate(&sites.site);
+    let (chain, key) = (certificate.chain, certificate.key);
+    let link = format!("return symlink({key:?}, '../key.pem');");
+    assert_eq!(php(&server, "shop", &link), true);
+    drop(server);
+    sites.shop += &format!("tls_cert = {chain:?}\ntls_key = 'shop/key.pem'");
+    sites.save();
+    (sites.builder.fail_to_start_on(&sites.site)).expect("ERROR", "which has another owner");
+}
+
+#[test]
+fn the_advice_for_a_file_that_the_supervisor_cannot_read_names_its_group() {
+    let sites = Neighbours::new();
+    sites.set_mode("shop/public/a.txt", 0o600);
+    let Some(server) = sites.start() else { return };
+    let log = server.log();
+    let warning = log.expect("WARN", "cannot be read by the supervisor");
+    assert!(warning.contains("chgrp") && !warning.contains("--user"));
+}
+
+#[test]
+fn links_of_root_and_of_a_deploy_user_lead_to_keys_and_releases() {
+    const DEPLOYER: u32 = 54103;
+    let mut sites = Neighbours::new();
+    let certificate = Certificate::generate(&sites.site);
+    let link = |path: &str, target: &str, owner| {
+        std::os::unix::fs::symlink(target, sites.path(path)).unwrap();
+        std::os::unix::fs::lchown(sites.path(path), is_root().then_some(owner), None).unwrap();
+    };
+    for file in ["secret/..2027/key", "archive/chain1.pem", "live/README"] {
+        sites.write(file, "");
+    }
+    std::fs::rename(certificate.key, sites.path("secret/..2027/key")).unwrap();
+    std::fs::rename(certificate.chain, sites.path("archive/chain1.pem")).unwrap();
+    // As Kubernetes and certbot lay them out.
+    link("secret/..data", "..2027", 0);
+    link("secret/key", "..data/key", 0);
+    link("live/chain.pem", "../archive/chain1.pem", 0);
+    sites.write("releases/1/a.txt", "released");
+    let deployer = is_root().then_some(DEPLOYER);
+    std::os::unix::fs::chown(sites.path("releases/1"), deployer, None).unwrap();
+    link("deployers", "releases/1", DEPLOYER);
+    link("roots", "releases/1", 0);
+    sites.top = "listen = ['127.0.0.1:0']\nlisten_tls = ['127.0.0.1:0']".into();
+    sites.blog += "tls_cert = 'live/chain.pem'\ntls_key = 'secret/key'
+        mount = [{ path = '/a/', dir = 'deployers' }, { path = '/b/', dir = 'roots' }]";
+    let Some(server) = sites.start() else { return };
+    server.reload();
+    for target in ["/a/a.txt", "/b/a.txt"] {
+        assert_eq!(request(&server, "blog", target).send().text(), "released");
+    }
 }

@@ -1,7 +1,9 @@
 //! Two sites with a user each, and what one's PHP can and cannot do to the other.
 
 mod files;
+mod internal;
 mod processes;
+mod rule_files;
 mod settings;
 mod users;
 

@@ -162,3 +162,25 @@ fn two_versions_of_php_serve_side_by_side() {
         server.reload();
     }
 }
+
+#[test]
+fn a_background_process_has_its_sites_keys_for_tasks_shared_state_and_hooks() {
+    let mut sites = Neighbours::new();
+    sites.builder = sites.builder.env("ASYNC_MAX_FIBERS", "7");
+    sites.shop += "process = [{ command = 'job' }]
+        async_workers = 1
+        async_bootstrap = 'shop/tasks.php'
+        runtime_hooks = ['sleep', 'streams']
+        shared_max_entries = 5
+        env = { SHARED_MAX_ENTRIES = 6 }";
+    sites.write("shop/tasks.php", "<?php function answer() { return 42; }");
+    sites.write(
+        "shop/job",
+        r#"<?php echo implode('|', ['seen', oxphp_async_await(oxphp_async(fn () => answer())),
+            ...array_map('getenv', ['ASYNC_MAX_FIBERS', 'RUNTIME_HOOKS', 'SHARED_MAX_ENTRIES'])]), "\n";
+            sleep(600);"#,
+    );
+    let Some(server) = sites.start() else { return };
+    let seen = server.wait_for_log("seen|").message;
+    assert_eq!(seen, "seen|42|7|sleep,streams|6");
+}

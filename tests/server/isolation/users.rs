@@ -155,3 +155,48 @@ fn a_killed_supervisor_leaves_no_process_of_any_user() {
     server.wait_for_exit();
     test_support::wait_until("all to end", || !processes.iter().any(|it| it.is_running()));
 }
+
+#[test]
+fn a_reload_warns_of_a_shared_user_and_of_roots_group() {
+    let mut sites = Neighbours::new();
+    let Some(server) = sites.start() else { return };
+    sites.set_mode("blog", 0o755);
+    sites.blog = format!("user = '{SHOP_ID}:0'");
+    sites.save();
+    server.reload();
+    let log = server.log();
+    log.expect("WARN", "shop and blog both run as 54101");
+    log.expect("WARN", "blog is in root's group");
+}
+
+#[test]
+fn a_file_that_a_site_can_change_is_refused() {
+    let mut sites = Neighbours::new();
+    sites.builder = sites.builder.expect_error("Reload failed");
+    let Some(server) = sites.start() else { return };
+    let give = |file| std::os::unix::fs::chown(file, Some(SHOP_ID), None).unwrap();
+    // A file that the site has written need not name that site's user.
+    sites.set_mode("shop", 0o755);
+    sites.shop = "user = '54103'".into();
+    sites.save();
+    give(sites.path("oxphp.toml"));
+    assert!(!server.try_reload());
+    server.wait_for_log("the user 54101 must be unable to change it");
+    drop(server);
+
+    sites.shop = format!("user = '{SHOP_ID}'");
+    sites.save();
+    give(sites.path("oxphp.toml"));
+    (sites.builder.fail_to_start_on(&sites.site)).expect("ERROR", "the user 54101 must be unable");
+}
+
+#[test]
+fn a_folder_in_which_a_site_could_replace_the_file_or_the_state_gets_a_warning() {
+    let sites = Neighbours::new();
+    std::os::unix::fs::chown(sites.path(""), is_root().then_some(SHOP_ID), None).unwrap();
+    let Some(server) = sites.start() else { return };
+    for name in ["oxphp.toml", "state"] {
+        let warning = format!("The user 54101 can replace {:?}", sites.path(name));
+        server.log().expect("WARN", &warning);
+    }
+}

@@ -108,6 +108,10 @@ impl SiteBuilder {
                 .current_dir(site.dir()));
         }
         hand_to_server_user(site.dir());
+        // The server refuses a configuration file that PHP could change.
+        for (path, _) in self.files.iter().filter(|it| it.0.ends_with(".toml")) {
+            std::os::unix::fs::chown(site.root().join(path), is_root().then_some(0), None).unwrap();
+        }
         site
     }
 

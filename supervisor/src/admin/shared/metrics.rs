@@ -1,7 +1,8 @@
 //! The `oxphp_shared_*` series, read from the heap at each scrape.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use prometheus::proto::MetricType::{self, COUNTER, GAUGE, HISTOGRAM};
 use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily};
 use shm_proto::shared::inspect::{PoolTally, View};
@@ -9,8 +10,9 @@ use shm_proto::shared::{Heap, Kind, Line, WAIT_BUCKETS};
 
 use super::{Totals, ratio};
 
-/// A scrape can miss an entry while it is being freed, and a counter must not go back.
-static HIGHEST_OPERATIONS: [AtomicU64; Kind::ALL.len()] = [const { AtomicU64::new(0) }; _];
+/// By site. A scrape can miss an entry while it is being freed, and a counter must not go back.
+static HIGHEST_OPERATIONS: Mutex<BTreeMap<Option<&str>, [u64; Kind::ALL.len()]>> =
+    Mutex::new(BTreeMap::new());
 
 struct Page(Vec<MetricFamily>);
 
@@ -71,9 +73,9 @@ const PER_ENTRY: &[(Kind, &str, &str, Figure)] = &[
     (Kind::Pool, "pool_waiting", "Callers that wait for a resource.", |heap, it| heap.pool_stats(it.entry).waiting as f64),
 ];
 
-pub fn gather(heap: &Heap) -> Vec<MetricFamily> {
+pub fn gather(heap: &Heap, site: Option<&'static str>) -> Vec<MetricFamily> {
     let mut page = Page(Vec::new());
-    server_wide(heap, &mut page);
+    server_wide(heap, site, &mut page);
     let views: Vec<_> = (heap.views())
         .filter(|view| matches!(view.kind, Kind::Channel | Kind::Map | Kind::Pool))
         .collect();
@@ -99,10 +101,14 @@ pub fn gather(heap: &Heap) -> Vec<MetricFamily> {
     page.0
 }
 
-fn server_wide(heap: &Heap, page: &mut Page) {
+fn server_wide(heap: &Heap, site: Option<&'static str>, page: &mut Page) {
     let mut totals = Totals::by_kind(heap);
-    for (totals, highest) in totals.iter_mut().zip(&HIGHEST_OPERATIONS) {
-        totals.operations = (totals.operations).max(highest.fetch_max(totals.operations, Relaxed));
+    for (totals, highest) in totals
+        .iter_mut()
+        .zip(HIGHEST_OPERATIONS.lock().entry(site).or_default())
+    {
+        *highest = totals.operations.max(*highest);
+        totals.operations = *highest;
     }
     let mut by_kind = |name, type_, help, figure: fn(Totals) -> u64| {
         page.family(name, type_, help);

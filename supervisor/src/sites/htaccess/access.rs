@@ -35,7 +35,8 @@ pub(super) const DIRECTIVES: &[Directive] = &[
             .into_iter()
             .next()
             .map_or_else(|| expected("a file"), Ok)?;
-        draft.scope.user_file = Some(draft.document.folder.join(OsStr::from_bytes(&file)));
+        let file = draft.document.folder.join(OsStr::from_bytes(&file));
+        draft.scope.user_file = Some((file, draft.document.surroundings.owners));
         Ok(())
     }),
 ];

@@ -11,6 +11,7 @@ use http::StatusCode;
 use super::lines::Statement;
 use crate::config::parse;
 pub(super) use crate::config::parse::Parsed;
+use crate::disk::Owners;
 use crate::sites::rules::access::{Methods, Requirement};
 use crate::sites::rules::rewrite::Condition;
 use crate::sites::rules::scope::Scope;
@@ -26,6 +27,8 @@ pub struct Surroundings {
     pub has_tls: bool,
     /// The application boots before a request comes, so its settings cannot follow the request.
     pub is_resident: bool,
+    /// Of the password files that it may name.
+    pub owners: Owners,
 }
 
 /// The file that is being read.

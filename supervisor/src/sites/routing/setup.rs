@@ -10,7 +10,8 @@ use super::root::{Root, allowed_targets};
 use super::survey::check_access;
 use super::{Entry, Mode, Router};
 use crate::config::{Htaccess, Report, SiteSettings, check_application, parse};
-use crate::disk::links;
+use crate::disk::{Owners, links};
+use crate::privileges::Account;
 use crate::sites::htaccess::{RuleFiles, Surroundings};
 use crate::sites::path::is_php;
 use crate::telemetry::metrics::Metrics;
@@ -112,6 +113,10 @@ impl Router {
             only_protects: settings.htaccess() == Htaccess::Protect,
             has_tls,
             is_resident: resident,
+            owners: Owners::of_site(root.path(), || {
+                let named = settings.user.as_deref().map(Account::named).transpose();
+                Ok(named.map_err(std::io::Error::other)?.map(|it| it.uid))
+            }),
         };
         Some(Self {
             rule_files: (settings.htaccess() != Htaccess::Off)

@@ -6,11 +6,12 @@ use std::path::Path;
 use std::time::Instant;
 
 use nix::errno::Errno;
-use nix::unistd::{AccessFlags, Uid, User, access};
+use nix::unistd::{AccessFlags, Gid, Uid, User, access};
 
 use super::deny::{FILE_NAME, Verdict};
 use super::{Mode, Router};
 use crate::config::Report;
+use crate::disk::links;
 use crate::sites::path::hidden_part;
 
 const MAX_NAMED: usize = 10;
@@ -27,6 +28,13 @@ pub fn check_access(what: &str, path: &Path) -> Result<(), String> {
     let uid = Uid::current();
     let user = (User::from_uid(uid).ok().flatten()).map_or(uid.to_string(), |user| user.name);
     let closed = path.ancestors().find(|it| it.exists()).unwrap_or(path);
+    if links::sites_are_separate() {
+        return Err(format!(
+            "{what} {path:?} cannot be read by the supervisor, which runs as {user}; open \
+             {closed:?} to its group with chgrp {} and chmod g+rX",
+            Gid::current()
+        ));
+    }
     Err(format!(
         "{what} {path:?} cannot be read by the serving user {user}; open {closed:?} to that user \
          with chmod or chown, or serve as another with --user"

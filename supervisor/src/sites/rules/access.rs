@@ -11,6 +11,7 @@ use super::expression::Expression;
 use super::passwords;
 use super::stop::{Excess, RuleSource, Stop};
 use super::text::header_value;
+use crate::disk::Owners;
 
 /// The methods to which a rule applies: for each list, whether they are in it or not.
 #[derive(Default, Clone)]
@@ -181,7 +182,7 @@ pub struct Access<'a> {
     pub admittance: Option<&'a Admittance>,
     pub requirement: Option<&'a (RuleSource, Requirement)>,
     pub realm: Option<&'a [u8]>,
-    pub user_file: Option<&'a Path>,
+    pub user_file: Option<(&'a Path, Owners)>,
 }
 
 impl Access<'_> {
@@ -217,19 +218,19 @@ impl Access<'_> {
             Some(Judgement::NeedsUser) => {}
             _ => return Err(Stop::FORBIDDEN),
         }
-        let file = (self.user_file).ok_or_else(|| {
+        let (file, owners) = (self.user_file).ok_or_else(|| {
             source.blame(Excess("a user is required, but there is no AuthUserFile"))
         })?;
         let credentials = passwords::credentials(context.headers());
         if let Some(credentials) = credentials {
-            context.progress.user = Box::pin(passwords::user(file, credentials)).await.map_err(
-                |problem| match problem {
+            context.progress.user = Box::pin(passwords::user(file, owners, credentials))
+                .await
+                .map_err(|problem| match problem {
                     passwords::Trouble::Busy => Stop::Status(http::StatusCode::SERVICE_UNAVAILABLE),
                     passwords::Trouble::File(problem) => {
                         Stop::Failed(format!("{source}: {}: {problem}", file.display()))
                     }
-                },
-            )?;
+                })?;
         }
         if context.progress.user.is_some() && judge(context)? == Some(Judgement::Granted) {
             return Ok(());

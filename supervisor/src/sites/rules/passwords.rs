@@ -1,6 +1,7 @@
 //! Checks a Basic password against a file that `htpasswd` has written.
 
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::io;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -15,7 +16,7 @@ use http::header::AUTHORIZATION;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use crate::disk::{self, Version};
+use crate::disk::{self, Owners, Version, links};
 
 const MAX_FILE: u64 = 16 << 20;
 /// The work of some hashes grows with the square of this.
@@ -51,11 +52,19 @@ pub(super) fn credentials(headers: &HeaderMap) -> Option<Vec<u8>> {
 }
 
 /// The user's name, if the password is right.
-pub(super) async fn user(file: &Path, credentials: Vec<u8>) -> Result<Option<Vec<u8>>, Trouble> {
+pub(super) async fn user(
+    file: &Path,
+    owners: Owners,
+    credentials: Vec<u8>,
+) -> Result<Option<Vec<u8>>, Trouble> {
     let (name, password) = credentials
         .split_once_str(":")
         .unwrap_or((&credentials, b""));
-    let version = Version::of(&file.metadata().map_err(Trouble::File)?);
+    let version_of = move |file: Metadata| owners.check(&file).map(|()| Version::of(&file));
+    let version = file
+        .metadata()
+        .and_then(version_of)
+        .map_err(Trouble::File)?;
     let key = (
         version,
         digest::digest(&digest::SHA256, &credentials)
@@ -81,12 +90,15 @@ pub(super) async fn user(file: &Path, credentials: Vec<u8>) -> Result<Option<Vec
         version.is_settled(),
     );
     let check = move || {
-        let text = disk::read_small(&file, MAX_FILE)?;
+        let file = links::open_for_site(&file)?;
+        // The path may have led to another site's file before, for which this must not vouch.
+        let is_same = version_of(file.metadata()?)? == version;
+        let text = disk::read_within(file, MAX_FILE)?;
         let is_right = hash_of(&text, &owner).map_or(Ok(false), |hash| verify(&password, hash));
-        Ok((is_right.map_err(io::Error::other)?, permit))
+        Ok((is_right.map_err(io::Error::other)?, is_same, permit))
     };
-    let (is_right, _permit) = disk::off_loop(check).await.map_err(Trouble::File)?;
-    if is_right && is_settled {
+    let (is_right, is_same, _permit) = disk::off_loop(check).await.map_err(Trouble::File)?;
+    if is_right && is_same && is_settled {
         let mut remembered = REMEMBERED.lock();
         if remembered.len() >= MAX_REMEMBERED {
             remembered.clear();

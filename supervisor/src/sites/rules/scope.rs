@@ -17,6 +17,7 @@ use super::rewrite::Rewriting;
 use super::stop::{RuleSource, Stop};
 use super::template::Template;
 use super::types::{Mapping, Typing};
+use crate::disk::Owners;
 
 pub enum ErrorDocument {
     Default,
@@ -40,7 +41,7 @@ pub struct Scope {
     pub admittance: Option<Admittance>,
     pub requirement: Option<(RuleSource, Requirement)>,
     pub realm: Option<Vec<u8>>,
-    pub user_file: Option<PathBuf>,
+    pub user_file: Option<(PathBuf, Owners)>,
     pub follows_links: Option<bool>,
     pub follows_own_links: Option<bool>,
 
@@ -111,7 +112,8 @@ impl Scopes {
             admittance: self.last(|it| it.admittance.as_ref()),
             requirement: self.last(|it| it.requirement.as_ref()),
             realm: self.last(|it| it.realm.as_deref()),
-            user_file: self.last(|it| it.user_file.as_deref()),
+            user_file: (self.last(|it| it.user_file.as_ref()))
+                .map(|(file, owners)| (&**file, *owners)),
         }
     }
 

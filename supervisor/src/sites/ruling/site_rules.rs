@@ -9,7 +9,7 @@ use http::StatusCode;
 use super::response::Ruling;
 use super::{Resolved, by_rule_files, errors};
 use crate::config::{Line, Report, SiteSettings};
-use crate::disk::links;
+use crate::disk::{Owners, links};
 use crate::http::{Request, Response, query_of};
 use crate::sites::path::CleanPath;
 use crate::sites::routing::{Router, check_access};
@@ -216,7 +216,8 @@ impl PasswordArea {
             admittance: None,
             requirement: Some(&self.requirement),
             realm: self.realm.as_deref().map(str::as_bytes),
-            user_file: Some(&self.users_file),
+            // The operator has named it.
+            user_file: Some((&self.users_file, Owners::default())),
         };
         access.check(context).await
     }
