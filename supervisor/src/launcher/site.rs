@@ -25,7 +25,7 @@ pub struct SiteLauncher {
 }
 
 enum Starter {
-    ThisProcess(Recipe),
+    ThisProcess(Box<Recipe>),
     Root(Socket),
 }
 
@@ -37,7 +37,7 @@ impl SiteLauncher {
 
     pub(super) fn here(recipe: Recipe, is_listed: bool, name: &str) -> Self {
         Self {
-            starter: Arc::new(Starter::ThisProcess(recipe)),
+            starter: Arc::new(Starter::ThisProcess(recipe.into())),
             name: name.into(),
             shares_output: !is_listed,
         }
