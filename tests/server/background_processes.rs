@@ -177,6 +177,7 @@ fn it_is_left_alone_by_a_reload_that_fails_or_is_for_another_site() {
             .command(&sites.site)
             .args(["reload", "blog", "--pid", &pid]),
     );
+    server.wait_for_log("Reload complete");
     sites.blog += "entry_file = 'absent.php'";
     sites.save();
     assert!(!server.try_reload());

@@ -67,7 +67,8 @@ fn a_call_that_is_cut_short_runs_no_more_hooks_and_leaves_nothing_behind() {
             if ($_GET['by'] === 'exit') exit;
             if ($_GET['by'] === 'error') trigger_error('cut short', E_USER_ERROR);
             set_time_limit(1);
-            while (true) oxphp_usleep(1000);
+            // In classic mode only CPU time counts, of which a sleep takes almost none.
+            while (true) { oxphp_usleep(1000); md5(str_repeat('x', 1 << 20)); }
         }
         function in_before() { end_in('before'); }
         function in_after() { end_in('after'); }

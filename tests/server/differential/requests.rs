@@ -31,6 +31,7 @@ const NOT_COMPARED: &[&str] = &[
     "PATH",
     "PHP_INI_SCAN_DIR",
     "PHP_WORKERS",
+    "STATE_DIR",
     "TMPDIR",
 ];
 

@@ -88,11 +88,8 @@ impl Substitution {
             }
             append(&mut name, &value)?;
         }
-        if has_stray_mark
-            && !self.tolerates_marks
-            && !context.only_protects
-            && !(self.splits_at_last_mark && mark.is_some())
-        {
+        let is_harmless = context.only_protects || (self.splits_at_last_mark && mark.is_some());
+        if has_stray_mark && !(self.tolerates_marks || is_harmless) {
             return Ok(None);
         }
         let query = mark.map(|mark| name.drain(mark..).skip(1).collect());
