@@ -116,6 +116,13 @@ impl BackgroundProcess {
             }
             return Some(());
         }
+        if self.settings.schedule.is_some() {
+            tracing::warn!(
+                site,
+                process,
+                "A scheduled run is told to stop, and will not be repeated"
+            );
+        }
         child.signal(ChildSignal::Terminate);
         let told = Instant::now();
         child.finish_within(self.drain_time).await;

@@ -61,6 +61,11 @@ impl Sites {
         &self.releases
     }
 
+    /// Whether there is more than one site with its mounts.
+    pub fn are_rivals(&self) -> bool {
+        (self.mounts.first()).is_some_and(|mounts| self.releases.len() > 1 + mounts.len())
+    }
+
     pub fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
         self.releases.iter().filter_map(|it| it.pool.as_ref())
     }

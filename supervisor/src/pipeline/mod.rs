@@ -74,7 +74,7 @@ impl Pipeline {
         let chosen = {
             let sites = self.sites.load();
             let choice = sites.choose(&request.head);
-            choice.map(|it| (it.release.clone(), it.redirects, sites.all().len() > 1))
+            choice.map(|it| (it.release.clone(), it.redirects, sites.are_rivals()))
         };
         let Some((mut release, redirects, has_rivals)) = chosen else {
             return Some(self.refuse_host(request));

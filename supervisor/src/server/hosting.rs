@@ -82,7 +82,7 @@ impl Hosting {
     /// Ends whatever runs but for these sites: what they have replaced, or what has failed to
     /// replace them.
     pub(super) fn keep_only(&self, sites: &Sites) {
-        self.shares.set_rivals(sites.all().len() > 1);
+        self.shares.set_rivals(sites.are_rivals());
         (sites.all().iter().flat_map(|it| &it.generation)).for_each(|it| it.drain_others());
         self.background.follow(sites.all());
         for pool in self.pools() {

@@ -106,6 +106,7 @@ fn a_password_covers_every_spelling_of_its_path_in_every_mode() {
             "//%73taging//a.txt",
             "/STAGING/a",
             "/index.php/staging/a",
+            "/index.phpstaging/a",
         ];
         assert_all(paths, 401, |path| {
             get(server, path)
@@ -139,6 +140,20 @@ fn the_longest_path_decides_and_no_rule_file_leads_past_it() {
     assert_table(rows, |path| {
         ["ann:one", "bob:two"].map(|it| get_as(&server, it, path).status)
     });
+}
+
+#[test]
+fn no_reading_of_a_path_gets_past_its_own_password() {
+    let areas = "{ path = '/admin', users_file = 'ann' }, { path = '/customers', users_file = 'bob' }, { path = '/app/own', users_file = 'ann' }";
+    let server = shop(&format!("entry_file = 'index.php'\nauth = [{areas}]")).start();
+    let paths = [
+        "/admin/x.php/customers",
+        "/customers/x.php/admin",
+        "/app/index.php/own/a",
+        "/app/index.phpown",
+    ];
+    assert_all(paths, 401, |path| get_as(&server, "bob:two", path).status);
+    get_as(&server, "bob:two", "/customers/x.php/a").assert_status(200);
 }
 
 const MOUNTS: &str = "mount = [\n{ path = '/db/', dir = 'tools/db', entry_file = 'index.php' },\n{ path = '/db/docs', dir = 'tools/docs' },\n\

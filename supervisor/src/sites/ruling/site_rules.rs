@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use http::StatusCode;
 
 use super::response::Ruling;
@@ -11,7 +12,7 @@ use super::{Resolved, by_rule_files, errors};
 use crate::config::{Line, Report, SiteSettings};
 use crate::disk::{Owners, links};
 use crate::http::{Request, Response, query_of};
-use crate::sites::path::CleanPath;
+use crate::sites::path::{CleanPath, is_php};
 use crate::sites::routing::{Router, check_access};
 use crate::sites::rules::DiskPath;
 use crate::sites::rules::access::{Access, Methods, Requirement, Who};
@@ -21,6 +22,8 @@ use crate::sites::rules::pattern::Pattern;
 use crate::sites::rules::redirects::{self, Paths, Redirect};
 use crate::sites::rules::stop::{RuleSource, Stop};
 use crate::sites::rules::template::Template;
+
+const MAX_READINGS: usize = 32;
 
 /// A path, with all below it, that needs a password.
 struct PasswordArea {
@@ -146,20 +149,24 @@ impl SiteRules {
         let mut context = Context::new(request, &mut own.progress);
         let judged = async {
             redirects::apply(self.redirects.iter(), &mut context)?;
-            // A front controller takes `/index.php/admin` for `/admin`.
-            let readings = path.script_splits().map(|it| it.1).chain([&**path.whole()]);
-            let area = readings
-                .filter_map(|it| self.area_of(it))
-                .max_by_key(|it| it.path.len());
+            let area = self.area_of(path.whole());
             if let Some(area) = area {
                 area.admit(&mut context).await?;
+            }
+            // An area around that one gives way to it.
+            let other_area = |path: &[u8]| {
+                (self.area_of(path)).filter(|other| area.is_none_or(|it| !other.covers(&it.path)))
+            };
+            let readings =
+                other_readings(path.whole()).ok_or(Stop::Status(StatusCode::NOT_FOUND))?;
+            for other in readings.iter().filter_map(|it| other_area(it)) {
+                other.admit(&mut context).await?;
             }
             let resolved = by_rule_files(router, request, is_traced).await;
             // A rewrite, an index or a fallback may have led into another area.
             let name = (resolved.0.as_ref().ok()).and_then(|it| router.name_of(it));
-            let other =
-                name.and_then(|it| self.area_of(&[router.mount_path.as_bytes(), it].concat()));
-            if let Some(other) = other.filter(|other| area.is_none_or(|it| !other.covers(&it.path)))
+            if let Some(other) =
+                name.and_then(|it| other_area(&[router.mount_path.as_bytes(), it].concat()))
             {
                 other.admit(&mut context).await?;
             }
@@ -200,6 +207,22 @@ impl SiteRules {
         }
         *response.headers_mut() = context.response.unwrap_or_default().1;
     }
+}
+
+/// What a front controller may take a path for. To Symfony and Laravel, `/app/index.php/admin` is
+/// `/admin` within `/app`, and so is `/app/index.phpadmin`. `None` if there are too many scripts.
+fn other_readings(path: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let mut readings = Vec::new();
+    for end in (4..path.len()).filter(|&end| is_php(&path[..end])) {
+        let (script, rest) = path.split_at(end);
+        let folder = &script[..script.rfind_byte(b'/').unwrap_or(0)];
+        let rest = rest.strip_prefix(b"/").unwrap_or(rest);
+        readings.extend([&b""[..], folder].map(|start| [start, b"/", rest].concat()));
+        if readings.len() > MAX_READINGS {
+            return None;
+        }
+    }
+    Some(readings)
 }
 
 impl PasswordArea {
