@@ -1,6 +1,7 @@
 //! Who may have a path: `Require`, and the older `Order`, `Allow` and `Deny`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use http::Method;
 use ipnet::IpNet;
@@ -10,12 +11,17 @@ use super::expression::Expression;
 use super::passwords;
 use super::stop::{Excess, RuleSource, Stop};
 use super::text::header_value;
+use crate::disk::Owners;
 
 /// The methods to which a rule applies: for each list, whether they are in it or not.
 #[derive(Default, Clone)]
-pub struct Methods(pub Vec<(Vec<Vec<u8>>, bool)>);
+pub struct Methods(Arc<[(Vec<Vec<u8>>, bool)]>);
 
 impl Methods {
+    pub fn narrowed(&self, names: Vec<Vec<u8>>, is_listed: bool) -> Self {
+        Self(self.0.iter().cloned().chain([(names, is_listed)]).collect())
+    }
+
     fn include(&self, method: &Method) -> bool {
         self.0
             .iter()
@@ -25,12 +31,14 @@ impl Methods {
 
 /// `GET` and `HEAD` count as one.
 fn is_among(method: &Method, names: &[Vec<u8>]) -> bool {
-    let fold = |name: &[u8]| match name.to_ascii_uppercase() {
-        name if name == b"HEAD" => b"GET".into(),
-        name => name,
-    };
-    let method = fold(method.as_str().as_bytes());
-    names.iter().any(|name| fold(name) == method)
+    fn fold(name: &[u8]) -> &[u8] {
+        if name.eq_ignore_ascii_case(b"HEAD") {
+            b"GET"
+        } else {
+            name
+        }
+    }
+    (names.iter()).any(|name| fold(name).eq_ignore_ascii_case(fold(method.as_str().as_bytes())))
 }
 
 pub enum Who {
@@ -78,6 +86,11 @@ impl Who {
                 }
             }
         };
+        context.progress.is_privileged |= is_granted
+            && matches!(
+                self,
+                Self::Networks(_) | Self::Local | Self::AnyUser | Self::Users(_)
+            );
         Ok(if is_granted {
             Judgement::Granted
         } else {
@@ -149,6 +162,7 @@ impl Admittance {
     fn admits(&self, context: &mut Context) -> Result<bool, Excess> {
         let mut is_in = |list: &[(Methods, Who)]| {
             for (methods, who) in list {
+                context.effort.step(0)?;
                 if methods.include(context.method()) && who.judge(context)? == Judgement::Granted {
                     return Ok(true);
                 }
@@ -168,7 +182,7 @@ pub struct Access<'a> {
     pub admittance: Option<&'a Admittance>,
     pub requirement: Option<&'a (RuleSource, Requirement)>,
     pub realm: Option<&'a [u8]>,
-    pub user_file: Option<&'a Path>,
+    pub user_file: Option<(&'a Path, Owners)>,
 }
 
 impl Access<'_> {
@@ -204,19 +218,19 @@ impl Access<'_> {
             Some(Judgement::NeedsUser) => {}
             _ => return Err(Stop::FORBIDDEN),
         }
-        let file = (self.user_file).ok_or_else(|| {
+        let (file, owners) = (self.user_file).ok_or_else(|| {
             source.blame(Excess("a user is required, but there is no AuthUserFile"))
         })?;
         let credentials = passwords::credentials(context.headers());
         if let Some(credentials) = credentials {
-            context.progress.user = Box::pin(passwords::user(file, credentials)).await.map_err(
-                |problem| match problem {
+            context.progress.user = Box::pin(passwords::user(file, owners, credentials))
+                .await
+                .map_err(|problem| match problem {
                     passwords::Trouble::Busy => Stop::Status(http::StatusCode::SERVICE_UNAVAILABLE),
                     passwords::Trouble::File(problem) => {
                         Stop::Failed(format!("{source}: {}: {problem}", file.display()))
                     }
-                },
-            )?;
+                })?;
         }
         if context.progress.user.is_some() && judge(context)? == Some(Judgement::Granted) {
             return Ok(());
