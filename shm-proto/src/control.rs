@@ -26,6 +26,8 @@ pub struct Boot {
     pub write_reports: Option<String>,
     /// Present if the site has a page cache.
     pub purge: Option<crate::purge::PurgeRoute>,
+    /// The site has that preset, which keeps classic mode.
+    pub is_wordpress: bool,
     pub hooks: Hooks,
     pub shared: crate::shared::Settings,
     /// Present if APM is on.

@@ -68,6 +68,11 @@ pub(crate) fn preset() -> Option<Snapshot> {
     (resident.snapshot).filter(|_| resident.preset.is_some() && !is_async_process())
 }
 
+/// False on the command line.
+pub(crate) fn is_wordpress() -> bool {
+    boot().is_some_and(|boot| boot.is_wordpress)
+}
+
 /// The site's own php.ini values.
 pub(crate) fn site_defines() -> Vec<CString> {
     let text = std::env::var(SITE_INI_VARIABLE).unwrap_or_default();

@@ -71,6 +71,7 @@ impl<M: Modes> Runtime for Lifecycle<M> {
         scheduler::install(functions, &LISTENER);
         hooks::install(functions);
         M::install(functions);
+        frameworks::wordpress::install(functions);
         connections::install(functions);
         apm::install(functions);
         profiler::install(functions);
@@ -122,6 +123,7 @@ pub(crate) fn before_snapshot() {
 
 /// In every mode, before any of the request's own code.
 pub(crate) fn request_begins() {
+    frameworks::wordpress::begin_request();
     profiler::begin_request();
 }
 
@@ -167,6 +169,7 @@ pub(crate) fn request_was_reset() {
 fn engine_request_ending() {
     objects_ending();
     coroutines::shut_down();
+    frameworks::wordpress::end_script();
     profiler::end_request();
 }
 
@@ -179,6 +182,7 @@ fn engine_request_ended() {
     api::forget_instance();
     shared::after_request();
     php_sapi::closure::forget();
+    frameworks::wordpress::after_request();
     tasks::release_all();
 }
 

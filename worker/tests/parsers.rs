@@ -6,3 +6,5 @@
 mod source;
 #[path = "../src/features/telemetry/apm/sql.rs"]
 mod sql;
+#[path = "../src/frameworks/wordpress/statement.rs"]
+mod statement;

@@ -33,7 +33,7 @@ choices! {
     Framing { SameOrigin = "SAMEORIGIN", Deny = "DENY", Off = "off" }
     /// How much of `.htaccess` files is applied.
     Htaccess { On = "on", Protect = "protect", Off = "off" }
-    Preset { Laravel = "laravel", Symfony = "symfony" }
+    Preset { Laravel = "laravel", Symfony = "symfony", WordPress = "wordpress" }
     ProfileFormat { Xhprof = "xhprof", Speedscope = "speedscope", Pprof = "pprof", Collapsed = "collapsed" }
     /// Only one family is read. A proxy passes the other on untouched, so a client could fill it in.
     ProxyHeader { XForwarded = "x-forwarded", Forwarded = "forwarded" }

@@ -3,7 +3,7 @@
 use shm_proto::control::Snapshot;
 use shm_proto::shared::Settings;
 
-use super::{Htaccess, PoolSettings, Report, SharedSettings, SiteSettings, TaskSettings};
+use super::{Htaccess, PoolSettings, Preset, Report, SharedSettings, SiteSettings, TaskSettings};
 
 const QUEUE_SLOTS_PER_ASYNC_WORKER: usize = 64;
 
@@ -25,6 +25,10 @@ impl SiteSettings {
 impl PoolSettings {
     pub fn is_worker_mode(&self) -> bool {
         self.worker_mode_enabled == Some(true)
+    }
+
+    pub fn is_wordpress(&self) -> bool {
+        self.app_preset == Some(Preset::WordPress)
     }
 
     pub fn snapshot(&self) -> Option<Snapshot> {

@@ -8,22 +8,32 @@ const ENTRY_FILE: &str = "index.php";
 
 pub(super) fn resolve(site: &mut SiteSettings, report: &mut Report) {
     let pool = &mut site.pool;
-    if pool.app_preset.is_some() {
+    let root = site.document_root.as_deref().and_then(Path::to_str);
+    let has_no_root = root.map(parse::boolean) == Some(Ok(false));
+    let mut refuse = |conflicts: &[(bool, &str)]| {
+        for (_, setting) in conflicts.iter().filter(|(is_set, _)| *is_set) {
+            (report.errors).push(format!("APP_PRESET cannot be combined with {setting}"));
+        }
+    };
+    if pool.is_wordpress() {
+        refuse(&[
+            (site.entry_file.is_some(), "ENTRY_FILE"),
+            (has_no_root, "DOCUMENT_ROOT=false"),
+            (pool.is_worker_mode(), "WORKER_MODE_ENABLED=true"),
+            (!pool.superglobals_enabled, "SUPERGLOBALS_ENABLED=false"),
+        ]);
+        site.page_cache.get_or_insert(true);
+    } else if pool.app_preset.is_some() {
         let entry_file = site.entry_file.get_or_insert(ENTRY_FILE.into());
         let has_other_entry = entry_file != Path::new(ENTRY_FILE);
-        let root = site.document_root.as_deref().and_then(Path::to_str);
-        let has_no_root = root.map(parse::boolean) == Some(Ok(false));
         let is_classic = pool.worker_mode_enabled == Some(false);
-        let conflicts = [
+        refuse(&[
             (has_other_entry, "an ENTRY_FILE other than index.php"),
             (has_no_root, "DOCUMENT_ROOT=false"),
             (is_classic, "WORKER_MODE_ENABLED=false"),
             (pool.worker_snapshot == Some(false), "WORKER_SNAPSHOT=false"),
             (!pool.superglobals_enabled, "SUPERGLOBALS_ENABLED=false"),
-        ];
-        for (_, setting) in conflicts.into_iter().filter(|&(is_set, _)| is_set) {
-            (report.errors).push(format!("APP_PRESET cannot be combined with {setting}"));
-        }
+        ]);
         (pool.worker_mode_enabled, pool.worker_snapshot) = (Some(true), Some(true));
     }
     if pool.snapshot().is_none() {
@@ -41,17 +51,15 @@ pub(super) fn resolve(site: &mut SiteSettings, report: &mut Report) {
 
 /// Whether `public` is the document root of such an application.
 pub fn check_application(preset: Preset, public: &Path) -> Result<(), String> {
-    let own = match preset {
-        Preset::Laravel => "bootstrap/app.php",
-        Preset::Symfony => "src/Kernel.php",
-    };
     let base = public.parent().unwrap_or(public);
-    let files = [
-        base.join(own),
-        base.join("vendor/autoload.php"),
-        public.join(ENTRY_FILE),
-    ];
-    match files.iter().find(|file| !file.is_file()) {
+    let own: &[&str] = match preset {
+        Preset::Laravel => &["bootstrap/app.php", "vendor/autoload.php"],
+        Preset::Symfony => &["src/Kernel.php", "vendor/autoload.php"],
+        // Its own files may be in any folder.
+        Preset::WordPress => &[],
+    };
+    let mut files = (own.iter().map(|it| base.join(it))).chain([public.join(ENTRY_FILE)]);
+    match files.find(|file| !file.is_file()) {
         None => Ok(()),
         Some(missing) => Err(format!(
             "APP_PRESET={} needs {}, which is missing; DOCUMENT_ROOT must be the application's \

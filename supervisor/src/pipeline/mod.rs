@@ -24,8 +24,8 @@ use crate::certificates::Certificates;
 use crate::config::Config;
 use crate::http::{Answer, CLIENT_CLOSED, OVERLOADED, Request, Response, plain};
 use crate::php::Received;
-use crate::sites::Release;
 use crate::sites::routing::Route;
+use crate::sites::{Release, wordpress};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::observation::Observation;
 use crate::telemetry::{Telemetry, site_label};
@@ -163,10 +163,9 @@ impl Pipeline {
                 let head = (ruling.as_ref()).map_or(Cow::Borrowed(&request.head), |it| {
                     it.for_file(&request.head)
                 });
-                (
-                    release.site.static_files.serve(&head, file).await?,
-                    Origin::File,
-                )
+                let mut response = release.site.static_files.serve(&head, file).await?;
+                wordpress::extend_lifetime(&release.site.settings, &head.uri, &mut response);
+                (response, Origin::File)
             }
             Ok(Route::Redirect(path)) => (redirect(path.clone(), request)?, Origin::Server),
             Err(status) => (plain(*status), Origin::Server),

@@ -56,6 +56,7 @@ pub(super) fn common_settings(
             address: purge_address().into(),
             site: site.settings.owner().into(),
         }),
+        is_wordpress: pool.is_wordpress(),
         hooks: parse::hooks(&pool.runtime_hooks, drop),
         shared: site.settings.shared.for_heap(),
         apm: traces::apm(&server.traces),

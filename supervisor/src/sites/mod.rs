@@ -12,6 +12,7 @@ mod folders;
 mod path;
 mod rules;
 mod shares;
+pub mod wordpress;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};

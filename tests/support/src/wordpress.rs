@@ -1,6 +1,6 @@
 //! Debian's WordPress, copied to a site of its own with a database of its own.
 
-use crate::{CookieJar, Endpoint, MariaDb, Site};
+use crate::{CookieJar, Endpoint, MariaDb, Request, Site, SiteBuilder};
 
 const PACKAGED_TREE: &str = "/usr/share/wordpress";
 const ADMIN: &str = "admin";
@@ -17,15 +17,20 @@ impl WordPress {
     /// The files and an empty database, as before the installer's first page.
     #[track_caller]
     pub fn unpack() -> Self {
+        Self::unpack_with(|site| site)
+    }
+
+    #[track_caller]
+    pub fn unpack_with(add: impl FnOnce(SiteBuilder) -> SiteBuilder) -> Self {
         let database = MariaDb::start();
         database.sql("CREATE DATABASE wordpress");
         let config = include_str!("../php/wp-config.php")
             .replace("@SOCKET@", database.socket().to_str().unwrap());
         let site = Site::builder()
-            .copy_to_root(PACKAGED_TREE)
+            .copy_to_root(std::env::var("WORDPRESS_TREE").unwrap_or(PACKAGED_TREE.into()))
             .file("wp-config.php", config);
         Self {
-            site: site.build(),
+            site: add(site).build(),
             database,
         }
     }
@@ -46,6 +51,22 @@ impl WordPress {
             .form(&form)
             .send();
         done.assert_status(200).assert_contains("Success!");
+    }
+
+    /// The administrator's `Cookie` header, for a client without a jar.
+    #[track_caller]
+    pub fn session_header(server: &impl Endpoint) -> String {
+        let form = [("log", ADMIN), ("pwd", PASSWORD)];
+        Self::cookies_from(server.request("/wp-login.php").form(&form))
+    }
+
+    /// Submits a form, and returns the cookies that it sets as a `Cookie` header.
+    #[track_caller]
+    pub fn cookies_from(form: Request) -> String {
+        let response = form.send().assert_status(302);
+        let lines = response.header_values("set-cookie");
+        let pairs: Vec<_> = lines.iter().flat_map(|it| it.split(';').next()).collect();
+        format!("Cookie: {}", pairs.join("; "))
     }
 
     /// Logs the administrator in through the login form.

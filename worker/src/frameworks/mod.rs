@@ -2,3 +2,4 @@
 
 pub(crate) mod octane;
 pub(crate) mod presets;
+pub(crate) mod wordpress;

@@ -3,6 +3,7 @@
 use super::deny::{Fallback, Verdict};
 use super::{NOT_FOUND, Route, Routed, Router, Script};
 use crate::sites::path::CleanPath;
+use crate::sites::wordpress;
 
 impl Router {
     pub(super) fn denied_by_file(&self, name: &[u8], path: &CleanPath) -> Option<Routed> {
@@ -22,6 +23,10 @@ impl Router {
     }
 
     pub(super) fn denied_to_run(&self, script: &[u8], path: &CleanPath) -> Option<Routed> {
+        if self.is_wordpress && wordpress::is_closed_script(script) {
+            self.metrics.php_deny_total.inc();
+            return Some(Err(NOT_FOUND));
+        }
         let pattern = self.php_deny_paths.as_ref()?.pattern_for(script)?;
         tracing::info!(
             path = %path.whole(),

@@ -20,6 +20,7 @@ use crate::disk::{Found, Script};
 use crate::sites::htaccess::RuleFiles;
 use crate::sites::path::{self, CleanPath, hidden_part, is_php};
 use crate::sites::rules::escape_path;
+use crate::sites::wordpress;
 use crate::telemetry::metrics::Metrics;
 use deny::{DenyFiles, Fallback, Verdict};
 use entry::Entry;
@@ -68,6 +69,7 @@ pub struct Router {
     /// `None` with `HTACCESS=off`.
     rule_files: Option<RuleFiles>,
     php_deny_paths: Option<PathPatterns>,
+    is_wordpress: bool,
     fallback: Fallback,
     recent: Recent,
     metrics: &'static Metrics,
@@ -155,7 +157,26 @@ impl Router {
         }
         let is_for_entry =
             (self.screen(&path)).map_err(|denial| hidden.map_or(denial, |_| Err(NOT_FOUND)))?;
-        Ok(self.place(path, is_for_entry, now))
+        match self.shared_by_network(&path) {
+            Some(b"/wp-admin") => Err(Ok(Route::Redirect(whole.directory_url()))),
+            Some(shared) => {
+                let shared = CleanPath::of_file(shared);
+                if hidden_part(shared.whole()).is_some() {
+                    return Err(Err(NOT_FOUND));
+                }
+                let is_for_entry = self.screen(&shared)?;
+                Ok(self.place(shared, is_for_entry, now))
+            }
+            None => Ok(self.place(path, is_for_entry, now)),
+        }
+    }
+
+    /// The file that a path stands for, if it names one of WordPress's below a site of a network.
+    fn shared_by_network<'a>(&self, path: &'a CleanPath) -> Option<&'a [u8]> {
+        let (site, shared) = (self.is_wordpress)
+            .then(|| wordpress::split_network_path(path.whole()))
+            .flatten()?;
+        (!self.root.has(site) && wordpress::is_network(self.root.path())).then_some(shared)
     }
 
     /// Applies the server's own rules, and returns whether they send the path to the entry script.
@@ -163,6 +184,9 @@ impl Router {
     fn screen(&self, path: &CleanPath) -> Result<bool, Routed> {
         let whole: &[u8] = path.whole();
         if self.is_traditional() && path.script_splits().nth(MAX_SCRIPT_SPLITS).is_some() {
+            return Err(Err(NOT_FOUND));
+        }
+        if self.is_wordpress && wordpress::is_log_or_dump(whole) {
             return Err(Err(NOT_FOUND));
         }
         let verdict = self.deny_files.verdict(whole);

@@ -50,6 +50,17 @@ impl Connection {
             .read_response()
     }
 
+    /// As `get`, for an application that makes its URLs from the real `Host`.
+    #[track_caller]
+    pub fn visit(&mut self, target: &str, headers: &[&str]) -> Response {
+        let host = self.socket().peer_addr().unwrap();
+        let fields: String = headers.iter().map(|line| format!("{line}\r\n")).collect();
+        self.send(format!(
+            "GET {target} HTTP/1.1\r\nHost: {host}\r\n{fields}\r\n"
+        ))
+        .read_response()
+    }
+
     /// Reads one head, interim or final, and none of the body.
     #[track_caller]
     pub fn read_head(&mut self) -> Response {

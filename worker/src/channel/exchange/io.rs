@@ -56,6 +56,15 @@ impl Exchange {
         self.respond(Response::flush).unwrap_or(Ok(Flow::Continue))
     }
 
+    pub(crate) fn hold_response(&mut self) {
+        self.respond(|response, _, _| response.hold());
+    }
+
+    /// Does nothing unless the response is still held.
+    pub(crate) fn add_headers(&mut self, headers: &[(&str, String)]) {
+        self.respond(|response, _, _| response.add_headers(headers));
+    }
+
     /// Completes the response while the script goes on.
     pub(crate) fn answer(&mut self) {
         self.respond(Response::answer);

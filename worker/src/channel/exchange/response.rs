@@ -1,11 +1,15 @@
 //! Gathers the script's output into frames, and says when its client lags too far behind.
 
 use php_sapi::{Failure, Flow, Head};
-use shm_proto::frame::{MAX_CHUNK, Progress, Status, WINDOW, cost};
+use shm_proto::frame::{MAX_CHUNK, MAX_HEAD, Progress, Status, WINDOW, cost};
 use shm_proto::queue::{Claimer, Ticket};
+use shm_proto::wire::put;
 
 use super::Transport;
 use crate::channel::head;
+
+/// It can be sent at once, without a grant.
+const MAX_HELD: usize = WINDOW as usize - MAX_CHUNK;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Stage {
@@ -26,6 +30,8 @@ struct ResponseState {
     /// The total cost of the chunks sent.
     spent: u64,
     flushed: bool,
+    /// No frame has been sent, and none will be for the size alone, up to `MAX_HELD`.
+    is_held: bool,
 }
 
 /// A response has used up its window, and can send more only after a grant.
@@ -71,6 +77,23 @@ impl Response {
         Ok(())
     }
 
+    /// Keeps the head open to `add_headers`, until the script flushes or has written too much.
+    pub(super) fn hold(&mut self) {
+        self.state.is_held = true;
+    }
+
+    pub(super) fn add_headers(&mut self, headers: &[(&str, String)]) {
+        let mut added = Vec::new();
+        for (name, value) in headers {
+            put(&mut added, name.as_bytes());
+            put(&mut added, value.as_bytes());
+        }
+        let fits = self.head.len() + added.len() <= MAX_HEAD;
+        if self.state.is_held && self.state.stage == Stage::Open && fits {
+            self.head.extend(added);
+        }
+    }
+
     pub(super) fn open_without_head(&mut self, status: u16) {
         (self.state.stage, self.state.status) = (Stage::Open, status);
     }
@@ -108,6 +131,13 @@ impl Response {
         data: &mut &[u8],
     ) -> Result<Flow, Blocked> {
         let mut flow = Flow::Continue;
+        if self.state.is_held && self.state.stage == Stage::Open {
+            if self.body.len() + data.len() <= MAX_HELD {
+                self.body.extend_from_slice(data);
+                return Ok(flow);
+            }
+            self.release(link, ticket);
+        }
         while self.state.stage == Stage::Open {
             let Some((piece, rest)) = data.split_at_checked(MAX_CHUNK - self.body.len()) else {
                 self.body.extend_from_slice(data);
@@ -154,9 +184,19 @@ impl Response {
         self.send(link, ticket, progress, b"");
     }
 
+    /// Leaves no more in the body than fits one frame.
+    fn release(&mut self, link: &mut Transport, ticket: Ticket) {
+        self.state.is_held = false;
+        if self.body.len() > MAX_CHUNK {
+            let body = std::mem::take(&mut self.body);
+            (body.chunks(MAX_CHUNK)).for_each(|it| self.send(link, ticket, Progress::More, it));
+        }
+    }
+
     /// Sends what is held, followed by `more`. The last chunk may overdraw the window: waiting for
     /// it would only keep the worker busy.
     fn send(&mut self, link: &mut Transport, ticket: Ticket, progress: Progress, more: &[u8]) {
+        self.release(link, ticket);
         let state = &mut self.state;
         let len = self.body.len() + more.len();
         let status = match state.failure {

@@ -1,4 +1,4 @@
-//! WordPress on MariaDB, driven the way its administrator and its readers do.
+//! WordPress without its preset, driven the way its administrator and its readers do.
 
 use std::fs;
 use std::path::{Path, PathBuf};
