@@ -22,6 +22,8 @@ pub enum Contender {
     NginxFpmPreload,
     Apache,
     Unit,
+    /// It needs a backend, so the workload that compares page caches starts it.
+    Varnish,
     /// With a hop between processes, like ours.
     SwooleProcess,
     SwooleBase,
@@ -69,6 +71,7 @@ impl Contender {
             Self::NginxFpmPreload => "nginx + PHP-FPM, preload",
             Self::Apache => "Apache + mod_php",
             Self::Unit => "NGINX Unit",
+            Self::Varnish => "Varnish",
             Self::SwooleProcess => "Swoole, process mode",
             Self::SwooleBase => "Swoole, base mode",
             Self::Workerman => "Workerman",
@@ -126,6 +129,9 @@ impl Contender {
             (Self::Oxphp, Content::Application { .. }, _) => {
                 builder.env("APP_PRESET", workload.name)
             }
+            (Self::Oxphp, Content::WordPress, _) => {
+                (builder.env("APP_PRESET", "wordpress")).env("PAGE_CACHE", "off")
+            }
             (Self::Oxphp, _, Some(bootstrap)) => worker(builder, bootstrap),
             (Self::Classic, ..) => builder.env("ENTRY_FILE", "index.php"),
             (Self::Resident, ..) => worker(builder, application::RESIDENT),
@@ -140,6 +146,7 @@ impl Contender {
             protocol: stage.workload.protocol,
             tls: stage.certificate.clone(),
             gzip_level: stage.workload.gzip_level,
+            caches_pages: false,
             php_settings: match self {
                 Self::NginxFpmPreload => application::preload_settings(&stage.site),
                 _ => Vec::new(),
@@ -175,6 +182,7 @@ impl Contender {
             Self::NginxFpm | Self::NginxFpmPreload => peer(Peer::nginx_fpm(&stage.site, &options)),
             Self::Apache => peer(Peer::apache(&stage.site, &options)),
             Self::Unit => peer(Peer::unit(copy.as_ref(), &stage.site, &options)),
+            Self::Varnish => unreachable!("no workload lists it among its extras"),
             Self::SwooleProcess => php_server("extension", "greet-swoole.php", "SWOOLE_PROCESS"),
             Self::SwooleBase => php_server("extension", "greet-swoole.php", "SWOOLE_BASE"),
             Self::Workerman => php_server("auto_prepend_file", "greet-workerman.php", "start"),

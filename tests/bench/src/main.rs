@@ -100,7 +100,11 @@ fn number(name: &str, default: u32) -> Result<u32, String> {
 fn selected_names() -> Result<Vec<String>, String> {
     let mut known: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
     known.dedup();
-    known.extend(SOLOS.iter().map(|solo| solo.name));
+    for solo in SOLOS {
+        if !known.contains(&solo.name) {
+            known.push(solo.name);
+        }
+    }
     let only = setting("ONLY").unwrap_or_else(|| known.join(","));
     let wanted: Vec<&str> = only.split(',').map(str::trim).collect();
     let is_title = |name: &str| WORKLOADS.iter().any(|each| each.title() == name);

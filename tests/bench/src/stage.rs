@@ -38,8 +38,13 @@ impl Stage {
             Content::WordPress => {
                 let wordpress = WordPress::unpack();
                 WordPress::install(&Peer::nginx_fpm(&wordpress.site, &PeerOptions::default()));
+                // The installer turns pretty permalinks on only if its trial of them succeeds.
+                wordpress.database.sql(
+                    "UPDATE wordpress.wp_options SET option_value = ''
+                    WHERE option_name IN ('permalink_structure', 'rewrite_rules')",
+                );
                 database = Some(wordpress.database);
-                (wordpress.site, "/")
+                (wordpress.site, "/?p=1")
             }
         };
         let certificate = workload.tls.then(|| Certificate::generate(&site));

@@ -18,7 +18,7 @@ pub enum Content {
     File(usize),
     /// A script that reads a request body of this size.
     Upload(usize),
-    /// The home page of a fresh installation.
+    /// The post of a fresh installation.
     WordPress,
     /// A URL of one of the test applications, which we serve with the preset of that name.
     Application {

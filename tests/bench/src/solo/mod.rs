@@ -17,6 +17,7 @@ mod shared;
 mod sites;
 mod tasks;
 mod unobserved;
+mod wordpress;
 
 use test_support::{Server, ServerBuilder, allow_many_connections};
 
@@ -35,6 +36,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "htaccess",
         run: htaccess::run,
+    },
+    Solo {
+        name: "wordpress",
+        run: wordpress::run,
     },
     Solo {
         name: "cache",

@@ -16,6 +16,7 @@ mod relay;
 mod service;
 mod slow_http;
 mod unit;
+mod varnish;
 
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
@@ -50,6 +51,8 @@ pub struct PeerOptions {
     pub protocol: Protocol,
     pub tls: Option<Certificate>,
     pub gzip_level: Option<u8>,
+    /// nginx keeps the pages of visitors without cookies.
+    pub caches_pages: bool,
     /// Each a `name=value` that PHP-FPM takes over the site's php.ini.
     pub php_settings: Vec<String>,
 }
@@ -62,6 +65,7 @@ impl Default for PeerOptions {
             protocol: Protocol::Http1,
             tls: None,
             gzip_level: None,
+            caches_pages: false,
             php_settings: Vec::new(),
         }
     }

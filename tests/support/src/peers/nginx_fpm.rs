@@ -26,7 +26,12 @@ impl Peer {
         if let Some(level) = options.gzip_level {
             features += &format!("gzip on; gzip_vary on; gzip_comp_level {level};");
         }
+        let mut cache = String::new();
+        if options.caches_pages {
+            cache = include_str!("../../conf/nginx-cache.conf").into();
+        }
         let values = [
+            ("CACHE", cache),
             ("USER", SERVER_USER.to_owned()),
             ("ROOT", site.root().display().to_string()),
             ("LISTEN", listen),
