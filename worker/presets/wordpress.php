@@ -55,7 +55,9 @@ return new class {
     /** Once output has begun, nocache_headers() returns without a header or a hook. */
     public function noteLateHeaders(): void
     {
-        $callers = array_column(debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS, 3), 'function');
+        // Some hosts disable the function.
+        $calls = function_exists('debug_backtrace') ? debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS, 3) : [];
+        $callers = array_column($calls, 'function');
         $this->isPrivate = $this->isPrivate || in_array('nocache_headers', $callers, true);
     }
 

@@ -91,3 +91,33 @@ pub fn extend_lifetime(settings: &SiteSettings, uri: &Uri, response: &mut Respon
         *value = HeaderValue::from_static(lifetime);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_a_networks_path_is_closed_if_the_shared_one_is() {
+        let pieces = [
+            "/",
+            "/",
+            "a",
+            ".",
+            "wp-content",
+            "uploads",
+            "wp-config.php",
+            ".log",
+            ".1",
+        ];
+        fuzz::check(3000, &pieces, |input| {
+            let path = [b"/shop/", input].concat();
+            let Some((site, shared)) = split_network_path(&path) else {
+                return false;
+            };
+            assert_eq!((site, &shared[1..]), (&b"/shop"[..], input));
+            assert_eq!(is_closed_script(&path), is_closed_script(shared));
+            assert_eq!(is_log_or_dump(&path), is_log_or_dump(shared));
+            true
+        });
+    }
+}

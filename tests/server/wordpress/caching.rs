@@ -38,6 +38,11 @@ fn only_pages_that_are_the_same_for_all_are_cached() {
         }
     }
 
+    let brief = blog.cache("/?extra=brief").text();
+    wait_until("the page's own lifetime to end", || {
+        blog.get("/?extra=brief").text() != brief
+    });
+
     let embed = blog.cache("/hello-world/embed/");
     (embed.assert_header("x-frame-options", None))
         .assert_header("content-security-policy", "frame-ancestors *");
@@ -65,8 +70,8 @@ fn a_write_purges_the_pages_that_read_its_table_and_no_others() {
     WordPress::log_in(&blog.server);
     assert!(is_hit(&blog.get("/")), "bookkeeping purged a page");
 
-    blog.act("upgrade", 0);
-    assert!(!is_hit(&blog.get("/")));
+    blog.act("upgrade", 2);
+    blog.get("/").assert_contains("Version 2.");
 
     // This page is made from the transient, and never reads the table.
     blog.get("/?extra=copied_prices&first");

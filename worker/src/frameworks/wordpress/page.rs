@@ -14,8 +14,12 @@ const CACHE_CONTROL: &str = "CDN-Cache-Control";
 /// The headers to add, given the listener's report. PHP's request must not have ended yet.
 pub(super) fn headers(report: &Array, journal: &Journal) -> Vec<(&'static str, String)> {
     let holds = |name: &str| report.get(name).and_then(Value::as_bool) == Some(true);
-    let seconds = report.get("seconds").and_then(Value::as_int).unwrap_or(0);
-    let is_allowed = holds("isPublicPage") && seconds > 0 && !any_header_line(forbids_caching);
+    let mut seconds = report.get("seconds").and_then(Value::as_int).unwrap_or(0);
+    any_header_line(|line| {
+        seconds = seconds.min(allowed_seconds(line));
+        false
+    });
+    let is_allowed = holds("isPublicPage") && seconds > 0;
     let tags = journal.page_tags(holds("hasObjectCache"));
     let Some(tags) = tags.filter(|_| is_allowed) else {
         // A lifetime of the script's own would have it stored with no tag to purge it by.
@@ -29,13 +33,21 @@ pub(super) fn headers(report: &Array, journal: &Journal) -> Vec<(&'static str, S
     headers
 }
 
-fn forbids_caching(line: &[u8]) -> bool {
-    const REFUSALS: [&str; 5] = ["no-cache", "no-store", "private", "max-age=0", "s-maxage=0"];
+/// The longest life that a header of the script's own allows.
+fn allowed_seconds(line: &[u8]) -> i64 {
     let line = line.to_ascii_lowercase();
     let Some((b"cache-control" | b"cdn-cache-control" | b"pragma", value)) = split_line(&line)
     else {
-        return false;
+        return LONGEST_LIFE;
     };
-    (value.split(|&byte| byte == b','))
-        .any(|part| (REFUSALS.iter()).any(|it| part.trim_ascii().starts_with(it.as_bytes())))
+    let allowed = |directive: &str| {
+        let (name, seconds) = directive.split_once('=').unwrap_or((directive, ""));
+        match name.trim() {
+            "no-cache" | "no-store" | "private" => 0,
+            "max-age" | "s-maxage" => seconds.trim().parse().unwrap_or(0),
+            _ => LONGEST_LIFE,
+        }
+    };
+    let value = String::from_utf8_lossy(value);
+    value.split(',').map(allowed).fold(LONGEST_LIFE, i64::min)
 }
