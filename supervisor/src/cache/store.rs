@@ -16,6 +16,7 @@ use crate::compression::Codings;
 const ENTRY_OVERHEAD: usize = 320;
 /// A request waits while its shard's table grows, and a page must fit into one shard.
 const SHARD_BYTES: u64 = 8 << 20;
+const FREED_AT_ONCE: usize = 128;
 
 #[derive(Clone)]
 pub(super) enum PageRecord {
@@ -120,8 +121,15 @@ impl PageStore {
     fn start_afresh(&self, bytes: u64) {
         let old = self.table.swap(new_table(bytes));
         if !old.is_empty() {
-            // Freeing many pages would hold up the event loop.
-            tokio::task::spawn_blocking(move || old.clear());
+            tokio::spawn(free_gradually(old));
         }
+    }
+}
+
+/// Freeing many pages at once holds up requests, even when another thread does it.
+async fn free_gradually(table: Arc<PageTable>) {
+    let mut pages = table.drain();
+    while pages.by_ref().take(FREED_AT_ONCE).count() > 0 {
+        tokio::task::yield_now().await;
     }
 }
