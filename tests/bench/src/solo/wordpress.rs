@@ -46,8 +46,9 @@ fn beside_other_caches(
     let ours = builder.start_on(&stage.site);
     let options = PeerOptions {
         nginx_workers: cpus,
-        gzip_level: stage.workload.gzip_level,
         caches_pages: true,
+        // PHP compresses, so that nginx stores the result. Its own gzip would run on every hit.
+        php_settings: vec!["zlib.output_compression=1".into()],
         ..PeerOptions::default()
     };
     let nginx = Peer::nginx_fpm(&stage.site, &options);
