@@ -63,6 +63,26 @@ fn php_the_command_and_a_reload_purge_only_the_site_in_question() {
 }
 
 #[test]
+fn a_site_and_its_mount_are_purged_together() {
+    let mut sites = cached_neighbours("");
+    sites.shop += "mount = [{ path = '/tool/', dir = 'shop/tool' }]";
+    sites.write("shop/tool/page.php", "<?php require '../public/page.php';");
+    for folder in ["public", "tool"] {
+        let purge = "<?php oxphp_cache_purge('t');";
+        sites.write(&format!("shop/{folder}/purge.php"), purge);
+    }
+    let Some(server) = sites.start() else { return };
+    let mounted = || outcome(&request(&server, "shop", "/tool/page.php").send());
+    assert_eq!(both(&server), [STORED; 2]);
+    assert_eq!([mounted(), mounted()], [STORED, HIT]);
+    for purge in ["/purge.php", "/tool/purge.php"] {
+        request(&server, "shop", purge).send().assert_status(200);
+        assert_eq!(mounted(), STORED, "{purge}");
+        assert_eq!(both(&server), [STORED, HIT], "{purge}");
+    }
+}
+
+#[test]
 fn a_script_purges_the_site_of_its_folder_if_it_has_that_user() {
     let sites = cached_neighbours("");
     let purge = "<?php oxphp_cache_purge('t');";
