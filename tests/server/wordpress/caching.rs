@@ -75,9 +75,11 @@ fn a_write_purges_the_pages_that_read_its_table_and_no_others() {
 
     // This page is made from the transient, and never reads the table.
     blog.get("/?extra=copied_prices&first");
-    blog.cache("/?extra=copied_prices");
-    blog.act("price_and_copy", 77);
-    (blog.get("/?extra=copied_prices")).assert_contains("prices: 77");
+    for (action, amount) in [("price_and_renew_copy", 77), ("price_and_drop_copy", 88)] {
+        blog.cache("/?extra=copied_prices");
+        blog.act(action, amount);
+        (blog.get("/?extra=copied_prices")).assert_contains(&format!("prices: {amount}"));
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::statement::{Action, Statement};
 
 /// For a page whose reads cannot be seen. Every write purges it.
 const ANY_TABLE: &str = "db";
+const CRON_LOCK: &[u8] = b"_transient_doing_cron";
 
 /// Pages to remove from the cache.
 #[derive(Clone, Default)]
@@ -39,7 +40,7 @@ pub(super) struct Journal {
     pub(super) prepared: Stale,
     /// Another run would give another page, although nothing has been written.
     pub(super) is_unrepeatable: bool,
-    has_dropped_transient: bool,
+    has_changed_transient: bool,
 }
 
 impl Journal {
@@ -53,8 +54,8 @@ impl Journal {
                 self.is_unrepeatable |= statement.is_volatile;
             }
             Action::Write | Action::Delete if shapes_no_page(statement) => {
-                self.has_dropped_transient |=
-                    statement.action == Action::Delete && statement.key.is_some_and(is_transient);
+                let may_be_shown = |key| is_transient(key) && key != CRON_LOCK;
+                self.has_changed_transient |= statement.key.is_some_and(may_be_shown);
             }
             Action::Write | Action::Delete => stale.tags.extend(tags),
             Action::Unknown => stale.is_whole_site = true,
@@ -66,11 +67,11 @@ impl Journal {
         self.written.is_whole_site = true;
     }
 
-    /// All that the script has made stale. A transient that it has dropped may have held a copy of
+    /// All that the script has made stale. A transient that it has changed may hold a copy of
     /// what it wrote, and a page that showed the copy does not have that table's tag.
     pub(super) fn all_stale(&self) -> Stale {
         let mut stale = self.written.clone();
-        stale.is_whole_site |= self.has_dropped_transient && !stale.is_empty();
+        stale.is_whole_site |= self.has_changed_transient && !stale.is_empty();
         stale
     }
 
