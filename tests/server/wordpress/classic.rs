@@ -64,10 +64,7 @@ fn choose_pretty_permalinks(server: &impl Endpoint, admin: &CookieJar) {
     let settings = server
         .request("/wp-admin/options-permalink.php")
         .cookies(admin);
-    let nonce = settings
-        .clone()
-        .send()
-        .between(r#"name="_wpnonce" value=""#, "\"");
+    let nonce = WordPress::form_nonce(&settings.clone().send());
     let form = [
         ("_wpnonce", &*nonce),
         ("selection", "custom"),
@@ -100,10 +97,7 @@ fn upload(server: &impl Endpoint, admin: &CookieJar, photo: &Path) -> String {
         .request("/wp-admin/async-upload.php")
         .cookies(admin)
         .part("action", "upload-attachment")
-        .part(
-            "_wpnonce",
-            &page.between(r#"name="_wpnonce" value=""#, "\""),
-        )
+        .part("_wpnonce", &WordPress::form_nonce(&page))
         .upload("async-upload", photo)
         .send()
         .json();

@@ -1,6 +1,6 @@
 //! Debian's WordPress, copied to a site of its own with a database of its own.
 
-use crate::{CookieJar, Endpoint, MariaDb, Request, Site, SiteBuilder};
+use crate::{CookieJar, Endpoint, MariaDb, Request, Response, Site, SiteBuilder};
 
 const PACKAGED_TREE: &str = "/usr/share/wordpress";
 const ADMIN: &str = "admin";
@@ -82,5 +82,11 @@ impl WordPress {
             Some(&*server.url("/wp-admin/"))
         );
         jar
+    }
+
+    /// That of the first form on an admin page.
+    #[track_caller]
+    pub fn form_nonce(page: &Response) -> String {
+        page.between(r#"name="_wpnonce" value=""#, "\"")
     }
 }

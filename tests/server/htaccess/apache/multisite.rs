@@ -81,10 +81,7 @@ fn configure(site: &Site, lines: &str) {
 fn create_network(server: &impl Endpoint, site: &Site) {
     let admin = WordPress::log_in(server);
     let page = server.request("/wp-admin/network.php").cookies(&admin);
-    let nonce = page
-        .clone()
-        .send()
-        .between(r#"name="_wpnonce" value=""#, "\"");
+    let nonce = WordPress::form_nonce(&page.clone().send());
     let form = [
         ("_wpnonce", &*nonce),
         ("subdomain_install", "0"),
