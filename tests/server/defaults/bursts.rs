@@ -1,7 +1,7 @@
 //! Many visitors at once, and reloads among them.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use test_support::{
     Connection, Endpoint, Load, Server, Site, WordPress, allow_many_connections, wait_until,
@@ -61,20 +61,33 @@ fn wordpress_loses_no_request_to_a_cold_start_or_a_reload() {
     assert_survives_cold_start_and_reloads(&server, "/", WordPress::TITLE);
 }
 
-fn check_preset(name: &str) {
-    let site = Site::builder().app(name).build();
-    let server = Server::builder().env("APP_PRESET", name).start_on(&site);
+fn check_preset(name: &str, site: &Site) {
+    let server = Server::builder().env("APP_PRESET", name).start_on(site);
     assert_survives_cold_start_and_reloads(&server, "/lobby", "</html>");
+}
+
+/// Laravel 8 writes a compiled view in place, so a request beside the writer can run an empty file.
+fn compile_views(site: &Site) {
+    let server = Server::builder().env("APP_PRESET", "laravel");
+    server.start_on(site).get("/lobby").assert_status(200);
+    // One from the same second as its source would be compiled again.
+    let later = SystemTime::now() + Duration::from_secs(60);
+    for view in std::fs::read_dir(site.dir().join("storage/views")).unwrap() {
+        let view = std::fs::File::open(view.unwrap().path()).unwrap();
+        view.set_modified(later).unwrap();
+    }
 }
 
 #[test]
 fn laravel_loses_no_request_to_a_cold_start_or_a_reload() {
-    check_preset("laravel");
+    let site = Site::builder().app("laravel").build();
+    compile_views(&site);
+    check_preset("laravel", &site);
 }
 
 #[test]
 fn symfony_loses_no_request_to_a_cold_start_or_a_reload() {
-    check_preset("symfony");
+    check_preset("symfony", &Site::builder().app("symfony").build());
 }
 
 #[test]
