@@ -92,6 +92,7 @@ impl RouteCommand {
             body: &mut NoBody,
             peer: &peer,
             submitted: &AtomicBool::new(false),
+            early_hints: None,
             id: NO_ID,
             forwarding: Forwarding::default(),
         };

@@ -4,11 +4,15 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 
+use super::Successor;
+
 pub enum Body {
     Full(Bytes),
     /// An error cuts the response in a way that the client notices.
     Stream(BoxStream<'static, io::Result<Bytes>>),
     Failing(Option<io::Error>),
+    /// Of a 101 response. The listener takes it out.
+    Upgrade(Successor),
 }
 
 impl Default for Body {
@@ -49,6 +53,7 @@ impl Body {
                 chunk => chunk,
             },
             Self::Failing(error) => error.take().map(Err),
+            Self::Upgrade(_) => None,
         })
     }
 }

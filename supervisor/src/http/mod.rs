@@ -2,6 +2,7 @@
 
 mod body;
 mod client;
+mod handover;
 mod host_map;
 mod request;
 
@@ -14,6 +15,7 @@ use http::{HeaderValue, StatusCode, Version};
 
 pub use body::Body;
 pub use client::{Client, Forwarding, Peer, split_host};
+pub use handover::{EarlyHints, Successor, Upgraded};
 pub use host_map::HostMap;
 pub use request::{NO_ID, Request, RequestBody, TargetAsSent};
 

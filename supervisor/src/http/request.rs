@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderValue, StatusCode, Uri};
 
-use super::{Forwarding, Peer};
+use super::{EarlyHints, Forwarding, Peer};
 
 pub const NO_ID: HeaderValue = HeaderValue::from_static("");
 
@@ -17,6 +17,7 @@ pub struct Request<'a> {
     pub head: Parts,
     pub body: &'a mut dyn RequestBody,
     pub peer: &'a Peer,
+    pub early_hints: Option<&'a dyn EarlyHints>,
     /// Set once the pool has the request, after which dropping its future no longer loses it.
     pub submitted: &'a AtomicBool,
     /// These two are empty until the request has been identified.

@@ -282,6 +282,7 @@ impl Connection {
             body: &mut body,
             peer: &self.peer,
             submitted,
+            early_hints: None,
             id: NO_ID,
             forwarding: Default::default(),
         };
