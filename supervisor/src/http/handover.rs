@@ -13,5 +13,6 @@ pub trait EarlyHints: Send + Sync {
 /// the listener no longer times it or closes it.
 pub trait Upgraded: AsyncRead + AsyncWrite + Send + Unpin {}
 
-/// Takes an HTTP/1 connection over once its 101 response has been sent.
+/// Takes an HTTP/1 connection over once its 101 response has been sent. Whatever it keeps of the
+/// request's head must be a deep copy, since a cloned value holds the whole read buffer.
 pub type Successor = Box<dyn FnOnce(Box<dyn Upgraded>) + Send>;

@@ -48,6 +48,8 @@ pub(super) struct ActivityState {
     /// Whether only the end of the connection marks the end of the response.
     pub(super) close_delimited: bool,
     pub(super) lingering_since: Option<Instant>,
+    /// Whether a 101 has been answered, after which the connection is never idle.
+    pub(super) upgraded: bool,
     closing_since: Option<Instant>,
     task: Option<Waker>,
 }
@@ -71,6 +73,7 @@ impl Activity {
             may_be_sending: false,
             close_delimited: false,
             lingering_since: None,
+            upgraded: false,
             closing_since: None,
             task: None,
         };
@@ -119,7 +122,13 @@ impl Activity {
         let state = self.state();
         let quiet = state.open_requests == 0 && !state.write_blocked && state.head_since.is_none();
         let settled = state.last_progress.elapsed() >= SETTLE_TIME;
-        (quiet && settled && state.closing_since.is_none()).then_some(state.last_progress)
+        let stays = state.closing_since.is_none() && !state.upgraded;
+        (quiet && settled && stays).then_some(state.last_progress)
+    }
+
+    /// A waker would keep the memory of a task that has ended.
+    pub(super) fn forget_task(&self) {
+        self.state().task = None;
     }
 
     /// Has the connection close once its requests are answered.

@@ -6,29 +6,32 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Poll, ready};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Either;
-use http::Version;
-use hyper::body::{Body, Incoming};
+use http::{StatusCode, Version};
+use hyper::body::{Body as _, Incoming};
 use hyper::ext::ReasonPhrase;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::activity::{Activity, OpenRequest, Timeout};
+use super::exchange::Exchange;
 use super::permits::Permit;
 use super::socket::Accepted;
+use super::upgraded::{Handover, handover};
 use super::watched::{Transport, WatchedBody, WatchedIo};
 use super::{Listener, Port, incoming};
 use crate::config::Config;
-use crate::http::{NO_ID, Peer, Reason, Request, STALL_TIMEOUT};
+use crate::http::{Body, Peer, Reason, STALL_TIMEOUT, Successor};
 use crate::telemetry::logging;
 use crate::{php, tls};
 
@@ -82,9 +85,12 @@ struct Connection {
     port: Arc<Port>,
     peer: Peer,
     activity: Activity,
+    /// Set once a 101 has been answered.
+    successor: Mutex<Option<Successor>>,
 }
 
 type BoxedError = Box<dyn Error + Send + Sync>;
+type Ending = Result<Option<Handover>, BoxedError>;
 type HyperReply = io::Result<http::Response<WatchedBody>>;
 
 pub fn spawn(port: &Arc<Port>, accepted: Accepted) {
@@ -122,11 +128,13 @@ async fn serve(port: Arc<Port>, mut permit: Permit, accepted: Accepted) {
         port,
         peer,
         activity: permit.activity.clone(),
+        successor: Mutex::default(),
     });
     let conversation = pin!(connection.converse(accepted));
     let remote_ip = connection.peer.address.ip();
     let problem = match connection.time(conversation).await {
-        Ok(Ok(())) | Err(Timeout::Idle) => return,
+        Ok(Ok(Some(handover))) => return handover(permit),
+        Ok(Ok(None)) | Err(Timeout::Idle) => return,
         Ok(Err(error)) => return log_failure(&*error, remote_ip),
         Err(Timeout::Handshake) => "TLS handshake timed out",
         Err(Timeout::Head) => "Request head timed out",
@@ -167,7 +175,7 @@ impl Connection {
         .await
     }
 
-    async fn converse(self: &Arc<Self>, accepted: Accepted) -> Result<(), BoxedError> {
+    async fn converse(self: &Arc<Self>, accepted: Accepted) -> Ending {
         self.activity.begin_opening(self.peer.secure);
         let stream = match accepted {
             Accepted::Unix(stream) => return Box::pin(self.speak_http(stream)).await,
@@ -177,7 +185,7 @@ impl Connection {
         let acceptor = &self.listener.pipeline.certificates.acceptor;
         Box::pin(async {
             let Some(stream) = tls::handshake(acceptor, stream).await? else {
-                return Ok(());
+                return Ok(None);
             };
             self.activity.begin_opening(false);
             self.speak_http(stream).await
@@ -185,7 +193,7 @@ impl Connection {
         .await
     }
 
-    async fn speak_http(self: &Arc<Self>, mut io: impl Transport) -> Result<(), BoxedError> {
+    async fn speak_http(self: &Arc<Self>, mut io: impl Transport) -> Ending {
         // Reads until it is clear whether the client opens with HTTP/2's preface.
         let mut opening = Vec::with_capacity(2048);
         while io.read_buf(&mut opening).await? > 0
@@ -200,21 +208,25 @@ impl Connection {
             service_fn(|request| self.clone().respond(request)),
         );
         if is_http2 {
-            let http = Box::pin(protocols.http2.serve_connection(io, service));
-            Ok(self
-                .drive(http, http2::Connection::graceful_shutdown)
-                .await?)
-        } else {
-            let http = Box::pin(protocols.http1.serve_connection(io, service));
-            Ok(self
-                .drive(http, http1::Connection::graceful_shutdown)
-                .await?)
+            let mut http = Box::pin(protocols.http2.serve_connection(io, service));
+            (self.drive(http.as_mut(), http2::Connection::graceful_shutdown)).await?;
+            return Ok(None);
         }
+        let mut http = Box::new(protocols.http1.serve_connection(io, service));
+        (self.drive(Pin::new(&mut *http), http1::Connection::graceful_shutdown)).await?;
+        // A connection that is told to close may end before its 101 has been written.
+        let is_written = !self.activity.state().write_blocked;
+        let successor = self.successor.lock().take().filter(|_| is_written);
+        Ok(successor.map(|successor| {
+            let parts = http.into_parts();
+            let (io, unread) = parts.io.into_inner().into_transport(&parts.read_buf);
+            handover(successor, io, unread)
+        }))
     }
 
     async fn drive<Http: Future>(
         &self,
-        mut http: Pin<Box<Http>>,
+        mut http: Pin<&mut Http>,
         shut_down: fn(Pin<&mut Http>),
     ) -> Http::Output {
         let mut open = true;
@@ -240,10 +252,11 @@ impl Connection {
         }
         match php::has_effects(request.method()) {
             true => Either::Left(self.reply_detached(request, open_request)),
-            false => Either::Right(async move {
-                self.reply(request, open_request, &AtomicBool::new(false))
-                    .await
-            }),
+            false => {
+                Either::Right(
+                    async move { self.reply(request, open_request, |_| Poll::Pending).await },
+                )
+            }
         }
     }
 
@@ -256,15 +269,9 @@ impl Connection {
     ) -> impl Future<Output = HyperReply> {
         let (mut sender, receiver) = oneshot::channel();
         tokio::spawn(async move {
-            let submitted = AtomicBool::new(false);
-            let mut reply = pin!(self.reply(request, open_request, &submitted));
-            let wanted = poll_fn(|cx| match reply.as_mut().poll(cx) {
-                Poll::Pending if submitted.load(Relaxed) => sender.poll_closed(cx).map(|()| None),
-                reply => reply.map(Some),
-            });
-            if let Some(reply) = wanted.await {
-                let _ = sender.send(reply);
-            }
+            let reply = self.reply(request, open_request, |cx| sender.poll_closed(cx));
+            let reply = reply.await;
+            let _ = sender.send(reply);
         });
         receiver.map(|reply| reply.map_err(io::Error::other)?)
     }
@@ -273,31 +280,36 @@ impl Connection {
         &self,
         request: http::Request<Incoming>,
         mut open_request: OpenRequest,
-        submitted: &AtomicBool,
+        poll_gone: impl FnMut(&mut Context) -> Poll<()>,
     ) -> HyperReply {
         let (head, mut body) = request.into_parts();
         let (has_body, version) = (!body.is_end_stream(), head.version);
-        let mut request = Request {
-            head,
-            body: &mut body,
+        let exchange = Exchange {
+            pipeline: &self.listener.pipeline,
             peer: &self.peer,
-            submitted,
+            body: &mut body,
             early_hints: None,
-            id: NO_ID,
-            forwarding: Default::default(),
         };
-        let handled = self.listener.pipeline.handle(&mut request).await;
+        let reply = exchange.reply(head, poll_gone).await;
         if version == Version::HTTP_2 && !body.is_end_stream() {
             tokio::spawn(incoming::discard(body));
         }
-        let (mut response, observation) = handled.ok_or(io::ErrorKind::ConnectionAborted)?;
+        let reply = reply.ok_or(io::ErrorKind::ConnectionAborted)?;
+        let (mut response, observation) = (reply.response, reply.observation);
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS
+            && let Body::Upgrade(successor) = std::mem::take(response.body_mut())
+            && version <= Version::HTTP_11
+        {
+            self.activity.state().upgraded = true;
+            *self.successor.lock() = Some(successor);
+        }
         if let Some(Reason(text)) = response.extensions_mut().remove()
             && let Ok(phrase) = ReasonPhrase::try_from(text)
         {
             response.extensions_mut().insert(phrase);
         }
         open_request.set(false);
-        if has_body && !submitted.load(Relaxed) {
+        if has_body && !reply.was_submitted {
             self.activity.state().may_be_sending = true;
         }
         if version == Version::HTTP_10 && response.body().known_len().is_none() {

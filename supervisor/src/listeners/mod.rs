@@ -2,10 +2,14 @@
 
 mod activity;
 mod connection;
+mod exchange;
 mod incoming;
 mod loose_targets;
+#[allow(dead_code)]
+mod multiplexed;
 mod permits;
 mod socket;
+mod upgraded;
 mod watched;
 
 use std::sync::Arc;

@@ -92,6 +92,25 @@ impl Transport for TlsStream<TcpStream> {
     }
 }
 
+/// Reads what has been read already, and after that from `io`.
+pub(super) fn replay(
+    unread: &mut Bytes,
+    io: &mut impl Transport,
+    cx: &mut Context,
+    buffer: &mut ReadBuf,
+) -> Poll<io::Result<()>> {
+    if unread.is_empty() {
+        return Pin::new(io).poll_read(cx, buffer);
+    }
+    let len = unread.len().min(buffer.remaining());
+    // Taking all of it leaves `unread` without its allocation.
+    buffer.put_slice(&match len == unread.len() {
+        true => std::mem::take(unread),
+        false => unread.split_to(len),
+    });
+    Poll::Ready(Ok(()))
+}
+
 pub(super) struct WatchedIo<Io> {
     io: Io,
     /// Read already, to learn the protocol.
@@ -108,6 +127,12 @@ impl<Io: Transport> WatchedIo<Io> {
             activity,
             resets_on_close: false,
         }
+    }
+
+    /// The transport and all that was read from it in vain, starting with `buffered`. That is
+    /// copied, so that the buffer around it can be freed.
+    pub(super) fn into_transport(self, buffered: &[u8]) -> (Io, Bytes) {
+        (self.io, [buffered, &self.unread].concat().into())
     }
 
     /// A response that ends with its connection would look whole if cut short by a plain close.
@@ -142,20 +167,16 @@ impl<Io: Transport> WatchedIo<Io> {
 
 impl<Io: Transport> AsyncRead for WatchedIo<Io> {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        if self.unread.is_empty() {
-            ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
-        } else {
-            let len = self.unread.len().min(buffer.remaining());
-            buffer.put_slice(&self.unread.split_to(len));
-        }
-        let mut state = self.activity.state();
+        let (this, before) = (self.get_mut(), buffer.filled().len());
+        ready!(replay(&mut this.unread, &mut this.io, cx, buffer))?;
+        let mut state = this.activity.state();
+        let is_head = state.open_requests == 0 && !state.multiplexed && !state.upgraded;
         // On HTTP/2 such bytes may be any frame. There, a stalled head fails the next PING.
-        if buffer.filled().len() > before && state.open_requests == 0 && !state.multiplexed {
+        if buffer.filled().len() > before && is_head {
             state.head_since.get_or_insert_with(Instant::now);
             state.request_line.mask(&mut buffer.filled_mut()[before..]);
         }
@@ -187,6 +208,9 @@ impl<Io: Transport> AsyncWrite for WatchedIo<Io> {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        if self.activity.state().upgraded {
+            return self.poll_flush(cx);
+        }
         if self.activity.state().lingering_since.is_none() {
             ready!(Pin::new(&mut self.io).poll_shutdown(cx))?;
             self.reset_on_close(false);
