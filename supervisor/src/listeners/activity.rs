@@ -23,12 +23,18 @@ const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection this young or this recently used probably has a request on its way.
 const SETTLE_TIME: Duration = Duration::from_secs(1);
 
+/// After this long without a request, an HTTP/1 connection gives its buffers back. A busy one pays
+/// with one look at its timer in that time.
+const QUIET_TIME: Duration = Duration::from_millis(250);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Timeout {
     Handshake,
     Head,
     Stall,
     Idle,
+    /// The only one that does not end the connection.
+    Quiet,
 }
 
 pub(super) struct ActivityState {
@@ -38,11 +44,17 @@ pub(super) struct ActivityState {
     pub(super) head_since: Option<Instant>,
     pub(super) request_line: RequestLine,
     pub(super) last_progress: Instant,
+    /// When an HTTP/2 client last sent a request, or some of a body.
+    pub(super) last_heard: Instant,
     pub(super) used: bool,
     pub(super) open_requests: usize,
     /// The open requests that wait for the server, not for the client.
     server_turns: usize,
     pub(super) write_blocked: bool,
+    /// Whether the transport has yet to finish a flush, or has begun to shut down.
+    pub(super) flushing: bool,
+    /// Whether hyper has the connection, and has not been asked to give it back.
+    pub(super) holds_buffers: bool,
     /// Whether a request was answered while some of its body may still be on its way.
     pub(super) may_be_sending: bool,
     /// Whether only the end of the connection marks the end of the response.
@@ -54,8 +66,27 @@ pub(super) struct ActivityState {
     task: Option<Waker>,
 }
 
+impl ActivityState {
+    fn is_between_requests(&self) -> bool {
+        let stays = self.closing_since.is_none() && !self.upgraded;
+        stays && self.open_requests == 0 && !self.write_blocked && self.head_since.is_none()
+    }
+
+    /// Whether hyper knows nothing that a fresh start on this connection would lack.
+    fn may_rest(&self) -> bool {
+        self.is_between_requests() && !self.flushing && !self.may_be_sending
+    }
+}
+
+/// The flags spare each poll of the connection the lock.
+struct SharedActivity {
+    state: Mutex<ActivityState>,
+    is_closing: AtomicBool,
+    is_quiet: AtomicBool,
+}
+
 #[derive(Clone)]
-pub(super) struct Activity(Arc<(Mutex<ActivityState>, AtomicBool)>);
+pub(super) struct Activity(Arc<SharedActivity>);
 
 impl Activity {
     pub(super) fn new() -> Self {
@@ -66,10 +97,13 @@ impl Activity {
             head_since: Some(now),
             request_line: RequestLine::default(),
             last_progress: now,
+            last_heard: now,
             used: false,
             open_requests: 0,
             server_turns: 0,
             write_blocked: false,
+            flushing: false,
+            holds_buffers: false,
             may_be_sending: false,
             close_delimited: false,
             lingering_since: None,
@@ -77,11 +111,15 @@ impl Activity {
             closing_since: None,
             task: None,
         };
-        Self(Arc::new((Mutex::new(state), AtomicBool::new(false))))
+        Self(Arc::new(SharedActivity {
+            state: Mutex::new(state),
+            is_closing: AtomicBool::new(false),
+            is_quiet: AtomicBool::new(false),
+        }))
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, ActivityState> {
-        self.0.0.lock()
+        self.0.state.lock()
     }
 
     /// Starts the time for the TLS handshake, or for the first request head.
@@ -112,6 +150,9 @@ impl Activity {
                     (since + header_timeout, Timeout::Handshake)
                 }
                 (.., Some(since)) => (since + header_timeout, Timeout::Head),
+                _ if state.holds_buffers && state.may_rest() => {
+                    (progress + QUIET_TIME, Timeout::Quiet)
+                }
                 _ => (progress + KEEP_ALIVE_TIMEOUT, Timeout::Idle),
             },
         )
@@ -120,10 +161,27 @@ impl Activity {
     /// `None` unless it could be closed now without costing a request.
     pub(super) fn idle_since(&self) -> Option<Instant> {
         let state = self.state();
-        let quiet = state.open_requests == 0 && !state.write_blocked && state.head_since.is_none();
         let settled = state.last_progress.elapsed() >= SETTLE_TIME;
-        let stays = state.closing_since.is_none() && !state.upgraded;
-        (quiet && settled && stays).then_some(state.last_progress)
+        (settled && state.is_between_requests()).then_some(state.last_progress)
+    }
+
+    pub(super) fn note_heard(&self) {
+        self.state().last_heard = Instant::now();
+    }
+
+    pub(super) fn ask_to_rest(&self) {
+        self.state().holds_buffers = false;
+        self.0.is_quiet.store(true, Relaxed);
+    }
+
+    /// Whether to take the connection out of hyper now. A request may have come since the asking.
+    pub(super) fn should_rest(&self) -> bool {
+        self.0.is_quiet.load(Relaxed) && {
+            self.0.is_quiet.store(false, Relaxed);
+            let mut state = self.state();
+            state.holds_buffers = !state.may_rest() || state.last_progress.elapsed() < QUIET_TIME;
+            !state.holds_buffers
+        }
     }
 
     /// A waker would keep the memory of a task that has ended.
@@ -135,13 +193,13 @@ impl Activity {
     pub(super) fn close(&self) {
         let mut state = self.state();
         state.closing_since.get_or_insert_with(Instant::now);
-        self.0.1.store(true, Relaxed);
+        self.0.is_closing.store(true, Relaxed);
         state.task.iter().for_each(Waker::wake_by_ref);
     }
 
     /// hyper would close an HTTP/1 connection even with its first request half read.
     pub(super) fn should_close(&self) -> bool {
-        self.0.1.load(Relaxed) && {
+        self.0.is_closing.load(Relaxed) && {
             let state = self.state();
             state.used || state.multiplexed
         }

@@ -1,13 +1,11 @@
-//! hyper's request body as the pipeline reads it.
+//! An HTTP/1 request's body as the pipeline reads it.
 
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
-use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
 use crate::http::{CLIENT_CLOSED, RequestBody};
@@ -36,10 +34,4 @@ fn broken_body_status(error: &hyper::Error) -> StatusCode {
         Some(io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData) => StatusCode::BAD_REQUEST,
         _ => CLIENT_CLOSED,
     }
-}
-
-/// Dropping an unread HTTP/2 body resets its stream, at which some clients drop the answer too.
-pub(super) async fn discard(mut body: Incoming) {
-    let reading = async { while let Some(Ok(_)) = body.frame().await {} };
-    let _ = tokio::time::timeout(Duration::from_secs(1), reading).await;
 }

@@ -3,9 +3,10 @@
 mod activity;
 mod connection;
 mod exchange;
+mod http1;
+mod http2;
 mod incoming;
 mod loose_targets;
-#[allow(dead_code)]
 mod multiplexed;
 mod permits;
 mod socket;

@@ -8,13 +8,14 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::permits::Permit;
-use super::watched::{Transport, replay};
+use super::watched::{Transport, WatchedIo, replay};
 use crate::http::{Successor, Upgraded};
 
 /// All that is left to do is to call it with the connection's permit.
 pub(super) type Handover = Box<dyn FnOnce(Permit) + Send>;
 
-pub(super) fn handover(successor: Successor, io: impl Transport, unread: Bytes) -> Handover {
+pub(super) fn handover(successor: Successor, io: WatchedIo<impl Transport>) -> Handover {
+    let (io, unread) = io.into_transport();
     Box::new(move |permit| {
         permit.activity.forget_task();
         successor(Box::new(UpgradedIo {

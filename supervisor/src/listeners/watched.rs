@@ -1,6 +1,7 @@
 //! The socket and the response body, wrapped so that they report to the connection's activity.
 
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -22,10 +23,27 @@ const PING_LEN: usize = 17;
 
 const SMALL_WRITE: usize = 4096;
 
+const READ_AHEAD: usize = 4096;
+
 pub(super) struct WatchedBody {
     pub(super) body: Body,
     pub(super) open_request: OpenRequest,
     pub(super) observation: Observation,
+}
+
+impl WatchedBody {
+    pub(super) fn poll_chunk(&mut self, cx: &mut Context) -> Poll<Option<io::Result<Bytes>>> {
+        let chunk = self.body.poll_chunk(cx);
+        self.open_request.set(chunk.is_pending());
+        if let Poll::Ready(Some(Ok(chunk))) = &chunk {
+            self.observation.count_sent(chunk.len());
+        }
+        chunk
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.body.known_len() == Some(0)
+    }
 }
 
 impl hyper::body::Body for WatchedBody {
@@ -36,16 +54,11 @@ impl hyper::body::Body for WatchedBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let chunk = self.body.poll_chunk(cx);
-        self.open_request.set(chunk.is_pending());
-        chunk.map_ok(|chunk| {
-            self.observation.count_sent(chunk.len());
-            Frame::data(chunk)
-        })
+        self.poll_chunk(cx).map_ok(Frame::data)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.known_len() == Some(0)
+        self.has_ended()
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -113,26 +126,51 @@ pub(super) fn replay(
 
 pub(super) struct WatchedIo<Io> {
     io: Io,
-    /// Read already, to learn the protocol.
+    /// Read already, while no library was there to take it.
     unread: Bytes,
     activity: Activity,
     resets_on_close: bool,
+    is_flushing: bool,
 }
 
 impl<Io: Transport> WatchedIo<Io> {
-    pub(super) fn new(io: Io, unread: Bytes, activity: Activity) -> Self {
+    pub(super) fn new(io: Io, activity: Activity) -> Self {
         Self {
             io,
-            unread,
+            unread: Bytes::new(),
             activity,
             resets_on_close: false,
+            is_flushing: false,
         }
     }
 
-    /// The transport and all that was read from it in vain, starting with `buffered`. That is
-    /// copied, so that the buffer around it can be freed.
-    pub(super) fn into_transport(self, buffered: &[u8]) -> (Io, Bytes) {
-        (self.io, [buffered, &self.unread].concat().into())
+    pub(super) fn unread(&self) -> &[u8] {
+        &self.unread
+    }
+
+    /// Adds to `unread`, and holds no buffer while it waits. False at the end of the input.
+    pub(super) fn poll_read_ahead(&mut self, cx: &mut Context) -> Poll<io::Result<bool>> {
+        let mut buffer = [MaybeUninit::uninit(); READ_AHEAD];
+        let mut buffer = ReadBuf::uninit(&mut buffer);
+        ready!(Pin::new(&mut self.io).poll_read(cx, &mut buffer))?;
+        self.unread = [&self.unread, buffer.filled()].concat().into();
+        Poll::Ready(Ok(!buffer.filled().is_empty()))
+    }
+
+    /// Copies the bytes, so that the buffer around them can be freed.
+    pub(super) fn put_back(&mut self, bytes: &[u8]) {
+        self.unread = [bytes, &self.unread].concat().into();
+    }
+
+    pub(super) fn into_transport(self) -> (Io, Bytes) {
+        (self.io, self.unread)
+    }
+
+    /// TLS takes a write at once, and may need much longer to pass it on.
+    fn set_flushing(&mut self, is_flushing: bool) {
+        if std::mem::replace(&mut self.is_flushing, is_flushing) != is_flushing {
+            self.activity.state().flushing = is_flushing;
+        }
     }
 
     /// A response that ends with its connection would look whole if cut short by a plain close.
@@ -204,7 +242,9 @@ impl<Io: Transport> AsyncWrite for WatchedIo<Io> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(cx)
+        let result = Pin::new(&mut self.io).poll_flush(cx);
+        self.set_flushing(result.is_pending());
+        result
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
@@ -212,6 +252,7 @@ impl<Io: Transport> AsyncWrite for WatchedIo<Io> {
             return self.poll_flush(cx);
         }
         if self.activity.state().lingering_since.is_none() {
+            self.set_flushing(true);
             ready!(Pin::new(&mut self.io).poll_shutdown(cx))?;
             self.reset_on_close(false);
             let mut state = self.activity.state();

@@ -159,3 +159,26 @@ fn a_minute_without_progress_ends_uploads_and_downloads() {
     // Returns on a reset or a closed connection, and fails if neither comes.
     h2_download.find(|frame| frame.kind == Frame::RST_STREAM);
 }
+
+#[test]
+fn a_connection_that_has_given_its_buffers_back_goes_on_where_it_was() {
+    let server = scripted().file("a.txt", "a").start();
+    let mut connections = [(); 3].map(|()| server.connect());
+    let [plain, pipelining, loose] = &mut connections;
+    plain.get("/respond.php").assert_status(200);
+    loose.get("/respond.php").assert_status(200);
+    let whole_and_a_half = "GET /a.txt HTTP/1.1\r\nHost: a\r\n\r\nGET /a.txt HTT";
+    assert_eq!(
+        pipelining.send(whole_and_a_half).read_response().text(),
+        "a"
+    );
+    // Nothing outside the server shows the moment, and a longer pause would do no harm to these.
+    sleep(Duration::from_millis(500));
+
+    let rest = pipelining.send("P/1.1\r\nHost: a\r\n\r\n").read_response();
+    assert_eq!(rest.text(), "a");
+    loose.get("/respond.php?\"").assert_status(200);
+    let long = format!("X-Long: {}", "a".repeat(20_000));
+    plain.send_head("POST /respond.php", &[&long, "Content-Length: 1"]);
+    plain.send("a").read_response().assert_status(200);
+}
