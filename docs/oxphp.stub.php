@@ -39,6 +39,14 @@ namespace {
     /** The same as oxphp_finish_request(). */
     function frankenphp_finish_request(): bool {}
 
+    /**
+     * With 103, sends the headers so far as early hints and returns 1. With a final status, sets it,
+     * closes the headers and returns 0.
+     *
+     * @throws \ValueError If the status is not between 100 and 999
+     */
+    function headers_send(int $status = 200): int {}
+
     /** Whether output has been flushed, or its type is text/event-stream. */
     function oxphp_is_streaming(): bool {}
 

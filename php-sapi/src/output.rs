@@ -25,6 +25,17 @@ pub fn end_all() -> Result<(), Bailout> {
     })
 }
 
+/// Has the headers sent with this status, unless they have been. Output buffers keep what they hold.
+pub fn send_head(status: u16) -> Result<(), Bailout> {
+    // SAFETY: see `in_output_layer`. This operation takes the status in place of a pointer.
+    in_output_layer(|| unsafe {
+        if !crate::compat::is_set(global!(sapi_globals.headers_sent)) {
+            ffi::sapi_header_op(ffi::SAPI_HEADER_SET_STATUS, usize::from(status) as *mut _);
+            ffi::php_header();
+        }
+    })
+}
+
 /// Pushes what every output buffer holds to the client, headers first. The buffers stay open.
 pub fn flush_all() -> Result<(), Bailout> {
     // SAFETY: see `in_output_layer`.

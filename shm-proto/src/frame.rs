@@ -10,6 +10,10 @@ pub const MAX_CHUNK: usize = 128 * 1024;
 /// The most bytes of encoded response head.
 pub const MAX_HEAD: usize = 256 * 1024;
 
+/// The most frames of early hints for one request, and the most bytes in each.
+pub const MAX_HINTS: u8 = 8;
+pub const MAX_HINTS_HEAD: usize = 32 * 1024;
+
 /// How far, in [`cost`], a response may run ahead of what the supervisor has granted.
 pub const WINDOW: u64 = 1024 * 1024;
 
@@ -36,12 +40,14 @@ pub enum Progress {
     Done,
     /// The script has ended without a whole response. The status says why.
     Broken,
+    /// The response has not begun. This frame holds only the head of a 103.
+    Hints,
 }
 
 impl Progress {
     /// Whether more output follows.
     pub fn goes_on(self) -> bool {
-        matches!(self, Self::More | Self::Flush)
+        matches!(self, Self::More | Self::Flush | Self::Hints)
     }
 }
 
@@ -64,12 +70,13 @@ impl Status {
     }
 }
 
-const PROGRESS: [Progress; 5] = [
+const PROGRESS: [Progress; 6] = [
     Progress::More,
     Progress::Flush,
     Progress::Answered,
     Progress::Done,
     Progress::Broken,
+    Progress::Hints,
 ];
 const READ_BODY: u8 = 16;
 const NOTICE: u8 = 17;
@@ -102,7 +109,8 @@ pub struct Output {
     pub progress: Progress,
     /// Repeated in every frame: a failure may still change it while nothing has been sent.
     pub status: Status,
-    /// The length of the [`ResponseHead`] that starts `payload`. Only the first frame has one.
+    /// The length of the [`ResponseHead`] that starts `payload`. Only hints and the first frame after
+    /// them have one.
     pub head_len: usize,
     pub payload: Vec<u8>,
 }

@@ -31,8 +31,8 @@ use store::PageStore;
 pub use visit::{Plan, Visit};
 
 const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
-const CACHE_TAG: HeaderName = HeaderName::from_static("cache-tag");
-const CDN_CACHE_CONTROL: HeaderName = HeaderName::from_static("cdn-cache-control");
+pub const CACHE_TAG: HeaderName = HeaderName::from_static("cache-tag");
+pub const CDN_CACHE_CONTROL: HeaderName = HeaderName::from_static("cdn-cache-control");
 
 pub struct PageCache {
     store: Arc<PageStore>,

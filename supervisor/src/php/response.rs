@@ -11,16 +11,29 @@ use shm_proto::frame::{Progress, ResponseHead, Status};
 use super::stream::{Kind, Relay};
 use super::{Buffers, failure_status};
 use crate::compression::LongOutput;
-use crate::http::{Answer, Body, Reason, Response, status_for_errno};
+use crate::http::{Answer, Body, EarlyHints, Reason, Response, status_for_errno};
 use crate::pools::Call;
 
 /// Marks a response whose script has failed, or had not ended it when it began to leave.
 #[derive(Clone)]
 pub struct Unfinished;
 
-pub async fn receive(mut call: Call, is_head: bool, buffers: &Arc<Buffers>) -> Answer {
+pub async fn receive(
+    mut call: Call,
+    is_head: bool,
+    buffers: &Arc<Buffers>,
+    hints: Option<&dyn EarlyHints>,
+) -> Answer {
     const BROKEN: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
-    let first = call.next().await.map_err(failure_status)?;
+    let mut first = call.next().await.map_err(failure_status)?;
+    while first.progress == Progress::Hints {
+        let (head, mut headers) = (Bytes::from(first.payload), HeaderMap::new());
+        if let (Some(hints), Ok(decoded)) = (hints, ResponseHead::decode(&head)) {
+            copy_headers(&decoded, &head, &mut headers);
+            hints.send(headers);
+        }
+        first = call.next().await.map_err(failure_status)?;
+    }
     let (mut progress, mut status) = (first.progress, first.status);
     let mut held = Bytes::from(first.payload);
     let head = held.split_to(first.head_len);

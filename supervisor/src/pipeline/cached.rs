@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode};
 
-use super::{Sourced, script};
+use super::Sourced;
+use super::hints::HeadRules;
+use super::script::{self, Started};
 use crate::cache::{Amendments, Miss, PageCache, Plan, Settled, Visit};
 use crate::disk::Script;
-use crate::http::{Answer, Request, Response};
+use crate::http::{Answer, Request};
 use crate::php::{Adjustments, Received};
 use crate::sites::Release;
 use crate::sites::ruling::Ruling;
@@ -25,7 +27,7 @@ pub(super) struct CachedScript<'a, 'r> {
     pub(super) ruling: Option<&'a Ruling>,
 }
 
-impl CachedScript<'_, '_> {
+impl<'a, 'r> CachedScript<'a, 'r> {
     pub(super) async fn answer(&self, adjustments: &Adjustments<'_>, body: Received) -> Sourced {
         let (request, target) = (self.request, self.request.target());
         let recording = self.observation.recording.as_ref();
@@ -37,7 +39,7 @@ impl CachedScript<'_, '_> {
         });
         let response = match visit {
             Err(reason) => {
-                let mut response = self.start(adjustments, body)?.await?;
+                let mut response = self.response(self.start(adjustments, body)?).await?;
                 self.cache.pass(request, reason, &mut response);
                 response
             }
@@ -54,29 +56,31 @@ impl CachedScript<'_, '_> {
         script::conclude(request, self.release, response)
     }
 
-    fn start(
-        &self,
-        adjustments: &Adjustments,
-        body: Received,
-    ) -> Result<impl Future<Output = Answer> + use<>, StatusCode> {
+    fn start(&self, adjustments: &Adjustments, body: Received) -> Result<Started, StatusCode> {
         let (request, release) = (self.request, self.release);
-        let started = script::start(
+        script::start(
             request,
             self.observation,
             release,
             self.script,
             adjustments,
             body,
-        )?;
-        let buffers = release.shares.buffers.clone();
-        Ok(async move { started.response(&buffers).await })
+        )
     }
 
-    fn start_for(
-        &self,
-        miss: &Miss,
-        adjustments: &Adjustments,
-    ) -> Result<impl Future<Output = Answer> + use<>, StatusCode> {
+    async fn response(&self, started: Started) -> Answer {
+        (started.response(&self.release.shares.buffers, Some(&self.rules()))).await
+    }
+
+    fn rules(&self) -> HeadRules<'a, 'r> {
+        HeadRules {
+            request: self.request,
+            site: &self.release.site,
+            ruling: self.ruling,
+        }
+    }
+
+    fn start_for(&self, miss: &Miss, adjustments: &Adjustments) -> Result<Started, StatusCode> {
         let input = miss.input(adjustments);
         self.start(
             input.as_ref().unwrap_or(adjustments),
@@ -86,7 +90,7 @@ impl CachedScript<'_, '_> {
 
     async fn fill(&self, mut miss: Box<Miss>, adjustments: &Adjustments<'_>) -> Answer {
         loop {
-            let answer = async { self.start_for(&miss, adjustments)?.await }.await;
+            let answer = async { self.response(self.start_for(&miss, adjustments)?).await }.await;
             match miss.settle(answer, |status, headers| self.amendments(status, headers)) {
                 Settled::Answer(answer) => return answer,
                 Settled::Repeat(again) => miss = again,
@@ -97,22 +101,18 @@ impl CachedScript<'_, '_> {
     fn refresh(&self, miss: Miss, adjustments: &Adjustments) {
         // The rules need the request, which will have ended. So they judge the old page's head.
         if let Some((status, headers)) = miss.stale_head()
-            && let Ok(answer) = self.start_for(&miss, adjustments)
+            && let Ok(started) = self.start_for(&miss, adjustments)
         {
             let amendments = self.amendments(status, &headers);
-            let refresh = async move { miss.refresh(answer.await, amendments) };
+            let buffers = self.release.shares.buffers.clone();
+            let refresh =
+                async move { miss.refresh(started.response(&buffers, None).await, amendments) };
             tokio::spawn(site_label::during(self.release.site.metrics.site, refresh));
         }
     }
 
     /// The rules shape each response after the cache. This tries them on a copy of its head.
     fn amendments(&self, status: StatusCode, headers: &HeaderMap) -> Amendments {
-        let mut copy = Response::default();
-        (*copy.status_mut(), *copy.headers_mut()) = (status, headers.clone());
-        if let Some(ruling) = self.ruling {
-            Box::new(ruling.clone()).finish(self.request, None, &mut copy);
-        }
-        self.release.site.rules.set_headers(self.request, &mut copy);
-        Amendments::between(headers, copy.headers())
+        Amendments::between(headers, &self.rules().try_on(status, headers))
     }
 }

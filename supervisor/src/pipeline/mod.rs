@@ -3,6 +3,7 @@
 
 mod cached;
 mod filters;
+mod hints;
 mod hosts;
 mod https;
 mod identify;
@@ -30,6 +31,7 @@ use crate::telemetry::metrics::Metrics;
 use crate::telemetry::observation::Observation;
 use crate::telemetry::{Telemetry, site_label};
 use cached::CachedScript;
+use hints::HeadRules;
 pub use hosts::Sites;
 use identify::Identifier;
 use rate_limit::RateLimiter;
@@ -154,7 +156,14 @@ impl Pipeline {
                             &adjustments,
                             body,
                         )?;
-                        let response = started.response(&release.shares.buffers).await?;
+                        let rules = HeadRules {
+                            request,
+                            site: &release.site,
+                            ruling: ruling.as_deref(),
+                        };
+                        let response = started
+                            .response(&release.shares.buffers, Some(&rules))
+                            .await?;
                         script::conclude(request, release, response)?
                     }
                 }

@@ -8,7 +8,7 @@ use http::{Method, StatusCode};
 
 use super::{Origin, Pipeline, Sourced, validate};
 use crate::disk::Script;
-use crate::http::{Answer, Client, Request, Response};
+use crate::http::{Answer, Client, EarlyHints, Request, Response};
 use crate::php::{self, Adjustments, BodyLimit, Buffers, Received};
 use crate::pools::Call;
 use crate::sites::Release;
@@ -63,9 +63,13 @@ pub(super) struct Started {
 }
 
 impl Started {
-    pub(super) async fn response(self, buffers: &Arc<Buffers>) -> Answer {
+    pub(super) async fn response(
+        self,
+        buffers: &Arc<Buffers>,
+        hints: Option<&dyn EarlyHints>,
+    ) -> Answer {
         match self.call {
-            Some(call) => php::receive_response(call, self.is_head, buffers).await,
+            Some(call) => php::receive_response(call, self.is_head, buffers, hints).await,
             None => Ok(php::stub()),
         }
     }

@@ -1,5 +1,6 @@
 //! What the server offers to PHP code.
 
+mod early_hints;
 mod functions;
 mod opcache;
 #[cfg(php84)]

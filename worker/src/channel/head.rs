@@ -1,5 +1,7 @@
 //! Turns PHP's status and header lines into a response head, by PHP-FPM's rules.
 
+use std::collections::BTreeSet;
+
 use php_sapi::Head;
 use shm_proto::fields::{EVENT_STREAM, is_type, split_status};
 use shm_proto::frame::MAX_HEAD;
@@ -36,6 +38,34 @@ pub(super) fn encode(head: Head, out: &mut Vec<u8>) -> Result<u16, String> {
     (u16::try_from(code).ok())
         .filter(|code| (200..1000).contains(code))
         .ok_or_else(|| format!("The script set the invalid final status {code}"))
+}
+
+/// Keeps the last of equal lines, and the last `Date`. For the final response, Symfony sets again
+/// the cookies that it has set for hints, and a second `Response` object repeats the defaults too.
+pub(super) fn without_repeats<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Vec<&'a [u8]> {
+    let (lines, mut seen): (Vec<_>, _) = (lines.collect(), BTreeSet::new());
+    let is_new = |line: &&'a [u8]| {
+        split_line(line).is_some_and(|(name, value)| {
+            let name = name.to_ascii_lowercase();
+            let value = (name != b"date").then_some(value);
+            seen.insert((name, value))
+        })
+    };
+    let mut kept: Vec<_> = lines.into_iter().rev().filter(is_new).collect();
+    kept.reverse();
+    kept
+}
+
+/// The head of a 103, which has no status text.
+pub(super) fn encode_hints(lines: &[&[u8]]) -> Vec<u8> {
+    let mut out = Vec::new();
+    put(&mut out, b"");
+    let headers = lines.iter().copied().filter_map(split_line);
+    for (name, value) in headers.filter(|(name, _)| !name.eq_ignore_ascii_case(b"status")) {
+        put(&mut out, name);
+        put(&mut out, value);
+    }
+    out
 }
 
 pub(crate) fn is_event_stream(line: &[u8]) -> bool {

@@ -68,6 +68,7 @@ struct Tracked {
     remote: Option<Remote>,
     feedback: Feedback,
     spent: u64,
+    hints: u8,
     endless: bool,
     /// Whether it has been counted as cancelled.
     cancelled: bool,

@@ -46,6 +46,7 @@ impl RequestTable {
             remote: None,
             feedback: Feedback::default(),
             spent: 0,
+            hints: 0,
             endless: false,
             cancelled: false,
             given_up: None,

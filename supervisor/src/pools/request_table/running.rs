@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use shm_proto::Violation;
 use shm_proto::channel::Remote;
-use shm_proto::frame::{Output, Progress, Status, WINDOW, cost};
+use shm_proto::frame::{MAX_HINTS, MAX_HINTS_HEAD, Output, Progress, Status, WINDOW, cost};
 use shm_proto::queue::{Feedback, Ticket};
 
 use super::{RequestKey, RequestTable, Running, Stage, Tracked, WorkerKey, find, lane};
@@ -80,6 +80,14 @@ impl RequestTable {
                 }
             }
             Progress::Answered => entry.recipient.send(Ok(output)),
+            Progress::Hints => {
+                entry.hints = entry.hints.saturating_add(1);
+                let is_bounded = entry.hints <= MAX_HINTS && output.payload.len() <= MAX_HINTS_HEAD;
+                if !is_bounded || entry.remote.is_some() {
+                    return Err(Violation::Sequence("early hints are too many or too late"));
+                }
+                entry.recipient.send(Ok(output));
+            }
             Progress::More | Progress::Flush => {
                 if entry.spent >= entry.feedback.granted + WINDOW {
                     return Err(Violation::Sequence("a response overran its window"));
@@ -156,7 +164,7 @@ impl RequestTable {
         let Some(entry) = find(&mut self.entries, id) else {
             return;
         };
-        let unanswered = matches!(entry.recipient, Recipient::AwaitsOpening(_));
+        let unanswered = !entry.recipient.is_served() && entry.remote.is_none();
         // The HTTP side counts a client that leaves before its answer.
         entry.cancelled |= unanswered;
         entry.recipient = Recipient::Served;

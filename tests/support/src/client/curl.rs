@@ -172,6 +172,14 @@ impl PendingResponse {
         line.expect("the body has another line").unwrap()
     }
 
+    /// The 1xx responses that have come so far.
+    pub fn interim_responses(&self) -> Vec<Response> {
+        let heads = fs::read_to_string(self.heads.path()).unwrap();
+        let whole =
+            (heads.split_inclusive("\r\n\r\n")).filter_map(|it| it.strip_suffix("\r\n\r\n"));
+        (whole.map(Response::from_head).filter(|it| it.status < 200)).collect()
+    }
+
     pub fn is_finished(&mut self) -> bool {
         self.curl.try_wait().unwrap().is_some()
     }

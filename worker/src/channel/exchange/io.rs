@@ -35,6 +35,13 @@ impl Exchange {
         (self.respond(|response, _, _| response.set_head(head))).unwrap_or(Ok(()))
     }
 
+    /// Sends the header lines as a 103 response. An error is worth a warning.
+    pub(crate) fn hint(&mut self, lines: &[Vec<u8>]) -> Result<(), String> {
+        let is_wanted = !self.request().head.protocol.starts_with(b"HTTP/1");
+        self.respond(|response, link, ticket| response.hint(link, ticket, lines, is_wanted))
+            .unwrap_or(Ok(()))
+    }
+
     pub(crate) fn fail(&mut self, failure: Failure) {
         self.respond(|response, _, _| response.fail(failure));
     }

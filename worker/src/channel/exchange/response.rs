@@ -1,7 +1,9 @@
 //! Gathers the script's output into frames, and says when its client lags too far behind.
 
 use php_sapi::{Failure, Flow, Head};
-use shm_proto::frame::{MAX_CHUNK, MAX_HEAD, Progress, Status, WINDOW, cost};
+use shm_proto::frame::{
+    MAX_CHUNK, MAX_HEAD, MAX_HINTS, MAX_HINTS_HEAD, Progress, Status, WINDOW, cost,
+};
 use shm_proto::queue::{Claimer, Ticket};
 use shm_proto::wire::put;
 
@@ -30,6 +32,8 @@ struct ResponseState {
     /// The total cost of the chunks sent.
     spent: u64,
     flushed: bool,
+    /// How often the script has asked for early hints.
+    hints: u8,
     /// No frame has been sent, and none will be for the size alone, up to `MAX_HELD`.
     is_held: bool,
 }
@@ -72,8 +76,50 @@ impl Response {
         if self.state.stage != Stage::NoHead {
             return Ok(());
         }
-        self.state.status = head::encode(head, &mut self.head).inspect_err(|_| self.refuse(500))?;
+        let encoded = match self.state.hints {
+            0 => head::encode(head, &mut self.head),
+            _ => {
+                let lines = &mut head::without_repeats(head.lines).into_iter();
+                head::encode(Head { lines, ..head }, &mut self.head)
+            }
+        };
+        self.state.status = encoded.inspect_err(|_| self.refuse(500))?;
         self.state.stage = Stage::Open;
+        Ok(())
+    }
+
+    /// `is_wanted` is false for a client that cannot take them. An error is a limit that was passed.
+    pub(super) fn hint(
+        &mut self,
+        link: &mut Transport,
+        ticket: Ticket,
+        lines: &[Vec<u8>],
+        is_wanted: bool,
+    ) -> Result<(), String> {
+        if self.state.stage != Stage::NoHead || self.state.hints > MAX_HINTS {
+            return Ok(());
+        }
+        self.state.hints += 1;
+        if self.state.hints > MAX_HINTS {
+            return Err(format!(
+                "headers_send() sends no more than {MAX_HINTS} early hints for one request"
+            ));
+        }
+        let head = head::encode_hints(&head::without_repeats(lines.iter().map(Vec::as_slice)));
+        if head.len() > MAX_HINTS_HEAD {
+            return Err(format!(
+                "Early hints of more than {MAX_HINTS_HEAD} bytes are not sent"
+            ));
+        }
+        if is_wanted {
+            (link.sender).send_output(
+                ticket,
+                Progress::Hints,
+                Status::Code(103),
+                &head,
+                [b"", b""],
+            );
+        }
         Ok(())
     }
 
