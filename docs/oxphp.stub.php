@@ -92,6 +92,43 @@ namespace {
     function oxphp_cache_purge(string ...$tags): void {}
 
     /**
+     * Accepts this request's WebSocket and returns its id. The socket opens when the script ends.
+     *
+     * @param list<string> $topics
+     * @param string $context comes back with each event
+     * @param ?string $protocol one of the subprotocols that the client has offered
+     * @throws LogicException if the request is no upgrade, or its response has begun
+     */
+    function oxphp_websocket_accept(array $topics = [], string $context = '', ?string $protocol = null): string {}
+
+    /** The message or the close for which this script runs, or null in any other request. */
+    function oxphp_websocket_event(): ?OxPHP\WebSocket\Event {}
+
+    /**
+     * Has the response go on as an event stream when the script ends, and returns its id.
+     *
+     * @param list<string> $topics
+     * @throws LogicException outside an ordinary request, or if its response has begun
+     */
+    function oxphp_event_stream(array $topics): string {}
+
+    /**
+     * Sends a message to the subscribers of a topic, or to the connection with this id.
+     *
+     * @throws ValueError if it is too large, or is neither UTF-8 nor binary
+     * @throws RuntimeException on the command line, if the site's server cannot be found
+     */
+    function oxphp_publish(string $topic, string $data, bool $binary = false): void {}
+
+    /** This and the next two do nothing if the connection has closed. */
+    function oxphp_subscribe(string $connection, string ...$topics): void {}
+
+    function oxphp_unsubscribe(string $connection, string ...$topics): void {}
+
+    /** Closes a WebSocket or an event stream, after the messages that wait for it. */
+    function oxphp_disconnect(string $connection, int $code = 1000, string $reason = ''): void {}
+
+    /**
      * Runs the closure in an async process, and returns a promise id.
      *
      * @throws OxPHP\Async\AsyncException
@@ -675,6 +712,22 @@ namespace OxPHP\Coroutine {
         public function rollBack(): void {}
 
         public function inTransaction(): bool {}
+    }
+}
+
+namespace OxPHP\WebSocket {
+    final class Event
+    {
+        /** `message` or `close`. */
+        public readonly string $type;
+        /** The message, or the reason of the close. */
+        public readonly string $data;
+        public readonly bool $binary;
+        /** The id that oxphp_websocket_accept() has returned. */
+        public readonly string $connection;
+        public readonly string $context;
+        /** The close code, which is 1006 for a lost connection. 0 for a message. */
+        public readonly int $code;
     }
 }
 

@@ -24,8 +24,10 @@ pub struct Boot {
     pub request_timeout_seconds: Option<u64>,
     /// Where to [report](crate::writes) the files that PHP writes, if any paths are watched.
     pub write_reports: Option<String>,
-    /// Present if the site has a page cache.
-    pub purge: Option<crate::purge::PurgeRoute>,
+    pub site_route: crate::site_socket::SiteRoute,
+    pub has_page_cache: bool,
+    /// `REALTIME_MAX_MESSAGE_BYTES`.
+    pub max_message_bytes: usize,
     /// The site has that preset, which keeps classic mode.
     pub is_wordpress: bool,
     pub hooks: Hooks,

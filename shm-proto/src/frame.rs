@@ -83,6 +83,8 @@ const NOTICE: u8 = 17;
 const SPANS_FOLLOW: u8 = 24;
 const MORE_SPANS: u8 = 25;
 const LAST_SPANS: u8 = 26;
+const MORE_ORDER: u8 = 32;
+const LAST_ORDER: u8 = 33;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Frame {
@@ -98,6 +100,12 @@ pub enum Frame {
     SpansFollow(Ticket),
     /// A piece of an encoded [`crate::spans::SpanTree`].
     Spans {
+        piece: Vec<u8>,
+        last: bool,
+    },
+    /// A piece of an encoded [`crate::realtime::TopicOrder`]. Only `Open` needs the ticket.
+    TopicOrder {
+        ticket: Ticket,
         piece: Vec<u8>,
         last: bool,
     },
@@ -171,6 +179,10 @@ impl Header {
         Self::plain(if last { LAST_SPANS } else { MORE_SPANS }, Ticket(0))
     }
 
+    pub(crate) fn topic_order(ticket: Ticket, last: bool) -> Self {
+        Self::plain(if last { LAST_ORDER } else { MORE_ORDER }, ticket)
+    }
+
     fn plain(kind: u8, ticket: Ticket) -> Self {
         Self {
             payload_len: 0,
@@ -228,6 +240,11 @@ impl Header {
             MORE_SPANS | LAST_SPANS => Frame::Spans {
                 piece: payload,
                 last: self.kind == LAST_SPANS,
+            },
+            MORE_ORDER | LAST_ORDER => Frame::TopicOrder {
+                ticket,
+                piece: payload,
+                last: self.kind == LAST_ORDER,
             },
             kind => Frame::Output(Output {
                 ticket,

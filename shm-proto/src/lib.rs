@@ -13,9 +13,8 @@ pub mod frame;
 pub mod notice;
 #[cfg(not(loom))]
 pub mod process;
-#[cfg(not(loom))]
-pub mod purge;
 pub mod queue;
+pub mod realtime;
 pub mod request;
 pub mod restores;
 mod ring;
@@ -24,6 +23,8 @@ pub mod routed;
 pub mod script;
 #[cfg(not(loom))]
 pub mod shared;
+#[cfg(not(loom))]
+pub mod site_socket;
 #[cfg(not(loom))]
 pub mod socket;
 pub mod spans;

@@ -69,6 +69,8 @@ head! {
         path_info,
         /// php.ini names and values in turn, each ended by NUL.
         settings,
+        /// An encoded [`crate::realtime::SocketRequest`], or empty.
+        socket,
     }
 }
 

@@ -18,6 +18,7 @@ mod sites;
 mod cache;
 
 mod php;
+mod realtime;
 mod static_files;
 
 mod certificates;
@@ -26,6 +27,7 @@ mod pools;
 mod compression;
 mod telemetry;
 mod tls;
+mod topics;
 
 mod http;
 mod launcher;

@@ -25,6 +25,7 @@ mod pool;
 mod privileges;
 mod profiler;
 mod project_folder;
+mod realtime;
 mod scenes;
 mod shared;
 mod sites;

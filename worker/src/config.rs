@@ -23,6 +23,11 @@ pub(crate) fn boot() -> Option<&'static Boot> {
     BOOT.get()
 }
 
+/// `None` on the command line, and in the async processes of a script there.
+pub(crate) fn server() -> Option<&'static Boot> {
+    boot().filter(|boot| boot.tasks.iter().all(|it| it.options.is_none()))
+}
+
 pub(crate) fn hooks() -> Hooks {
     (boot().map(|boot| boot.hooks)).unwrap_or_else(|| *SCRIPT_HOOKS.get_or_init(Hooks::default))
 }

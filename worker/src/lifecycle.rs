@@ -17,7 +17,7 @@ use crate::channel::with_exchange;
 use crate::features::coroutines::{self, RequestTree};
 use crate::features::telemetry::{apm, profiler};
 use crate::features::{
-    connections, decorators, hooks, opcache, page_cache, recycling, shared, tasks,
+    connections, decorators, hooks, opcache, page_cache, realtime, recycling, shared, tasks,
 };
 use crate::scheduler::{self, Driver};
 use crate::{api, frameworks};
@@ -58,6 +58,7 @@ fn declare<M: Modes>(api: &Declarations) {
     decorators::declare(api);
     page_cache::declare(api);
     profiler::declare(api);
+    realtime::declare(api);
     shared::declare(api);
     tasks::declare(api);
 }

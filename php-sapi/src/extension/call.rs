@@ -1,9 +1,11 @@
 //! One call of a declared function or method.
 
-use std::ffi::c_void;
+use std::ffi::{OsStr, c_void};
 use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
-use super::{ERROR, FromValue, IntoValue, Result, State, Stop, Value, check, contain};
+use super::{ERROR, FromValue, IntoValue, Result, State, Stop, Value, caught, check, contain};
 use crate::ffi;
 
 pub(super) type Body = Box<dyn Fn(&Call, &mut ffi::zval) -> Result<()>>;
@@ -65,6 +67,14 @@ pub fn call_site() -> (Value, u32) {
     // SAFETY: `host` checked the thread. It only reads, and gives the null zval a count of its own.
     let line = unsafe { ffi::ox_call_site(file.as_mut_ptr()) };
     (file, line)
+}
+
+/// The main script comes first, if it is a file.
+pub fn included_files() -> Result<Vec<PathBuf>> {
+    let files = caught(Value::string("get_included_files")?.call(&[]))?.ok();
+    let files = (files.iter().filter_map(Value::as_array)).flat_map(|it| it.iter());
+    let path = |file: &Value| Some(OsStr::from_bytes(file.as_bytes()?).into());
+    Ok(files.filter_map(|(_, file)| path(file)).collect())
 }
 
 pub(super) unsafe extern "C" fn run(

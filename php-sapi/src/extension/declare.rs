@@ -213,6 +213,11 @@ impl ClassDraft<'_> {
         self
     }
 
+    pub fn readonly_bool(mut self, name: &'static str) -> Self {
+        self.properties.push((name, ffi::OX_BOOL));
+        self
+    }
+
     pub fn readonly_int(mut self, name: &'static str) -> Self {
         self.properties.push((name, ffi::OX_INT));
         self

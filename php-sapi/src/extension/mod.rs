@@ -65,7 +65,7 @@ mod stop;
 mod value;
 
 pub use array::{Array, Key, Slot};
-pub use call::{Call, call_site};
+pub use call::{Call, call_site, included_files};
 pub use class::{
     Class, ERROR, EXCEPTION, LOGIC_EXCEPTION, RUNTIME_EXCEPTION, TYPE_ERROR, VALUE_ERROR,
 };

@@ -187,14 +187,24 @@ impl Sender {
 
     /// Call it after that output. Too many bytes are sent as none.
     pub fn send_spans(&mut self, encoded: &[u8]) {
-        let mut rest = match encoded.len() {
+        let encoded = match encoded.len() {
             ..=crate::spans::MAX_ENCODED => encoded,
             _ => &[],
         };
+        self.send_in_pieces(Header::spans, encoded);
+    }
+
+    pub fn send_topic_order(&mut self, ticket: Option<Ticket>, encoded: &[u8]) {
+        let ticket = ticket.unwrap_or(Ticket(0));
+        self.send_in_pieces(|last| Header::topic_order(ticket, last), encoded);
+    }
+
+    /// `header` is told whether its piece is the last.
+    fn send_in_pieces(&mut self, header: impl Fn(bool) -> Header, mut rest: &[u8]) {
         while let Some(piece) = rest.split_off(..MAX_CHUNK) {
-            self.stage(Header::spans(false), &[piece]);
+            self.stage(header(false), &[piece]);
         }
-        self.send(Header::spans(true), &[rest]);
+        self.send(header(true), &[rest]);
     }
 
     /// Has the supervisor fill the body window from `offset` on. Returns the byte count.

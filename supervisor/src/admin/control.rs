@@ -13,7 +13,7 @@ use std::time::Duration;
 use nix::unistd::Uid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shm_proto::purge::sockets_named;
+use shm_proto::site_socket::sockets_named;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};

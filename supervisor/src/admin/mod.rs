@@ -3,9 +3,9 @@
 pub mod control;
 mod gauges;
 mod metrics;
-pub mod purges;
 mod settings;
 mod shared;
+pub mod site_socket;
 mod status;
 mod workers;
 

@@ -66,6 +66,11 @@ impl Admin {
         });
         settings["page_cache"] = site.has_page_cache().into();
         settings["page_cache_bytes"] = server.page_cache_bytes.into();
+        let realtime = &site.realtime;
+        settings["event_stream_replay_bytes"] = realtime.event_stream_replay_bytes.into();
+        settings["realtime_max_backlog_bytes"] = realtime.realtime_max_backlog_bytes.into();
+        settings["realtime_max_message_bytes"] = realtime.realtime_max_message_bytes.into();
+        settings["websocket_rate_limit"] = realtime.websocket_rate_limit.into();
         if let Some(name) = release.site.metrics.site {
             settings["site"] = name.into();
         }

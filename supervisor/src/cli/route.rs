@@ -5,16 +5,14 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
-use std::task::{Context, Poll};
 
 use anyhow::{Context as _, Result, bail};
 use bstr::ByteSlice;
-use bytes::Bytes;
 use http::header::HOST;
 use http::{HeaderMap, Method, StatusCode, Uri};
 
 use crate::config::Report;
-use crate::http::{Forwarding, NO_ID, Peer, Request, RequestBody};
+use crate::http::{Forwarding, NO_ID, NoBody, Peer, Request};
 use crate::privileges::UserSpec;
 use crate::server::Prepared;
 use crate::sites::routing::{Route, Routed};
@@ -28,22 +26,6 @@ pub(super) struct RouteCommand {
     pub(super) url: Uri,
     pub(super) headers: HeaderMap,
     pub(super) client: Option<IpAddr>,
-}
-
-struct NoBody;
-
-impl RequestBody for NoBody {
-    fn is_empty(&self) -> bool {
-        true
-    }
-
-    fn announced_len(&self) -> u64 {
-        0
-    }
-
-    fn poll_chunk(&mut self, _: &mut Context) -> Poll<Option<Result<Bytes, StatusCode>>> {
-        Poll::Ready(None)
-    }
 }
 
 impl RouteCommand {

@@ -20,6 +20,7 @@ use crate::config::{Settings, SiteConfig};
 use crate::launcher::{SiteLauncher, WorkerExecutable};
 use crate::pools::{Pool, create_heap, tasks};
 use crate::telemetry::metrics::Metrics;
+use crate::topics::Hubs;
 
 fn keep_across_exec(descriptor: OwnedFd) -> Result<RawFd> {
     fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty()))?;
@@ -84,12 +85,16 @@ async fn supervise(
         .init();
     children::start_reaping()?;
     let site = SiteConfig::for_script(settings.sites[0].clone());
+    // Its tasks publish as the script does, so these topics stay empty.
+    let metrics = Metrics::new();
+    let hub = Hubs::new(0).of_site(&site.settings, metrics);
     let pool = Pool::new(
         &settings.server,
         &site,
         SiteLauncher::for_script(executable.clone()),
         heap.map(Arc::new),
-        Metrics::new(),
+        hub,
+        metrics,
     )?;
     let root = std::env::current_dir().context("the working directory has gone")?;
     let script = match &invocation.source {

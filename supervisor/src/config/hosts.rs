@@ -29,7 +29,7 @@ impl Host {
     }
 }
 
-fn host_name(text: &str) -> Parsed<String> {
+pub(super) fn host_name(text: &str) -> Parsed<String> {
     let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
     let is_label = |label: &str| {
         (1..=63).contains(&label.len())

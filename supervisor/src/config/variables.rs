@@ -20,7 +20,8 @@ use super::reading::{self, OnBad, settings};
 use super::site_rules::{self, AuthSettings, HeaderSettings, RedirectSettings};
 use super::sizing::PoolSize;
 use super::{
-    Address, Host, NamePatterns, PathPatterns, ProcessSettings, Report, TrustedProxies, Written,
+    Address, Host, NamePatterns, Origins, PathPatterns, ProcessSettings, Report, TrustedProxies,
+    Written,
 };
 use super::{hosts, parse, site_php};
 
@@ -128,7 +129,7 @@ settings! {
         tls_min_version: TlsVersion = "1.2", TlsVersion::parse, Stop;
     }
 
-    SiteSettings(written: Written, certificate: CertificateSettings, pool: PoolSettings, tasks: TaskSettings, shared: SharedSettings, files: FileSettings, cache: CacheSettings, compression: CompressionSettings) {
+    SiteSettings(written: Written, certificate: CertificateSettings, pool: PoolSettings, tasks: TaskSettings, shared: SharedSettings, files: FileSettings, cache: CacheSettings, realtime: RealtimeSettings, compression: CompressionSettings) {
         name: String, FileOnly(hosts::site_name), Stop;
         hosts: Vec<Host> = "", Each(Host::read), Stop;
         redirect_hosts: Vec<Host> = "", Each(Host::read), Stop;
@@ -208,6 +209,13 @@ settings! {
     CacheSettings {
         page_cache_ignore_cookies: NamePatterns = "_ga,_ga_*,_gid,_gat*,_gcl_*,__utm*,_fbp,_fbc,_pk_*,_hj*,_clck,_clsk,_uetsid,_uetvid,__cf_bm", List(NamePatterns::parse), Stop;
         page_cache_ignore_parameters: NamePatterns = "utm_*,gclid,gbraid,wbraid,gad_source,dclid,fbclid,msclkid,ttclid,mc_cid,mc_eid,_ga,_gl", List(NamePatterns::parse), Stop;
+    }
+    RealtimeSettings {
+        websocket_origins: Origins = "", List(Origins::parse), Stop;
+        websocket_rate_limit: u32 = "1000", parse::count::<_, 0>, Stop;
+        realtime_max_message_bytes: usize = "1048576", parse::bytes_between::<_, 1, { 64 << 20 }>, Stop;
+        realtime_max_backlog_bytes: usize = "4194304", parse::bytes_between::<_, 1, { 1 << 40 }>, Stop;
+        event_stream_replay_bytes: usize = "1048576", parse::bytes, Stop;
     }
     CompressionSettings {
         compression_encodings: Vec<Coding> = "br,zstd,gzip", List(parse::codings), Stop;

@@ -7,6 +7,7 @@ use http::HeaderMap;
 use http::header::HOST;
 
 /// The other end of a connection. The addresses are formatted once, for all its requests.
+#[derive(Clone)]
 pub struct Peer {
     pub address: SocketAddr,
     pub ip: String,

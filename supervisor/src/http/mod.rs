@@ -17,7 +17,7 @@ pub use body::Body;
 pub use client::{Client, Forwarding, Peer, split_host};
 pub use handover::{EarlyHints, Successor, Upgraded};
 pub use host_map::HostMap;
-pub use request::{NO_ID, Request, RequestBody, TargetAsSent};
+pub use request::{NO_ID, NoBody, Request, RequestBody, TargetAsSent};
 
 const fn status(code: u16) -> StatusCode {
     match StatusCode::from_u16(code) {

@@ -33,6 +33,22 @@ pub trait RequestBody: Send + Sync {
     fn poll_chunk(&mut self, cx: &mut Context) -> Poll<Option<Result<Bytes, StatusCode>>>;
 }
 
+pub struct NoBody;
+
+impl RequestBody for NoBody {
+    fn is_empty(&self) -> bool {
+        true
+    }
+
+    fn announced_len(&self) -> u64 {
+        0
+    }
+
+    fn poll_chunk(&mut self, _: &mut Context) -> Poll<Option<Result<Bytes, StatusCode>>> {
+        Poll::Ready(None)
+    }
+}
+
 /// The target of a request whose `uri` has had some bytes encoded.
 #[derive(Clone)]
 pub struct TargetAsSent {

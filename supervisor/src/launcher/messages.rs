@@ -43,6 +43,8 @@ pub(super) enum Program {
     Script {
         arguments: Vec<String>,
         directory: PathBuf,
+        /// Where it publishes, as `OXPHP_SITE` says it.
+        site: String,
     },
 }
 

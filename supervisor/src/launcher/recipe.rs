@@ -15,8 +15,8 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Uid, getegid, geteuid};
 use shm_proto::control::PROTOTYPE_ARGUMENT;
-use shm_proto::purge::SITE_ROOT_VARIABLE;
 use shm_proto::script::{SITE_INI_VARIABLE, SITE_PHP_VARIABLE};
+use shm_proto::site_socket::{SITE_ROOT_VARIABLE, SITE_VARIABLE};
 
 use super::messages::Program;
 use super::state::{self, SiteDirectories};
@@ -167,13 +167,15 @@ impl Recipe {
             Program::Script {
                 arguments,
                 directory,
+                ..
             } => self.script(arguments, directory),
         };
         match &self.inherited {
             Some(environment) => environment.apply_to(&mut command),
             None => _ = command.env_clear(),
         }
-        if let Program::Script { .. } = program {
+        if let Program::Script { site, .. } = program {
+            command.env(SITE_VARIABLE, site);
             command.envs(self.for_scripts.iter().cloned());
         }
         for (name, value) in &self.variables {

@@ -67,6 +67,7 @@ impl SiteLauncher {
         let program = Program::Script {
             arguments: process.arguments.clone(),
             directory: directory.into(),
+            site: format!("{}@{}", self.name, std::process::id()),
         };
         self.start(
             &program,

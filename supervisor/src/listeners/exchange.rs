@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
@@ -13,7 +14,7 @@ use crate::pipeline::Pipeline;
 use crate::telemetry::observation::Observation;
 
 pub(super) struct Exchange<'a> {
-    pub(super) pipeline: &'a Pipeline,
+    pub(super) pipeline: &'a Arc<Pipeline>,
     pub(super) peer: &'a Peer,
     pub(super) body: &'a mut dyn RequestBody,
     pub(super) early_hints: Option<&'a dyn EarlyHints>,

@@ -19,8 +19,9 @@ pub struct Adjustments<'a> {
     /// Further entries of `$_SERVER`.
     pub variables: &'a [(Vec<u8>, Vec<u8>)],
     pub user: Option<&'a [u8]>,
-    /// As in [`Head`].
+    /// These two are as in [`Head`].
     pub settings: Vec<u8>,
+    pub socket: Vec<u8>,
     /// The script is this error's document, and gets a `GET` without a body.
     pub error: Option<StatusCode>,
 }
@@ -62,6 +63,7 @@ pub(super) fn request(
         script_real_path: script.real_path().as_os_str().as_bytes(),
         path_info: &script.path_info,
         settings: &adjustments.settings,
+        socket: &adjustments.socket,
     };
     let put_headers = |out: &mut Vec<u8>| put_headers(out, headers, body.len());
     let variables: &[_] = match &script.denied_by {

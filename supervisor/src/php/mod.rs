@@ -21,7 +21,7 @@ use crate::telemetry::metrics::Metrics;
 use crate::telemetry::observation::Observation;
 pub use body_limit::BodyLimit;
 pub use encode::Adjustments;
-pub use response::{Unfinished, receive as receive_response};
+pub use response::{Unanswered, Unfinished, receive as receive_response, receive_status};
 pub use upload::{Received, receive as receive_body};
 
 /// How much of request bodies all connections together may hold in memory.
@@ -99,8 +99,10 @@ pub fn submit(
 fn failure_status(failure: Failure) -> StatusCode {
     match failure {
         Failure::Overloaded => OVERLOADED,
-        Failure::ShuttingDown | Failure::NotBooted => StatusCode::SERVICE_UNAVAILABLE,
-        Failure::NoWorker => StatusCode::INTERNAL_SERVER_ERROR,
+        Failure::ShuttingDown | Failure::CutOff | Failure::NotBooted => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+        Failure::NoWorker | Failure::Lost => StatusCode::INTERNAL_SERVER_ERROR,
         Failure::Stuck => StatusCode::GATEWAY_TIMEOUT,
     }
 }

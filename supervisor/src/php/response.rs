@@ -12,7 +12,7 @@ use super::stream::{Kind, Relay};
 use super::{Buffers, failure_status};
 use crate::compression::LongOutput;
 use crate::http::{Answer, Body, EarlyHints, Reason, Response, status_for_errno};
-use crate::pools::Call;
+use crate::pools::{Call, Failure};
 
 /// Marks a response whose script has failed, or had not ended it when it began to leave.
 #[derive(Clone)]
@@ -63,6 +63,9 @@ pub async fn receive(
     *response.status_mut() = (StatusCode::from_u16(status).ok())
         .filter(|status| !status.is_informational())
         .ok_or(BROKEN)?;
+    if let Some(opened) = call.opened.take() {
+        response.extensions_mut().insert(opened);
+    }
     // The reason belongs to the script's own status, which a failure may have replaced.
     if let (code, reason @ [_, ..]) = split_status(decoded.status_text)
         && code == status
@@ -121,6 +124,42 @@ pub async fn receive(
     };
     *response.body_mut() = body;
     Ok(response)
+}
+
+/// Why a script has given no status, with the one that a client would get.
+#[derive(Clone, Copy)]
+pub enum Unanswered {
+    /// It has had no effect, and may be tried again.
+    NotRun(StatusCode),
+    Failed(StatusCode),
+}
+
+impl Unanswered {
+    pub fn status(self) -> StatusCode {
+        let (Self::NotRun(status) | Self::Failed(status)) = self;
+        status
+    }
+}
+
+/// Waits for the script's end, and drops its output.
+pub async fn receive_status(mut call: Call) -> Result<u16, Unanswered> {
+    loop {
+        let output = call.next().await.map_err(|failure| match failure {
+            Failure::Lost | Failure::CutOff | Failure::Stuck => {
+                Unanswered::Failed(failure_status(failure))
+            }
+            _ => Unanswered::NotRun(failure_status(failure)),
+        })?;
+        match (output.progress, output.status) {
+            (progress, _) if progress.goes_on() => {
+                call.grant(output.payload.len() - output.head_len)
+            }
+            (Progress::Broken, _) | (_, Status::Failed(_)) => {
+                return Err(Unanswered::Failed(StatusCode::INTERNAL_SERVER_ERROR));
+            }
+            (_, status) => return Ok(status.code().clamp(200, 999)),
+        }
+    }
 }
 
 /// Leaves out what describes the connection, and returns the length that the script declared.

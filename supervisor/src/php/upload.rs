@@ -21,6 +21,15 @@ pub enum Received {
     Large(Upload),
 }
 
+impl From<Vec<u8>> for Received {
+    fn from(bytes: Vec<u8>) -> Self {
+        match bytes.len() <= MAX_INLINE_BODY {
+            true => Self::Inline(bytes),
+            false => Self::Large(Upload::Memory(Arc::new((bytes, None)))),
+        }
+    }
+}
+
 impl Received {
     pub fn len(&self) -> u64 {
         match self {

@@ -13,6 +13,7 @@ mod request_id;
 mod script;
 mod site;
 mod validate;
+mod websocket;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use crate::certificates::Certificates;
 use crate::config::Config;
 use crate::http::{Answer, CLIENT_CLOSED, OVERLOADED, Request, Response, plain};
 use crate::php::Received;
+use crate::realtime;
 use crate::sites::routing::Route;
 use crate::sites::{Release, wordpress};
 use crate::telemetry::metrics::Metrics;
@@ -74,7 +76,10 @@ impl Pipeline {
 
     /// `None` if the client left in the middle of its request. The request is logged when the
     /// observation is dropped, which the caller does after the response's last byte.
-    pub async fn handle(&self, request: &mut Request<'_>) -> Option<(Response, Observation)> {
+    pub async fn handle(
+        self: &Arc<Self>,
+        request: &mut Request<'_>,
+    ) -> Option<(Response, Observation)> {
         let chosen = {
             let sites = self.sites.load();
             let choice = sites.choose(&request.head);
@@ -103,7 +108,7 @@ impl Pipeline {
     }
 
     async fn answer(
-        &self,
+        self: &Arc<Self>,
         request: &mut Request<'_>,
         observation: &Observation,
         release: &mut Arc<Release>,
@@ -134,6 +139,10 @@ impl Pipeline {
                     .map(|it| it.for_script())
                     .unwrap_or_default();
                 match &release.site.cache {
+                    _ if realtime::is_upgrade(request) && adjustments.error.is_none() => {
+                        Box::pin(self.upgrade(request, observation, release, script, adjustments))
+                            .await?
+                    }
                     Some(cache) => {
                         let ruling = ruling.as_deref();
                         let cached = CachedScript {

@@ -9,13 +9,15 @@ use http::{Method, StatusCode};
 use super::{Origin, Pipeline, Sourced, validate};
 use crate::disk::Script;
 use crate::http::{Answer, Client, EarlyHints, Request, Response};
-use crate::php::{self, Adjustments, BodyLimit, Buffers, Received};
+use crate::php::{self, Adjustments, BodyLimit, Buffers, Received, Unanswered};
 use crate::pools::Call;
+use crate::realtime;
 use crate::sites::Release;
 use crate::sites::accel_redirect::{self, X_ACCEL_REDIRECT};
 use crate::sites::routing::{Route, Routed};
 use crate::sites::ruling::Ruling;
 use crate::telemetry::observation::Observation;
+use crate::topics::Opened;
 
 fn body_limit<'a>(head: &'a Parts, release: &'a Release) -> BodyLimit<'a> {
     let (settings, generation) = (&release.site.settings, release.generation.as_ref());
@@ -64,6 +66,28 @@ pub(super) struct Started {
 
 impl Started {
     pub(super) async fn response(
+        self,
+        buffers: &Arc<Buffers>,
+        hints: Option<&dyn EarlyHints>,
+    ) -> Answer {
+        let mut response = self.verdict(buffers, hints).await?;
+        match response.extensions_mut().remove::<Arc<Opened>>() {
+            Some(opened) => realtime::begin_event_stream(response, opened),
+            None => Ok(response),
+        }
+    }
+
+    /// Waits for the end of a script that has no client, and drops its output.
+    pub(super) async fn status(self) -> Result<u16, Unanswered> {
+        match self.call {
+            Some(call) => php::receive_status(call).await,
+            None => Ok(php::stub().status().as_u16()),
+        }
+    }
+
+    /// The response as the script has given it. If that has handed its request over, an
+    /// `Arc<Opened>` is among the extensions.
+    pub(super) async fn verdict(
         self,
         buffers: &Arc<Buffers>,
         hints: Option<&dyn EarlyHints>,

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use shm_proto::control::{Boot, Resident};
-use shm_proto::purge::{PURGE_PREFIX, PurgeRoute};
 use shm_proto::queue::{MAX_SLOTS, Publisher};
 use shm_proto::script::Options;
+use shm_proto::site_socket::{SITE_SOCKET_PREFIX, SiteRoute};
 use shm_proto::tasks::TaskBoot;
 use tokio::sync::oneshot;
 
@@ -30,10 +30,10 @@ pub fn write_reports() -> &'static str {
     &ADDRESS
 }
 
-/// The address at which PHP has pages purged.
-pub fn purge_address() -> &'static str {
+/// The address at which PHP purges pages, and publishes without a ring.
+pub fn site_address() -> &'static str {
     static ADDRESS: LazyLock<String> =
-        LazyLock::new(|| format!("{PURGE_PREFIX}{:x}", fastrand::u128(..)));
+        LazyLock::new(|| format!("{SITE_SOCKET_PREFIX}{:x}", fastrand::u128(..)));
     &ADDRESS
 }
 
@@ -52,10 +52,12 @@ pub(super) fn common_settings(
         response_buffer_bytes: server.buffers.response_buffer_bytes,
         request_timeout_seconds: pool.request_timeout_seconds.map(|it| it.as_secs()),
         write_reports: (server.watch_paths.as_ref()).map(|_| write_reports().into()),
-        purge: site.settings.has_page_cache().then(|| PurgeRoute {
-            address: purge_address().into(),
+        site_route: SiteRoute {
+            address: site_address().into(),
             site: site.settings.owner().into(),
-        }),
+        },
+        has_page_cache: site.settings.has_page_cache(),
+        max_message_bytes: site.settings.realtime.realtime_max_message_bytes,
         is_wordpress: pool.is_wordpress(),
         hooks: parse::hooks(&pool.runtime_hooks, drop),
         shared: site.settings.shared.for_heap(),

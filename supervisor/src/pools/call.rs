@@ -7,13 +7,19 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::request_table::RequestKey;
 use super::{Pool, Submission, now};
+use crate::topics::Opened;
 
 /// Why a request's script will deliver no more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
     Overloaded,
     ShuttingDown,
+    /// No worker can be started.
     NoWorker,
+    /// Its worker has died, perhaps in the middle of it.
+    Lost,
+    /// A drain has ended it.
+    CutOff,
     /// No resident worker has got through its bootstrap.
     NotBooted,
     /// The script is past its deadline, and does not react to the interrupt.
@@ -22,13 +28,16 @@ pub enum Failure {
 
 pub type Delivery = Result<Output, Failure>;
 
-/// The first delivery, and the way to the others if there are any. Most responses are one frame.
-type Opening = (Delivery, Option<mpsc::UnboundedReceiver<Delivery>>);
+/// A delivery, and what the script has handed its request over with before it.
+type Parcel = (Delivery, Option<Arc<Opened>>);
+
+/// The first parcel, and the way to the others if there are any. Most responses are one frame.
+type Opening = (Parcel, Option<mpsc::UnboundedReceiver<Parcel>>);
 
 pub(super) enum Recipient {
     AwaitsOpening(oneshot::Sender<Opening>),
     /// Bounded by the window, which `RequestTable::deliver` enforces.
-    Streams(mpsc::UnboundedSender<Delivery>),
+    Streams(mpsc::UnboundedSender<Parcel>),
     Served,
 }
 
@@ -38,17 +47,22 @@ impl Recipient {
     }
 
     pub(super) fn send(&mut self, delivery: Delivery) {
+        self.send_with(delivery, None);
+    }
+
+    pub(super) fn send_with(&mut self, delivery: Delivery, opened: Option<Arc<Opened>>) {
         let more = (delivery.as_ref()).is_ok_and(|output| output.progress.goes_on());
+        let parcel = (delivery, opened);
         // A send fails only if the caller has gone, which `RequestTable::abandon` deals with.
         match std::mem::replace(self, Self::Served) {
             Self::AwaitsOpening(opening) if more => {
                 let (sender, rest) = mpsc::unbounded_channel();
                 *self = Self::Streams(sender);
-                _ = opening.send((delivery, Some(rest)));
+                _ = opening.send((parcel, Some(rest)));
             }
-            Self::AwaitsOpening(opening) => _ = opening.send((delivery, None)),
+            Self::AwaitsOpening(opening) => _ = opening.send((parcel, None)),
             Self::Streams(sender) => {
-                _ = sender.send(delivery);
+                _ = sender.send(parcel);
                 if more {
                     *self = Self::Streams(sender);
                 }
@@ -60,7 +74,7 @@ impl Recipient {
 
 enum Deliveries {
     Opening(oneshot::Receiver<Opening>),
-    Rest(mpsc::UnboundedReceiver<Delivery>),
+    Rest(mpsc::UnboundedReceiver<Parcel>),
     Ended,
 }
 
@@ -70,6 +84,8 @@ pub struct Call {
     group: usize,
     pub(super) id: RequestKey,
     source: Deliveries,
+    /// What has come with the deliveries so far, if the script has handed its request over.
+    pub opened: Option<Arc<Opened>>,
 }
 
 impl Call {
@@ -89,6 +105,7 @@ impl Call {
             pool: pool.clone(),
             group,
             source: Deliveries::Opening(opening),
+            opened: None,
         })
     }
 
@@ -99,22 +116,24 @@ impl Call {
 
     /// Safe to cancel.
     pub async fn next(&mut self) -> Delivery {
-        let lost = || Err(Failure::NoWorker);
-        match &mut self.source {
+        let lost = || (Err(Failure::Lost), None);
+        let (delivery, opened) = match &mut self.source {
             Deliveries::Opening(opening) => {
-                let (delivery, rest) = opening.await.unwrap_or_else(|_| (lost(), None));
+                let (parcel, rest) = opening.await.unwrap_or_else(|_| (lost(), None));
                 self.source = rest.map_or(Deliveries::Ended, Deliveries::Rest);
-                delivery
+                parcel
             }
             Deliveries::Rest(rest) => {
-                let delivery = rest.recv().await.unwrap_or_else(lost);
+                let parcel = rest.recv().await.unwrap_or_else(lost);
                 if rest.is_closed() && rest.is_empty() {
                     self.source = Deliveries::Ended;
                 }
-                delivery
+                parcel
             }
             Deliveries::Ended => lost(),
-        }
+        };
+        self.opened = opened.or(self.opened.take());
+        delivery
     }
 
     /// Lets the script send more, now that a chunk of `len` bytes has been put somewhere.

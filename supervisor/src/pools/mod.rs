@@ -38,7 +38,8 @@ use crate::config::{ServerSettings, SharedSettings, SiteConfig, SiteSettings};
 use crate::launcher::SiteLauncher;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::site_label;
-pub use booting::{purge_address, write_reports};
+use crate::topics::Hub;
+pub use booting::{site_address, write_reports};
 pub use call::{Call, Delivery, Failure};
 use generation::{Generation, Phase};
 use group::{REQUESTS, WorkerGroup};
@@ -61,8 +62,9 @@ pub struct Pool {
     metrics: &'static Metrics,
     /// Every generation's settings, but for its root and its bootstrap.
     boot: Boot,
-    /// The one thing that outlives a generation.
+    /// These two outlive the pool.
     pub heap: Option<Arc<Heap>>,
+    hub: Arc<Hub>,
     /// Locked before any request table, and hardly ever by anyone but the dispatcher.
     generations: Mutex<Vec<Generation>>,
     /// Of all generations. A task that goes back into the queue counts throughout.
@@ -102,6 +104,7 @@ impl Pool {
         site: &SiteConfig,
         launcher: SiteLauncher,
         heap: Option<Arc<Heap>>,
+        hub: Arc<Hub>,
         metrics: &'static Metrics,
     ) -> io::Result<Arc<Self>> {
         let groups = WorkerGroup::all(server, site, metrics);
@@ -112,6 +115,7 @@ impl Pool {
             settings: site.settings.clone(),
             metrics,
             heap,
+            hub,
             generations: Mutex::default(),
             tasks_in_flight: AtomicUsize::new(0),
             last_generation: AtomicU64::new(0),

@@ -14,6 +14,7 @@ use crate::pipeline::Sites;
 use crate::pools::{Pool, create_heap};
 use crate::sites::{Release, Shares, Site};
 use crate::telemetry::metrics::Metrics;
+use crate::topics::Hubs;
 
 /// A boot that hangs must not hold up every later reload.
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -21,6 +22,7 @@ const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) struct Hosting {
     pub(super) launcher: Launcher,
     pub(super) background: Background,
+    pub(super) hubs: Hubs,
     shares: Shares,
     /// Every pool that may have processes, whether or not a site still uses it.
     pools: Arc<Mutex<Vec<Arc<Pool>>>>,
@@ -31,6 +33,7 @@ impl Hosting {
         Self {
             launcher,
             background: Background::new(config.server.drain_timeout_seconds),
+            hubs: Hubs::new(config.listener.max_connections),
             shares: Shares::new(config, metrics),
             pools: Arc::default(),
         }
@@ -59,6 +62,7 @@ impl Hosting {
         let new_shares = || self.shares.for_another_site(site.metrics);
         Ok(Arc::new(Release {
             shares: old.map_or_else(new_shares, |old| old.shares.clone()),
+            hub: self.hubs.of_site(&site.settings, site.metrics),
             site,
             pool,
             generation: None,
@@ -74,7 +78,15 @@ impl Hosting {
             None => create_heap(&site.settings.shared)?.map(Arc::new),
         };
         let launcher = self.launcher.site(config, &site.config)?;
-        let pool = Pool::new(&config.server, &site.config, launcher, heap, site.metrics)?;
+        let hub = self.hubs.of_site(&site.settings, site.metrics);
+        let pool = Pool::new(
+            &config.server,
+            &site.config,
+            launcher,
+            heap,
+            hub,
+            site.metrics,
+        )?;
         self.pools.lock().push(pool.clone());
         Ok(pool)
     }
@@ -84,6 +96,12 @@ impl Hosting {
     pub(super) fn keep_only(&self, sites: &Sites) {
         self.shares.set_rivals(sites.are_rivals());
         (sites.all().iter().flat_map(|it| &it.generation)).for_each(|it| it.drain_others());
+        (self.hubs).keep_only(
+            sites
+                .all()
+                .iter()
+                .map(|it| (&it.site.settings, it.site.metrics)),
+        );
         self.background.follow(sites.all());
         for pool in self.pools() {
             if !sites.pools().any(|it| Arc::ptr_eq(it, &pool)) && pool.begin_to_retire() {

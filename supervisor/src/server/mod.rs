@@ -22,7 +22,7 @@ use tokio::sync::{Notify, mpsc};
 
 use crate::admin::Admin;
 use crate::admin::control::ControlSocket;
-use crate::admin::purges::PurgeSocket;
+use crate::admin::site_socket::SiteSocket;
 use crate::certificates::{CertificatePlan, Certificates};
 use crate::children;
 use crate::config::{Address, Config, Report};
@@ -89,7 +89,7 @@ struct Inputs {
     ports: Ports,
     public: Vec<Planned>,
     control: ControlSocket,
-    purges: Option<PurgeSocket>,
+    site_socket: SiteSocket,
     internal: Option<TcpListener>,
 }
 
@@ -99,8 +99,6 @@ async fn start(mut prepared: Prepared, ports: Ports, privileges: &Privileges) ->
     let internal_addr = config.server.admin.internal_addr;
     children::start_reaping()?;
     let launcher = Launcher::start(&config, privileges)?;
-    // A file may turn a cache on at a reload.
-    let may_cache = config.file.is_some() || config.sites[0].settings.has_page_cache();
     let inputs = Inputs {
         stop: Signals::new(&[libc::SIGTERM, libc::SIGINT, libc::SIGQUIT])?,
         reload: Signals::new(&[libc::SIGHUP, libc::SIGUSR2])?,
@@ -108,8 +106,7 @@ async fn start(mut prepared: Prepared, ports: Ports, privileges: &Privileges) ->
         ports,
         control: ControlSocket::open(config.file.as_deref())
             .context("Cannot open the control socket")?,
-        purges: (may_cache.then(|| PurgeSocket::open(privileges)).transpose())
-            .context("Cannot open the socket for purges")?,
+        site_socket: SiteSocket::open(privileges).context("Cannot open the socket for scripts")?,
         internal: internal_addr.map(bind_internal).transpose()?,
     };
     let hosting = Hosting::new(&config, launcher.clone(), metrics);
@@ -184,9 +181,7 @@ async fn serve(
     }
     let (order, orders) = mpsc::unbounded_channel();
     tokio::spawn(inputs.control.serve(admin.clone(), order));
-    if let Some(socket) = inputs.purges {
-        tokio::spawn(socket.serve(admin.clone()));
-    }
+    tokio::spawn(inputs.site_socket.serve(admin.clone()));
     tokio::spawn(systemd::feed_watchdog());
     let listener = Arc::new(Listener {
         protocols: Protocols::new(config),
@@ -227,6 +222,7 @@ async fn serve(
     tokio::time::sleep(config.server.drain_delay_seconds).await;
     hosting.background.tell_to_end();
     reloader.ports.close().await;
+    hosting.hubs.shut_down();
     drain::drain(
         &listener,
         &hosting.pools(),

@@ -12,6 +12,7 @@ use crate::sites::{Release, Shares, Site};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::profiler::{self, Destination};
 use crate::telemetry::traces::Collector;
+use crate::topics::Hubs;
 
 /// The settings, and what has been read from the files that they name.
 pub struct Prepared {
@@ -49,9 +50,11 @@ impl Prepared {
     /// With no pools, for asking how a request would be routed.
     pub fn unbooted_sites(&self) -> Sites {
         let shares = Shares::new(&self.config, self.metrics);
+        let hubs = Hubs::new(0);
         let release = |site: &Arc<Site>| Release {
             site: site.clone(),
             shares: shares.clone(),
+            hub: hubs.of_site(&site.settings, site.metrics),
             pool: None,
             generation: None,
         };

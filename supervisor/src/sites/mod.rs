@@ -27,6 +27,7 @@ use crate::http::Request;
 use crate::pools::{GenerationHandle, Pool};
 use crate::static_files::StaticFiles;
 use crate::telemetry::metrics::Metrics;
+use crate::topics::Hub;
 use error_pages::ErrorPages;
 use routing::{Root, Router, directory};
 use ruling::{Resolved, SiteRules};
@@ -55,6 +56,7 @@ pub struct Site {
 pub struct Release {
     pub site: Arc<Site>,
     pub shares: Shares,
+    pub hub: Arc<Hub>,
     /// `None` with `EXECUTOR=stub`.
     pub pool: Option<Arc<Pool>>,
     /// `None` until PHP has booted, and for a site without a pool.
@@ -67,6 +69,7 @@ impl Release {
         Self {
             site: self.site.clone(),
             shares: self.shares.clone(),
+            hub: self.hub.clone(),
             pool: self.pool.clone(),
             generation: None,
         }

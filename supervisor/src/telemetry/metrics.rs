@@ -64,6 +64,30 @@ impl Bypass {
     const NAMES: [&str; 4] = ["method", "authorization", "cookie", "request"];
 }
 
+/// Why the server has closed a WebSocket or an event stream that nobody had told it to close.
+#[derive(Clone, Copy)]
+pub enum Dropped {
+    TooSlow,
+    TooBig,
+    TooManyTopics,
+    Silent,
+    Protocol,
+    ScriptFailed,
+    Overloaded,
+}
+
+impl Dropped {
+    const NAMES: [&str; 7] = [
+        "too_slow",
+        "too_big",
+        "too_many_topics",
+        "silent",
+        "protocol",
+        "script_failed",
+        "overloaded",
+    ];
+}
+
 #[derive(Clone, Copy)]
 pub enum Cancellation {
     ClientAbort,
@@ -215,6 +239,14 @@ metrics! {
         compressed_responses_total: IntCounter = m.counter(), "Responses sent compressed.";
         compression_bytes_saved_total: IntCounter = m.counter(), "Bytes that compression removed.";
 
+        websocket_connections: IntGauge = m.gauge(), "Open WebSockets.";
+        websocket_messages_total: IntCounter = m.counter(), "Messages that WebSocket clients have sent.";
+        event_streams: IntGauge = m.gauge(), "Event streams that scripts have handed over.";
+        realtime_published_total: IntCounter = m.counter(), "Messages published to a topic or a connection.";
+        realtime_deliveries_total: IntCounter = m.counter(), "Those messages, counted once for each subscriber.";
+        realtime_dropped_total: Labelled = m.labelled("reason", &Dropped::NAMES).with_zeros(),
+            "WebSockets and event streams that the server closed or had no room for, by cause.";
+
         pending_requests: IntGauge = m.gauge(), "PHP requests that wait, queue or run without an answer yet.";
         dropped_requests_total: IntCounter = m.counter(), "Requests lost with the worker that had taken them.";
         admission_refused_total: Labelled = m.labelled("reason", &Refusal::NAMES).with_zeros(),
@@ -323,6 +355,10 @@ impl Metrics {
 
     pub fn cancelled(&self, cause: Cancellation) {
         self.request_cancelled_total.at(cause as usize).inc();
+    }
+
+    pub fn dropped(&self, cause: Dropped) {
+        self.realtime_dropped_total.at(cause as usize).inc();
     }
 
     pub fn compressed(&self, original: usize, encoded: usize) {

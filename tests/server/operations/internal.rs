@@ -79,7 +79,8 @@ fn config_has_every_key_with_its_type_in_order() {
         "brotli_level drain_timeout_seconds gzip_level header_timeout_seconds max_connections
         max_query_body page_cache_bytes queue_capacity queue_max_waiting queue_max_waiting_bytes queue_wait_timeout_ms
         rate_limit rate_window_seconds response_buffer_bytes response_spool_max_bytes
-        static_max_age tokio_workers zstd_level",
+        static_max_age tokio_workers zstd_level event_stream_replay_bytes realtime_max_backlog_bytes
+        realtime_max_message_bytes websocket_rate_limit",
     );
     check(
         Value::is_boolean,

@@ -10,6 +10,7 @@ pub(crate) mod decorators;
 pub(crate) mod hooks;
 pub(crate) mod opcache;
 pub(crate) mod page_cache;
+pub(crate) mod realtime;
 pub(crate) mod recycling;
 pub(crate) mod shared;
 pub(crate) mod telemetry;

@@ -1,37 +1,45 @@
 //! Has the supervisor purge its page cache.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use php_sapi::extension::{Call, Declarations, RUNTIME_EXCEPTION, Result, Value, caught};
-use shm_proto::control::Boot;
-use shm_proto::purge::{Caller, PURGE_PREFIX, Purge, SITE_ROOT_VARIABLE, sockets_named};
+use php_sapi::extension::{Call, Declarations, RUNTIME_EXCEPTION, Result, Value, included_files};
+use shm_proto::site_socket::{
+    Caller, SITE_ROOT_VARIABLE, SITE_SOCKET_PREFIX, SiteCall, SiteConnection, SiteReply,
+    sockets_named,
+};
 
-use crate::{config, os};
-
-/// `None` on the command line, and in the async processes of a script there.
-fn server() -> Option<&'static Boot> {
-    config::boot().filter(|boot| boot.tasks.iter().all(|it| it.options.is_none()))
-}
+use crate::config::server;
+use crate::os;
 
 /// Returns once the pages are gone, and calls no PHP. No tag stands for the whole site. On the
 /// command line, `folders` are those of the application's code, by which the server tells the site.
 pub(crate) fn purge(tags: &[impl AsRef<[u8]>], folders: &[PathBuf]) -> io::Result<()> {
     let tags = tags.iter().map(|it| it.as_ref().into()).collect();
-    os::unhooked(|| match server().map(|boot| &boot.purge) {
-        Some(None) => Ok(()),
-        Some(Some(route)) => {
-            let caller = Caller::Site(route.site.clone());
-            Purge { caller, tags }.send(&route.address)
+    os::unhooked(|| match server() {
+        Some(boot) if !boot.has_page_cache => Ok(()),
+        Some(boot) => {
+            let caller = Caller::Site(boot.site_route.site.clone());
+            // A site that a reload has removed has no pages, so its workers need not fail.
+            tell(
+                &boot.site_route.address,
+                &mut SiteCall::Purge { caller, tags },
+            )
+            .map(drop)
         }
         None => {
             let caller = script_in(folders);
-            tell_every_server(Purge { caller, tags })
+            tell_every_server(SiteCall::Purge { caller, tags })
         }
     })
+}
+
+/// Returns whether the server has the caller's site.
+fn tell(address: &str, purge: &mut SiteCall) -> io::Result<bool> {
+    let reply = SiteConnection::open(address)?.call(purge, &[])?;
+    Ok(matches!(reply, SiteReply::Done))
 }
 
 /// A script that a site has started belongs to that site, wherever it is.
@@ -56,11 +64,11 @@ fn script_in(folders: &[PathBuf]) -> Caller {
 
 /// A server that has ended, or that has no site of this user, closes the socket without an answer.
 /// One that does not answer in time is an error only if no other has purged.
-fn tell_every_server(mut purge: Purge) -> io::Result<()> {
+fn tell_every_server(mut purge: SiteCall) -> io::Result<()> {
     let (mut has_purged, mut late) = (false, None);
-    for address in sockets_named(PURGE_PREFIX)? {
-        match purge.send(&address) {
-            Ok(()) => has_purged = true,
+    for address in sockets_named(SITE_SOCKET_PREFIX)? {
+        match tell(&address, &mut purge) {
+            Ok(has_site) => has_purged |= has_site,
             Err(error) if error.kind() == ErrorKind::WouldBlock => late = Some(error),
             Err(_) => {}
         }
@@ -69,19 +77,8 @@ fn tell_every_server(mut purge: Purge) -> io::Result<()> {
 }
 
 fn included_folders() -> Result<Vec<PathBuf>> {
-    let files = caught(Value::string("get_included_files")?.call(&[]))?.ok();
-    let files = files
-        .iter()
-        .filter_map(Value::as_array)
-        .flat_map(|it| it.iter());
-    let folder = |file: &Value| {
-        Some(
-            Path::new(OsStr::from_bytes(file.as_bytes()?))
-                .parent()?
-                .into(),
-        )
-    };
-    Ok(files.filter_map(|(_, file)| folder(file)).collect())
+    let files = included_files()?;
+    Ok((files.iter().filter_map(|it| Some(it.parent()?.into()))).collect())
 }
 
 fn purge_from_php(call: &Call) -> Result<()> {

@@ -6,6 +6,7 @@ mod queueing;
 mod running;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use shm_proto::channel::Remote;
@@ -17,6 +18,7 @@ use crate::pools::Upload;
 use crate::pools::admission::Admission;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::recording::{Record, Recording};
+use crate::topics::Opened;
 use held::Load;
 pub use held::Running;
 pub(super) use held::WorkerKey;
@@ -64,6 +66,7 @@ struct Tracked {
     /// The pool's count of starts on arrival, if the request was given the full budget.
     starts_on_arrival: Option<u64>,
     recipient: Recipient,
+    opened: Option<Arc<Opened>>,
     /// Known once the response streams.
     remote: Option<Remote>,
     feedback: Feedback,

@@ -43,6 +43,7 @@ impl RequestTable {
             deadline,
             starts_on_arrival: (budget.current() == budget.ceiling()).then_some(self.starts),
             recipient,
+            opened: None,
             remote: None,
             feedback: Feedback::default(),
             spent: 0,

@@ -14,6 +14,7 @@ use crate::pools::call::{Failure, Recipient};
 use crate::pools::now;
 use crate::telemetry::metrics::{Cancellation, Metrics};
 use crate::telemetry::recording::Recording;
+use crate::topics::Opened;
 
 /// A grant that no response can use up.
 const UNLIMITED: u64 = 1 << 60;
@@ -71,22 +72,23 @@ impl RequestTable {
         if output.status == Status::TimedOut {
             entry.count_cancellation(Cancellation::Timeout, self.metrics);
         }
+        let opened = entry.opened.take();
         match output.progress {
             Progress::Done | Progress::Broken => {
                 let mut entry = self.remove(key);
-                entry.recipient.send(Ok(output));
+                entry.recipient.send_with(Ok(output), opened);
                 if self.resident {
                     self.count_finished(owner, &entry, now);
                 }
             }
-            Progress::Answered => entry.recipient.send(Ok(output)),
+            Progress::Answered => entry.recipient.send_with(Ok(output), opened),
             Progress::Hints => {
                 entry.hints = entry.hints.saturating_add(1);
                 let is_bounded = entry.hints <= MAX_HINTS && output.payload.len() <= MAX_HINTS_HEAD;
                 if !is_bounded || entry.remote.is_some() {
                     return Err(Violation::Sequence("early hints are too many or too late"));
                 }
-                entry.recipient.send(Ok(output));
+                entry.recipient.send_with(Ok(output), opened);
             }
             Progress::More | Progress::Flush => {
                 if entry.spent >= entry.feedback.granted + WINDOW {
@@ -94,7 +96,7 @@ impl RequestTable {
                 }
                 entry.spent += cost(output.payload.len() - output.head_len);
                 entry.remote.get_or_insert_with(|| remote.clone());
-                entry.recipient.send(Ok(output));
+                entry.recipient.send_with(Ok(output), opened);
             }
         }
         Ok(())
@@ -111,6 +113,18 @@ impl RequestTable {
             self.metrics.worker_soft_resets_total.inc();
             (self.metrics.worker_request_duration_us).observe(entry.age(now).as_micros() as f64);
         }
+    }
+
+    /// It goes to the request's caller with the next output, or is dropped with the request.
+    pub(in crate::pools) fn hand_over(
+        &mut self,
+        owner: WorkerKey,
+        ticket: Ticket,
+        opened: Opened,
+    ) -> Result<(), Violation> {
+        let key = self.owned_by(owner, ticket)?;
+        self.entries[key].opened = Some(opened.into());
+        Ok(())
     }
 
     pub(in crate::pools) fn upload(
@@ -230,7 +244,7 @@ impl RequestTable {
             self.change_feedback(key, |feedback| feedback.cancelled = true);
             // An event stream ends cleanly with its script. A download must not look whole.
             if !self.entries[key].endless {
-                self.cut_off(key, Failure::ShuttingDown);
+                self.cut_off(key, Failure::CutOff);
             }
         }
         !due.is_empty()
@@ -242,7 +256,7 @@ impl RequestTable {
         self.metrics
             .dropped_requests_total
             .inc_by(u64::from(!entry.recipient.is_served()));
-        entry.recipient.send(Err(Failure::NoWorker));
+        entry.recipient.send(Err(Failure::Lost));
     }
 
     /// Fails what no living worker holds. None of it is retried, since it may have had effects.

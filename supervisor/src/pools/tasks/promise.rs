@@ -60,9 +60,9 @@ fn submit(submitter: &TaskSubmitter, body: &TaskBody) -> Result<Call, Failure> {
 fn explain(failure: Failure) -> &'static str {
     match failure {
         Failure::Overloaded => "pool full",
-        Failure::ShuttingDown => "the server is shutting down",
+        Failure::ShuttingDown | Failure::CutOff => "the server is shutting down",
         Failure::NotBooted => "no async process could start",
-        Failure::NoWorker | Failure::Stuck => "its process died",
+        Failure::NoWorker | Failure::Lost | Failure::Stuck => "its process died",
     }
 }
 
@@ -165,7 +165,7 @@ impl Promise {
             let frame = self.call.next().await?;
             let piece = &frame.payload[frame.head_len..];
             if self.output.len() + piece.len() > MAX_BYTES {
-                return Err(Failure::NoWorker);
+                return Err(Failure::Lost);
             }
             self.output.extend_from_slice(piece);
             if frame.progress.goes_on() {
@@ -177,7 +177,7 @@ impl Promise {
                 Ok(Report::Returned) => Ok(Some(Ok(output))),
                 Ok(Report::Failed) => Ok(Some(Err(output))),
                 Ok(Report::Declined) => Ok(None),
-                _ => Err(Failure::NoWorker),
+                _ => Err(Failure::Lost),
             };
         }
     }

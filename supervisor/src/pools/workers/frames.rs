@@ -5,11 +5,15 @@ use shm_proto::frame::Frame;
 use shm_proto::notice::Notice;
 
 use super::leaving::Departure;
-use super::{WorkerState, Workers};
+use super::{WorkerState, Workers, topics};
 use crate::pools::backoff::Backoff;
 use crate::pools::dispatcher::Pass;
 use crate::pools::notices;
 use crate::pools::request_table::WorkerKey;
+
+/// After this many, the rest of a ring waits until the subscribers have had their turn. A script
+/// that publishes in a loop is thus slowed, and neither fills their backlogs nor stalls the server.
+const DELIVERIES_PER_PASS: usize = 200_000;
 
 impl Workers {
     pub(super) fn key(&self, index: usize) -> WorkerKey {
@@ -20,18 +24,27 @@ impl Workers {
     }
 
     pub(in crate::pools) fn collect(&mut self, pass: &Pass) {
-        (0..self.list.len()).for_each(|index| self.collect_from(pass, index));
+        (0..self.list.len()).for_each(|index| self.collect_up_to(pass, index, DELIVERIES_PER_PASS));
     }
 
     pub(super) fn collect_from(&mut self, pass: &Pass, index: usize) {
-        if let Err(violation) = self.read_frames(pass, index) {
+        self.collect_up_to(pass, index, usize::MAX);
+    }
+
+    fn collect_up_to(&mut self, pass: &Pass, index: usize, deliveries: usize) {
+        if let Err(violation) = self.read_frames(pass, index, deliveries) {
             let worker_id = self.slot_of(index);
             tracing::error!(worker_id, %violation, "Worker process broke its ring, killing it");
             self.kill(index);
         }
     }
 
-    fn read_frames(&mut self, pass: &Pass, index: usize) -> Result<(), Violation> {
+    fn read_frames(
+        &mut self,
+        pass: &Pass,
+        index: usize,
+        mut deliveries: usize,
+    ) -> Result<(), Violation> {
         let key = self.key(index);
         let Some(Some(worker)) = self.list.get_mut(index) else {
             return Ok(());
@@ -57,6 +70,21 @@ impl Workers {
                     (worker.spans).expect(pass.table().recording(key, ticket)?)?
                 }
                 Frame::Spans { piece, last } => worker.spans.receive(piece, last)?,
+                Frame::TopicOrder {
+                    ticket,
+                    piece,
+                    last,
+                } => {
+                    let limit = pass.pool.boot.max_message_bytes;
+                    if let Some(order) = worker.order.add(piece, last, limit)? {
+                        deliveries =
+                            deliveries.saturating_sub(topics::obey(pass, key, ticket, &order)?);
+                    }
+                    if deliveries == 0 {
+                        pass.pool.dispatcher.wake();
+                        break;
+                    }
+                }
                 Frame::Notice(bytes) => self.on_notice(pass, index, Notice::decode(&bytes)?),
             }
         }

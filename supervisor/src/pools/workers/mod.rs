@@ -10,6 +10,7 @@ mod opcache_restart;
 mod scaling;
 mod snapshots;
 mod stranding;
+mod topics;
 mod watching;
 
 use std::collections::{BTreeSet, HashMap};
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 use shm_proto::channel::{Receiver, wake_idle};
 use shm_proto::control::Command;
 use shm_proto::notice::Standing;
+use shm_proto::realtime::OrderPieces;
 
 use super::TaskSubmitter;
 use super::backoff::Backoff;
@@ -55,6 +57,7 @@ struct Worker {
     cpu: cpu_time::CpuWatch,
     cache: CacheUse,
     spans: Inbox,
+    order: OrderPieces,
     /// Only with a preset.
     standing: Option<Standing>,
     /// It has been killed with nothing in it that anybody waits for.

@@ -161,6 +161,7 @@ impl Workers {
             pid: None,
             cpu: Default::default(),
             spans: Default::default(),
+            order: Default::default(),
             cache: CacheUse::None,
             standing: None,
             is_written_off: false,

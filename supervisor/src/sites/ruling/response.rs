@@ -65,6 +65,7 @@ impl Ruling {
             variables: &progress.environment.0,
             user: progress.user.as_deref(),
             settings: settings.concat(),
+            socket: Vec::new(),
             error: progress.error,
         }
     }

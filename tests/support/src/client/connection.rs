@@ -10,6 +10,22 @@ pub struct Connection {
     reader: BufReader<TcpStream>,
 }
 
+impl Read for Connection {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.reader.read(buffer)
+    }
+}
+
+impl Write for Connection {
+    fn write(&mut self, data: &[u8]) -> std::io::Result<usize> {
+        self.socket().write(data)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Connection {
     #[track_caller]
     pub fn open(addr: SocketAddr) -> Self {

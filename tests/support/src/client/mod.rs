@@ -4,6 +4,7 @@ mod connection;
 mod curl;
 mod frames;
 mod response;
+mod websocket;
 
 use std::net::SocketAddr;
 use std::process::{Command, Stdio};
@@ -12,6 +13,7 @@ pub use connection::Connection;
 pub use curl::{CookieJar, PendingResponse, Request};
 pub use frames::{Frame, FrameConnection};
 pub use response::Response;
+pub use websocket::{Received, UPGRADE_HEADERS, WebSocket};
 
 use crate::wait::PATIENCE;
 use crate::{program, run};

@@ -49,6 +49,17 @@ impl Server {
         outcomes().0 > before.0
     }
 
+    /// Waits for a pool of `size` ready workers, kills one, and waits until it has gone.
+    #[track_caller]
+    pub fn kill_a_worker(&self, size: usize) {
+        self.prototype();
+        self.wait_for_metric("oxphp_workers_current", size as u64);
+        let victim = self.wait_for_workers(size)[0];
+        let deaths = self.log().count("Worker process died");
+        victim.signal(Signal::SIGKILL);
+        self.wait_for_log_count("Worker process died", deaths + 1);
+    }
+
     #[track_caller]
     pub fn reload(&self) {
         assert!(self.try_reload(), "the reload failed");

@@ -2,6 +2,7 @@
 
 use php_sapi::{Failure, Flow, Head, Variables};
 use shm_proto::queue::Ticket;
+use shm_proto::realtime::SocketRequest;
 
 use super::response::{Blocked, Response};
 use super::{Exchange, Transport};
@@ -74,7 +75,10 @@ impl Exchange {
 
     /// Completes the response while the script goes on.
     pub(crate) fn answer(&mut self) {
-        self.respond(Response::answer);
+        // A connection's next event waits for the answer, and must not overlap with this one.
+        if !matches!(self.socket_request(), Some(SocketRequest::Event { .. })) {
+            self.respond(Response::answer);
+        }
     }
 
     /// Also true if no request runs.

@@ -3,6 +3,7 @@
 mod body;
 
 mod io;
+mod realtime;
 mod response;
 mod task;
 mod time_limit;
@@ -53,6 +54,8 @@ pub(crate) struct InFlight {
     body_window: Range<u64>,
     limits: time_limit::Limits,
     cancellation_raised: bool,
+    /// It has become a WebSocket or an event stream.
+    is_handed_over: bool,
     /// The bytes that an async task has printed.
     discarded: u64,
     pub(crate) values_released: bool,
@@ -165,6 +168,7 @@ impl Exchange {
                 body_window: 0..0,
                 limits: Default::default(),
                 cancellation_raised: false,
+                is_handed_over: false,
                 discarded: 0,
                 values_released: false,
                 failure: None,

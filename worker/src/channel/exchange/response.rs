@@ -68,6 +68,14 @@ impl Response {
         self.state.stage == Stage::Answered
     }
 
+    /// Whether its head has left, or never will.
+    pub(super) fn has_begun(&self) -> bool {
+        let state = &self.state;
+        state.sent_bytes > 0
+            || state.flushed
+            || matches!(state.stage, Stage::Answered | Stage::Broken)
+    }
+
     pub(super) fn has_flushed(&self) -> bool {
         self.state.flushed
     }

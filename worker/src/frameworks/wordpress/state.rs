@@ -17,7 +17,7 @@ thread_local! {
 }
 
 pub(super) fn caches_pages() -> bool {
-    config::boot().is_some_and(|boot| boot.is_wordpress && boot.purge.is_some())
+    config::boot().is_some_and(|boot| boot.is_wordpress && boot.has_page_cache)
 }
 
 pub(super) fn with_journal<T>(action: impl FnOnce(&mut Journal) -> T) -> T {

@@ -1,6 +1,6 @@
-//! The socket through which PHP purges the page cache.
+//! The socket through which PHP purges the page cache, and command-line scripts publish.
 //!
-//! Anyone can connect to it, so the server asks the kernel for each peer's user, and purges only a
+//! Anyone can connect to it, so the server asks the kernel for each peer's user, and acts only on a
 //! site that runs as that user.
 
 use std::io;
@@ -9,31 +9,32 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nix::unistd::Uid;
-use shm_proto::purge::{Caller, MAX_PURGE, Purge};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use shm_proto::realtime::{ORDER_OVERHEAD, TopicOrder};
+use shm_proto::site_socket::{Caller, MAX_SITE_CALL, SiteCall, SiteReply};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::Admin;
-use super::control::{ORDER_TIME, listen};
+use super::control::{ORDER_TIME, listen, send};
 use crate::launcher;
 use crate::listeners::keep_trying;
 use crate::pipeline::Sites;
-use crate::pools::purge_address;
+use crate::pools::site_address;
 use crate::privileges::Privileges;
-use crate::sites::Site;
+use crate::sites::{Release, Site};
 
-pub struct PurgeSocket {
+pub struct SiteSocket {
     listener: UnixListener,
     /// Who has started the server.
     owner: Uid,
     privileges: Privileges,
 }
 
-impl PurgeSocket {
+impl SiteSocket {
     /// Call it before root is given up.
     pub fn open(privileges: &Privileges) -> io::Result<Self> {
         Ok(Self {
-            listener: listen(purge_address())?,
+            listener: listen(site_address())?,
             owner: Uid::effective(),
             privileges: privileges.clone(),
         })
@@ -66,24 +67,58 @@ impl PurgeSocket {
         uid: Uid,
         admin: Arc<Admin>,
     ) -> io::Result<()> {
-        let mut message = Vec::new();
-        (&mut stream)
-            .take(MAX_PURGE as u64)
-            .read_to_end(&mut message)
-            .await?;
-        let purge: Purge = serde_json::from_slice(&message)?;
+        let (mut input, mut line) = (BufReader::new(&mut stream), Vec::new());
+        ((&mut input)
+            .take(MAX_SITE_CALL as u64)
+            .read_until(b'\n', &mut line))
+        .await?;
         let sites = admin.pipeline.sites.load_full();
-        let mut own = sites_of(&purge.caller, &sites);
-        own.retain(|site| self.permits(uid, site));
-        for site in &own {
-            sites.purge(Some(site.settings.owner()), &purge.tags);
-        }
-        // A site that a reload has removed has no pages, so its workers need not fail.
-        if !own.is_empty() || matches!(purge.caller, Caller::Site(_)) {
-            stream.write_all(b"\n").await?;
-        }
-        Ok(())
+        let mut own = sites
+            .all()
+            .iter()
+            .filter(|it| it.site.settings.mount_path().is_empty() && self.permits(uid, &it.site));
+        let reply = match serde_json::from_slice(&line)? {
+            SiteCall::Purge { caller, tags } => {
+                let meant = sites_of(&caller, &sites).into_iter();
+                let permitted = meant.filter(|site| self.permits(uid, site));
+                let purge = |site: &Site| _ = sites.purge(Some(site.settings.owner()), &tags);
+                match permitted.map(purge).count() {
+                    0 => SiteReply::NoSite,
+                    _ => SiteReply::Done,
+                }
+            }
+            SiteCall::List => {
+                let describe = |it: &Arc<Release>| {
+                    let root = it.site.router.document_root().as_os_str();
+                    (it.site.settings.name().into(), root.as_bytes().into())
+                };
+                SiteReply::Sites(own.map(describe).collect())
+            }
+            SiteCall::Order { site } => match own.find(|it| it.site.settings.name() == site) {
+                Some(release) => obey(release, &mut input).await?,
+                None => SiteReply::NoSite,
+            },
+        };
+        // Unread bytes would reset the connection, and the reply with it.
+        tokio::io::copy(&mut input, &mut tokio::io::sink()).await?;
+        send(&mut stream, &reply).await
     }
+}
+
+async fn obey(release: &Release, input: impl AsyncRead + Unpin) -> io::Result<SiteReply> {
+    let limit = release.site.settings.realtime.realtime_max_message_bytes;
+    let (mut input, mut encoded) = (input.take((limit + ORDER_OVERHEAD) as u64), Vec::new());
+    input.read_to_end(&mut encoded).await?;
+    let order = match input.limit() {
+        0 => Err(format!(
+            "The message is over REALTIME_MAX_MESSAGE_BYTES, which is {limit}"
+        )),
+        _ => TopicOrder::decode(&encoded, limit),
+    };
+    Ok(order.map_or_else(SiteReply::Refused, |order| {
+        release.hub.obey(&order);
+        SiteReply::Done
+    }))
 }
 
 fn sites_of<'a>(caller: &Caller, sites: &'a Sites) -> Vec<&'a Site> {
