@@ -16,7 +16,7 @@ TEST_PACKAGES += iproute2 memcached pebble php-guzzlehttp-guzzle postgresql redi
 TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-mime php-symfony-runtime php-symfony-security-bundle
 TEST_PACKAGES += apache2-utils composer php-monolog php-symfony-messenger php-symfony-redis-messenger
 READER_PACKAGES := chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
-BENCH_PACKAGES := apache2-bin varnish wrk
+BENCH_PACKAGES := apache2-bin caddy varnish wrk
 
 # Port 0 picks a free one. The server logs the URL.
 LISTEN_ADDR ?= 127.0.0.1:0
@@ -65,6 +65,7 @@ test-current: tree-deps
 
 # make bench [ONLY=classic,static] [ROUNDS=3] [DURATION=4] [CHART=docs/performance.svg]
 bench: bench-deps release
+	$(CARGO) build --release -p quic-client
 	$(CARGO) run -p bench -- target/release/oxphp
 
 # `make bench` in Debian unstable. Needs root.
@@ -101,6 +102,7 @@ test-deps: build-deps
 	@.ci/install-packages $(TEST_PACKAGES)
 	@.ci/install-extensions
 	@.ci/install-applications
+	@curl --version | grep -qw HTTP3 || .ci/unpack-from-trixie curl /usr/bin/curl
 
 test-all-deps: test-deps
 	@.ci/install-packages $(READER_PACKAGES)
@@ -108,6 +110,7 @@ test-all-deps: test-deps
 
 bench-deps: test-deps
 	@.ci/install-packages $(BENCH_PACKAGES)
+	@/usr/sbin/nginx -V 2>&1 | grep -q http_v3 || .ci/unpack-from-trixie nginx /usr/sbin/nginx
 
 tree-deps:
 	@.ci/install-packages ca-certificates debootstrap rsync

@@ -16,6 +16,7 @@ mod fixture_checks;
 mod frameworks;
 mod hooks;
 mod htaccess;
+mod http3;
 mod https;
 mod isolation;
 mod layouts;

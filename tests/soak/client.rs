@@ -87,7 +87,7 @@ impl Traffic<'_> {
             if !matches!(verdict, Verdict::Right) {
                 session = fresh;
             }
-            let protocol = Protocol::ALL[usize::from(way >= 10)];
+            let protocol = Protocol::OVER_TCP[usize::from(way >= 10)];
             let label = format!("{order} ({protocol:?}, {manner:?})");
             {
                 let mut tally = self.tally.lock().unwrap();

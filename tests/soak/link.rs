@@ -80,6 +80,7 @@ impl Link {
                 let (sender, connection) = http1::handshake(io).await?;
                 (Sender::Http1(sender), tokio::spawn(connection))
             }
+            Protocol::Http3 => unreachable!("this link is a TCP connection"),
             Protocol::Http2 => {
                 let (sender, connection) = http2::Builder::new(TokioExecutor::new())
                     .max_header_list_size(1 << 17)

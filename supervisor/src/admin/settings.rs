@@ -64,6 +64,7 @@ impl Admin {
             "worker_snapshot": pool.snapshot().is_some(),
             "zstd_level": levels[Coding::Zstd as usize],
         });
+        settings["http3"] = listener.tls.http3.into();
         settings["page_cache"] = site.has_page_cache().into();
         settings["page_cache_bytes"] = server.page_cache_bytes.into();
         let realtime = &site.realtime;

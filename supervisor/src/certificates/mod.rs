@@ -15,6 +15,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use quinn::crypto::rustls::QuicServerConfig;
 use tokio::sync::{Mutex, Notify};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
@@ -36,6 +37,7 @@ type Current = ArcSwapOption<Certificate>;
 
 pub struct Certificates {
     pub acceptor: TlsAcceptor,
+    pub for_quic: Arc<QuicServerConfig>,
     resolver: Arc<Resolver>,
     upkeep: Mutex<Upkeep>,
     launcher: Launcher,
@@ -70,6 +72,7 @@ impl Certificates {
         });
         Ok(Self {
             acceptor: tls::acceptor(resolver.clone(), config.listener.tls.tls_min_version)?,
+            for_quic: tls::for_quic(resolver.clone())?,
             resolver,
             upkeep: Mutex::default(),
             launcher,

@@ -57,6 +57,9 @@ pub(super) fn resolve(settings: &Settings, report: &mut Report) -> Vec<Listen> {
         settings.server.acme.acme_email.is_some(),
     );
     let has_certificate = (settings.sites.iter()).any(|it| it.certificate.tls_cert.is_some());
+    if listener.tls.http3 && !has_certificate && !has_acme {
+        report.warn("HTTP3 has no effect without a certificate");
+    }
     let listen = |variable: &'static str, is_tls| {
         let line = (settings.server.written).line_of(&variable.to_ascii_lowercase());
         move |address| Listen {

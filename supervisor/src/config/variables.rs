@@ -126,6 +126,7 @@ settings! {
         h2_keepalive_timeout_secs: Duration = "10", parse::seconds::<1>, Stop;
     }
     TlsSettings {
+        http3: bool = "false", parse::boolean, Stop;
         tls_min_version: TlsVersion = "1.2", TlsVersion::parse, Stop;
     }
 

@@ -12,7 +12,7 @@ use shm_proto::socket::Socket;
 use super::messages::{Briefing, Errand, ErrandResult};
 use super::recipe::{Recipe, Recipes};
 use super::{ports, state, users, writers};
-use crate::config::{Config, ConfigFile, Report, Settings};
+use crate::config::{Address, Config, ConfigFile, Report, Settings};
 use crate::disk::links;
 use crate::privileges::{Account, Privileges};
 
@@ -63,6 +63,14 @@ impl Grants {
                 let mut listed = self.config.listeners.iter().map(|it| &it.address);
                 let address = listed.find(|it| it.to_string() == address);
                 ports::bind(address.ok_or_else(refusal)?, is_ipv6_only).map(Some)
+            }
+            Errand::BindUdp {
+                address,
+                is_ipv6_only,
+            } => {
+                let mut secure = self.config.listeners.iter().filter(|it| it.is_tls);
+                (secure.find(|it| it.address == Address::Tcp(address))).ok_or_else(refusal)?;
+                ports::bind_udp(address, is_ipv6_only).map(Some)
             }
             Errand::OpenKey(path) => {
                 let path = self.keys.get(&path).ok_or_else(refusal)?;
@@ -173,6 +181,10 @@ mod tests {
                     address: format!("unix:{}/socket", folder.display()),
                     is_ipv6_only: false,
                 },
+                Errand::BindUdp {
+                    address: "127.0.0.1:0".parse().unwrap(),
+                    is_ipv6_only: false,
+                },
                 Errand::OpenSite("b".into()),
                 // This launcher has no account for it, so it would run as the launcher's own.
                 Errand::OpenSite("a".into()),
@@ -180,7 +192,7 @@ mod tests {
                 write("entry", 1),
             ]
         });
-        assert_eq!(errors, [(); 6].map(|()| refusal().to_string()));
+        assert_eq!(errors, [(); 7].map(|()| refusal().to_string()));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! Each errand carries a socket of its own for the reply, so callers need not take turns.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
@@ -23,6 +24,10 @@ pub(super) enum Errand {
     Reread,
     Bind {
         address: String,
+        is_ipv6_only: bool,
+    },
+    BindUdp {
+        address: SocketAddr,
         is_ipv6_only: bool,
     },
     OpenKey(PathBuf),

@@ -20,6 +20,7 @@ mod writers;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -161,6 +162,15 @@ impl Launcher {
             is_ipv6_only,
         };
         (self.ask(errand)).map_or_else(|| ports::bind(address, is_ipv6_only), required)
+    }
+
+    /// The same for UDP, on one of its TLS addresses.
+    pub fn bind_udp(&self, address: SocketAddr, is_ipv6_only: bool) -> io::Result<OwnedFd> {
+        let errand = Errand::BindUdp {
+            address,
+            is_ipv6_only,
+        };
+        (self.ask(errand)).map_or_else(|| ports::bind_udp(address, is_ipv6_only), required)
     }
 
     /// Reads a certificate or a key that the configuration names.

@@ -19,7 +19,7 @@ use crate::disk::links;
 
 pub(super) fn bind(address: &Address, is_ipv6_only: bool) -> io::Result<OwnedFd> {
     let socket = match address {
-        Address::Tcp(address) => bind_tcp(*address, is_ipv6_only)?,
+        Address::Tcp(address) => bind_port(*address, SockType::Stream, is_ipv6_only)?,
         Address::Unix(path) => bind_unix(path)?,
         Address::Systemd(_) => return Err(io::Error::other("only systemd can open it")),
     };
@@ -28,17 +28,23 @@ pub(super) fn bind(address: &Address, is_ipv6_only: bool) -> io::Result<OwnedFd>
     Ok(socket)
 }
 
-fn new(family: AddressFamily) -> nix::Result<OwnedFd> {
-    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    socket::socket(family, SockType::Stream, flags, None)
+pub(super) fn bind_udp(address: SocketAddr, is_ipv6_only: bool) -> io::Result<OwnedFd> {
+    bind_port(address, SockType::Datagram, is_ipv6_only)
 }
 
-fn bind_tcp(address: SocketAddr, is_ipv6_only: bool) -> io::Result<OwnedFd> {
-    let socket = new(match address {
+fn new(family: AddressFamily, kind: SockType) -> nix::Result<OwnedFd> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    socket::socket(family, kind, flags, None)
+}
+
+fn bind_port(address: SocketAddr, kind: SockType, is_ipv6_only: bool) -> io::Result<OwnedFd> {
+    let family = match address {
         SocketAddr::V4(_) => AddressFamily::Inet,
         SocketAddr::V6(_) => AddressFamily::Inet6,
-    })?;
-    setsockopt(&socket, sockopt::ReuseAddr, &true)?;
+    };
+    let socket = new(family, kind)?;
+    // On a UDP socket, it would let any user bind the same port and take its packets.
+    setsockopt(&socket, sockopt::ReuseAddr, &(kind == SockType::Stream))?;
     if is_ipv6_only && address.is_ipv6() {
         setsockopt(&socket, sockopt::Ipv6V6Only, &true)?;
     }
@@ -61,13 +67,14 @@ fn bind_unix(path: &Path) -> io::Result<OwnedFd> {
             false => Err(io::Error::other("it is not a socket")),
         }
     };
+    let new_unix = || new(AddressFamily::Unix, SockType::Stream);
     if let Ok(old) = socket_file() {
-        let (probe, address) = (new(AddressFamily::Unix)?, UnixAddr::new(&path_of(&old))?);
+        let (probe, address) = (new_unix()?, UnixAddr::new(&path_of(&old))?);
         if socket::connect(probe.as_raw_fd(), &address) == Err(Errno::ECONNREFUSED) {
             unlinkat(&held, name, UnlinkatFlags::NoRemoveDir)?;
         }
     }
-    let socket = new(AddressFamily::Unix)?;
+    let socket = new_unix()?;
     // Its clients could not reach a path that is too long.
     UnixAddr::new(&path)?;
     let inside = UnixAddr::new(&path_of(&held).join(name))?;

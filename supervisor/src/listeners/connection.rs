@@ -3,16 +3,14 @@
 use std::error::Error;
 use std::future::poll_fn;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Poll, ready};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
-use super::activity::{Activity, OpenRequest, Timeout};
+use super::activity::{Activity, OpenRequest};
 use super::exchange::Exchange;
 use super::http1::Http1;
 use super::http2::Http2;
@@ -20,9 +18,9 @@ use super::permits::Permit;
 use super::socket::Accepted;
 use super::upgraded::Handover;
 use super::watched::{Transport, WatchedIo};
-use super::{Listener, Port};
+use super::{Listener, Port, timing};
 use crate::config::Config;
-use crate::http::{EarlyHints, Peer, RequestBody, STALL_TIMEOUT, Successor};
+use crate::http::{EarlyHints, Peer, RequestBody, Successor};
 use crate::telemetry::logging;
 use crate::tls;
 
@@ -66,12 +64,7 @@ pub fn spawn(port: &Arc<Port>, accepted: Accepted) {
 
 async fn serve(port: Arc<Port>, mut permit: Permit, accepted: Accepted) {
     let listener = port.listener.clone();
-    if !permit.is_granted() {
-        let sites = listener.pipeline.sites.load_full();
-        let patience = sites.pools().map(|pool| pool.wait_budget()).max();
-        drop(sites);
-        Box::pin(permit.wait_for_grant(patience.unwrap_or_default())).await;
-    }
+    permit.wait_for_turn(&listener.pipeline).await;
     let (address, local) = match &accepted {
         Accepted::Unix(_) => (UNIX_PEER, UNIX_PEER),
         Accepted::Tcp(stream, address) => {
@@ -96,54 +89,16 @@ async fn serve(port: Arc<Port>, mut permit: Permit, accepted: Accepted) {
         successor: Mutex::default(),
     });
     let conversation = pin!(connection.converse(accepted));
-    let problem = match connection.time(conversation).await {
-        Ok(Ok(Some(handover))) => return handover(permit),
-        Ok(Ok(None)) | Err(Timeout::Idle | Timeout::Quiet) => return,
-        Ok(Err(error)) => return log_failure(&*error, connection.peer.address.ip()),
-        Err(Timeout::Handshake) => "TLS handshake timed out",
-        Err(Timeout::Head) => "Request head timed out",
-        Err(Timeout::Stall) => "Client stopped taking its response",
-    };
-    connection.log_timeout(problem);
+    let header_timeout = connection.listener.protocols.header_timeout;
+    match connection.activity.time(header_timeout, conversation).await {
+        Ok(Ok(Some(handover))) => handover(permit),
+        Ok(Ok(None)) => {}
+        Ok(Err(error)) => log_failure(&*error, connection.peer.address.ip()),
+        Err(timeout) => timeout.log(connection.peer.address.ip()),
+    }
 }
 
 impl Connection {
-    /// Runs `work` until it ends, or the client has taken too long over something.
-    async fn time<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> Result<T, Timeout> {
-        let header_timeout = self.listener.protocols.header_timeout;
-        let mut timer = pin!(tokio::time::sleep(header_timeout));
-        let mut armed = false;
-        poll_fn(|cx| {
-            if let Poll::Ready(result) = work.as_mut().poll(cx) {
-                return Poll::Ready(Ok(result));
-            }
-            loop {
-                let deadline = self.activity.deadline(header_timeout, cx.waker());
-                match deadline {
-                    Some((moment, _)) if moment < timer.deadline() => timer.as_mut().reset(moment),
-                    _ if armed && !timer.is_elapsed() => return Poll::Pending,
-                    _ => {}
-                }
-                armed = true;
-                ready!(pin!(tokio::task::unconstrained(timer.as_mut())).poll(cx));
-                let now = Instant::now();
-                armed = false;
-                match deadline {
-                    Some((moment, Timeout::Quiet)) if moment <= now => {
-                        self.activity.ask_to_rest();
-                        cx.waker().wake_by_ref();
-                        return Poll::Pending;
-                    }
-                    Some((moment, timeout)) if moment <= now => return Poll::Ready(Err(timeout)),
-                    Some((moment, _)) => timer.as_mut().reset(moment),
-                    // An HTTP/2 stream changes turns in a task of its own, without waking this one.
-                    None => timer.as_mut().reset(now + STALL_TIMEOUT),
-                }
-            }
-        })
-        .await
-    }
-
     async fn converse(self: &Arc<Self>, accepted: Accepted) -> Ending {
         self.activity.begin_opening(self.peer.secure);
         let stream = match accepted {
@@ -204,8 +159,7 @@ impl Connection {
     }
 
     pub(super) fn log_timeout(&self, problem: &str) {
-        let remote_ip = self.peer.address.ip();
-        tracing::warn!(%remote_ip, "{problem}, closing the connection");
+        timing::log_timeout(problem, self.peer.address.ip());
     }
 }
 

@@ -9,7 +9,9 @@ mod incoming;
 mod loose_targets;
 mod multiplexed;
 mod permits;
+mod quic;
 mod socket;
+mod timing;
 mod upgraded;
 mod watched;
 
@@ -19,6 +21,7 @@ use std::sync::atomic::AtomicBool;
 use crate::pipeline::Pipeline;
 pub use connection::{Protocols, spawn};
 pub use permits::Connections;
+pub use quic::QuicSocket;
 pub use socket::{Socket, keep_trying};
 
 /// What all public connections share.

@@ -1,4 +1,4 @@
-//! What a response's head needs in HTTP/2 and HTTP/3, and hyper sees to in HTTP/1.
+//! What HTTP/2 and HTTP/3 share: their limits, and what a response's head needs.
 
 use std::cell::RefCell;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -6,10 +6,18 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use http::header::{CONNECTION, CONTENT_LENGTH, DATE, Entry, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::config::Config;
 use crate::http::{Body, Response};
 
+/// How much a client may send ahead of our reading.
+pub(super) const CONNECTION_WINDOW: u32 = 8 << 20;
+pub(super) const STREAM_WINDOW: u32 = 4 << 20;
+
+/// Clients open up to 100 streams before they have read our settings.
+const MIN_DEFAULT_STREAMS: u32 = 128;
+
 /// RFC 9113, section 8.2.2.
-static OF_THE_CONNECTION: [HeaderName; 6] = [
+pub(super) static OF_THE_CONNECTION: [HeaderName; 6] = [
     CONNECTION,
     HeaderName::from_static("keep-alive"),
     HeaderName::from_static("proxy-connection"),
@@ -17,6 +25,12 @@ static OF_THE_CONNECTION: [HeaderName; 6] = [
     TRANSFER_ENCODING,
     UPGRADE,
 ];
+
+pub(super) fn max_streams(config: &Config) -> u32 {
+    let max_workers = config.sites.iter().map(|it| it.sizing.max_workers).max();
+    (config.listener.h2_max_concurrent_streams)
+        .unwrap_or((max_workers.unwrap_or(0) as u32 * 4).max(MIN_DEFAULT_STREAMS))
+}
 
 /// The head as it is to be sent, and the body.
 pub(super) fn split(response: Response) -> (http::Response<()>, Body) {

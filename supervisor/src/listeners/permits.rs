@@ -10,6 +10,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::activity::Activity;
+use crate::pipeline::Pipeline;
 use crate::telemetry::metrics::Metrics;
 
 /// How many connections may wait for a permit, or be told that there is none. Others are closed.
@@ -168,8 +169,16 @@ impl Permit {
         Arc::ptr_eq(self.permit.semaphore(), &self.connections.permits)
     }
 
+    /// Waits in the reserve for as long as a request would wait for a worker.
+    pub(super) async fn wait_for_turn(&mut self, pipeline: &Pipeline) {
+        if !self.is_granted() {
+            let patience = (pipeline.sites.load().pools().map(|it| it.wait_budget())).max();
+            Box::pin(self.wait_for_grant(patience.unwrap_or_default())).await;
+        }
+    }
+
     /// Leaves the reserve, if another connection closes in time or can be closed.
-    pub(super) async fn wait_for_grant(&mut self, patience: Duration) {
+    async fn wait_for_grant(&mut self, patience: Duration) {
         let deadline = Instant::now() + patience;
         let mut permit = pin!(self.connections.permits.clone().acquire_owned());
         loop {

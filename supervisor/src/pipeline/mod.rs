@@ -54,6 +54,7 @@ pub struct Pipeline {
     pub certificates: Arc<Certificates>,
     identifier: Identifier,
     rate_limiter: Option<RateLimiter>,
+    offers_http3: bool,
     /// For requests that no site answers.
     metrics: &'static Metrics,
 }
@@ -70,6 +71,7 @@ impl Pipeline {
             certificates: certificates.into(),
             identifier: Identifier::new(config, telemetry),
             rate_limiter: RateLimiter::new(&config.listener, telemetry.metrics),
+            offers_http3: config.listener.tls.http3,
             metrics: telemetry.metrics,
         }
     }
@@ -103,6 +105,9 @@ impl Pipeline {
             answer => answer.unwrap_or_else(|status| (plain(status), Origin::Server)),
         };
         filters::apply(request, &observation, &release.site, origin, &mut response).await;
+        if self.offers_http3 {
+            filters::alt_svc::add(request, &mut response);
+        }
         observation.status = Some(response.status().as_u16());
         Some((response, observation))
     }

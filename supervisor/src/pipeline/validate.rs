@@ -22,10 +22,10 @@ pub(super) fn check(head: &mut Parts) -> Result<(), StatusCode> {
         .map(|text| split_host(text).ok_or(BAD))
         .transpose()?;
     let consistent = match (head.version, host, named) {
-        (Version::HTTP_2, Some(host), Some(named)) => {
+        (Version::HTTP_2 | Version::HTTP_3, Some(host), Some(named)) => {
             host.0.eq_ignore_ascii_case(named.0) && host.1 == named.1
         }
-        (Version::HTTP_2, None, Some(_)) | (Version::HTTP_10, ..) => true,
+        (Version::HTTP_2 | Version::HTTP_3, None, Some(_)) | (Version::HTTP_10, ..) => true,
         _ => host.is_some(),
     };
     if !consistent {

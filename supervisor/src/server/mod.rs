@@ -4,6 +4,7 @@ mod drain;
 mod hosting;
 mod ports;
 mod prepare;
+mod quic_ports;
 mod reload;
 mod systemd;
 mod watch_paths;

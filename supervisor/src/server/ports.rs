@@ -7,21 +7,27 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, anyhow};
 use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::quic_ports::QuicPorts;
 use super::systemd::Activated;
 use crate::config::{Address, Config, Listen};
 use crate::launcher::Launcher;
-use crate::listeners::{self, Listener, Port, Socket};
+use crate::listeners::{self, Listener, Port, QuicSocket, Socket};
 
 /// The sockets of one address. systemd may pass several under one name.
-pub(super) struct Bound {
+struct Bound {
     sockets: Vec<Socket>,
     is_activated: bool,
 }
 
 /// One of the configuration's listeners, ready to be switched to.
-pub(super) enum Planned {
+pub(super) struct Planned {
+    listening: Listening,
+    quic: Vec<Arc<QuicSocket>>,
+}
+
+enum Listening {
     /// With its place among those that are open.
     Kept(usize),
     New(Bound),
@@ -34,26 +40,32 @@ struct Open {
     addresses: Vec<String>,
     stop: CancellationToken,
     tasks: Vec<JoinHandle<()>>,
+    /// HTTP/3 is served while these are held.
+    quic: Vec<DropGuard>,
 }
 
 pub(super) struct Ports {
     activated: Vec<Activated>,
+    quic: QuicPorts,
     open: Vec<Open>,
 }
 
 impl Planned {
     pub(super) fn address(&self) -> Option<SocketAddr> {
-        match self {
-            Self::Kept(_) => None,
-            Self::New(bound) => bound.sockets.iter().find_map(Socket::address),
+        match &self.listening {
+            Listening::Kept(_) => None,
+            Listening::New(bound) => bound.sockets.iter().find_map(Socket::address),
         }
     }
 }
 
 impl Ports {
-    pub(super) fn new(activated: Vec<Activated>) -> Self {
-        let open = Vec::new();
-        Self { activated, open }
+    pub(super) fn new(mut activated: Vec<Activated>) -> Self {
+        Self {
+            quic: QuicPorts::new(&mut activated),
+            activated,
+            open: Vec::new(),
+        }
     }
 
     /// Opens what is not open yet. Nothing changes until `switch_to`.
@@ -63,29 +75,58 @@ impl Ports {
             // Port 0 can be there twice, and then each stays what it was.
             let same =
                 (0..free.len()).filter(|&at| self.open[free[at]].listen.address == listen.address);
-            match same.min_by_key(|&at| self.open[free[at]].listen.is_tls != listen.is_tls) {
-                Some(at) => Ok(Planned::Kept(free.remove(at))),
-                None => (self.take(config, listen, launcher).map(Planned::New)).map_err(|error| {
-                    let Listen {
-                        variable,
-                        address,
-                        line,
-                        ..
-                    } = listen;
-                    let advice = match address {
-                        Address::Tcp(_) => "choose a free port that this user may bind",
-                        Address::Unix(_) => {
-                            "choose a free name in a folder that this user may write to"
-                        }
-                        Address::Systemd(_) => "name it with FileDescriptorName= in a socket unit",
-                    };
-                    anyhow!(line.say(format!(
-                        "Cannot listen on {variable}={address}; {advice}: {error}"
-                    )))
-                }),
-            }
+            let kept = same.min_by_key(|&at| self.open[free[at]].listen.is_tls != listen.is_tls);
+            let kept = kept.map(|at| free.remove(at));
+            let attempt = || self.plan_one(config, listen, kept, launcher);
+            // The port that the kernel chooses for TCP may be in use for UDP.
+            let is_any_port = matches!(listen.address, Address::Tcp(it) if it.port() == 0);
+            let retries = if is_any_port { 8 } else { 0 };
+            (0..retries).fold(attempt(), |planned, _| planned.or_else(|_| attempt()))
         };
         config.listeners.iter().map(plan).collect()
+    }
+
+    fn plan_one(
+        &self,
+        config: &Config,
+        listen: &Listen,
+        kept: Option<usize>,
+        launcher: &Launcher,
+    ) -> Result<Planned> {
+        let failure = |advice: &str, error: io::Error| {
+            let (variable, address) = (listen.variable, &listen.address);
+            let problem = format!("Cannot listen on {variable}={address}; {advice}: {error}");
+            anyhow!(listen.line.say(problem))
+        };
+        let advice = match listen.address {
+            Address::Tcp(_) => "choose a free port that this user may bind",
+            Address::Unix(_) => "choose a free name in a folder that this user may write to",
+            Address::Systemd(_) => "name it with FileDescriptorName= in a socket unit",
+        };
+        let listening = match kept {
+            Some(place) => Listening::Kept(place),
+            None => Listening::New(
+                (self.take(config, listen, launcher)).map_err(|error| failure(advice, error))?,
+            ),
+        };
+        let advice =
+            "HTTP3 needs the same port for UDP, free or from ListenDatagram= in a socket unit";
+        let quic = (self.addresses(&listening).into_iter())
+            .filter(|_| listen.is_tls && config.listener.tls.http3)
+            .map(|address| self.quic.beside(address, listen, launcher))
+            .collect::<Result<_, _>>()
+            .map_err(|error| failure(advice, error))?;
+        Ok(Planned { listening, quic })
+    }
+
+    /// With the ports that they really have.
+    fn addresses(&self, listening: &Listening) -> Vec<SocketAddr> {
+        match listening {
+            Listening::Kept(place) => (self.open[*place].addresses.iter())
+                .filter_map(|it| it.parse().ok())
+                .collect(),
+            Listening::New(bound) => bound.sockets.iter().filter_map(Socket::address).collect(),
+        }
     }
 
     fn take(&self, config: &Config, listen: &Listen, launcher: &Launcher) -> io::Result<Bound> {
@@ -125,15 +166,19 @@ impl Ports {
         let mut old: Vec<_> = self.open.drain(..).map(Some).collect();
         let mut opened = Vec::new();
         for (listen, planned) in config.listeners.iter().zip(plan) {
-            let mut open = match planned {
-                Planned::Kept(place) => old[place].take().expect("each is kept once"),
-                Planned::New(bound) => {
+            let mut open = match planned.listening {
+                Listening::Kept(place) => old[place].take().expect("each is kept once"),
+                Listening::New(bound) => {
                     let open = Open::start(listen, bound, listener);
                     opened.extend(open.describe());
                     open
                 }
             };
             open.port.is_tls.store(listen.is_tls, Relaxed);
+            if open.quic.len() != planned.quic.len() {
+                let serving = planned.quic.iter().map(|it| it.serve(config, listener));
+                open.quic = serving.collect();
+            }
             open.listen = listen.clone();
             self.open.push(open);
         }
@@ -146,11 +191,8 @@ impl Ports {
 
     /// The port that the first TLS listener of the plan really has.
     pub(super) fn first_tls_port(&self, config: &Config, plan: &[Planned]) -> Option<u16> {
-        let address = match &plan[config.listeners.iter().position(|it| it.is_tls)?] {
-            Planned::Kept(place) => self.open[*place].addresses.first()?.parse().ok()?,
-            new => new.address()?,
-        };
-        Some(address.port())
+        let planned = &plan[config.listeners.iter().position(|it| it.is_tls)?];
+        Some(self.addresses(&planned.listening).first()?.port())
     }
 
     pub(super) fn urls(&self) -> Vec<String> {
@@ -183,6 +225,7 @@ impl Open {
             listen: listen.clone(),
             addresses: bound.sockets.iter().map(name).collect(),
             tasks: bound.sockets.into_iter().map(spawn).collect(),
+            quic: Vec::new(),
             port,
             stop,
         }

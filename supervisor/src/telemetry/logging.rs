@@ -102,8 +102,10 @@ pub fn start(settings: &LogSettings) -> Guard {
         .buffered_lines_limit(BUFFERED_LINES)
         .finish(Output { file, reported: 0 });
     DROPPED.get_or_init(|| writer.error_counter());
-    let mut filter = (settings.rust_log.clone())
-        .unwrap_or_else(|| Targets::new().with_default(settings.log_level));
+    // quinn warns of single packets, which anyone can send.
+    let default = Targets::new().with_target("quinn", Level::ERROR);
+    let mut filter =
+        (settings.rust_log.clone()).unwrap_or_else(|| default.with_default(settings.log_level));
     // Only a directive with exactly its name governs the access log.
     if !filter.iter().any(|(target, _)| target == ACCESS_LOG) {
         filter = filter.with_target(ACCESS_LOG, Level::INFO);

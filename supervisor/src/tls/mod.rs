@@ -5,12 +5,13 @@ mod certificate;
 use std::io;
 use std::sync::Arc;
 
+use quinn::crypto::rustls::QuicServerConfig;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::server::ResolvesServerCert;
-use tokio_rustls::rustls::{Error, ServerConfig, version};
+use tokio_rustls::rustls::{Error, ServerConfig, SupportedProtocolVersion, version};
 use tokio_rustls::server::TlsStream;
 
 use crate::config::TlsVersion;
@@ -27,14 +28,29 @@ pub fn acceptor(
         TlsVersion::V12 => &[&version::TLS13, &version::TLS12],
         TlsVersion::V13 => &[&version::TLS13],
     };
+    let protocols: [&[u8]; 4] = [b"h2", b"http/1.1", b"http/1.0", ACME_PROTOCOL];
+    let config = server_config(resolver, versions, &protocols)?;
+    Ok(TlsAcceptor::from(Arc::new(config)))
+}
+
+pub fn for_quic(resolver: Arc<dyn ResolvesServerCert>) -> anyhow::Result<Arc<QuicServerConfig>> {
+    let config = server_config(resolver, &[&version::TLS13], &[b"h3"])?;
+    Ok(Arc::new(config.try_into()?))
+}
+
+/// It takes no early data, which anyone who has seen it could replay.
+fn server_config(
+    resolver: Arc<dyn ResolvesServerCert>,
+    versions: &[&'static SupportedProtocolVersion],
+    protocols: &[&[u8]],
+) -> Result<ServerConfig, Error> {
     let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_protocol_versions(versions)?
         .with_no_client_auth()
         .with_cert_resolver(resolver);
-    let protocols: [&[u8]; 4] = [b"h2", b"http/1.1", b"http/1.0", ACME_PROTOCOL];
-    config.alpn_protocols = protocols.map(Vec::from).into();
+    config.alpn_protocols = protocols.iter().map(|it| it.to_vec()).collect();
     config.ticketer = aws_lc_rs::Ticketer::new()?;
-    Ok(TlsAcceptor::from(Arc::new(config)))
+    Ok(config)
 }
 
 /// `None` if the handshake was an authority's challenge, or the host has no certificate yet.

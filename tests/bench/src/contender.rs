@@ -20,6 +20,7 @@ pub enum Contender {
     Resident,
     NginxFpm,
     NginxFpmPreload,
+    CaddyFpm,
     Apache,
     Unit,
     /// It needs a backend, so the workload that compares page caches starts it.
@@ -69,6 +70,7 @@ impl Contender {
             Self::Resident => "oxphp, nothing reset",
             Self::NginxFpm => "nginx + PHP-FPM",
             Self::NginxFpmPreload => "nginx + PHP-FPM, preload",
+            Self::CaddyFpm => "Caddy + PHP-FPM",
             Self::Apache => "Apache + mod_php",
             Self::Unit => "NGINX Unit",
             Self::Varnish => "Varnish",
@@ -180,6 +182,10 @@ impl Contender {
             Self::Oxphp | Self::Classic | Self::Resident => ours("sapi"),
             Self::Stub => ours("stub"),
             Self::NginxFpm | Self::NginxFpmPreload => peer(Peer::nginx_fpm(&stage.site, &options)),
+            Self::CaddyFpm => {
+                let program = setting("CADDY").unwrap_or("caddy".into());
+                peer(Peer::caddy_fpm(&program, &stage.site, &options))
+            }
             Self::Apache => peer(Peer::apache(&stage.site, &options)),
             Self::Unit => peer(Peer::unit(copy.as_ref(), &stage.site, &options)),
             Self::Varnish => unreachable!("no workload lists it among its extras"),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::contender::{Contender, Entrant, Workers};
 use crate::load::{Sample, measure};
 use crate::stage::Stage;
+use crate::table::median;
 use crate::workloads::Workload;
 
 pub struct Settings {
@@ -23,7 +24,7 @@ pub struct Standing {
     pub samples: Vec<Sample>,
 }
 
-/// The first standing is that of nginx + PHP-FPM.
+/// The first standing is that of nginx + PHP-FPM, unless Caddy has taken part and done better.
 pub fn hold(workload: &'static Workload, settings: &Settings) -> Vec<Standing> {
     let stage = Stage::set_up(workload);
     let contenders = [&[Contender::NginxFpm, Contender::Oxphp], workload.extras].concat();
@@ -59,6 +60,11 @@ pub fn hold(workload: &'static Workload, settings: &Settings) -> Vec<Standing> {
         settings.rounds,
         "too many rounds were void"
     );
+    let speed = |at: usize| median(standings[at].samples.iter().map(|it| it.per_second));
+    let caddy = (standings.iter()).position(|it| it.contender == Contender::CaddyFpm);
+    if let Some(caddy) = caddy.filter(|&at| speed(at) > speed(0)) {
+        standings.swap(0, caddy);
+    }
     standings
 }
 

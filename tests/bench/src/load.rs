@@ -36,6 +36,7 @@ pub fn measure(stage: &Stage, entrant: &Entrant, seconds: u32) -> Option<Sample>
     let tally = match stage.workload.protocol {
         Protocol::Http1 => wrk(stage, &url, seconds),
         Protocol::Http2 => h2load(stage, &url, seconds),
+        Protocol::Http3 => h3load(stage, entrant, seconds),
     };
     let cpu = cpu_time(entrant).saturating_sub(cpu_before);
     let pss: Option<u64> = entrant
@@ -81,12 +82,15 @@ fn wait_until_idle(entrant: &Entrant) {
     });
 }
 
+/// A generator shares the machine with the server, and gets a quarter of it.
+fn generator_threads(stage: &Stage) -> usize {
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    (cpus / 4).clamp(1, stage.workload.connections)
+}
+
 /// A generator with the options that wrk and h2load share.
 fn generator(name: &str, stage: &Stage, seconds: u32) -> Command {
-    let connections = stage.workload.connections;
-    // It shares the machine with the server, and gets a quarter of it.
-    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = (cpus / 4).clamp(1, connections);
+    let (threads, connections) = (generator_threads(stage), stage.workload.connections);
     let mut command = Command::new(program(name));
     command.args([format!("-t{threads}"), format!("-c{connections}")]);
     command.arg(format!("--duration={seconds}"));
@@ -96,15 +100,33 @@ fn generator(name: &str, stage: &Stage, seconds: u32) -> Command {
 
 fn wrk(stage: &Stage, url: &str, seconds: u32) -> Tally {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/src/wrk.lua");
-    let output = run(generator("wrk", stage, seconds)
+    read_report(&run(generator("wrk", stage, seconds)
         .args(["--timeout", "30s", "--script", script, url, "--"])
-        .args(&stage.upload));
+        .args(&stage.upload)))
+}
+
+fn h3load(stage: &Stage, entrant: &Entrant, seconds: u32) -> Tally {
+    // This program is in target/debug, and `make bench` has built that one with optimisation.
+    let program = std::env::current_exe()
+        .unwrap()
+        .with_file_name("../release/h3load");
+    let counts = [
+        generator_threads(stage),
+        stage.workload.connections,
+        seconds as usize,
+    ];
+    read_report(&run(Command::new(program)
+        .args(counts.map(|it| it.to_string()))
+        .args([&entrant.server.addr().to_string(), stage.target])))
+}
+
+fn read_report(output: &str) -> Tally {
     let report: Value = output
         .lines()
         .last()
         .unwrap()
         .parse()
-        .expect("wrk ends with JSON");
+        .expect("the generator ends with JSON");
     let figure = |name: &str| report[name].as_f64().unwrap();
     Tally {
         requests: figure("requests"),

@@ -28,7 +28,7 @@ pub enum Content {
     },
 }
 
-/// What we aim for, as a multiple of nginx + PHP-FPM.
+/// What we aim for, as a multiple of nginx + PHP-FPM, or of Caddy + PHP-FPM where that is faster.
 #[derive(Clone, Copy)]
 pub enum Target {
     ThroughputAtLeast(f64),
@@ -175,6 +175,14 @@ pub const WORKLOADS: &[Workload] = &[
     Workload {
         name: "h2",
         protocol: Protocol::Http2,
+        ..ONE_LINE_SCRIPT
+    },
+    Workload {
+        name: "h3",
+        protocol: Protocol::Http3,
+        tls: true,
+        target: Target::ThroughputAtLeast(2.0),
+        extras: &[Contender::CaddyFpm],
         ..ONE_LINE_SCRIPT
     },
     Workload {

@@ -25,7 +25,7 @@ impl Comparison {
     /// Runs `cases` on each protocol, then fails with all the differences at once.
     fn run(site: &Site, expected_errors: &[&str], cases: impl Fn(&mut Self)) {
         let mut differences = Vec::new();
-        for protocol in Protocol::ALL {
+        for protocol in Protocol::OVER_TCP {
             // One worker each, so that anything a request leaves behind shows in the next.
             let ours = Server::builder().workers(1).protocol(protocol);
             let ours = expected_errors

@@ -9,6 +9,7 @@ const DISPOSITION: &str = "attachment; filename=\"report.bin\"";
 fn start() -> Server {
     let builder = scripted()
         .workers(1)
+        .with_http3()
         .file("../private/sub/report.bin", "0123456789abcdef")
         .file("../private-not/secret.txt", "secret")
         .link("../private/out.txt", "../private-not/secret.txt");

@@ -195,6 +195,7 @@ fn encoding_adjusts_the_headers_of_a_file() {
         .file("a.png", prose(20_000))
         .file("a.css.gz", "stale")
         .file("a.css.br", "stale")
+        .with_http3()
         .start();
     let plain = server
         .get("/a.css")
@@ -299,7 +300,10 @@ fn cached_files_gain_smaller_stored_copies_that_die_with_them() {
 
 #[test]
 fn long_text_is_compressed_as_a_stream_but_events_never_are() {
-    let server = site().env("RESPONSE_BUFFER_BYTES", "65536").start();
+    let server = site()
+        .env("RESPONSE_BUFFER_BYTES", "65536")
+        .with_http3()
+        .start();
     let expected = long_body(50);
     for protocol in Protocol::ALL {
         let rows = [

@@ -1,6 +1,6 @@
 //! What scripts learn from forwarding headers. The addresses are only ever header values.
 
-use test_support::{Endpoint, Request, Server, ServerBuilder, assert_all, assert_table};
+use test_support::{Endpoint, Protocol, Request, Server, ServerBuilder, assert_all, assert_table};
 
 /// The client as scripts see it when no header is believed.
 const PEER: &str = "127.0.0.1 own port";
@@ -44,9 +44,13 @@ fn origin(server: &Server, headers: &str) -> String {
 #[test]
 fn forwarding_headers_count_from_a_trusted_peer_only() {
     trusting("127.0.0.1, 10.0.0.0/8").in_every_mode(|server| {
+        let untrusted = match server.protocol() {
+            Protocol::Http3 => "127.0.0.2 on - https",
+            _ => "127.0.0.2 - - https",
+        };
         let rows = [
             ("127.0.0.1", "203.0.113.7 on 203.0.113.7, 10.0.0.2 https"),
-            ("127.0.0.2", "127.0.0.2 - - https"),
+            ("127.0.0.2", untrusted),
         ];
         assert_table(rows, |peer| {
             let request = server

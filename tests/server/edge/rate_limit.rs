@@ -15,7 +15,10 @@ fn limited(requests: &str, seconds: &str) -> ServerBuilder {
 
 #[test]
 fn every_request_counts_and_the_excess_gets_429() {
-    let server = limited("4", "600").env("TOKIO_WORKERS", "4").start();
+    let server = limited("4", "600")
+        .env("TOKIO_WORKERS", "4")
+        .with_http3()
+        .start();
     assert_table(
         [("/a.php", 200), ("/a.css", 200), ("/.env", 404)],
         |target| server.get(target).status,

@@ -22,7 +22,7 @@ fn write_dated(server: &Server, name: &str, contents: &[u8], modified: SystemTim
 
 /// Serves `/digits.bin` with known validators.
 fn digits() -> Server {
-    let server = scripted().start();
+    let server = scripted().with_http3().start();
     let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(MODIFIED_SECONDS);
     write_dated(&server, "digits.bin", b"0123456789", modified);
     server
@@ -266,7 +266,7 @@ fn ranges_are_ignored_for_scripts_and_for_a_date_that_is_not_yet_past() {
 
 #[test]
 fn files_of_every_size_arrive_whole_and_in_part() {
-    let server = Server::builder().start();
+    let server = Server::builder().with_http3().start();
     let contents = long_body(80);
     for size in [0, MIB, MIB + 1, contents.len()] {
         let name = format!("{size}.bin");

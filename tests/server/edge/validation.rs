@@ -153,6 +153,7 @@ fn bodies_over_their_limit_get_413() {
     let server = inspector()
         .env("MAX_BODY_BYTES", "1000")
         .env("MAX_QUERY_BODY", "100")
+        .with_http3()
         .start();
     for protocol in Protocol::ALL {
         for framing in [&[][..], &["Transfer-Encoding: chunked"]] {

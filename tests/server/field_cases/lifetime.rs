@@ -12,7 +12,7 @@ fn single_worker() -> ServerBuilder {
 
 #[test]
 fn events_arrive_one_by_one_and_the_script_ends_with_its_client() {
-    single_worker().in_every_mode(|server| {
+    single_worker().in_every_mode_over_tcp(|server| {
         let site = server.site();
         let mut stream = server.request("/events.php").arg("--compressed").spawn();
         // The script writes nothing more until the gate opens, so nothing pushed an event out.

@@ -13,7 +13,11 @@ fn path_info_is_decoded_and_the_request_uri_is_not() {
         .file("index.php", "<?php require 'inspect.php';");
     // No entry file is traditional routing, where the root index is the fallback.
     for entry_file in ["", "index.php"] {
-        let server = site.clone().env("ENTRY_FILE", entry_file).start();
+        let server = site
+            .clone()
+            .env("ENTRY_FILE", entry_file)
+            .with_http3()
+            .start();
         for protocol in Protocol::ALL {
             let variables = |target: &str| {
                 let seen = server.request(target).protocol(protocol).send().json();

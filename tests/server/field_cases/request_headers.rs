@@ -34,6 +34,7 @@ fn repeated_fields_are_joined_and_the_authority_is_the_host() {
             let protocol = match server.protocol() {
                 Protocol::Http1 => "HTTP/1.1",
                 Protocol::Http2 => "HTTP/2.0",
+                Protocol::Http3 => "HTTP/3.0",
             };
             assert_eq!(seen["server"]["SERVER_PROTOCOL"], protocol);
         });

@@ -10,12 +10,15 @@ fn http_01_certifies_each_named_host_under_one_account() {
     let hosts = "a.test,B.test,*.a.test,127.0.0.1,[::1],localhost,x.localhost,*";
     let server = automatic(&pebble, hosts)
         .env("REDIRECT_HOSTS", "www.a.test")
+        .env("HTTP3", "on")
         .start();
     server.wait_for_log_count(OBTAINED, 3);
     assert_eq!(server.log().count("\"challenge\":\"HTTP-01\""), 3);
     assert_trusted(&pebble, "a.test");
-    let over_http2 = pebble.request("https://b.test/").protocol(Protocol::Http2);
-    assert_eq!(over_http2.send().text(), "https");
+    for protocol in [Protocol::Http2, Protocol::Http3] {
+        let request = pebble.request("https://b.test/").protocol(protocol);
+        assert_eq!(request.send().text(), "https");
+    }
     let moved = pebble
         .request("http://www.a.test/")
         .arg("--location")

@@ -92,7 +92,7 @@ fn full_queue_refuses_at_once_while_all_else_answers_and_shows_why() {
         .start();
     let busy = hold(&server, "busy");
     let queued = enqueue(&server, job(&server, "queued"));
-    for protocol in Protocol::ALL {
+    for protocol in Protocol::OVER_TCP {
         assert_shed(job(&server, "surplus").protocol(protocol).send());
     }
     assert_refusals(&server, &[("queue_full", 2)]);
@@ -134,7 +134,7 @@ fn deadline_answers_queued_and_waiting_requests_and_they_never_run() {
 
 #[test]
 fn waiter_that_leaves_frees_its_place_and_bytes_at_once() {
-    for protocol in Protocol::ALL {
+    for protocol in Protocol::OVER_TCP {
         let server = cramped()
             .env("QUEUE_MAX_WAITING", "1")
             .protocol(protocol)
@@ -157,7 +157,7 @@ fn waiter_that_leaves_frees_its_place_and_bytes_at_once() {
 
 #[test]
 fn queued_request_whose_client_left_runs_unless_it_is_get_or_head() {
-    for protocol in Protocol::ALL {
+    for protocol in Protocol::OVER_TCP {
         let server = pool(1)
             .env("ACCESS_LOG", "error")
             .protocol(protocol)

@@ -32,9 +32,13 @@ fn exchange(server: &Server, target: &str) -> (Vec<Response>, Response) {
 }
 
 fn hints_come_before_the_page(server: &Server, path: &str) {
-    for gate in ["first", "second"] {
+    hints_come_first_over(server, path, [Protocol::Http2; 2]);
+}
+
+fn hints_come_first_over(server: &Server, path: &str, protocols: [Protocol; 2]) {
+    for (gate, protocol) in ["first", "second"].into_iter().zip(protocols) {
         let request = server.request(&format!("{path}?gate={gate}"));
-        let mut pending = request.protocol(Protocol::Http2).spawn();
+        let mut pending = request.protocol(protocol).spawn();
         wait_until("hints have come", || pending.interim_responses().len() == 1);
         server.site().open_gate(gate);
         wait_until("the page has come", || pending.is_finished());
@@ -71,6 +75,14 @@ fn hints_reach_an_http2_client_while_the_script_runs() {
         hints_come_before_the_page(server, "/page.php");
         http1_gets_only_the_page(server, "/page.php");
     });
+}
+
+#[test]
+fn hints_reach_an_http3_client_while_the_script_runs() {
+    let site = Server::builder().with_http3().file("page.php", page());
+    for server in site.classic_and_resident() {
+        hints_come_first_over(&server, "/page.php", [Protocol::Http3; 2]);
+    }
 }
 
 #[test]

@@ -22,8 +22,10 @@ const LINE: &str = "reply([$r->method(), $r->isMethod('pAtCh'), $r->path(), $r->
 #[test]
 fn request_line_and_host_are_read_as_sent() {
     with_request(LINE).in_every_mode(|server| {
+        let is_secure = server.protocol() == Protocol::Http3;
+        let scheme = if is_secure { "https" } else { "http" };
         let request = server.request("/test.php/a%20b?x=%31").method("patch");
-        let uri = "http://shop.test:8080/test.php/a%20b?x=%31";
+        let uri = format!("{scheme}://shop.test:8080/test.php/a%20b?x=%31");
         assert_eq!(
             request.header("Host: shop.test:8080").send().json(),
             json!([
@@ -32,14 +34,14 @@ fn request_line_and_host_are_read_as_sent() {
                 "/test.php/a%20b",
                 "x=%31",
                 uri,
-                "http",
-                false,
+                scheme,
+                is_secure,
                 "shop.test",
                 8080,
                 "127.0.0.1"
             ])
         );
-        let uri = "http://[::1]/test.php";
+        let uri = format!("{scheme}://[::1]/test.php");
         assert_eq!(
             server
                 .request("/test.php")
@@ -52,10 +54,10 @@ fn request_line_and_host_are_read_as_sent() {
                 "/test.php",
                 null,
                 uri,
-                "http",
-                false,
+                scheme,
+                is_secure,
                 "[::1]",
-                80,
+                if is_secure { 443 } else { 80 },
                 "127.0.0.1"
             ])
         );
@@ -103,13 +105,14 @@ fn forwarded_values_count_only_from_a_trusted_proxy() {
 #[test]
 fn protocol_is_named_and_a_missing_host_is_empty() {
     let code = "reply([$r->httpProtocol(), $r->httpProtocolVersion(), $r->host()]);";
-    let server = with_request(code).start();
+    let server = with_request(code).with_http3().start();
     let over = |protocol| server.request("/test.php").protocol(protocol).send().json();
     assert_eq!(
         over(Protocol::Http1),
         json!(["HTTP/1.1", "1.1", "127.0.0.1"])
     );
     assert_eq!(over(Protocol::Http2), json!(["HTTP/2", "2", "127.0.0.1"]));
+    assert_eq!(over(Protocol::Http3), json!(["HTTP/3", "3", "127.0.0.1"]));
     let mut old = Connection::open(server.addr());
     let response = old.send("GET /test.php HTTP/1.0\r\n\r\n").read_response();
     assert_eq!(response.json(), json!(["HTTP/1.0", "1.0", ""]));

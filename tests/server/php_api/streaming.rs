@@ -82,7 +82,7 @@ fn steps_after_leaving(server: &Server) -> Value {
 
 #[test]
 fn flush_after_the_one_that_notices_the_client_gone_ends_the_script() {
-    running(OUTLIVES_CLIENT).in_every_mode(|server| {
+    running(OUTLIVES_CLIENT).in_every_mode_over_tcp(|server| {
         let expected = json!(["noticed", "finally", "shutdown", 1]);
         assert_eq!(steps_after_leaving(server), expected);
     });

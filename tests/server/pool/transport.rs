@@ -66,12 +66,13 @@ fn assert_mirrors(server: &Server, protocol: Protocol, size: usize, piece: usize
 
 #[test]
 fn bodies_around_every_boundary_arrive_intact_both_ways() {
-    let server = mirror().start();
+    let server = mirror().with_http3().start();
     for boundary in [0, 1, 32, 128, 256, 512, 1024, 2048].map(|size| size * KIB) {
         for size in boundary.saturating_sub(1)..=boundary + 1 {
             assert_mirrors(&server, Protocol::Http1, size, size + 1);
             assert_mirrors(&server, Protocol::Http2, size, 4099);
         }
+        assert_mirrors(&server, Protocol::Http3, boundary + 1, 4099);
     }
 }
 

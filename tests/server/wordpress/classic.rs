@@ -37,7 +37,7 @@ fn wordpress_is_installed_written_to_and_read() {
     let stored = format!("SELECT post_name FROM wordpress.wp_posts WHERE ID = {post_id}");
     assert_eq!(wordpress.database.sql(&stored).trim(), "first-light");
 
-    for protocol in Protocol::ALL {
+    for protocol in Protocol::OVER_TCP {
         let get = |target: &str| server.request(target).protocol(protocol).send();
         let post_url = server.url("/notes/first-light/");
         get("/")

@@ -21,6 +21,13 @@ pub fn program(name: &str) -> PathBuf {
         })
 }
 
+/// Debian 13's build of a program if `make` has unpacked that, because the installed one lacks HTTP/3.
+#[track_caller]
+pub(crate) fn with_http3(name: &str) -> PathBuf {
+    let unpacked = env::home_dir().map(|it| it.join(format!(".cache/oxphp/trixie/{name}/run")));
+    (unpacked.filter(|it| it.is_file())).unwrap_or_else(|| program(name))
+}
+
 /// Runs a command that must succeed and returns its standard output.
 #[track_caller]
 pub fn run(command: &mut Command) -> String {

@@ -27,6 +27,7 @@ pub use client::{
     Connection, CookieJar, Endpoint, Frame, FrameConnection, PendingResponse, Protocol, Request,
     Response, nghttp, s_client,
 };
+pub use client::{QuicConnection, QuicStream, within_patience};
 pub use client::{Received, UPGRADE_HEADERS, WebSocket};
 pub use command::{program, run};
 pub use load::Load;

@@ -14,12 +14,10 @@ use bytes::Bytes;
 use h2::Reason;
 
 use super::connection::Connection;
+use super::multiplexed::{CONNECTION_WINDOW, STREAM_WINDOW, max_streams};
 use super::watched::{Transport, WatchedIo};
 use crate::config::Config;
 use pings::Pings;
-
-/// Clients open up to 100 streams before they have read our settings.
-const MIN_DEFAULT_STREAMS: u32 = 128;
 
 /// How much of one response may wait in the library before the next chunk is held back.
 const SEND_BUFFER: usize = 400 * 1024;
@@ -37,13 +35,10 @@ pub(super) struct Http2 {
 impl Http2 {
     pub(super) fn new(config: &Config) -> Self {
         let settings = &config.listener;
-        let max_workers = config.sites.iter().map(|it| it.sizing.max_workers).max();
-        let streams = (settings.h2_max_concurrent_streams)
-            .unwrap_or((max_workers.unwrap_or(0) as u32 * 4).max(MIN_DEFAULT_STREAMS));
         let mut builder = h2::server::Builder::new();
-        (builder.initial_connection_window_size(8 << 20))
-            .initial_window_size(4 << 20)
-            .max_concurrent_streams(streams)
+        (builder.initial_connection_window_size(CONNECTION_WINDOW))
+            .initial_window_size(STREAM_WINDOW)
+            .max_concurrent_streams(max_streams(config))
             .max_pending_accept_reset_streams(settings.h2_max_pending_reset)
             .max_local_error_reset_streams(Some(MAX_STREAM_ERRORS))
             .max_header_list_size(settings.h2_max_header_list_bytes)

@@ -1,5 +1,6 @@
 //! What is done to a response before it is sent, in order. A new filter is one more step here.
 
+pub(super) mod alt_svc;
 mod security_headers;
 
 use http::header::{CONNECTION, CONTENT_LENGTH};
@@ -37,7 +38,7 @@ pub(super) fn finish(request: &mut Request, observation: &Observation, response:
         response.headers_mut().insert(CONTENT_LENGTH, len.into());
     }
     let headers = response.headers_mut();
-    if (request.peer.surplus || head.method == Method::CONNECT) && head.version != Version::HTTP_2 {
+    if (request.peer.surplus || head.method == Method::CONNECT) && head.version < Version::HTTP_2 {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
     // Moved, since a copy would allocate.

@@ -9,6 +9,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use tempfile::NamedTempFile;
 
 use super::{Protocol, Response};
+use crate::command::with_http3;
 use crate::program;
 use crate::wait::PATIENCE;
 
@@ -26,7 +27,10 @@ impl Default for CookieJar {
 #[must_use = "nothing happens until it is sent"]
 pub struct Request {
     url: String,
+    /// If the server has HTTP/3 on another port.
+    pub(crate) http3_url: Option<String>,
     protocol: Protocol,
+    negotiates: bool,
     args: Vec<OsString>,
     body: Option<Vec<u8>>,
 }
@@ -35,7 +39,9 @@ impl Request {
     pub fn new(url: impl Into<String>) -> Self {
         Self {
             url: url.into(),
+            http3_url: None,
             protocol: Protocol::Http1,
+            negotiates: false,
             args: Vec::new(),
             body: None,
         }
@@ -106,6 +112,12 @@ impl Request {
             .arg(jar.0.path())
     }
 
+    /// As a browser does, starts with TCP and follows the `Alt-Svc` offers that it keeps in `file`.
+    pub fn negotiating(mut self, file: &Path) -> Self {
+        (self.protocol, self.negotiates) = (Protocol::Http3, true);
+        self.arg("--alt-svc").arg(file)
+    }
+
     #[track_caller]
     pub fn send(self) -> Response {
         self.spawn().finish()
@@ -119,7 +131,11 @@ impl Request {
     /// Starts the request without waiting for the answer.
     pub fn spawn(self) -> PendingResponse {
         let heads = NamedTempFile::new().unwrap();
-        let mut curl = Command::new(program("curl"));
+        let (curl, url) = match self.protocol {
+            Protocol::Http3 => (with_http3("curl"), self.http3_url.unwrap_or(self.url)),
+            _ => (program("curl"), self.url),
+        };
+        let mut curl = Command::new(curl);
         // `--disable` skips the developer's .curlrc, and only works as the first argument.
         curl.args([
             "--disable",
@@ -130,10 +146,11 @@ impl Request {
         ])
         .args(["--globoff", "--path-as-is", "--noproxy", "*"])
         .args(["--max-time", &PATIENCE.as_secs().to_string()])
-        .arg(match self.protocol {
+        .args((!self.negotiates).then_some(match self.protocol {
             Protocol::Http1 => "--http1.1",
             Protocol::Http2 => "--http2-prior-knowledge",
-        })
+            Protocol::Http3 => "--http3-only",
+        }))
         .arg("--dump-header")
         .arg(heads.path());
         if let Some(body) = &self.body {
@@ -142,7 +159,7 @@ impl Request {
             curl.args(["--data-binary", "@-"]).stdin(file.into_file());
         }
         curl.args(&self.args)
-            .arg(&self.url)
+            .arg(&url)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let mut curl = curl.spawn().unwrap();
@@ -151,7 +168,7 @@ impl Request {
             curl,
             body,
             heads,
-            url: self.url,
+            url,
         }
     }
 }

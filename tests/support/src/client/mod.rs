@@ -3,6 +3,7 @@
 mod connection;
 mod curl;
 mod frames;
+mod quic;
 mod response;
 mod websocket;
 
@@ -12,6 +13,7 @@ use std::process::{Command, Stdio};
 pub use connection::Connection;
 pub use curl::{CookieJar, PendingResponse, Request};
 pub use frames::{Frame, FrameConnection};
+pub use quic::{QuicConnection, QuicStream, within_patience};
 pub use response::Response;
 pub use websocket::{Received, UPGRADE_HEADERS, WebSocket};
 
@@ -24,10 +26,14 @@ pub enum Protocol {
     Http1,
     /// By prior knowledge on a plain port, by ALPN over TLS.
     Http2,
+    /// Always over TLS.
+    Http3,
 }
 
 impl Protocol {
-    pub const ALL: [Self; 2] = [Self::Http1, Self::Http2];
+    pub const ALL: [Self; 3] = [Self::Http1, Self::Http2, Self::Http3];
+    /// For tests that kill a client, of which QUIC tells the server nothing.
+    pub const OVER_TCP: [Self; 2] = [Self::Http1, Self::Http2];
 }
 
 /// A server that takes requests: ours or a peer.

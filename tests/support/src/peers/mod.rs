@@ -3,6 +3,7 @@
 
 mod apache;
 mod caches;
+mod caddy;
 mod collector;
 mod dns;
 mod hold;

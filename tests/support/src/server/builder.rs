@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::net::TcpListener;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::process::Command;
 
 use super::{Log, Running, Server, activation};
 use crate::command::SYSTEM_PATH;
-use crate::{Protocol, Site, SiteBuilder};
+use crate::{Certificate, Protocol, Site, SiteBuilder};
 
 /// By default: the server's own defaults, a free port, an empty site and HTTP/1.1 clients.
 #[derive(Clone)]
@@ -18,6 +19,7 @@ pub struct ServerBuilder {
     args: Vec<String>,
     env: BTreeMap<String, OsString>,
     protocol: Protocol,
+    has_http3: bool,
     expected_errors: Vec<String>,
 }
 
@@ -32,6 +34,7 @@ impl ServerBuilder {
             args: Vec::new(),
             env: BTreeMap::new(),
             protocol: Protocol::Http1,
+            has_http3: false,
             expected_errors: Vec::new(),
         }
     }
@@ -78,6 +81,13 @@ impl ServerBuilder {
     /// The protocol that requests to this server use unless they say otherwise.
     pub fn protocol(mut self, protocol: Protocol) -> Self {
         self.protocol = protocol;
+        self.has_http3 |= protocol == Protocol::Http3;
+        self
+    }
+
+    /// Adds a TLS port with HTTP/3 beside the plain one, for the requests that use that protocol.
+    pub fn with_http3(mut self) -> Self {
+        self.has_http3 = true;
         self
     }
 
@@ -118,14 +128,23 @@ impl ServerBuilder {
     /// Like [`Self::start_on`], but passes the public listener by socket activation.
     #[track_caller]
     pub fn start_activated(&self, site: &Site, listener: &TcpListener) -> Server {
-        let command = activation::with_listener(&self.command(site), listener);
-        self.launch(command, site)
+        self.start_with_sockets(site, &[listener.as_fd()])
+    }
+
+    #[track_caller]
+    pub fn start_with_sockets(&self, site: &Site, sockets: &[BorrowedFd]) -> Server {
+        self.launch(activation::with_sockets(&self.command(site), sockets), site)
     }
 
     #[track_caller]
     fn launch(&self, command: Command, site: &Site) -> Server {
         let running = Running::spawn(command, site);
-        Server::when_listening(running, self.protocol, self.expected_errors.clone())
+        let mut server =
+            Server::when_listening(running, self.protocol, self.expected_errors.clone());
+        if self.has_http3 {
+            server.http3_origin = Some(server.listening_on("https://"));
+        }
+        server
     }
 
     /// Checks that start-up ends with an ERROR line, exit code 1 and no process left.
@@ -166,8 +185,15 @@ impl ServerBuilder {
             .env("TMPDIR", site.tmp())
             .env("STATE_DIR", site.dir().join("state"))
             // The leading colon keeps the distribution's conf.d.
-            .env("PHP_INI_SCAN_DIR", format!(":{}", site.ini_dir().display()))
-            .envs(&self.env);
+            .env("PHP_INI_SCAN_DIR", format!(":{}", site.ini_dir().display()));
+        if self.has_http3 {
+            let certificate = Certificate::generate(site);
+            (command.envs([("HTTP3", "on"), ("LISTEN_TLS", "127.0.0.1:0")])).envs([
+                ("TLS_CERT", certificate.chain),
+                ("TLS_KEY", certificate.key),
+            ]);
+        }
+        command.envs(&self.env);
         command
     }
 }

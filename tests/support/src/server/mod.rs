@@ -16,13 +16,15 @@ pub use log::{Log, LogLine};
 pub use mode::{Mode, Routing};
 use running::Running;
 
-use crate::{Endpoint, Process, Protocol, Signal, Site, wait_for};
+use crate::{Connection, Endpoint, Process, Protocol, Request, Signal, Site, wait_for};
 
 /// A listening server. Dropping it sends SIGTERM, and fails the test on a non-zero exit, a stray
 /// process, a panic, output that is not a log line, or an ERROR line that was not expected.
 pub struct Server {
     running: Running,
+    /// Of the first port, which is a plain one if there is any.
     origin: String,
+    http3_origin: Option<String>,
     protocol: Protocol,
     expected_errors: Vec<String>,
     /// Set once the test has taken the exit status to judge for itself.
@@ -43,10 +45,21 @@ impl Server {
         Self {
             running,
             origin,
+            http3_origin: None,
             protocol,
             expected_errors,
             exit_claimed: false,
         }
+    }
+
+    /// The origin of the first port with this scheme.
+    #[track_caller]
+    fn listening_on(&self, scheme: &str) -> String {
+        wait_for(&format!("a port for {scheme}"), || {
+            let announces = |it: &&LogLine| it.contains("Server listening") && it.contains(scheme);
+            let url = self.log().lines.iter().find(announces)?.field("url");
+            Some(url.trim_end_matches('/').to_owned())
+        })
     }
 
     pub fn site(&self) -> &Site {
@@ -159,7 +172,20 @@ impl Server {
 
 impl Endpoint for Server {
     fn origin(&self) -> &str {
-        &self.origin
+        (self.http3_origin.as_ref())
+            .filter(|_| self.protocol == Protocol::Http3)
+            .unwrap_or(&self.origin)
+    }
+
+    fn request(&self, target: &str) -> Request {
+        let mut request = Request::new(self.url(target)).protocol(self.protocol);
+        request.http3_url = self.http3_origin.as_ref().map(|it| format!("{it}{target}"));
+        request
+    }
+
+    #[track_caller]
+    fn connect(&self) -> Connection {
+        Connection::open(self.origin.split_once("://").unwrap().1.parse().unwrap())
     }
 
     fn protocol(&self) -> Protocol {

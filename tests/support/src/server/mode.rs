@@ -51,6 +51,11 @@ impl ServerBuilder {
         self.in_modes(|_| true, test);
     }
 
+    /// The same without HTTP/3, for tests that kill their client or expect plain HTTP.
+    pub fn in_every_mode_over_tcp(self, test: impl Fn(&Server)) {
+        self.in_modes(|mode| mode.protocol != Protocol::Http3, test);
+    }
+
     /// Runs `test` once for each routing, for tests that choose their own protocol.
     pub fn in_every_routing(self, test: impl Fn(&Server)) {
         self.in_modes(|mode| mode.protocol == Protocol::Http1, test);

@@ -164,10 +164,11 @@ fn start_time(call: &Call) -> Result<Value> {
     }
 }
 
-/// HTTP/2 has no minor version, though `SERVER_PROTOCOL` gives it one.
+/// HTTP/2 and HTTP/3 have no minor version, though `SERVER_PROTOCOL` gives them one.
 fn protocol<'a>(request: &Request<'a>) -> &'a [u8] {
     match request.head.protocol {
         b"HTTP/2.0" => b"HTTP/2",
+        b"HTTP/3.0" => b"HTTP/3",
         name => name,
     }
 }
