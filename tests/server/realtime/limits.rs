@@ -3,21 +3,9 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use test_support::{client_frame as frame, client_header as header};
+
 use super::*;
-
-/// A client's frame header, with a mask that changes nothing.
-fn header(flags: u8, len: u64) -> Vec<u8> {
-    let length = match len {
-        ..126 => vec![0x80 | len as u8],
-        126..65_536 => [&[0xfe], &(len as u16).to_be_bytes()[..]].concat(),
-        _ => [&[0xff], &len.to_be_bytes()[..]].concat(),
-    };
-    [&[flags], &length[..], &[0; 4]].concat()
-}
-
-fn frame(flags: u8, payload: &[u8]) -> Vec<u8> {
-    [&header(flags, payload.len() as u64), payload].concat()
-}
 
 #[test]
 fn a_client_that_reads_nothing_is_closed_and_delays_nobody() {

@@ -28,7 +28,7 @@ pub use client::{
     Response, nghttp, s_client,
 };
 pub use client::{QuicConnection, QuicStream, within_patience};
-pub use client::{Received, UPGRADE_HEADERS, WebSocket};
+pub use client::{Received, UPGRADE_HEADERS, WebSocket, client_frame, client_header};
 pub use command::{program, run};
 pub use load::Load;
 pub use nix::sys::signal::Signal;

@@ -12,6 +12,7 @@ mod io;
 mod overload;
 mod pairs;
 mod profiler;
+mod realtime;
 mod restore;
 mod shared;
 mod sites;
@@ -52,6 +53,10 @@ pub const SOLOS: &[Solo] = &[
     Solo {
         name: "profiler",
         run: profiler::run,
+    },
+    Solo {
+        name: "realtime",
+        run: realtime::run,
     },
     Solo {
         name: "coroutine",

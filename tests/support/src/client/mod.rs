@@ -15,7 +15,7 @@ pub use curl::{CookieJar, PendingResponse, Request};
 pub use frames::{Frame, FrameConnection};
 pub use quic::{QuicConnection, QuicStream, within_patience};
 pub use response::Response;
-pub use websocket::{Received, UPGRADE_HEADERS, WebSocket};
+pub use websocket::{Received, UPGRADE_HEADERS, WebSocket, client_frame, client_header};
 
 use crate::wait::PATIENCE;
 use crate::{program, run};

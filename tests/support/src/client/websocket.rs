@@ -15,6 +15,20 @@ pub const UPGRADE_HEADERS: [&str; 4] = [
     "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==",
 ];
 
+/// A client's frame header, with a mask that changes nothing.
+pub fn client_header(flags: u8, len: u64) -> Vec<u8> {
+    let length = match len {
+        ..126 => vec![0x80 | len as u8],
+        126..65_536 => [&[0xfe], &(len as u16).to_be_bytes()[..]].concat(),
+        _ => [&[0xff], &len.to_be_bytes()[..]].concat(),
+    };
+    [&[flags], &length[..], &[0; 4]].concat()
+}
+
+pub fn client_frame(flags: u8, payload: &[u8]) -> Vec<u8> {
+    [&client_header(flags, payload.len() as u64), payload].concat()
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Received {
     Text(String),
@@ -31,14 +45,14 @@ pub struct WebSocket {
 
 impl WebSocket {
     #[track_caller]
-    pub fn open(server: &impl Endpoint, target: &str) -> Self {
+    pub fn open(server: &dyn Endpoint, target: &str) -> Self {
         Self::try_open(server, target, &[]).expect("the server accepts the WebSocket")
     }
 
     /// The error is the answer that has refused it. `Host` is the server's address, unless given.
     #[track_caller]
     pub fn try_open(
-        server: &impl Endpoint,
+        server: &dyn Endpoint,
         target: &str,
         headers: &[&str],
     ) -> Result<Self, Response> {
