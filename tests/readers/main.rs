@@ -1,7 +1,8 @@
-//! The profiler's files and its page, opened in the programs that people read them with.
+//! What real browsers, client libraries and profile viewers make of the server.
 //!
 //! They need Chromium, Go, Perl and more, so `cargo test` leaves them to `make test-all`.
 
+mod chat;
 mod formats;
 mod page;
 
@@ -10,11 +11,11 @@ use std::process::Command;
 use tempfile::TempDir;
 use test_support::{is_root, program, run};
 
-/// The page once its script has run.
-fn browse(url: &str) -> String {
-    let home = TempDir::new().unwrap();
-    run(Command::new(program("timeout"))
-        .arg("120")
+/// A browser that reaches only loopback, and ends after five minutes at the latest.
+fn chromium(home: &TempDir) -> Command {
+    let mut command = Command::new(program("timeout"));
+    command
+        .arg("300")
         .arg(program("chromium"))
         .args([
             "--headless",
@@ -30,7 +31,13 @@ fn browse(url: &str) -> String {
         ])
         .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
         .args(is_root().then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", home.path().display()))
+        .arg(format!("--user-data-dir={}", home.path().display()));
+    command
+}
+
+/// The page once its script has run.
+fn browse(url: &str) -> String {
+    run(chromium(&TempDir::new().unwrap())
         .args(["--virtual-time-budget=30000", "--dump-dom"])
         .arg(url))
 }

@@ -38,7 +38,7 @@ pub use peers::{
     free_addr,
 };
 pub use peers::{Front, Pebble};
-pub use process::{Process, allow_many_connections};
+pub use process::{Daemon, Process, allow_many_connections};
 pub use serde_json::{Value, json};
 pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};
 pub use site::{Site, SiteBuilder, is_root};

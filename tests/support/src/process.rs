@@ -136,7 +136,7 @@ fn read_stat(pid: i32) -> Option<Stat> {
 }
 
 /// A child that runs until it is stopped or dropped.
-pub(crate) struct Daemon {
+pub struct Daemon {
     child: Child,
     pub process: Process,
 }

@@ -59,7 +59,10 @@ impl Crowd {
             let mut socket = &self.sockets[index];
             let len = socket.read(&mut self.buffer).unwrap();
             assert!(len > 0, "a connection was closed");
-            let pings = self.buffer[..len].iter().filter(|&&it| it == PING[0]).count();
+            let pings = self.buffer[..len]
+                .iter()
+                .filter(|&&it| it == PING[0])
+                .count();
             if pings > 0 {
                 socket.write_all(&client_frame(0x8a, b"")).unwrap();
             }

@@ -40,7 +40,10 @@ fn start_peers(site: &Site) -> Vec<(&'static str, Peer)> {
     };
     let workerman = setting("WORKERMAN_AUTOLOAD").map(|it| format!("-dauto_prepend_file={it}"));
     let workerman = workerman.map(|it| ("Workerman", start("room-workerman.php", &[it])));
-    [("Swoole", start("room-swoole.php", &[]))].into_iter().chain(workerman).collect()
+    [("Swoole", start("room-swoole.php", &[]))]
+        .into_iter()
+        .chain(workerman)
+        .collect()
 }
 
 /// Deliveries per second of the server's CPU time, for each of `BROADCASTS`.
@@ -56,7 +59,10 @@ fn deliveries(server: &impl Endpoint, master: Process, time: Duration) -> [f64; 
 }
 
 fn broadcasts(builder: &ServerBuilder, settings: &Settings) -> Vec<Finding> {
-    let (site, time) = (scripts().build(), Duration::from_secs(settings.seconds.into()));
+    let (site, time) = (
+        scripts().build(),
+        Duration::from_secs(settings.seconds.into()),
+    );
     // One crowd at a time, since two would need more descriptors than many machines allow.
     let round = |_| {
         let ours = builder.start_on(&site);
@@ -70,13 +76,20 @@ fn broadcasts(builder: &ServerBuilder, settings: &Settings) -> Vec<Finding> {
     let judge = |(index, (subject, ..)): (usize, (_, _, _))| {
         let own = median(rounds.iter().map(|(own, _)| own[index]));
         let ratios = Vec::from_iter(rounds[0].1.iter().enumerate().map(|(peer, (name, _))| {
-            let ratios = rounds.iter().map(|(own, peers)| own[index] / peers[peer].1[index]);
+            let ratios = rounds
+                .iter()
+                .map(|(own, peers)| own[index] / peers[peer].1[index]);
             (name, median(ratios))
         }));
-        let comparison = ratios.iter().map(|(name, ratio)| format!("; {ratio:.2}× {name}"));
+        let comparison = ratios
+            .iter()
+            .map(|(name, ratio)| format!("; {ratio:.2}× {name}"));
         Finding {
             subject,
-            measured: format!("{own:.0} deliveries per CPU second{}", String::from_iter(comparison)),
+            measured: format!(
+                "{own:.0} deliveries per CPU second{}",
+                String::from_iter(comparison)
+            ),
             target: "≥ 2× Swoole and Workerman".into(),
             is_met: !ratios.is_empty() && ratios.iter().all(|(_, ratio)| *ratio >= 2.0),
         }
