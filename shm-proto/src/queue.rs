@@ -32,6 +32,7 @@ const WITHDRAWN: u64 = SLOT_MASK - 1;
 const TAIL: usize = 0;
 const FLOOR: usize = 1;
 const REPORT_PICKUPS: usize = 2;
+const EXPECT_MORE: usize = 3;
 const ORDER: usize = 8;
 
 /// In a feedback word, beside the granted total.
@@ -213,6 +214,18 @@ impl Publisher {
         (self.tail - first) as usize
     }
 
+    pub fn has_offers(&mut self) -> bool {
+        self.raise_floor() < self.tail
+    }
+
+    /// Has a worker that runs out of requests stay awake for a moment. It is only advice.
+    pub fn expect_more(&self, is_expected: bool) {
+        let word = self.memory.requests.word(EXPECT_MORE);
+        if word.load(Relaxed) != u64::from(is_expected) {
+            word.store(is_expected.into(), Relaxed);
+        }
+    }
+
     /// Makes `announce` count every request on offer, for when a woken worker has died.
     pub fn forget_announcements(&mut self) {
         self.announced = 0;
@@ -305,6 +318,10 @@ impl Claimer {
             }
         }
         None
+    }
+
+    pub(crate) fn expects_more(&self) -> bool {
+        self.memory.requests.word(EXPECT_MORE).load(Relaxed) != 0
     }
 
     /// Call after `take`.

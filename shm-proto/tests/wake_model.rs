@@ -45,7 +45,8 @@ impl Supervisor {
     }
 
     fn wake(&mut self) {
-        wake_idle(self.workers.iter(), self.queue.announce());
+        let count = self.queue.announce();
+        wake_idle(self.workers.iter(), count, || self.queue.has_offers());
     }
 
     fn next_frame(&mut self) -> Frame {

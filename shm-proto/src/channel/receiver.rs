@@ -198,7 +198,14 @@ fn time(memory: &Segment, word: usize) -> Option<u64> {
 }
 
 /// Wakes up to `count` idle workers, the most recently idle first: its caches are the warmest.
-pub fn wake_idle<'a>(workers: impl Iterator<Item = &'a Receiver> + Clone, count: usize) {
+///
+/// A wake-up takes as long as a short script, so the first to wake may leave nothing for more. It
+/// stops when `has_offers` says so.
+pub fn wake_idle<'a>(
+    workers: impl Iterator<Item = &'a Receiver> + Clone,
+    count: usize,
+    mut has_offers: impl FnMut() -> bool,
+) {
     if count == 0 {
         return;
     }
@@ -210,7 +217,9 @@ pub fn wake_idle<'a>(workers: impl Iterator<Item = &'a Receiver> + Clone, count:
             .map(|worker| (worker.flag(WORKER_IDLE).stamp(), worker))
             .max_by_key(|(stamp, _)| *stamp);
         match idle {
-            Some((1.., worker)) if woken < count => woken += usize::from(worker.wake(WORKER_IDLE)),
+            Some((1.., worker)) if woken == 0 || (woken < count && has_offers()) => {
+                woken += usize::from(worker.wake(WORKER_IDLE))
+            }
             _ => break,
         }
     }

@@ -148,7 +148,10 @@ impl Sender {
         // a wake-up on this busy worker, and leave the next request waiting behind it.
         let offered = intake != Intake::Closed && queue.peek();
         if !offered && !unblocked.is_some_and(|unblocked| unblocked(queue)) {
-            sleep();
+            let stays_awake = intake == Intake::Idle && queue.expects_more();
+            if !(stays_awake && is_lowered_soon(&idle)) {
+                sleep();
+            }
         }
         idle.lower();
         blocked.lower();
@@ -253,6 +256,19 @@ impl Sender {
             self.supervisor.ring();
         }
     }
+}
+
+/// The bell then rings for nothing, which cuts a later sleep short and does no other harm.
+fn is_lowered_soon(flag: &SleepFlag) -> bool {
+    const PATIENCE_NANOS: u64 = 100_000;
+    let until = monotonic_nanos() + PATIENCE_NANOS;
+    while flag.stamp() != 0 {
+        if monotonic_nanos() >= until {
+            return false;
+        }
+        std::thread::yield_now();
+    }
+    true
 }
 
 fn block_until(memory: &Segment, listener: &Listener, mut ready: impl FnMut() -> bool) {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use shm_proto::frame::Output;
 use tokio::sync::{mpsc, oneshot};
 
-use super::request_table::RequestKey;
+use super::group::REQUESTS;
+use super::inbox::{Arrival, Receipt};
+use super::request_table::{RequestKey, RequestTable};
 use super::{Pool, Submission, now};
 use crate::topics::Opened;
 
@@ -72,6 +74,20 @@ impl Recipient {
     }
 }
 
+/// The end of a request that has left the table. Waking its task and freeing its memory need no lock.
+pub(super) struct LastOutput {
+    pub(super) recipient: Recipient,
+    pub(super) output: Output,
+    pub(super) opened: Option<Arc<Opened>>,
+    pub(super) _request: Submission,
+}
+
+impl LastOutput {
+    pub(super) fn pass_on(mut self) {
+        self.recipient.send_with(Ok(self.output), self.opened);
+    }
+}
+
 enum Deliveries {
     Opening(oneshot::Receiver<Opening>),
     Rest(mpsc::UnboundedReceiver<Parcel>),
@@ -82,7 +98,7 @@ enum Deliveries {
 pub struct Call {
     pool: Arc<Pool>,
     group: usize,
-    pub(super) id: RequestKey,
+    receipt: Receipt,
     source: Deliveries,
     /// What has come with the deliveries so far, if the script has handed its request over.
     pub opened: Option<Arc<Opened>>,
@@ -96,17 +112,37 @@ impl Call {
         request: Submission,
     ) -> Result<Self, Failure> {
         let (sender, opening) = oneshot::channel();
-        let recipient = Recipient::AwaitsOpening(sender);
-        let id = (pool.table(group)).submit(generation, request, recipient, now());
+        let arrival = Arrival {
+            generation,
+            request,
+            recipient: Recipient::AwaitsOpening(sender),
+            time: now(),
+        };
+        let receipt = match group {
+            REQUESTS => pool.groups[group].table.submit(arrival),
+            // A script must learn at once that its task has been refused.
+            _ => pool.table(group).submit(arrival).map(Receipt::Entered),
+        };
+        if matches!(receipt, Ok(Receipt::Left(_))) && pool.endings.is_closed() {
+            // The dispatcher may have ended, and so will not empty the inbox.
+            drop(pool.table(group));
+        }
         // The dispatcher runs after the tasks that are ready now, so one wake-up serves them all.
         pool.dispatcher.wake();
         Ok(Self {
-            id: id?,
+            receipt: receipt?,
             pool: pool.clone(),
             group,
             source: Deliveries::Opening(opening),
             opened: None,
         })
+    }
+
+    pub(super) fn change<T>(
+        &self,
+        change: impl FnOnce(&mut RequestTable, RequestKey) -> T,
+    ) -> Option<T> {
+        (self.pool.groups[self.group].table).change(&self.receipt, change)
     }
 
     /// Whether the last delivery has been taken.
@@ -138,14 +174,12 @@ impl Call {
 
     /// Lets the script send more, now that a chunk of `len` bytes has been put somewhere.
     pub fn grant(&self, len: usize) {
-        self.pool
-            .table(self.group)
-            .grant(self.id, shm_proto::frame::cost(len));
+        self.change(|table, id| table.grant(id, shm_proto::frame::cost(len)));
     }
 
     /// An event stream never ends by itself, so a drain does not wait for it.
     pub fn mark_endless(&self) {
-        self.pool.table(self.group).mark_endless(self.id);
+        self.change(RequestTable::mark_endless);
     }
 
     /// Drops the remaining output of a script whose client has all that it needs.
@@ -156,7 +190,7 @@ impl Call {
     fn abandon(&mut self, client_gone: bool) {
         if !self.has_ended() {
             self.source = Deliveries::Ended;
-            self.pool.table(self.group).abandon(self.id, client_gone);
+            self.change(|table, id| table.abandon(id, client_gone));
         }
     }
 }

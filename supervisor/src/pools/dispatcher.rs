@@ -99,7 +99,9 @@ pub(super) async fn run(pool: Arc<Pool>, bell: AsyncFd<Bell>) {
             false => Poll::Pending,
         }
     })
-    .await
+    .await;
+    // For what is still in its inbox.
+    drop(dispatcher.pool.table(REQUESTS));
 }
 
 fn watch_for_stall(generations: &[Generation], table: &mut RequestTable, now: Duration) {
@@ -171,6 +173,7 @@ impl Dispatcher {
         if (self.spin_wait).stays_awake(table.len(), table.submitted(), pass.now) {
             cx.waker().wake_by_ref();
         }
+        table.expect_more(self.spin_wait.expects_more());
         let admission = &mut table.admission;
         if scan && let Some(event) = admission.shedding.scan(pass.now) {
             event.log(&admission.state());

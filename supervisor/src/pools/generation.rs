@@ -325,7 +325,7 @@ impl Generation {
                 let mut table = pass.table();
                 (table.announce(id), table.backlog(id))
             };
-            workers.wake(to_wake);
+            workers.wake(to_wake, || pass.table().has_offers(id));
             let look_again = scales.then(|| workers.scale(&pass, backlog));
             for (mut command, descriptors) in workers.commands.drain(..) {
                 if let Some(worker) = command.worker_mut() {

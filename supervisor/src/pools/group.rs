@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use shm_proto::control::Snapshot;
 use shm_proto::tasks::FIRST_TASK_WORKER;
 
 use super::admission::{Admission, QueueLimits};
+use super::inbox::SharedTable;
 use super::request_table::RequestTable;
 use crate::config::{ServerSettings, SiteConfig};
 use crate::telemetry::metrics::Metrics;
@@ -32,7 +32,7 @@ pub(super) struct WorkerGroup {
     pub(super) first_index: usize,
     pub(super) metrics: &'static Metrics,
     pub(super) snapshot: Option<Snapshot>,
-    pub(super) table: Mutex<RequestTable>,
+    pub(super) table: SharedTable,
 }
 
 impl WorkerGroup {
@@ -64,7 +64,7 @@ impl WorkerGroup {
             first_index: 0,
             metrics,
             snapshot: pool.snapshot(),
-            table: Mutex::new(RequestTable::new(admission, resident, metrics)),
+            table: SharedTable::new(RequestTable::new(admission, resident, metrics)),
         }];
         if tasks.async_workers > 0 {
             let limits = QueueLimits {
@@ -83,7 +83,7 @@ impl WorkerGroup {
                 first_index: FIRST_TASK_WORKER,
                 metrics,
                 snapshot: None,
-                table: Mutex::new(RequestTable::new(admission, true, metrics)),
+                table: SharedTable::new(RequestTable::new(admission, true, metrics)),
                 ..groups[REQUESTS]
             });
         }

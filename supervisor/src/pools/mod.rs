@@ -7,6 +7,7 @@ mod call;
 mod dispatcher;
 mod generation;
 mod group;
+mod inbox;
 mod notices;
 mod prototype;
 mod request_table;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::group::TASKS;
+use super::request_table::RequestTable;
 use super::{Call, Failure, Pool, Submission, now};
 
 /// Takes the tasks of one generation.
@@ -44,13 +45,15 @@ impl TaskSubmitter {
 
     /// Tells the task that nobody wants its result.
     pub fn release(&self, call: &Call) {
-        self.pool.table(TASKS).release_task(call.id);
+        call.change(RequestTable::release_task);
     }
 
     /// A queued task never starts, and a running one is told to end.
     pub fn cancel(&self, call: &Call) {
         let mut generations = self.pool.generations.lock();
-        let taken = self.pool.table(TASKS).cancel_task(call.id, now());
+        let taken = call
+            .change(|table, id| table.cancel_task(id, now()))
+            .flatten();
         let generation = generations.iter_mut().find(|it| it.id == self.generation);
         if let (Some((index, ticket)), Some(workers)) =
             (taken, generation.and_then(|it| it.workers.get_mut(TASKS)))

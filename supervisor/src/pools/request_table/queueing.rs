@@ -6,30 +6,21 @@ use shm_proto::queue::{Claim, Feedback, Ticket};
 
 use super::{Lane, RequestKey, RequestTable, Stage, Submission, Tracked, find, lane};
 use crate::pools::admission::Refusal;
-use crate::pools::call::{Failure, Recipient};
+use crate::pools::call::Failure;
+use crate::pools::inbox::Arrival;
 
 impl RequestTable {
-    pub(in crate::pools) fn submit(
-        &mut self,
-        generation: u64,
-        request: Submission,
-        recipient: Recipient,
-        now: Duration,
-    ) -> Result<RequestKey, Failure> {
-        if !lane(&mut self.lanes, generation).is_some_and(|lane| lane.available) {
-            return Err(self.count_refusal(&request, Refusal::PoolUnavailable));
-        }
-        if !self.admission.has_free_slot() {
-            self.advance(now);
-        }
-        let stage = match self.waiting.is_empty() {
-            true => self.offer(generation, &request.encoded),
-            false => None,
-        };
-        if stage.is_none() {
-            (self.admission.start_waiting(request.body_len))
-                .map_err(|reason| self.count_refusal(&request, reason))?;
-        }
+    /// The recipient is told of a refusal too.
+    pub(in crate::pools) fn submit(&mut self, arrival: Arrival) -> Result<RequestKey, Failure> {
+        let Arrival {
+            generation,
+            request,
+            mut recipient,
+            time: now,
+        } = arrival;
+        let stage = (self.admit(generation, &request, now))
+            .map_err(|reason| self.count_refusal(&request, reason))
+            .inspect_err(|&failure| recipient.send(Err(failure)))?;
         let (budget, deadline) = (&self.admission.budget, now + self.admission.patience());
         self.next_expiry = Some(self.next_expiry.map_or(deadline, |next| next.min(deadline)));
         let serial = self.next_serial;
@@ -58,6 +49,29 @@ impl RequestTable {
             None => self.waiting.push_back(id),
         }
         Ok(id)
+    }
+
+    /// `None` if it has to wait for a place in the queue.
+    fn admit(
+        &mut self,
+        generation: u64,
+        request: &Submission,
+        now: Duration,
+    ) -> Result<Option<Ticket>, Refusal> {
+        if !lane(&mut self.lanes, generation).is_some_and(|lane| lane.available) {
+            return Err(Refusal::PoolUnavailable);
+        }
+        if !self.admission.has_free_slot() {
+            self.advance(now);
+        }
+        let ticket = match self.waiting.is_empty() {
+            true => self.offer(generation, &request.encoded),
+            false => None,
+        };
+        if ticket.is_none() {
+            self.admission.start_waiting(request.body_len)?;
+        }
+        Ok(ticket)
     }
 
     fn offer(&mut self, generation: u64, encoded: &[u8]) -> Option<Ticket> {
@@ -259,6 +273,15 @@ impl RequestTable {
     /// How many of the generation's workers to wake.
     pub(in crate::pools) fn announce(&mut self, generation: u64) -> usize {
         lane(&mut self.lanes, generation).map_or(0, |lane| lane.queue.announce())
+    }
+
+    /// Whether the generation's queue has a request that no worker has taken.
+    pub(in crate::pools) fn has_offers(&mut self, generation: u64) -> bool {
+        lane(&mut self.lanes, generation).is_some_and(|lane| lane.queue.has_offers())
+    }
+
+    pub(in crate::pools) fn expect_more(&self, is_expected: bool) {
+        (self.lanes.iter()).for_each(|lane| lane.queue.expect_more(is_expected));
     }
 
     /// For when a worker has gone that may have been woken for a request that it never took.

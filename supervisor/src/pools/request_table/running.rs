@@ -10,7 +10,7 @@ use shm_proto::queue::{Feedback, Ticket};
 use super::{RequestKey, RequestTable, Running, Stage, Tracked, WorkerKey, find, lane};
 use crate::pools::Upload;
 use crate::pools::admission::Refusal;
-use crate::pools::call::{Failure, Recipient};
+use crate::pools::call::{Failure, LastOutput, Recipient};
 use crate::pools::now;
 use crate::telemetry::metrics::{Cancellation, Metrics};
 use crate::telemetry::recording::Recording;
@@ -60,13 +60,14 @@ impl RequestTable {
         }
     }
 
+    /// A last frame is returned, to be passed on once the table has been unlocked.
     pub(in crate::pools) fn deliver(
         &mut self,
         owner: WorkerKey,
         remote: &Remote,
         output: Output,
         now: Duration,
-    ) -> Result<(), Violation> {
+    ) -> Result<Option<LastOutput>, Violation> {
         let key = self.owned_by(owner, output.ticket)?;
         let entry = &mut self.entries[key];
         if output.status == Status::TimedOut {
@@ -75,11 +76,16 @@ impl RequestTable {
         let opened = entry.opened.take();
         match output.progress {
             Progress::Done | Progress::Broken => {
-                let mut entry = self.remove(key);
-                entry.recipient.send_with(Ok(output), opened);
+                let entry = self.remove(key);
                 if self.resident {
                     self.count_finished(owner, &entry, now);
                 }
+                return Ok(Some(LastOutput {
+                    recipient: entry.recipient,
+                    _request: entry.request,
+                    output,
+                    opened,
+                }));
             }
             Progress::Answered => entry.recipient.send_with(Ok(output), opened),
             Progress::Hints => {
@@ -99,7 +105,7 @@ impl RequestTable {
                 entry.recipient.send_with(Ok(output), opened);
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn count_finished(&mut self, owner: WorkerKey, entry: &Tracked, now: Duration) {

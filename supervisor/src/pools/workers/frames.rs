@@ -1,12 +1,14 @@
 //! What workers send through their rings.
 
 use shm_proto::Violation;
-use shm_proto::frame::Frame;
+use shm_proto::channel::{Receiver, Remote};
+use shm_proto::frame::{Frame, Output};
 use shm_proto::notice::Notice;
 
 use super::leaving::Departure;
 use super::{WorkerState, Workers, topics};
 use crate::pools::backoff::Backoff;
+use crate::pools::call::LastOutput;
 use crate::pools::dispatcher::Pass;
 use crate::pools::notices;
 use crate::pools::request_table::WorkerKey;
@@ -14,6 +16,52 @@ use crate::pools::request_table::WorkerKey;
 /// After this many, the rest of a ring waits until the subscribers have had their turn. A script
 /// that publishes in a loop is thus slowed, and neither fills their backlogs nor stalls the server.
 const DELIVERIES_PER_PASS: usize = 200_000;
+
+const MAX_BATCH: usize = 64;
+
+/// One worker's consecutive outputs, which go through the request table under one lock. It is empty
+/// between passes.
+#[derive(Default)]
+pub(super) struct Batch {
+    outputs: Vec<Output>,
+    endings: Vec<LastOutput>,
+}
+
+impl Batch {
+    fn deliver(&mut self, pass: &Pass, key: WorkerKey, remote: &Remote) -> Result<(), Violation> {
+        if self.outputs.is_empty() {
+            return Ok(());
+        }
+        let mut table = pass.table();
+        let delivered = self.outputs.drain(..).try_for_each(|output| {
+            let ending = table.deliver(key, remote, output, pass.now)?;
+            self.endings.extend(ending);
+            Ok(())
+        });
+        drop(table);
+        self.endings.drain(..).for_each(LastOutput::pass_on);
+        delivered
+    }
+
+    /// Delivers the outputs that come next, and returns the frame of another kind behind them.
+    fn read(
+        &mut self,
+        pass: &Pass,
+        key: WorkerKey,
+        channel: &mut Receiver,
+    ) -> Result<Option<Frame>, Violation> {
+        let other = loop {
+            match channel.next_frame() {
+                Ok(Some(Frame::Output(output))) if self.outputs.len() < MAX_BATCH => {
+                    self.outputs.push(output)
+                }
+                other => break other,
+            }
+        };
+        self.deliver(pass, key, channel.remote())?;
+        other
+    }
+}
 
 impl Workers {
     pub(super) fn key(&self, index: usize) -> WorkerKey {
@@ -57,11 +105,11 @@ impl Workers {
             return Ok(());
         }
         while let Some(worker) = &mut self.list[index]
-            && let Some(frame) = worker.channel.next_frame()?
+            && let Some(frame) = self.batch.read(pass, key, &mut worker.channel)?
         {
             let remote = worker.channel.remote();
             match frame {
-                Frame::Output(output) => (pass.table()).deliver(key, remote, output, pass.now)?,
+                Frame::Output(output) => self.batch.outputs.push(output),
                 Frame::ReadBody { ticket, offset } => {
                     let upload = pass.table().upload(key, ticket)?;
                     upload.feed(offset, remote.clone());

@@ -89,6 +89,7 @@ pub(super) struct Workers {
     /// Where its workers' async tasks go.
     submitter: Option<TaskSubmitter>,
     list: Vec<Option<Worker>>,
+    batch: frames::Batch,
     /// Slots whose workers have died or been recycled, and which new ones fill first.
     vacated: BTreeSet<usize>,
     /// What the last worker of each slot had on its heap.
@@ -126,6 +127,7 @@ impl Workers {
             commands: Vec::new(),
             submitter,
             list: Vec::new(),
+            batch: frames::Batch::default(),
             vacated: BTreeSet::new(),
             former_memory: HashMap::new(),
             failed_starts: Backoff::default(),
@@ -213,8 +215,8 @@ impl Workers {
         }
     }
 
-    pub(super) fn wake(&self, count: usize) {
+    pub(super) fn wake(&self, count: usize, has_offers: impl FnMut() -> bool) {
         let ready = self.iter().filter(|(_, worker)| worker.is_ready());
-        wake_idle(ready.map(|(_, worker)| &worker.channel), count);
+        wake_idle(ready.map(|(_, worker)| &worker.channel), count, has_offers);
     }
 }

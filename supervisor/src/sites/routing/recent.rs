@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lru::LruCache;
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 
 use super::{Place, Route};
 
@@ -16,8 +16,8 @@ const CAPACITY: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 const MAX_PATH: usize = 512;
 
 pub(super) struct Recent {
-    /// By request path.
-    places: Mutex<LruCache<Vec<u8>, Arc<Place>>>,
+    /// By request path. One in use is replaced all the time, so reading need not reorder them.
+    places: RwLock<LruCache<Vec<u8>, Arc<Place>>>,
     /// Otherwise a static file's route lasts until the next reload.
     revalidate: bool,
 }
@@ -25,7 +25,7 @@ pub(super) struct Recent {
 impl Recent {
     pub(super) fn new(revalidate: bool) -> Self {
         Self {
-            places: Mutex::new(LruCache::sparse(CAPACITY)),
+            places: RwLock::new(LruCache::sparse(CAPACITY)),
             revalidate,
         }
     }
@@ -36,7 +36,7 @@ impl Recent {
         find: impl FnOnce(Instant) -> Result<Arc<Place>, Denial>,
     ) -> Result<Arc<Place>, Denial> {
         let now = Instant::now();
-        let known = self.places.lock().get(path).cloned();
+        let known = self.places.read().peek(path).cloned();
         let known = match known {
             Some(place) if now < place.seen + LIFETIME => return Ok(place),
             known => known.filter(|_| !self.revalidate),
@@ -46,7 +46,7 @@ impl Recent {
             place.route.get_or_init(|| file.clone());
         }
         if path.len() <= MAX_PATH {
-            self.places.lock().put(path.into(), place.clone());
+            self.places.write().put(path.into(), place.clone());
         }
         Ok(place)
     }

@@ -12,12 +12,15 @@ use crate::table::median;
 
 const CONNECTIONS: usize = 10_000;
 
+/// The allocator keeps freed memory for a few seconds.
+const RELEASE_TIME: Duration = Duration::from_secs(5);
+
 /// The subject, limit and unit of each figure of a round.
 const LIMITS: [(&str, f64, &str); 4] = [
     ("first answer", 200.0, " ms"),
     ("idle supervisor, RSS", 15.0, " MB"),
     ("idle CPU, all processes", 1.0, "%"),
-    ("10,000 idle connections, RSS", 200.0, " MB"),
+    ("each of 10,000 idle connections, RSS", 4.0, " KB"),
 ];
 
 /// RSS is never below PSS, and the kernel shows it even for a process that hides its memory map.
@@ -44,10 +47,11 @@ fn round(builder: &ServerBuilder, site: &Site, idle: Duration) -> [f64; LIMITS.l
     let at_rest = supervisor_megabytes(&server);
 
     let connections: Vec<_> = (0..CONNECTIONS).map(|_| visit()).collect();
-    let crowded = supervisor_megabytes(&server);
+    sleep(RELEASE_TIME);
+    let each = (supervisor_megabytes(&server) - at_rest) * 1000.0 / CONNECTIONS as f64;
     let open = server.metric("oxphp_active_connections");
     assert_eq!(open, connections.len() as u64, "connections were closed");
-    [first_answer, at_rest, cpu_share, crowded]
+    [first_answer, at_rest, cpu_share, each]
 }
 
 pub fn run(builder: ServerBuilder, settings: &Settings) -> Vec<Finding> {
