@@ -12,10 +12,9 @@ pub const EVENT_STREAM: &str = "text/event-stream";
 
 /// Whether a `Content-Type` value is of this type, whatever its parameters.
 pub fn is_type(content_type: &[u8], media_type: &str) -> bool {
-    let essence = content_type.split(|&byte| byte == b';').next();
-    essence.is_some_and(|essence| {
-        essence
-            .trim_ascii()
-            .eq_ignore_ascii_case(media_type.as_bytes())
+    let parts = (content_type.trim_ascii_start()).split_at_checked(media_type.len());
+    parts.is_some_and(|(start, rest)| {
+        matches!(rest.trim_ascii_start(), [] | [b';', ..])
+            && start.eq_ignore_ascii_case(media_type.as_bytes())
     })
 }

@@ -75,6 +75,13 @@ pub fn status_for_errno(errno: i32) -> StatusCode {
     }
 }
 
+/// For a value that will hardly come again. HTTP/2 would keep it in its table of recent headers,
+/// and compare each later value of that name with all that are there.
+pub fn unindexed(mut value: HeaderValue) -> HeaderValue {
+    value.set_sensitive(true);
+    value
+}
+
 pub fn protocol(version: Version) -> &'static [u8] {
     match version {
         Version::HTTP_10 => b"HTTP/1.0",

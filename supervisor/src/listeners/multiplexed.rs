@@ -7,7 +7,7 @@ use http::header::{CONNECTION, CONTENT_LENGTH, DATE, Entry, TE, TRANSFER_ENCODIN
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::config::Config;
-use crate::http::{Body, Response};
+use crate::http::{Body, Response, unindexed};
 
 /// How much a client may send ahead of our reading.
 pub(super) const CONNECTION_WINDOW: u32 = 8 << 20;
@@ -72,7 +72,7 @@ fn date() -> HeaderValue {
         if last.0 != second
             && let Ok(text) = httpdate::fmt_http_date(now).try_into()
         {
-            *last = (second, text);
+            *last = (second, unindexed(text));
         }
         last.1.clone()
     })

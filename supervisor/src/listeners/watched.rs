@@ -9,7 +9,8 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use nix::sys::socket::{setsockopt, sockopt::Linger};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::Instant;
 use tokio_rustls::server::TlsStream;
@@ -81,14 +82,22 @@ impl Transport for TcpStream {
         self.as_fd()
     }
 
-    /// `send` skips the file layer that `writev` goes through, which is worth a short copy.
+    /// `send` and `sendmsg` skip the file layer that `writev` goes through. `send` is so much
+    /// simpler that it is worth a short copy.
     fn poll_send(&mut self, cx: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
         match data {
             [whole] => Pin::new(self).poll_write(cx, whole),
             [head, body] if head.len() + body.len() <= SMALL_WRITE => {
                 Pin::new(self).poll_write(cx, &[&**head, &**body].concat())
             }
-            _ => Pin::new(self).poll_write_vectored(cx, data),
+            _ => loop {
+                ready!(self.poll_write_ready(cx))?;
+                let send = || SockRef::from(&*self).send_vectored(data);
+                match self.try_io(Interest::WRITABLE, send) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    result => return Poll::Ready(result),
+                }
+            },
         }
     }
 }

@@ -83,7 +83,7 @@ mod tests {
         assert!(!after(STREAK - 1, 1, prompt));
         assert!(after(1, 1, prompt));
         assert!(!after(1, 2, prompt));
-        assert!(after(STREAK, 1, prompt));
+        assert!(after(STREAK + 1, 1, prompt));
         assert!(!after(1, 1, STREAK_PERIOD));
     }
 

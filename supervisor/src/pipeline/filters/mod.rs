@@ -8,7 +8,7 @@ use http::{HeaderValue, Method, Version};
 
 use super::Origin;
 use super::request_id::X_REQUEST_ID;
-use crate::http::{NO_ID, Request, Response};
+use crate::http::{NO_ID, Request, Response, unindexed};
 use crate::sites::Site;
 use crate::telemetry::observation::Observation;
 
@@ -42,6 +42,9 @@ pub(super) fn finish(request: &mut Request, observation: &Observation, response:
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
     // Moved, since a copy would allocate.
-    headers.insert(X_REQUEST_ID, std::mem::replace(&mut request.id, NO_ID));
+    headers.insert(
+        X_REQUEST_ID,
+        unindexed(std::mem::replace(&mut request.id, NO_ID)),
+    );
     observation.trace.iter().for_each(|it| it.add_to(headers));
 }

@@ -7,6 +7,7 @@ use opentelemetry::trace::{SpanId, TraceId, TraceState};
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 use shm_proto::spans::{SPAN_ID_VARIABLE, TRACE_ID_VARIABLE};
 
+use crate::http::unindexed;
 pub use sampler::Sampler;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -66,7 +67,7 @@ impl TraceContext {
     }
 
     pub fn add_to(&self, response: &mut HeaderMap) {
-        response.insert(TRACEPARENT, header_value(&self.text[..55]));
+        response.insert(TRACEPARENT, unindexed(header_value(&self.text[..55])));
         if let Some(state) = &self.state {
             response.insert(TRACESTATE, header_value(&state.header()));
         }
