@@ -1,7 +1,7 @@
 //! Which requests wait for a busy pool, which are refused, and how each is counted.
 
 use test_support::{
-    Endpoint, Protocol, Request, Response, Server, ServerBuilder, Signal, wait_until,
+    Endpoint, Load, Protocol, Request, Response, Server, ServerBuilder, Signal, wait_until,
 };
 
 use crate::scenes::{assert_serves, cancelled, enqueue, health, hold, php, pool, records, refused};
@@ -276,4 +276,28 @@ fn refusals_have_their_reason_text_and_page_and_one_log_line_in_all() {
     });
     server.wait_for_log_count("shedding", 1);
     busy.release();
+}
+
+#[test]
+fn with_several_threads_each_request_runs_once_or_is_refused() {
+    let server = cramped().env("TOKIO_WORKERS", "4").start();
+    let client = || {
+        let mut connection = server.connect();
+        move |turn: usize| {
+            (
+                turn,
+                connection.get(&format!("/record.php?id={turn}")).status,
+            )
+        }
+    };
+    let turns = Load::run(16, client, |load| load.advance(3000));
+    let with_status = |status| turns.iter().filter(move |turn| turn.1 == status);
+    let mut answered: Vec<_> = with_status(200).map(|turn| turn.0.to_string()).collect();
+    let (mut run, shed) = (jobs_run(&server), with_status(529).count());
+    answered.sort();
+    run.sort();
+    assert_eq!(run, answered);
+    assert_eq!(run.len() + shed, turns.len());
+    assert_refusals(&server, &[("waiting_full", shed as u64)]);
+    assert_eq!(slots(&server), [0, 1]);
 }
