@@ -36,6 +36,7 @@ RUN install -d -o 33 -g 33 /var/lib/oxphp
 WORKDIR /var/www/html
 ENV LISTEN_ADDR=0.0.0.0:8080 INTERNAL_ADDR=127.0.0.1:9090
 USER 33:33
+# With TLS and HTTP3=on, publish the TLS port for UDP too.
 EXPOSE 8080
 HEALTHCHECK --interval=10s --timeout=3s \
     CMD php -n -r 'exit(file_get_contents($argv[1]) ? 0 : 1);' "http://127.0.0.1:${INTERNAL_ADDR##*:}/readyz"
