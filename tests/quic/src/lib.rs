@@ -13,7 +13,7 @@ use quinn::rustls::client::danger::{
 use quinn::rustls::crypto::aws_lc_rs;
 use quinn::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use quinn::rustls::{self, DigitallySignedStruct, Error, SignatureScheme};
-use quinn::{ClientConfig, Endpoint, TokioRuntime};
+use quinn::{ClientConfig, Endpoint, TokioRuntime, TransportConfig};
 
 pub const DATA: u64 = 0;
 pub const HEADERS: u64 = 1;
@@ -32,7 +32,12 @@ pub fn config() -> ClientConfig {
         .with_custom_certificate_verifier(Arc::new(Credulous))
         .with_no_client_auth();
     (tls.alpn_protocols, tls.enable_early_data) = (vec![b"h3".into()], true);
-    ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()))
+    let mut config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()));
+    // Only the server's timeouts end a connection.
+    let mut transport = TransportConfig::default();
+    transport.max_idle_timeout(None);
+    config.transport_config(transport.into());
+    config
 }
 
 /// A new socket on the loopback address of the server's family.

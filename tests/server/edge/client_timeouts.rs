@@ -4,7 +4,9 @@ use std::io::Write;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use test_support::{Endpoint, Frame, FrameConnection, Server, ServerBuilder, s_client, wait_until};
+use test_support::{
+    Endpoint, Frame, FrameConnection, QuicConnection, Server, ServerBuilder, s_client, wait_until,
+};
 
 use super::sites::{CONNECTION_FAILED, long_body, scripted, start_tls};
 
@@ -100,6 +102,7 @@ fn a_minute_without_progress_ends_uploads_and_downloads() {
         .file("large.bin", long_body(500))
         .env("H2_KEEPALIVE_INTERVAL_SECS", "0")
         .expect_error(CONNECTION_FAILED)
+        .with_http3()
         .start();
     let started = Instant::now();
     let mut idle = server.connect();
@@ -130,11 +133,21 @@ fn a_minute_without_progress_ends_uploads_and_downloads() {
         connection
     });
 
+    let [h3_uploader, h3_stalled, h3_moving] = [(); 3].map(|()| QuicConnection::open(&server));
+    let h3_upload = h3_uploader.send_head("POST", "/respond.php", &[]);
+    let [_h3_unread, mut h3_download] = [&h3_stalled, &h3_moving].map(|it| it.get("/large.bin"));
+    assert_eq!(h3_download.status(), 200);
+
     // Part of the clients' behaviour, not a wait for the server.
     sleep(LIMIT / 2);
     assert!(stalled_file.is_open_at_server() && stalled_script.is_open_at_server());
     moving_upload.send("b");
     let mut downloaded = moving_download.read_exactly(10_000_000);
+    let mut h3_parts = std::iter::from_fn(|| h3_download.frames.read().unwrap());
+    let mut h3_downloaded = 0;
+    while h3_downloaded < 3_000_000 {
+        h3_downloaded += h3_parts.next().unwrap().1.len();
+    }
 
     stalled_upload.read_response().assert_status(408);
     assert!(
@@ -158,6 +171,11 @@ fn a_minute_without_progress_ends_uploads_and_downloads() {
     );
     // Returns on a reset or a closed connection, and fails if neither comes.
     h2_download.find(|frame| frame.kind == Frame::RST_STREAM);
+
+    h3_upload.response().assert_status(408);
+    h3_stalled.close_code();
+    h3_downloaded += h3_parts.map(|(_, data)| data.len()).sum::<usize>();
+    assert_eq!(h3_downloaded, whole.len());
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! Clients that send without end or read nothing are held within bounded memory.
 
-use std::net::UdpSocket;
-use std::sync::mpsc::channel;
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use quic_client::{CONTROL_PREFACE, DATA, frame, frame_start};
 use quinn::udp::{Transmit, UdpSocketState};
 use test_support::{Endpoint, QuicConnection, Server, within_patience};
 
-use super::{MIB, NO_ERROR, assert_usable, http3};
+use super::{CONNECTIONS, MIB, NO_ERROR, assert_usable, http3};
 
 /// Runs `abuse`, and checks that the server has grown by less than `limit` and served another client.
 #[track_caller]
@@ -45,19 +45,23 @@ fn frames_that_are_to_be_ignored_are_not_kept() {
 }
 
 #[test]
-fn a_client_that_reads_nothing_is_sent_no_more_than_a_window() {
-    let server = http3().file("large.bin", vec![0; 16 * MIB]).start();
+fn a_client_that_acknowledges_nothing_is_held_no_more_than_a_window() {
+    let server = (http3().file("large.bin", vec![0; 16 * MIB]))
+        .env("H2_KEEPALIVE_INTERVAL_SECS", "1")
+        .env("H2_KEEPALIVE_TIMEOUT_SECS", "4")
+        .start();
     assert_harmless(&server, 48 * MIB, |_| {
         // It allows the server to send any amount, and then falls silent.
         let mut transport = quinn::TransportConfig::default();
         transport.stream_receive_window(quinn::VarInt::MAX);
         let mut config = quic_client::config();
         config.transport_config(transport.into());
-        let greedy = QuicConnection::bare(server.addr(), "localhost", config).unwrap();
-        let mut requests = Vec::from_iter((0..50).map(|_| greedy.get("/large.bin")));
-        requests
-            .iter_mut()
-            .for_each(|it| assert_eq!(it.status(), 200));
+        let relay = UdpRelay::to(server.addr());
+        let greedy = QuicConnection::bare(relay.address, "localhost", config).unwrap();
+        let _requests = Vec::from_iter((0..50).map(|_| greedy.get("/large.bin")));
+        server.wait_for_metric("oxphp_requests_total", 52);
+        drop(relay);
+        server.wait_for_metric(CONNECTIONS, 2);
     });
 }
 
@@ -94,7 +98,10 @@ fn packets_that_come_faster_than_their_connection_takes_them_do_not_pile_up() {
         let server = http3().env("TOKIO_WORKERS", threads).start();
         assert_harmless(&server, 32 * MIB, |_| {
             // The server finds these to be rubbish only in the connection's own task.
-            let (_connection, id) = open_with_known_id(&server);
+            let relay = UdpRelay::to(server.addr());
+            let connection = QuicConnection::open_at(relay.address);
+            assert_usable(&connection);
+            let id = relay.ids.try_iter().last().unwrap();
             let mut packet = [&[0x40][..], &id].concat();
             packet.resize(PACKET, 0);
             flood(&server, &packet, 500 * MIB);
@@ -102,30 +109,35 @@ fn packets_that_come_faster_than_their_connection_takes_them_do_not_pile_up() {
     }
 }
 
-/// Goes through a relay, to see the id by which the server knows the connection.
-fn open_with_known_id(server: &Server) -> (QuicConnection, Vec<u8>) {
-    let relay = UdpSocket::bind("127.0.0.1:0").unwrap();
-    relay
-        .set_read_timeout(Some(Duration::from_secs(5)))
-        .unwrap();
-    let (address, server, (report, ids)) = (relay.local_addr().unwrap(), server.addr(), channel());
-    std::thread::spawn(move || {
-        let (mut packet, mut client) = ([0; 2048], server);
-        while let Ok((len, sender)) = relay.recv_from(&mut packet) {
-            if sender != server {
-                client = sender;
+/// Carries one client's packets until it is dropped.
+struct UdpRelay {
+    address: SocketAddr,
+    /// The id by which the server knows the connection, from each packet after the handshake.
+    ids: Receiver<Vec<u8>>,
+}
+
+impl UdpRelay {
+    fn to(server: SocketAddr) -> Self {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        (socket.set_read_timeout(Some(Duration::from_secs(60)))).unwrap();
+        let (address, (report, ids)) = (socket.local_addr().unwrap(), channel());
+        std::thread::spawn(move || {
+            let (mut packet, mut client) = ([0; 2048], server);
+            while let Ok((len, sender)) = socket.recv_from(&mut packet) {
+                if sender == server {
+                    let _ = socket.send_to(&packet[..len], client);
+                    continue;
+                }
                 // A short header has the id right after its first byte.
-                let _ = (packet[0] < 0x80).then(|| report.send(packet[1..9].to_vec()));
+                if packet[0] < 0x80 && report.send(packet[1..9].to_vec()).is_err() {
+                    return;
+                }
+                client = sender;
+                let _ = socket.send_to(&packet[..len], server);
             }
-            let _ = relay.send_to(
-                &packet[..len],
-                if sender == server { client } else { server },
-            );
-        }
-    });
-    let connection = QuicConnection::open_at(address);
-    assert_usable(&connection);
-    (connection, ids.try_iter().last().unwrap())
+        });
+        Self { address, ids }
+    }
 }
 
 fn flood(server: &Server, packet: &[u8], bytes: usize) {

@@ -8,6 +8,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use quinn::ConnectionError::TimedOut;
 use quinn::{Connection, Incoming};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
@@ -28,7 +29,7 @@ const AFTERLIFE: Duration = Duration::from_secs(3);
 /// What a handshake counts against.
 enum Allowance {
     Proven(Permit),
-    Unproven(#[expect(dead_code, reason = "only held")] OwnedSemaphorePermit),
+    Unproven(OwnedSemaphorePermit),
 }
 
 pub(super) fn consider(service: &Arc<Service>, incoming: Incoming) {
@@ -50,24 +51,20 @@ async fn serve(service: Arc<Service>, incoming: Incoming, allowance: Allowance) 
     let address = incoming.remote_address();
     let remote_ip = address.ip().to_canonical();
     let handshake = timeout(service.limits.header_timeout, async { incoming.await });
-    let quic = match (Box::pin(handshake).await, &allowance) {
-        (Ok(Ok(quic)), _) => quic,
-        (Err(_), Allowance::Proven(_)) => return Timeout::Handshake.log(remote_ip),
-        (Ok(Err(error)), Allowance::Proven(_)) => {
-            return tracing::debug!(%remote_ip, %error, "QUIC handshake failed");
-        }
-        (failure, Allowance::Unproven(_)) => {
-            let error = failure.map_or(quinn::ConnectionError::TimedOut, Result::unwrap_err);
+    let quic = match Box::pin(handshake).await.unwrap_or(Err(TimedOut)) {
+        Ok(quic) => quic,
+        Err(error) => {
             tracing::debug!(%remote_ip, %error, "QUIC handshake failed");
-            return tokio::time::sleep(AFTERLIFE).await;
+            return match allowance {
+                Allowance::Proven(_) if error == TimedOut => Timeout::Handshake.log(remote_ip),
+                Allowance::Proven(_) => {}
+                Allowance::Unproven(_slot) => tokio::time::sleep(AFTERLIFE).await,
+            };
         }
     };
     let permit = match allowance {
         Allowance::Proven(permit) => Some(permit),
-        unproven => {
-            drop(unproven);
-            service.listener.connections.admit()
-        }
+        Allowance::Unproven(_slot) => service.listener.connections.admit(),
     };
     match permit {
         Some(permit) => converse(service, quic, address, permit).await,

@@ -9,7 +9,8 @@ use quic_client::{
 use quinn::{ClientConfig, ConnectionError, ReadError, RecvStream, SendStream};
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Endpoint, Response};
+use super::Response;
+use crate::Server;
 use crate::wait::PATIENCE;
 
 const NO_ERROR: u32 = 0x100;
@@ -41,8 +42,8 @@ pub struct QuicConnection {
 impl QuicConnection {
     /// One that has sent its settings.
     #[track_caller]
-    pub fn open(server: &impl Endpoint) -> Self {
-        Self::open_at(server.addr())
+    pub fn open(server: &Server) -> Self {
+        Self::open_at(server.http3_addr())
     }
 
     #[track_caller]

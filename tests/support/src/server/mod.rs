@@ -9,6 +9,7 @@ mod operating;
 mod running;
 mod worker;
 
+use std::net::SocketAddr;
 use std::process::ExitStatus;
 
 pub use builder::ServerBuilder;
@@ -60,6 +61,12 @@ impl Server {
             let url = self.log().lines.iter().find(announces)?.field("url");
             Some(url.trim_end_matches('/').to_owned())
         })
+    }
+
+    #[track_caller]
+    pub(crate) fn http3_addr(&self) -> SocketAddr {
+        let origin = self.http3_origin.as_ref().expect("a server with HTTP/3");
+        origin.trim_start_matches("https://").parse().unwrap()
     }
 
     pub fn site(&self) -> &Site {
