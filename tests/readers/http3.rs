@@ -33,11 +33,16 @@ fn chromium_loads_a_page_and_uploads_over_http3() {
         .start();
     let fingerprint = "openssl pkey -in ecdsa-key.pem -pubout -outform der | openssl dgst -sha256 -binary | base64";
     let mut shell = Command::new(program("sh"));
-    let key = run(shell.args(["-c", fingerprint]).current_dir(server.site().dir()));
+    let key = run(shell
+        .args(["-c", fingerprint])
+        .current_dir(server.site().dir()));
     // Chromium follows `Alt-Svc` only with a public authority's certificate.
     let page = run(chromium(&TempDir::new().unwrap())
         .arg(format!("--origin-to-force-quic-on={}", server.addr()))
-        .arg(format!("--ignore-certificate-errors-spki-list={}", key.trim()))
+        .arg(format!(
+            "--ignore-certificate-errors-spki-list={}",
+            key.trim()
+        ))
         .args(["--dump-dom", &server.url("/")]));
     let expected = "<p>HTTP/3.0</p><output>h3,3000000,HTTP/3.0 a=1; b=2</output>";
     assert!(page.contains(expected), "{page}");

@@ -4,6 +4,7 @@
 
 mod chat;
 mod formats;
+mod http3;
 mod page;
 
 use std::process::Command;
@@ -21,7 +22,6 @@ fn chromium(home: &TempDir) -> Command {
             "--headless",
             "--use-angle=swiftshader",
             "--enable-unsafe-swiftshader",
-            "--disable-quic",
             "--no-first-run",
             "--disable-sync",
         ])
