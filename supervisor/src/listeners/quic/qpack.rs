@@ -148,7 +148,9 @@ mod tests {
 
     use super::*;
 
-    fn fields(section: &[u8]) -> Result<Vec<(Vec<u8>, Vec<u8>)>, Fault> {
+    type Field = (Vec<u8>, Vec<u8>);
+
+    fn fields(section: &[u8]) -> Result<Vec<Field>, Fault> {
         let mut fields = Vec::new();
         decode(section, |name, value| {
             fields.push((name.to_vec(), value.to_vec()));
