@@ -40,7 +40,7 @@ test: test-deps
 	$(CARGO) test
 	RUSTFLAGS="--cfg loom" $(CARGO) test -p shm-proto --release --test wake_model --target-dir target/loom
 
-# Also opens the profiler's files and its page in their real readers.
+# Also opens the profiler's files and its page in their real readers, and runs Pusher's real clients.
 test-all: test test-all-deps
 	$(CARGO) test --test readers
 
@@ -107,6 +107,7 @@ test-deps: build-deps
 test-all-deps: test-deps
 	@.ci/install-packages $(READER_PACKAGES)
 	@.ci/install-speedscope
+	@.ci/install-pusher-clients
 
 bench-deps: test-deps
 	@.ci/install-packages $(BENCH_PACKAGES)

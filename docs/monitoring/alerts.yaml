@@ -133,6 +133,15 @@ groups:
           summary: A reload of {{ $labels.instance }} failed
           description: The previous release is still being served. The log has the cause at level ERROR.
 
+      - alert: OxphpClusterUnreachable
+        expr: oxphp_cluster_connected == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The Redis of CLUSTER_REDIS_URL does not answer {{ $labels.instance }}
+          description: Messages, presence and purges do not pass between this server and the others. The log has the cause at level WARN.
+
       - alert: OxphpCertificateExpiring
         # Renewal is due with a third of the lifetime left. A host with no certificate has 0 in both.
         expr: >-

@@ -14,6 +14,19 @@ pub const MAX_REASON_BYTES: usize = 123;
 /// The most that an encoded [`TopicOrder`] takes besides a message's data.
 pub const ORDER_OVERHEAD: usize = 512 * 1024;
 
+/// An id can be told from a topic by its form alone, also once its connection has closed, and on
+/// a server that does not hold it.
+const ID_PREFIX: &str = "conn-";
+
+pub fn connection_id(random: [u8; 16]) -> String {
+    format!("{ID_PREFIX}{:032x}", u128::from_ne_bytes(random))
+}
+
+pub fn is_connection_id(topic: &str) -> bool {
+    (topic.strip_prefix(ID_PREFIX))
+        .is_some_and(|it| it.len() == 32 && it.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TopicOrder<'a> {
     /// The running request is to become a WebSocket or an event stream.

@@ -8,6 +8,7 @@ mod server;
 
 mod admin;
 
+mod cluster;
 mod listeners;
 
 mod background;

@@ -3,6 +3,7 @@
 //! They need Chromium, Go, Perl and more, so `cargo test` leaves them to `make test-all`.
 
 mod chat;
+mod echo;
 mod formats;
 mod http3;
 mod page;

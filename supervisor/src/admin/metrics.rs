@@ -19,6 +19,10 @@ impl Admin {
         let of_server = gather(&[
             (&metrics.with_export, self.telemetry.exporter.is_some()),
             (&metrics.with_profiler, self.telemetry.profiler.is_some()),
+            (
+                &metrics.in_a_cluster,
+                self.config.server.cluster_redis_url.is_some(),
+            ),
             // The requests for hosts that no site has.
             (&metrics.of_requests, self.lists_sites()),
             (&metrics.always, true),

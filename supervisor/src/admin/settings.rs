@@ -68,6 +68,8 @@ impl Admin {
         settings["page_cache"] = site.has_page_cache().into();
         settings["page_cache_bytes"] = server.page_cache_bytes.into();
         let realtime = &site.realtime;
+        settings["broadcast_enabled"] = realtime.broadcast_app_key.is_some().into();
+        settings["cluster_enabled"] = server.cluster_redis_url.is_some().into();
         settings["event_stream_replay_bytes"] = realtime.event_stream_replay_bytes.into();
         settings["realtime_max_backlog_bytes"] = realtime.realtime_max_backlog_bytes.into();
         settings["realtime_max_message_bytes"] = realtime.realtime_max_message_bytes.into();

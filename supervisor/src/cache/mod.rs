@@ -67,7 +67,7 @@ impl PageCache {
     }
 
     /// No tag stands for every page.
-    pub fn purge(&self, tags: &[Vec<u8>]) {
+    pub fn purge(&self, tags: &[&[u8]]) {
         self.metrics.page_cache_purges_total.inc();
         if tags.is_empty() {
             self.purges.record(Subject::SITE);
@@ -78,19 +78,33 @@ impl PageCache {
         }
     }
 
+    pub fn purge_targets(&self, targets: &[&[u8]]) {
+        for target in targets {
+            let target = privacy::without_tracking(target, &self.ignored_parameters);
+            self.purges.record(self.purges.target(&target));
+        }
+    }
+
     fn is_purged(&self, page: &page::StoredPage) -> bool {
         self.purges.any_since(page.begun, &page.subjects)
     }
 
-    /// For the response to a request that has gone past the cache.
-    pub fn pass(&self, request: &Request, reason: Bypass, response: &mut Response) {
+    /// For the response to a request that has gone past the cache. `share` gets the targets that
+    /// the request has purged, if there are any.
+    pub fn pass(
+        &self,
+        request: &Request,
+        reason: Bypass,
+        response: &mut Response,
+        share: impl FnOnce(Vec<&[u8]>),
+    ) {
         let status = response.status();
         // RFC 9111, section 4.4.
         if !request.head.method.is_safe() && (status.is_success() || status.is_redirection()) {
-            for target in key::changed_targets(request, response.headers()) {
-                let target = privacy::without_tracking(&target, &self.ignored_parameters);
-                self.purges.record(self.purges.target(&target));
-            }
+            let targets = key::changed_targets(request, response.headers());
+            let targets = Vec::from_iter(targets.iter().map(|it| &**it));
+            self.purge_targets(&targets);
+            share(targets);
         }
         (self.metrics.page_cache_bypasses_total.at(reason as usize)).inc();
         label(response, bypass_status(reason));

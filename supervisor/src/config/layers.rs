@@ -5,11 +5,20 @@ use std::path::PathBuf;
 use super::node::{Node, Value};
 use super::reading::{OnBad, Row, Source, Variables};
 use super::{
-    ConfigFile, ListenerSettings, Report, ServerSettings, SiteSettings, misspelling, mounts,
+    ConfigFile, ListenerSettings, Report, ServerSettings, SiteSettings, broadcast, misspelling,
+    mounts,
 };
 
 /// These tell one site from another, so they cannot be defaults.
-pub(super) const NOT_INHERITED: [&str; 4] = ["name", "hosts", "redirect_hosts", "process"];
+pub(super) const NOT_INHERITED: [&str; 7] = [
+    "name",
+    "hosts",
+    "redirect_hosts",
+    "process",
+    "broadcast_app_id",
+    "broadcast_app_key",
+    "broadcast_app_secret",
+];
 
 /// The settings as they were written.
 pub struct Settings {
@@ -64,8 +73,15 @@ impl Settings {
 
         // An application may have a HOSTS of its own, which must not turn its visitors away.
         let heeds_hosts = sections.is_empty() && server.acme.acme_email.is_some();
-        let of_sites =
-            |name: &str| variables(name).filter(|_| heeds_hosts || !name.ends_with("HOSTS"));
+        // With one secret, each site could sign for the others' channels.
+        let is_shared_secret = |name: &str| !sections.is_empty() && broadcast::is_variable(name);
+        let of_sites = |name: &str| {
+            variables(name)
+                .filter(|_| (heeds_hosts || !name.ends_with("HOSTS")) && !is_shared_secret(name))
+        };
+        if !sections.is_empty() && variables("BROADCAST_APP_KEY").is_some() {
+            report.warn("BROADCAST_APP_KEY is ignored, since the file lists sites; set broadcast_app_key and the other two below a [[site]]");
+        }
         let mut source = Source::of_variables(&of_sites);
         source.entries = defaults.clone();
         // Read in any case, to find the mistakes in defaults that every site overrides.

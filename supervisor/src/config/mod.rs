@@ -1,6 +1,7 @@
 //! The environment and the configuration file, parsed and checked into plain data. Nothing here
 //! knows a feature.
 
+mod broadcast;
 mod choices;
 mod cpus;
 mod derived;
@@ -37,6 +38,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use broadcast::BroadcastApp;
 pub use choices::*;
 use cpus::Cpus;
 pub use file::ConfigFile;
@@ -165,6 +167,7 @@ fn resolve_listener(listener: &mut ListenerSettings, report: &mut Report) {
 fn resolve_site(site: &mut SiteSettings, report: &mut Report) {
     replace_deprecated(site, report);
     site.tasks.check_bootstrap(report);
+    site.realtime.check_broadcast(report);
     parse::hooks(&site.pool.runtime_hooks, |warning| report.warn(warning));
     snapshot::resolve(site, report);
     if site.process.is_some() && site.pool.executor == Executor::Stub {

@@ -159,6 +159,14 @@ pub fn text(text: &str) -> Parsed<String> {
     Ok(text.into())
 }
 
+pub(super) fn redis_url(text: &str) -> Parsed<String> {
+    match redis::Client::open(text) {
+        Ok(_) if text.ends_with("#insecure") => Err("certificates are always checked".into()),
+        Ok(_) => Ok(text.into()),
+        Err(_) => Err("expected a URL such as redis://:password@host:6379/0, rediss://host or unix:///run/redis.sock".into()),
+    }
+}
+
 pub fn path(text: &str) -> Parsed<PathBuf> {
     Ok(text.into())
 }

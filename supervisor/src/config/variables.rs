@@ -23,7 +23,7 @@ use super::{
     Address, Host, NamePatterns, Origins, PathPatterns, ProcessSettings, Report, TrustedProxies,
     Written,
 };
-use super::{hosts, parse, site_php};
+use super::{broadcast, hosts, parse, site_php};
 
 settings! {
     ServerSettings(written: Written, acme: AcmeSettings, log: LogSettings, admin: AdminSettings, buffers: BufferSettings, traces: TraceSettings, profiler: ProfilerSettings) {
@@ -33,6 +33,7 @@ settings! {
         drain_timeout_seconds: Duration = "25", parse::seconds::<0>, Stop;
         page_cache_bytes: u64 = "268435456", parse::bytes_between::<_, { 1 << 20 }, { 1 << 42 }>, Stop;
         state_dir: PathBuf = "/var/lib/oxphp", FilePath, Stop;
+        cluster_redis_url: String, parse::redis_url, StopWithoutValue;
     }
     AcmeSettings {
         acme_email: String, parse::text, Stop;
@@ -217,6 +218,9 @@ settings! {
         realtime_max_message_bytes: usize = "1048576", parse::bytes_between::<_, 1, { 64 << 20 }>, Stop;
         realtime_max_backlog_bytes: usize = "4194304", parse::bytes_between::<_, 1, { 1 << 40 }>, Stop;
         event_stream_replay_bytes: usize = "1048576", parse::bytes, Stop;
+        broadcast_app_id: String, broadcast::word, Stop;
+        broadcast_app_key: String, broadcast::word, Stop;
+        broadcast_app_secret: String, parse::text, StopWithoutValue;
     }
     CompressionSettings {
         compression_encodings: Vec<Coding> = "br,zstd,gzip", List(parse::codings), Stop;

@@ -106,6 +106,7 @@ impl Recipes {
             (user.variables().into_iter()).for_each(|(name, value)| recipe.set(name, value));
         }
         (directories.iter()).for_each(|it| recipe.set("TMPDIR", Some(&it.temporary)));
+        (settings.realtime.broadcast_variables()).for_each(|it| recipe.set(it.0, Some(it.1)));
         (settings.env.iter().flatten()).for_each(|(name, value)| recipe.set(name, Some(value)));
         let cached_root = (settings.document_root.as_ref()).filter(|_| settings.has_page_cache());
         recipe.set(

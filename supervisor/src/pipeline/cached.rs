@@ -16,6 +16,7 @@ use crate::sites::ruling::Ruling;
 use crate::telemetry::metrics::Bypass;
 use crate::telemetry::observation::Observation;
 use crate::telemetry::site_label;
+use crate::topics::News;
 
 /// A request for a script of a site that has a cache.
 pub(super) struct CachedScript<'a, 'r> {
@@ -40,7 +41,9 @@ impl<'a, 'r> CachedScript<'a, 'r> {
         let response = match visit {
             Err(reason) => {
                 let mut response = self.response(self.start(adjustments, body)?).await?;
-                self.cache.pass(request, reason, &mut response);
+                self.cache.pass(request, reason, &mut response, |targets| {
+                    self.release.hub.tell_others(&News::PurgeTargets(targets));
+                });
                 response
             }
             Ok(visit) => match visit.plan().await {

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use http::header::HOST;
 use http::request::Parts;
 
+use crate::cache::PageCache;
 use crate::http::{HostMap, split_host};
 use crate::pools::Pool;
 use crate::sites::Release;
+use crate::topics::News;
 
 #[derive(Clone, Copy)]
 struct Target {
@@ -74,25 +76,31 @@ impl Sites {
         (self.releases.iter()).find(|release| release.site.settings.name() == name)
     }
 
-    /// Purges one site with its mounts, or all. False if none of them has a cache.
-    pub fn purge(&self, name: Option<&str>, tags: &[Vec<u8>]) -> bool {
+    /// The caches of one site with its mounts, or all.
+    pub fn caches(&self, name: Option<&str>) -> impl Iterator<Item = &Arc<PageCache>> {
         let sites = self.releases.iter().map(|it| &it.site);
-        let named = sites.filter(|it| name.is_none_or(|name| it.settings.owner() == name));
-        let caches: Vec<_> = named.filter_map(|it| it.cache.as_ref()).collect();
-        caches.iter().for_each(|it| it.purge(tags));
-        !caches.is_empty()
+        let named = sites.filter(move |it| name.is_none_or(|name| it.settings.owner() == name));
+        named.filter_map(|it| it.cache.as_ref())
+    }
+
+    /// Purges those, on the other servers too. False if there is none.
+    pub fn purge(&self, name: Option<&str>, tags: &[Vec<u8>]) -> bool {
+        let tags = Vec::from_iter(tags.iter().map(Vec::as_slice));
+        self.caches(name).for_each(|it| it.purge(&tags));
+        for release in &self.releases {
+            let site = &release.site.settings;
+            let is_meant = site.mount_path().is_empty() && name.is_none_or(|it| it == site.name());
+            if is_meant && release.site.cache.is_some() {
+                release.hub.tell_others(&News::PurgeTags(tags.clone()));
+            }
+        }
+        self.caches(name).next().is_some()
     }
 
     /// Gives each cache an equal part, so that no site can evict another's pages. Those that
     /// only `old` has are emptied, since a long request may keep its site in memory.
     pub fn divide_cache(&self, bytes: u64, old: &Self) {
-        let caches = |sites: &Self| -> Vec<_> {
-            sites
-                .releases
-                .iter()
-                .filter_map(|it| it.site.cache.clone())
-                .collect()
-        };
+        let caches = |sites: &Self| Vec::from_iter(sites.caches(None).cloned());
         let (current, mut replaced) = (caches(self), caches(old));
         replaced.retain(|old| !current.iter().any(|it| Arc::ptr_eq(it, old)));
         replaced.iter().for_each(|it| it.resize(0));

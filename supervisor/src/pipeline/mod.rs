@@ -8,6 +8,7 @@ mod hosts;
 mod https;
 mod identify;
 mod proxies;
+mod pusher;
 mod rate_limit;
 mod request_id;
 mod script;
@@ -120,6 +121,12 @@ impl Pipeline {
     ) -> Sourced {
         if let Some(refusal) = self.screen(request)? {
             return Ok((refusal, Origin::Server));
+        }
+        if let Some(path) =
+            realtime::pusher::PusherPath::of(request, &release.site.settings.realtime)
+        {
+            // Boxed, to keep the future of every other request small.
+            return Box::pin(pusher::answer(path, request, release)).await;
         }
         let (mut routed, mut ruling) = release.site.resolve(request, false).await;
         let mut body = Received::Inline(Vec::new());

@@ -1,5 +1,7 @@
 //! WebSockets and event streams, as they are spoken to clients.
 
+pub mod pusher;
+
 mod conversation;
 mod event_stream;
 mod handshake;

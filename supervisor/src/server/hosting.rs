@@ -14,7 +14,7 @@ use crate::pipeline::Sites;
 use crate::pools::{Pool, create_heap};
 use crate::sites::{Release, Shares, Site};
 use crate::telemetry::metrics::Metrics;
-use crate::topics::Hubs;
+use crate::topics::{Hubs, NewsOutbox};
 
 /// A boot that hangs must not hold up every later reload.
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -22,7 +22,7 @@ const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) struct Hosting {
     pub(super) launcher: Launcher,
     pub(super) background: Background,
-    pub(super) hubs: Hubs,
+    pub(super) hubs: Arc<Hubs>,
     shares: Shares,
     /// Every pool that may have processes, whether or not a site still uses it.
     pools: Arc<Mutex<Vec<Arc<Pool>>>>,
@@ -30,10 +30,12 @@ pub(super) struct Hosting {
 
 impl Hosting {
     pub(super) fn new(config: &Config, launcher: Launcher, metrics: &'static Metrics) -> Self {
+        let mut hubs = Hubs::new(config.listener.max_connections);
+        hubs.outbox = (config.server.cluster_redis_url.as_ref()).map(|_| NewsOutbox::new(metrics));
         Self {
             launcher,
             background: Background::new(config.server.drain_timeout_seconds),
-            hubs: Hubs::new(config.listener.max_connections),
+            hubs: hubs.into(),
             shares: Shares::new(config, metrics),
             pools: Arc::default(),
         }

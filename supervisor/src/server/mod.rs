@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use futures_util::future::{join_all, select_all};
+use futures_util::future::{OptionFuture, join_all, select_all};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -26,6 +26,7 @@ use crate::admin::control::ControlSocket;
 use crate::admin::site_socket::SiteSocket;
 use crate::certificates::{CertificatePlan, Certificates};
 use crate::children;
+use crate::cluster::Cluster;
 use crate::config::{Address, Config, Report};
 use crate::launcher::Launcher;
 use crate::listeners::{Connections, Listener, Protocols};
@@ -151,10 +152,18 @@ async fn start(mut prepared: Prepared, ports: Ports, privileges: &Privileges) ->
         started: Instant::now(),
         draining: false.into(),
     });
+    let cluster = Cluster::join(
+        &admin.config.server,
+        &hosting.hubs,
+        &admin.pipeline,
+        metrics,
+    )?;
     let served = serve(&admin, &hosting, inputs, prepared.certificates).await;
     admin.pipeline.certificates.stop().await;
     join_all(hosting.pools().iter().map(|pool| pool.stop())).await;
     hosting.background.stop().await;
+    // Only now, since scripts publish and purge up to their end.
+    OptionFuture::from(cluster.map(Cluster::leave)).await;
     admin.telemetry.stop().await;
     (served.and(launcher.stop().await)).inspect(|()| tracing::info!("Server stopped"))
 }

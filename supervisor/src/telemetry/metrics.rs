@@ -299,6 +299,12 @@ metrics! {
     after_task_output {
         async_output_discarded_bytes_total: IntCounter = m.counter(), "Bytes that async tasks printed.";
     }
+    in_a_cluster {
+        cluster_connected: IntGauge = m.gauge(), "1 while the Redis of CLUSTER_REDIS_URL answers.";
+        cluster_peers: IntGauge = m.gauge(), "Other servers that have been heard in the last seconds.";
+        cluster_unsent_total: IntCounter = m.counter(), "Messages, purges and changes of presence that Redis could not take.";
+        cluster_refused_total: IntCounter = m.counter(), "Items from Redis that were malformed or over a limit.";
+    }
     with_export {
         otel_export_failures_total: IntCounter = m.counter(), "Batches of spans given up, after any retries.";
         otel_export_failed_spans_total: IntCounter = m.counter(), "Spans in those batches.";

@@ -1,134 +1,88 @@
-//! One site's topics: who subscribes to each, and what PHP's orders do to them.
+//! One site's topics: how connections join and leave them, and what orders do to them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use shm_proto::realtime::{MAX_TOPICS, TopicOrder};
+use shm_proto::realtime::TopicOrder;
 
+use super::channels::Channels;
 use super::history::History;
-use super::inbox::Inbox;
+use super::inbox::{Deliverer, TopicInbox};
 use super::message::{Closing, Message};
+use super::news::News;
+use super::outbox::SiteOutbox;
+use super::table::{TopicMember, Topics};
 use crate::config::RealtimeSettings;
 use crate::disk::Budget;
-use crate::telemetry::metrics::{Dropped, Metrics};
-
-struct Member {
-    inbox: Arc<Inbox>,
-    topics: HashSet<Arc<str>>,
-}
-
-/// By the id of their connection.
-type Subscribers = HashMap<Arc<str>, Arc<Inbox>>;
-
-struct Topics {
-    members: HashMap<Arc<str>, Member>,
-    subscribers: HashMap<Arc<str>, Subscribers>,
-    history: History,
-    backlog_bytes: usize,
-    replay_bytes: usize,
-    metrics: &'static Metrics,
-    is_shut_down: bool,
-}
+use crate::telemetry::metrics::Metrics;
 
 pub struct Hub {
     /// A message is handed out under this lock, so all its subscribers see one order.
-    topics: Mutex<Topics>,
+    pub(super) topics: Mutex<Topics>,
+    /// `None` for a server that is alone.
+    outbox: Option<SiteOutbox>,
     /// One for each open connection.
     pub(super) places: Budget,
     /// For the large messages that clients are in the middle of sending.
     pub message_memory: Budget,
 }
 
-impl Topics {
-    fn subscribe(&mut self, connection: &str, topics: &[&str]) {
-        let Some(id) = (self.members.get_key_value(connection)).map(|(id, _)| id.clone()) else {
-            return;
-        };
-        let member = self.members.get_mut(connection).expect("found above");
-        for &topic in topics {
-            if member.topics.len() == MAX_TOPICS && !member.topics.contains(topic) {
-                self.metrics.dropped(Dropped::TooManyTopics);
-                return member.inbox.close(Closing::TOO_MANY_TOPICS);
-            }
-            let known = self.subscribers.get_key_value(topic);
-            let topic = known.map_or_else(|| topic.into(), |(name, _)| name.clone());
-            member.topics.insert(topic.clone());
-            (self.subscribers.entry(topic).or_default()).insert(id.clone(), member.inbox.clone());
-        }
-    }
-
-    fn unsubscribe(&mut self, connection: &str, topic: &str) {
-        if let Some(member) = self.members.get_mut(connection) {
-            member.topics.remove(topic);
-        }
-        let Some(subscribers) = self.subscribers.get_mut(topic) else {
-            return;
-        };
-        subscribers.remove(connection);
-        match subscribers.len() {
-            0 => _ = self.subscribers.remove(topic),
-            // Each message visits the whole table.
-            len if len < subscribers.capacity() / 8 => subscribers.shrink_to(len * 2),
-            _ => {}
-        }
-    }
-
-    /// Returns the number of recipients.
-    fn deliver(&mut self, message: Arc<Message>) -> usize {
-        let push = |inbox: &Arc<Inbox>| {
-            if !inbox.push(&message, self.backlog_bytes) {
-                self.metrics.dropped(Dropped::TooSlow);
-            }
-        };
-        // Nobody else gets what is meant for one connection, not even by subscribing to its id.
-        let count = match self.members.get(&*message.topic) {
-            Some(member) => std::iter::once(&member.inbox).map(push).count(),
-            None => {
-                let subscribers = self.subscribers.get(&*message.topic).into_iter();
-                let count = subscribers.flat_map(HashMap::values).map(push).count();
-                self.history.record(message, self.replay_bytes);
-                count
-            }
-        };
-        self.metrics.realtime_published_total.inc();
-        self.metrics.realtime_deliveries_total.inc_by(count as u64);
-        count
-    }
-}
-
 impl Hub {
     pub(super) fn new(
         [places, message_memory]: [Budget; 2],
+        outbox: Option<SiteOutbox>,
         settings: &RealtimeSettings,
         metrics: &'static Metrics,
     ) -> Arc<Self> {
+        let backlog_bytes = settings.realtime_max_backlog_bytes;
         let topics = Topics {
             members: HashMap::new(),
             subscribers: HashMap::new(),
+            channels: Channels {
+                outbox: outbox.clone(),
+                ..Channels::default()
+            },
+            app: settings.broadcast_app().map(Arc::new),
             history: History::new(),
-            backlog_bytes: settings.realtime_max_backlog_bytes,
+            delivery: Deliverer {
+                backlog_bytes,
+                metrics,
+            },
+            max_message_bytes: settings.realtime_max_message_bytes,
             replay_bytes: settings.event_stream_replay_bytes,
-            metrics,
             is_shut_down: false,
         };
         Arc::new(Self {
             topics: topics.into(),
+            outbox,
             places,
             message_memory,
         })
     }
 
     pub(super) fn configure(&self, settings: &RealtimeSettings, metrics: &'static Metrics) {
-        let mut topics = self.topics.lock();
-        topics.backlog_bytes = settings.realtime_max_backlog_bytes;
+        let topics = &mut *self.topics.lock();
+        topics.delivery.backlog_bytes = settings.realtime_max_backlog_bytes;
+        topics.delivery.metrics = metrics;
+        topics.max_message_bytes = settings.realtime_max_message_bytes;
         topics.replay_bytes = settings.event_stream_replay_bytes;
-        topics.metrics = metrics;
+        let app = settings.broadcast_app().map(Arc::new);
+        // A secret is changed because it has leaked, and any subscription may then be forged.
+        if app != topics.app {
+            topics.app = app;
+            (topics.channels).dismiss(None, Closing::NEW_CREDENTIALS, topics.delivery);
+        }
+    }
+
+    /// Does nothing on a server that is alone.
+    pub fn tell_others(&self, news: &News) {
+        self.outbox.iter().for_each(|it| it.tell(news));
     }
 
     pub fn metrics(&self) -> &'static Metrics {
-        self.topics.lock().metrics
+        self.topics.lock().delivery.metrics
     }
 
     pub fn has_room(&self) -> bool {
@@ -137,9 +91,10 @@ impl Hub {
 
     /// Closes every connection, and any that opens later.
     pub(super) fn shut_down(&self) {
-        let mut topics = self.topics.lock();
+        let topics = &mut *self.topics.lock();
         topics.is_shut_down = true;
         (topics.members.values()).for_each(|it| it.inbox.close(Closing::GOING_AWAY));
+        (topics.channels).dismiss(None, Closing::GOING_AWAY, topics.delivery);
     }
 
     /// Returns the new member's inbox, and whether its replay has everything since `resume_after`.
@@ -149,13 +104,13 @@ impl Hub {
         connection: Arc<str>,
         names: &[&str],
         resume_after: Option<u64>,
-    ) -> Option<(Arc<Inbox>, bool)> {
+    ) -> Option<(Arc<TopicInbox>, bool)> {
         let topics = &mut *self.topics.lock();
         if topics.members.contains_key(&connection) {
             return None;
         }
-        let inbox = Arc::<Inbox>::default();
-        let member = Member {
+        let inbox = Arc::<TopicInbox>::default();
+        let member = TopicMember {
             inbox: inbox.clone(),
             topics: HashSet::new(),
         };
@@ -182,49 +137,63 @@ impl Hub {
         }
     }
 
-    /// An id that lies after every message so far, and before every later one.
-    pub(super) fn next_id(&self) -> u64 {
-        self.topics.lock().history.next_id()
+    pub(super) fn position(&self) -> u64 {
+        self.topics.lock().history.position()
     }
 
     /// Returns the number of connections that it has reached. An order for one that has closed does
     /// nothing, and so does `Open`, which needs a request.
     pub fn obey(&self, order: &TopicOrder) -> usize {
-        match *order {
+        self.carry_out(order, None, None)
+    }
+
+    /// `foreign_id` comes with another server's order. One of our own is passed on, unless it is
+    /// for a connection that is here.
+    pub(super) fn carry_out(
+        &self,
+        order: &TopicOrder,
+        except: Option<&str>,
+        foreign_id: Option<u64>,
+    ) -> usize {
+        let (target, data) = match *order {
             TopicOrder::Open { .. } => return 0,
-            TopicOrder::Publish {
-                topic,
-                data,
-                is_binary,
-            } => {
-                let (topic, data) = (topic.into(), Bytes::copy_from_slice(data));
-                let mut topics = self.topics.lock();
+            TopicOrder::Publish { topic, data, .. } => (topic, Bytes::copy_from_slice(data)),
+            TopicOrder::Subscribe { connection, .. }
+            | TopicOrder::Unsubscribe { connection, .. }
+            | TopicOrder::Disconnect { connection, .. } => (connection, Bytes::new()),
+        };
+        let mut topics = self.topics.lock();
+        let id = match foreign_id {
+            Some(id) => topics.history.adopt_id(id),
+            None => topics.history.next_id(),
+        };
+        // Under the lock, so that the others see this server's orders in its own order.
+        if let (Some(outbox), None) = (&self.outbox, foreign_id)
+            && !topics.members.contains_key(target)
+        {
+            let order = order.clone();
+            outbox.tell(&News::Order { order, id, except });
+        }
+        match order {
+            TopicOrder::Open { .. } => {}
+            &TopicOrder::Publish { is_binary, .. } => {
+                let published = &topics.delivery.metrics.realtime_published_total;
+                published.inc_by(foreign_id.is_none().into());
                 let message = Message {
-                    id: topics.history.next_id(),
-                    topic,
+                    id,
+                    topic: target.into(),
                     data,
                     is_binary,
                     as_event: Default::default(),
                 };
-                return topics.deliver(message.into());
+                return topics.deliver(message.into(), except);
             }
-            TopicOrder::Subscribe {
-                connection,
-                ref topics,
-            } => self.topics.lock().subscribe(connection, topics),
-            TopicOrder::Unsubscribe {
-                connection,
-                topics: ref names,
-            } => {
-                let mut topics = self.topics.lock();
-                (names.iter()).for_each(|name| topics.unsubscribe(connection, name));
+            TopicOrder::Subscribe { topics: names, .. } => topics.subscribe(target, names),
+            TopicOrder::Unsubscribe { topics: names, .. } => {
+                (names.iter()).for_each(|name| topics.unsubscribe(target, name));
             }
-            TopicOrder::Disconnect {
-                connection,
-                code,
-                reason,
-            } => {
-                if let Some(member) = self.topics.lock().members.get(connection) {
+            &TopicOrder::Disconnect { code, reason, .. } => {
+                if let Some(member) = topics.members.get(target) {
                     let reason = reason.to_owned().into();
                     member.inbox.close(Closing { code, reason });
                 }

@@ -1,12 +1,13 @@
 //! The messages that wait for one connection. Whoever adds one never waits for the reader.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 
 use parking_lot::Mutex;
 
 use super::message::{Closing, Message};
+use crate::telemetry::metrics::{Dropped, Metrics};
 
 /// A queue that a burst has grown beyond this is freed once it is empty.
 const KEPT_CAPACITY: usize = 16;
@@ -30,9 +31,9 @@ impl Backlog {
 }
 
 #[derive(Default)]
-pub(super) struct Inbox(Mutex<Backlog>);
+pub(super) struct TopicInbox(Mutex<Backlog>);
 
-impl Inbox {
+impl TopicInbox {
     /// Returns false if this has closed it. An empty one takes a message of any size.
     pub(super) fn push(&self, message: &Arc<Message>, limit: usize) -> bool {
         let mut backlog = self.0.lock();
@@ -87,5 +88,27 @@ impl Inbox {
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.lock().messages.is_empty()
+    }
+}
+
+/// Puts a site's messages into inboxes, within its limit.
+#[derive(Clone, Copy)]
+pub(super) struct Deliverer {
+    pub(super) backlog_bytes: usize,
+    pub(super) metrics: &'static Metrics,
+}
+
+impl Deliverer {
+    pub(super) fn push(self, inbox: &TopicInbox, message: &Arc<Message>) {
+        if !inbox.push(message, self.backlog_bytes) {
+            self.metrics.dropped(Dropped::TooSlow);
+        }
+    }
+}
+
+/// For a table that is visited whole, as a topic's subscribers are by each message.
+pub(super) fn shrink<T>(table: &mut HashMap<Arc<str>, T>) {
+    if table.len() < table.capacity() / 8 {
+        table.shrink_to(table.len() * 2);
     }
 }

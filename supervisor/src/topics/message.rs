@@ -9,7 +9,8 @@ use bytes::Bytes;
 const OVERHEAD: usize = 128;
 
 pub struct Message {
-    /// The microsecond at which it was published. No two of a hub's own are equal.
+    /// The microsecond at which it was published, on whichever server. No two of a hub's own are
+    /// equal.
     pub id: u64,
     pub topic: Box<str>,
     /// Valid UTF-8, unless it is binary.
@@ -44,6 +45,9 @@ impl Closing {
     pub const TOO_BIG: Self = Self::new(1009, "The message is too big");
     pub const FAILED: Self = Self::new(1011, "The message could not be handled");
     pub const OVERLOADED: Self = Self::new(1013, "The server is overloaded");
+    /// Pusher clients stay away after the first of these, and reconnect at once after the second.
+    pub const TERMINATED: Self = Self::new(4009, "The application has ended this connection");
+    pub const NEW_CREDENTIALS: Self = Self::new(4200, "The credentials have changed");
 
     pub const fn new(code: u16, reason: &'static str) -> Self {
         let reason = Cow::Borrowed(reason);

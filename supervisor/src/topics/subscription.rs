@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::hub::Hub;
-use super::inbox::Inbox;
+use super::inbox::TopicInbox;
 use super::message::{Closing, Message};
 use crate::disk::Lease;
 use crate::telemetry::metrics::Dropped;
@@ -14,7 +14,7 @@ pub struct Subscription {
     /// Some of what it has asked to have replayed may be gone.
     pub has_gap: bool,
     hub: Arc<Hub>,
-    inbox: Arc<Inbox>,
+    pub(super) inbox: Arc<TopicInbox>,
     _place: Lease,
 }
 
@@ -75,7 +75,7 @@ impl Subscription {
     /// An id from which a replay would miss nothing and repeat nothing. `None` while messages wait.
     pub fn position(&self) -> Option<u64> {
         // In this order, since a message may arrive between the two.
-        Some(self.hub.next_id()).filter(|_| self.inbox.is_empty())
+        Some(self.hub.position()).filter(|_| self.inbox.is_empty())
     }
 }
 

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use test_support::{
-    Collector, Endpoint, Otlp, Prometheus, Server, ServerBuilder, Signal, Value, program, run,
-    wait_until,
+    Collector, Endpoint, Otlp, Prometheus, Redis, Server, ServerBuilder, Signal, Value, free_addr,
+    program, run, wait_until,
 };
 
 use super::{shipped, shipped_path};
@@ -140,7 +140,9 @@ fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
     // Enough workers that a scrape cannot find them all busy. Only snapshot mode has every metric.
     let collector = Collector::start(Otlp::Grpc);
     let profiles = test_support::profiler::runs_directory();
+    let redis = Redis::start();
     let server = monitored()
+        .env("CLUSTER_REDIS_URL", redis.url())
         .exporting_to(&collector)
         .env("PROFILER_ENABLED", "true")
         .env("PROFILER_OUTPUT_DIR", profiles.path())
@@ -149,6 +151,7 @@ fn under_healthy_load_every_panel_has_data_and_no_alert_is_raised() {
         .file("task.php", "<?php oxphp_async(fn () => print 'unseen');")
         .workers(3)
         .start();
+    server.wait_for_metric("oxphp_cluster_connected", 1);
     server.get("/task.php").assert_status(200);
     let slow = server.request("/slow.php").spawn();
     server.site().wait_for_arrival("go");
@@ -173,6 +176,7 @@ fn faults_raise_their_alerts() {
     let server = monitored()
         .workers(1)
         .env("QUEUE_WAIT_TIMEOUT_MS", "1000")
+        .env("CLUSTER_REDIS_URL", format!("redis://{}", free_addr()))
         .expect_crashes()
         .expect_error("worker.php")
         .start();
@@ -208,7 +212,7 @@ fn faults_raise_their_alerts() {
     server.wait_for_metric("oxphp_workers_current", 1);
     fs::remove_file(server.site().root().join("worker.php")).unwrap();
     server.signal(Signal::SIGHUP);
-    for name in ["WorkersCrashing", "ReloadFailed"] {
+    for name in ["WorkersCrashing", "ReloadFailed", "ClusterUnreachable"] {
         wait_for_data(&prometheus, &alert(name), || {});
     }
 

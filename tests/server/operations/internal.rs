@@ -84,7 +84,7 @@ fn config_has_every_key_with_its_type_in_order() {
     );
     check(
         Value::is_boolean,
-        "entry_only page_cache static_revalidate superglobals_enabled tls_enabled
+        "broadcast_enabled cluster_enabled entry_only page_cache static_revalidate superglobals_enabled tls_enabled
         trusted_proxies worker_mode_enabled",
     );
     check(Value::is_array, "runtime_hooks");

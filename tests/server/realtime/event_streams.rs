@@ -15,7 +15,7 @@ fn block(stream: &mut PendingResponse) -> (Vec<String>, Option<String>) {
 
 /// The next block that is an event.
 #[track_caller]
-fn event(stream: &mut PendingResponse) -> (String, Option<String>) {
+pub(super) fn event(stream: &mut PendingResponse) -> (String, Option<String>) {
     loop {
         let (lines, id) = block(stream);
         if lines.iter().any(|it| it != ":") {
@@ -24,7 +24,7 @@ fn event(stream: &mut PendingResponse) -> (String, Option<String>) {
     }
 }
 
-fn listen(server: &Server, last_id: Option<&str>) -> PendingResponse {
+pub(super) fn listen(server: &Server, last_id: Option<&str>) -> PendingResponse {
     let request = server.request("/events.php?topics[]=a&topics[]=b");
     let header = last_id.map(|id| format!("Last-Event-ID: {id}"));
     request.headers(&Vec::from_iter(header.as_deref())).spawn()

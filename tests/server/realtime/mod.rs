@@ -1,9 +1,12 @@
 //! WebSockets, event streams and the topics that feed them.
 
+mod broadcasting;
+mod cluster;
 mod event_streams;
 mod lifetime;
 mod limits;
 mod publishing;
+mod pusher;
 mod upgrades;
 mod websockets;
 

@@ -43,7 +43,10 @@ fn an_event_has_the_url_headers_and_cookies_of_its_upgrade() {
 fn ids_differ_even_after_a_snapshot_restore() {
     for server in realtime().workers(1).classic_and_resident() {
         let ids = [(); 2].map(|()| id_of(&mut connect(&server, "")));
-        assert!(ids[0] != ids[1] && ids[0].len() == 32, "{ids:?}");
+        assert!(
+            ids[0] != ids[1] && ids[0].len() == "conn-".len() + 32,
+            "{ids:?}"
+        );
     }
 }
 

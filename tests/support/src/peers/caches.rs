@@ -14,9 +14,18 @@ pub struct Redis {
 impl Redis {
     #[track_caller]
     pub fn start() -> Self {
-        let options = ["--bind", "127.0.0.1", "--save", "", "--port"];
-        let (_services, addr) = start("redis-server", &options);
+        Self::start_at(free_addr(), &[])
+    }
+
+    #[track_caller]
+    pub fn start_at(addr: SocketAddr, options: &[&str]) -> Self {
+        let usual = ["--bind", "127.0.0.1", "--save", "", "--port"];
+        let _services = start("redis-server", &[options, &usual].concat(), addr);
         Self { _services, addr }
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.addr)
     }
 
     /// Runs one command and returns its reply, an element a line.
@@ -36,17 +45,18 @@ pub struct Memcached {
 impl Memcached {
     #[track_caller]
     pub fn start() -> Self {
-        let (_services, addr) = start("memcached", &["-l", "127.0.0.1", "-t", "1", "-p"]);
+        let addr = free_addr();
+        let _services = start("memcached", &["-l", "127.0.0.1", "-t", "1", "-p"], addr);
         Self { _services, addr }
     }
 }
 
 /// The port follows the last option.
 #[track_caller]
-fn start(name: &str, options: &[&str]) -> (Services, SocketAddr) {
-    let (mut services, addr) = (Services::new(), free_addr());
+fn start(name: &str, options: &[&str], addr: SocketAddr) -> Services {
+    let mut services = Services::new();
     let mut server = services.unprivileged(&program(name));
     server.args(options).arg(addr.port().to_string());
     services.start(&mut server, || TcpStream::connect(addr).is_ok());
-    (services, addr)
+    services
 }

@@ -12,7 +12,7 @@ use crate::channel::{Exchange, with_exchange};
 fn new_id() -> Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| RUNTIME_EXCEPTION.throw(error.to_string()))?;
-    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
+    Ok(shm_proto::realtime::connection_id(bytes))
 }
 
 fn holds(condition: impl FnOnce(&Exchange) -> bool) -> bool {
