@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use test_support::{Endpoint, Load, Redis, Server, Site, json, wait_until};
 
 use super::fallbacks;
-use crate::twins::{AFTER_BOOT, Stand, Twins, edit, get, small_site};
+use crate::twins::{AFTER_BOOT, Stand, Twins, get, small_site};
 
 /// The very next request must give `expected`, and so must those from the new snapshot.
 #[track_caller]
@@ -40,10 +40,10 @@ fn laravels_env_file_configuration_and_classes_show_at_once() {
     assert_shows(&twins, whole, "Guest list none 1 1");
     site.write("../config/shop.php", "<?php return ['currency' => 'EUR'];");
     assert_shows(&twins, whole, "Guest list EUR 1 1");
-    edit(site, "../app/Booted.php", &class("Booted", 2));
+    site.edit("../app/Booted.php", &class("Booted", 2));
     assert_shows(&twins, whole, "Guest list EUR 2 1");
     // Only requests load this one, and the snapshot has been warmed by them.
-    edit(site, "../app/Late.php", &class("Late", 2));
+    site.edit("../app/Late.php", &class("Late", 2));
     assert_shows(&twins, whole, "Guest list EUR 2 2");
     assert_eq!(fallbacks(&twins.ours), []);
 }
@@ -59,7 +59,7 @@ fn a_flag_file_shows_when_it_appears_and_when_it_vanishes() {
     assert_shows(&twins, AFTER_BOOT, "[false,false,false]");
     twins.site().write("relative", "");
     assert_shows(&twins, AFTER_BOOT, "[false,true,false]");
-    edit(twins.site(), "../local.php", "<?php return 7;");
+    twins.site().edit("../local.php", "<?php return 7;");
     assert_shows(&twins, AFTER_BOOT, "[false,true,7]");
 }
 
@@ -125,7 +125,7 @@ fn code_shows_once_opcaches_interval_has_passed() {
         &small_site("$seen = 1;").ini("opcache.revalidate_freq = 1"),
     );
     assert_shows(&twins, AFTER_BOOT, "1");
-    edit(twins.site(), "../boot.php", "<?php $seen = 2;");
+    twins.site().edit("../boot.php", "<?php $seen = 2;");
     for server in [&twins.ours as &dyn Endpoint, &twins.theirs] {
         wait_until("the edit to show", || get("/").send(server).text() == "2");
     }
@@ -147,14 +147,18 @@ fn without_timestamps_data_shows_and_code_waits_until_it_is_invalidated() {
         .ini("opcache.validate_timestamps = 0");
     let twins = Twins::start("laravel", &site);
     assert_shows(&twins, AFTER_BOOT, r#"[1,"a"]"#);
-    edit(twins.site(), "../boot.php", &format!("<?php {}", boot(2)));
+    twins
+        .site()
+        .edit("../boot.php", &format!("<?php {}", boot(2)));
     assert_shows(&twins, AFTER_BOOT, r#"[1,"a"]"#);
     twins.site().write("../data", "b");
     assert_shows(&twins, AFTER_BOOT, r#"[1,"b"]"#);
     assert_eq!(twins.answer(&get("/?page=invalidate")).text(), "true");
     assert_shows(&twins, AFTER_BOOT, r#"[2,"b"]"#);
 
-    edit(twins.site(), "../boot.php", &format!("<?php {}", boot(3)));
+    twins
+        .site()
+        .edit("../boot.php", &format!("<?php {}", boot(3)));
     assert_eq!(twins.answer(&get("/?page=reset")).text(), "true");
     assert_shows(&twins, AFTER_BOOT, r#"[3,"b"]"#);
 }
@@ -213,8 +217,8 @@ fn under_load_no_request_fails_or_misses_a_change_that_came_before_it() {
     Load::run(6, client, |load| {
         for next in 1..=4 {
             AFTER_BOOT.reach(&server, "/");
-            edit(&site, "../data", &next.to_string());
-            edit(&site, "../code.php", &format!("<?php return {next};"));
+            site.edit("../data", &next.to_string());
+            site.edit("../code.php", &format!("<?php return {next};"));
             version.store(next, SeqCst);
             load.advance(20);
         }

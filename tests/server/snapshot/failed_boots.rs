@@ -5,7 +5,7 @@ use std::process::Command;
 use test_support::{Site, assert_all, program, run};
 
 use super::fallbacks;
-use crate::twins::{AFTER_BOOT, Stand, Twins, edit, get, small_site};
+use crate::twins::{AFTER_BOOT, Stand, Twins, get, small_site};
 
 #[test]
 fn a_broken_boot_fails_each_request_and_recovers_once_mended() {
@@ -41,10 +41,10 @@ fn a_broken_boot_fails_each_request_and_recovers_once_mended() {
                 let page = twins.agree(|server| get(target).send(server).text());
                 assert!(page.contains(" error") && page.ends_with(target), "{page}");
             }
-            edit(twins.site(), "../part.php", "<?php return 1;");
+            twins.site().edit("../part.php", "<?php return 1;");
             assert_eq!(twins.answer(&get("/c")).text(), "1 for /c");
             AFTER_BOOT.reach(&twins.ours, "/");
-            edit(twins.site(), "../part.php", &format!("<?php {broken}"));
+            twins.site().edit("../part.php", &format!("<?php {broken}"));
         }
         assert_eq!(fallbacks(&twins.ours), []);
     });
@@ -61,7 +61,7 @@ fn laravel_recovers_once_the_table_that_its_boot_needs_is_there() {
         .ini("opcache.revalidate_freq = 0\nerror_log = /dev/null");
     let twins = Twins::start("laravel", &site);
     let visit = get("/").header("Accept: application/json");
-    edit(twins.site(), "../routes/web.php", routes);
+    twins.site().edit("../routes/web.php", routes);
     twins.answer(&visit).assert_status(500);
     Stand::at("/routes/web.php", "settings", "").reach(&twins.ours, "/");
     assert_eq!(twins.resume(std::slice::from_ref(&visit))[0].status, 500);

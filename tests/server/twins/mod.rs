@@ -4,9 +4,6 @@ mod standing;
 mod visit;
 
 use std::fmt::Debug;
-use std::fs::{self, File};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
 
 use test_support::{
     Endpoint, Peer, PeerOptions, Response, Server, ServerBuilder, Site, SiteBuilder, wait_until,
@@ -38,16 +35,6 @@ pub fn small_site(boot: &str) -> SiteBuilder {
         .ini("opcache.revalidate_freq = 0")
 }
 
-/// Replaces a file at once. OPcache compares whole seconds, so each version gets its own.
-pub fn edit(site: &Site, path: &str, contents: &str) {
-    static EDITS: AtomicU64 = AtomicU64::new(0);
-    let second = Duration::from_secs(1_000_000_000 + EDITS.fetch_add(1, Relaxed));
-    let draft = site.write("../edit.draft", contents);
-    let file = File::open(&draft).unwrap();
-    file.set_modified(SystemTime::UNIX_EPOCH + second).unwrap();
-    fs::rename(draft, site.root().join(path)).unwrap();
-}
-
 pub struct Twins {
     pub ours: Server,
     pub theirs: Peer,
@@ -76,14 +63,14 @@ impl Twins {
 
     /// Edits a file and reloads, which spares a table the pauses between short-lived snapshots.
     pub fn install(&self, path: &str, contents: &str) {
-        edit(self.site(), path, contents);
+        self.site().edit(path, contents);
         self.ours.reload();
         wait_until("the old worker to leave", || workers(&self.ours).len() == 1);
     }
 
     /// As [`Self::install`] for the boot of a [`small_site`], and faster: only the worker is replaced.
     pub fn install_boot(&self, boot: &str) {
-        edit(self.site(), "../boot.php", &format!("<?php\n{boot}\n"));
+        self.site().edit("../boot.php", &format!("<?php\n{boot}\n"));
         let old = workers(&self.ours)[0]["pid"].clone();
         get("/?leave").send(&self.ours);
         wait_until(

@@ -15,6 +15,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
 
@@ -157,6 +159,16 @@ impl Site {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, contents).unwrap();
         path
+    }
+
+    /// Replaces a file at once. OPcache compares whole seconds, so each version gets its own.
+    pub fn edit(&self, path: &str, contents: &str) {
+        static EDITS: AtomicU64 = AtomicU64::new(0);
+        let second = Duration::from_secs(1_000_000_000 + EDITS.fetch_add(1, Relaxed));
+        let draft = self.write("../edit.draft", contents);
+        let file = fs::File::open(&draft).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH + second).unwrap();
+        fs::rename(draft, self.root().join(path)).unwrap();
     }
 
     /// Makes `path`, relative to the document root, a symbolic link, replacing any file at once.

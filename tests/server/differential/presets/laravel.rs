@@ -5,7 +5,7 @@ use std::process::Command;
 
 use test_support::{MariaDb, Redis, Response, Server, Site, SiteBuilder, json, program, run};
 
-use crate::twins::{Stand, Twins, edit, get, post};
+use crate::twins::{Stand, Twins, get, post};
 
 const PROVIDER: &str = "../app/Providers/AppServiceProvider.php";
 const REQUEST: &str = r"the request, through its Illuminate\Http\Request object";
@@ -41,7 +41,7 @@ fn install(twins: &Twins, boot: &str, stopped_by: &str) {
 
 fn add_to_env(site: &Site, line: &str) {
     let lines = fs::read_to_string(site.dir().join(".env")).unwrap();
-    edit(site, "../.env", &format!("{lines}{line}\n"));
+    site.edit("../.env", &format!("{lines}{line}\n"));
 }
 
 fn sqlite(site: &Site, file: &str, statement: &str) -> String {
@@ -198,7 +198,7 @@ fn a_guard_before_the_framework_turns_strangers_away() {
     );
     check("/public/index.php");
 
-    edit(twins.site(), "index.php", &stock);
+    twins.site().edit("index.php", &stock);
     let prepended = twins.site().dir().join("guard.php");
     twins.install(
         ".user.ini",

@@ -5,7 +5,7 @@ use std::fs;
 use test_support::{Server, assert_all, json};
 
 use super::visits;
-use crate::twins::{AFTER_BOOT, Stand, Twins, Visit, edit, get, post, small_site};
+use crate::twins::{AFTER_BOOT, Stand, Twins, Visit, get, post, small_site};
 
 #[test]
 fn bodies_of_each_kind_and_size_are_read_alike() {
@@ -188,11 +188,7 @@ fn code_that_is_preloaded_or_compiled_to_machine_code_is_still_sensed() {
         assert_eq!(twins.resume(&visits())[0].json()[2], true);
 
         // The loop is hot by now.
-        edit(
-            &site,
-            "../boot.php",
-            &format!("<?php $sum = sum(6000); {report}"),
-        );
+        site.edit("../boot.php", &format!("<?php $sum = sum(6000); {report}"));
         Stand::at(
             "/library.php",
             "REQUEST_URI",
