@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
+use fastrand::Rng;
 use test_support::{Process, Signal, wait_for, wait_until};
 
 use crate::stage::Stage;
@@ -45,17 +46,23 @@ pub struct Chaos {
 }
 
 impl Chaos {
-    pub fn strike(&mut self, stage: &Stage, blow: Blow) {
+    pub fn strike(&mut self, stage: &Stage, blow: Blow, rng: &mut Rng) {
         // One that has taken a request has booted. Killing any other would count as a failed
         // start, at which the server may refuse what is queued.
         let (prototype, workers, busy) = wait_for("a process to take a request", || {
-            let (prototype, workers) = stage.whole_pool();
-            let pid = stage.journal.latest_pid()?;
-            let busy = *workers.iter().find(|worker| worker.pid == pid)?;
-            Some((prototype, workers, busy))
+            let (pools, pid) = (stage.whole_pools(), stage.journal.latest_pid()?);
+            pools.into_iter().find_map(|(prototype, workers)| {
+                let busy = *workers.iter().find(|worker| worker.pid == pid)?;
+                Some((prototype, workers, busy))
+            })
         });
         if matches!(blow, Blow::Reload | Blow::OldWorker | Blow::OldPrototype) {
-            stage.server.reload();
+            // Half of the time, a server with several sites reloads only one.
+            let several = Some(&stage.tenants).filter(|all| all.len() > 1 && rng.bool());
+            match several.and_then(|all| rng.choice(all)) {
+                Some(tenant) => stage.reload_only(tenant),
+                None => stage.server.reload(),
+            }
             self.reloads += 1;
         }
         match blow {

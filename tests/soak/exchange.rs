@@ -10,7 +10,7 @@ use hyper::body::Frame;
 use hyper::http::response::Parts;
 use tokio::time::{sleep, timeout};
 
-use crate::link::{Body, Link};
+use crate::link::{Body, Failure, Link};
 use crate::order::{Order, draw_size};
 
 /// How a client behaves in one exchange.
@@ -60,11 +60,12 @@ pub struct Received {
     pub ending: Ending,
 }
 
-pub async fn exchange(link: &mut Link, order: &Order, manner: Manner) -> Received {
+pub async fn exchange(link: &mut Link, order: &Order<'_>, manner: Manner) -> Received {
     let (mut head, mut body) = (None, Vec::new());
     let (patience, enough) = manner.leaves_after.unwrap_or((Duration::MAX, usize::MAX));
     let talk = async {
-        let (parts, mut incoming) = link.send(request(order, manner)).await?.into_parts();
+        let answer = link.send(order.tenant.host, request(order, manner)).await?;
+        let (parts, mut incoming) = answer.into_parts();
         head = Some(parts);
         let mut stalls = [0, order.expected.body.len() / 2].into_iter().peekable();
         while body.len() <= enough {
@@ -76,7 +77,7 @@ pub async fn exchange(link: &mut Link, order: &Order, manner: Manner) -> Receive
             };
             body.extend_from_slice(&frame?.into_data().unwrap_or_default());
         }
-        hyper::Result::Ok(Ending::Left)
+        Ok::<_, Failure>(Ending::Left)
     };
     let ending = match timeout(patience, talk).await {
         Ok(result) => result.unwrap_or_else(|error| Ending::Cut(format!("{error:?}"))),

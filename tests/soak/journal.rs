@@ -49,6 +49,6 @@ fn parse(line: &str) -> Option<((Role, Token), i32)> {
         "T" => Role::Task,
         _ => return None,
     };
-    let token = Token(u64::from_str_radix(words.next()?, 16).ok()?);
+    let token = Token::parse(words.next()?)?;
     Some(((role, token), words.next()?.parse().ok()?))
 }

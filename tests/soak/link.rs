@@ -1,131 +1,119 @@
-//! Connections: HTTP/1.1 or HTTP/2, plain or over TLS.
+//! A connection in any version of HTTP.
 
 use std::convert::Infallible;
 use std::error::Error;
-use std::net::SocketAddr;
-use std::sync::Arc;
 
+use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
-use hyper::body::{Bytes, Incoming};
+use hyper::body::Bytes;
 use hyper::client::conn::{http1, http2};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use test_support::{Endpoint, Protocol};
+use test_support::Protocol;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio::task::JoinHandle;
-use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+use tokio::task::AbortHandle;
 
-use crate::stage::Stage;
+use crate::http3;
 
+pub type Failure = Box<dyn Error + Send + Sync>;
 pub type Body = UnsyncBoxBody<Bytes, Infallible>;
+pub type Answer = Response<UnsyncBoxBody<Bytes, Failure>>;
 
-pub struct Dialer {
-    addr: SocketAddr,
-    tls: Option<ClientConfig>,
-}
-
-impl Dialer {
-    pub fn new(stage: &Stage) -> Self {
-        let tls = stage.certificate.as_ref().map(|certificate| {
-            let mut roots = RootCertStore::empty();
-            let certificate = CertificateDer::from_pem_file(&certificate.chain).unwrap();
-            roots.add(certificate).unwrap();
-            ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-                .with_safe_default_protocol_versions()
-                .unwrap()
-                .with_root_certificates(roots)
-                .with_no_client_auth()
-        });
-        let addr = stage.server.addr();
-        Self { addr, tls }
-    }
-
-    pub async fn open(&self, protocol: Protocol) -> Result<Link, Box<dyn Error>> {
-        let socket = TcpStream::connect(self.addr).await?;
-        socket.set_nodelay(true)?;
-        let Some(mut config) = self.tls.clone() else {
-            return Ok(Link::over(socket, protocol).await?);
-        };
-        config.alpn_protocols = vec![["http/1.1", "h2"][protocol as usize].into()];
-        let connector = TlsConnector::from(Arc::new(config));
-        let stream = connector.connect("localhost".try_into()?, socket).await?;
-        Ok(Link::over(stream, protocol).await?)
-    }
-}
+/// A slow reader soon holds up its own stream, and never the others.
+pub const STREAM_WINDOW: u32 = 1 << 18;
 
 enum Sender {
     Http1(http1::SendRequest<Body>),
     Http2(http2::SendRequest<Body>),
+    Http3(http3::Sender),
+}
+
+/// What ends a connection when its link is dropped.
+enum Owned {
+    Driver(AbortHandle),
+    Quic(quinn::Connection),
+    Nothing,
 }
 
 pub struct Link {
     sender: Sender,
-    /// `None` for one that shares another's connection.
-    driver: Option<JoinHandle<hyper::Result<()>>>,
+    owned: Owned,
 }
 
 impl Link {
-    async fn over(
+    pub async fn over_tcp(
         io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         protocol: Protocol,
-    ) -> hyper::Result<Self> {
+    ) -> Result<Self, Failure> {
         let io = TokioIo::new(io);
-        let (sender, driver) = match protocol {
-            Protocol::Http1 => {
-                let (sender, connection) = http1::handshake(io).await?;
-                (Sender::Http1(sender), tokio::spawn(connection))
-            }
-            Protocol::Http3 => unreachable!("this link is a TCP connection"),
-            Protocol::Http2 => {
-                let (sender, connection) = http2::Builder::new(TokioExecutor::new())
-                    .max_header_list_size(1 << 17)
-                    // A slow reader soon holds up its own stream, and never the others.
-                    .initial_stream_window_size(1 << 18)
-                    .initial_connection_window_size(1 << 24)
-                    // Frames that were on their way to a client that has left are no attack.
-                    .max_local_error_reset_streams(None)
-                    .handshake(io)
-                    .await?;
-                (Sender::Http2(sender), tokio::spawn(connection))
-            }
+        let (sender, driver) = if protocol == Protocol::Http1 {
+            let (sender, connection) = http1::handshake(io).await?;
+            let driver = tokio::spawn(connection.with_upgrades());
+            (Sender::Http1(sender), driver)
+        } else {
+            let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+                .max_header_list_size(1 << 17)
+                .initial_stream_window_size(STREAM_WINDOW)
+                .initial_connection_window_size(1 << 24)
+                // Frames that were on their way to a client that has left are no attack.
+                .max_local_error_reset_streams(None)
+                .handshake(io)
+                .await?;
+            (Sender::Http2(sender), tokio::spawn(connection))
         };
-        let driver = Some(driver);
-        Ok(Self { sender, driver })
+        let owned = Owned::Driver(driver.abort_handle());
+        Ok(Self { sender, owned })
     }
 
-    /// A further way into an HTTP/2 connection.
+    pub async fn over_quic(quic: quinn::Connection) -> Result<Self, Failure> {
+        let sender = Sender::Http3(http3::handshake(quic.clone()).await?);
+        let owned = Owned::Quic(quic);
+        Ok(Self { sender, owned })
+    }
+
+    /// A further way into a connection that has streams.
     pub fn share(&self) -> Self {
-        let Sender::Http2(sender) = &self.sender else {
-            panic!("HTTP/1.1 has no streams");
+        let sender = match &self.sender {
+            Sender::Http1(_) => panic!("HTTP/1.1 has no streams"),
+            Sender::Http2(sender) => Sender::Http2(sender.clone()),
+            Sender::Http3(sender) => Sender::Http3(sender.clone()),
         };
-        let (sender, driver) = (Sender::Http2(sender.clone()), None);
-        Self { sender, driver }
+        let owned = Owned::Nothing;
+        Self { sender, owned }
     }
 
-    pub async fn send(&mut self, mut request: Request<Body>) -> hyper::Result<Response<Incoming>> {
-        match &mut self.sender {
+    /// `host` need not be the one for which the connection was opened.
+    pub async fn send(
+        &mut self,
+        host: &str,
+        mut request: Request<Body>,
+    ) -> Result<Answer, Failure> {
+        let absolute = |scheme| format!("{scheme}://{host}{}", request.uri()).parse();
+        let response = match &mut self.sender {
             Sender::Http1(sender) => {
-                let host = "localhost".try_into().unwrap();
-                request.headers_mut().insert("host", host);
+                request.headers_mut().insert("host", host.try_into()?);
                 sender.ready().await?;
-                sender.send_request(request).await
+                sender.send_request(request).await?
             }
             Sender::Http2(sender) => {
-                let uri = format!("http://localhost{}", request.uri());
-                *request.uri_mut() = uri.parse().unwrap();
-                sender.send_request(request).await
+                *request.uri_mut() = absolute("http")?;
+                sender.send_request(request).await?
             }
-        }
+            Sender::Http3(sender) => {
+                *request.uri_mut() = absolute("https")?;
+                return http3::send(sender.clone(), request).await;
+            }
+        };
+        Ok(response.map(|body| body.map_err(Failure::from).boxed_unsync()))
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.driver.iter().for_each(JoinHandle::abort);
+        match &self.owned {
+            Owned::Driver(driver) => driver.abort(),
+            Owned::Quic(quic) => quic.close(http3::NO_ERROR.into(), b""),
+            Owned::Nothing => {}
+        }
     }
 }

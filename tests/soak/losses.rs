@@ -8,14 +8,29 @@ use test_support::Log;
 use crate::chaos::{Chaos, Death};
 use crate::journal::{Role, Takers};
 use crate::pattern::Token;
-use crate::stage::Mode;
 
 pub struct Loss {
     pub role: Role,
     pub token: Token,
+    /// A WebSocket's last echoed message, whose event may not have ended.
+    pub earlier: Option<Token>,
+    /// Whether a worker of its site may hold several requests.
+    pub can_overlap: bool,
     /// From before the request was sent until the client knew.
     pub time: Range<Instant>,
     pub label: String,
+}
+
+impl Loss {
+    fn is_during(&self, death: &Death) -> bool {
+        death.time.start < self.time.end && self.time.start < death.time.end
+    }
+
+    fn taker(&self, deaths: &[Death], takers: &Takers) -> Option<i32> {
+        let taker = |token: Token| takers.get(&(self.role, token)).copied();
+        let has_died = |pid: &i32| deaths.iter().any(|it| it.pid == *pid && self.is_during(it));
+        taker(self.token).or_else(|| taker(self.earlier?).filter(has_died))
+    }
 }
 
 /// How many losses a death has excused.
@@ -27,21 +42,20 @@ struct Account {
 }
 
 /// `losses` are in the order of their ends.
-pub fn unexcused(mode: Mode, losses: &[Loss], deaths: &[Death], takers: &Takers) -> Vec<String> {
+pub fn unexcused(losses: &[Loss], deaths: &[Death], takers: &Takers) -> Vec<String> {
     let mut accounts = vec![Account::default(); deaths.len()];
     let mut losses: Vec<_> = (losses.iter())
-        .map(|loss| (loss, takers.get(&(loss.role, loss.token))))
+        .map(|loss| (loss, loss.taker(deaths, takers)))
         .collect();
     // Those that only one death can excuse go first.
     losses.sort_by_key(|(_, taker)| taker.is_none());
     losses.retain(|(loss, taker)| {
         let excuse = deaths.iter().zip(&mut accounts).find(|(death, account)| {
             // A worker outlives its prototype by a moment, in which it may take further requests.
-            let may_hold_many =
-                mode.can_overlap() || loss.role == Role::Task || death.with_prototype;
-            (death.time.start < loss.time.end && loss.time.start < death.time.end)
+            let may_hold_many = loss.can_overlap || loss.role == Role::Task || death.with_prototype;
+            loss.is_during(death)
                 && (may_hold_many || account.all == 0)
-                && taker.map_or(!account.has_unnoted, |&pid| pid == death.pid)
+                && taker.map_or(!account.has_unnoted, |pid| pid == death.pid)
         });
         let Some((_, account)) = excuse else {
             return true;

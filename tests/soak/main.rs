@@ -1,19 +1,29 @@
 //! Mixed traffic in every mode at once, while processes are killed and the server is reloaded.
 
+mod changing;
 mod chaos;
 mod client;
+mod dialer;
+mod editor;
 mod exchange;
+mod http3;
 mod journal;
 mod link;
+mod live;
 mod losses;
 mod order;
 mod pattern;
 mod run;
 mod settings;
+mod sites;
 mod stage;
 mod tally;
+mod tenant;
 mod traces;
+mod traffic;
+mod trust;
 mod verdict;
+mod versions;
 mod vitals;
 
 use std::thread;
@@ -47,5 +57,5 @@ fn nothing_is_wrong_mixed_hung_or_lost() {
 }
 
 fn column(text: impl ToString) -> String {
-    format!("{:>16}", text.to_string())
+    format!("{:>15}", text.to_string())
 }

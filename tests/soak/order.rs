@@ -1,24 +1,19 @@
 //! A request drawn at random, with the answer that it must get.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use fastrand::Rng;
 use hyper::body::Bytes;
 
+use crate::changing::Dependence;
 use crate::pattern::Token;
-use crate::stage::Mode;
+use crate::stage::{Mode, Stage};
+use crate::tenant::{FILES, Tenant, file_token};
+use crate::versions::Subject;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
-
-/// On both sides of the limits of the file cache and of compression.
-pub const FILES: [(&str, Token, usize); 5] = [
-    ("small.css", Token(1), 200),
-    ("cached.js", Token(2), 9 * KIB),
-    ("cached.png", Token(3), 900 * KIB),
-    ("streamed.txt", Token(4), MIB + 1),
-    ("long.zip", Token(5), 20 * MIB),
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -33,10 +28,22 @@ pub enum Kind {
     Task,
     Coroutines,
     File,
+    Rules,
+    Cached,
+    Purge,
+    Preset,
 }
 
+/// Those that need no setting.
+pub const PLAIN_KINDS: [Kind; 10] = {
+    use Kind::*;
+    [
+        Page, Download, Stream, Echo, Upload, Headers, Session, Shared, Coroutines, File,
+    ]
+};
+
 /// Each kind, how often it is drawn, and its largest size.
-const KINDS: [(Kind, usize, usize); 11] = [
+const KINDS: [(Kind, usize, usize); 15] = [
     (Kind::Page, 6, 500 * KIB),
     (Kind::Download, 1, 20 * MIB),
     (Kind::Stream, 2, 5 * MIB),
@@ -48,28 +55,29 @@ const KINDS: [(Kind, usize, usize); 11] = [
     (Kind::Task, 2, 5 * MIB),
     (Kind::Coroutines, 1, 100 * KIB),
     (Kind::File, 2, 20 * MIB),
+    (Kind::Rules, 8, 10 * KIB),
+    (Kind::Cached, 14, 1),
+    (Kind::Purge, 2, KIB),
+    (Kind::Preset, 14, 100 * KIB),
 ];
 
-pub fn kinds(mode: Mode) -> impl Iterator<Item = &'static (Kind, usize, usize)> {
-    (KINDS.iter()).filter(move |row| row.0 != Kind::Task || mode != Mode::Defaults)
-}
-
-/// A client's session, and the text that it has last stored there.
+/// A client's session, whose id is the same at every site, and the text that each has last stored.
 pub struct Session {
     id: Token,
-    text: Vec<u8>,
+    texts: HashMap<usize, Vec<u8>>,
 }
 
 impl Session {
     pub fn new(rng: &mut Rng) -> Self {
-        let (id, text) = (Token(rng.u64(..)), Vec::new());
-        Self { id, text }
+        let (id, texts) = (Token(rng.u64(..)), HashMap::new());
+        Self { id, texts }
     }
 }
 
 type Headers = Vec<(String, String)>;
 
-pub struct Order {
+pub struct Order<'a> {
+    pub tenant: &'a Tenant,
     pub token: Token,
     pub kind: Kind,
     pub is_traced: bool,
@@ -78,6 +86,11 @@ pub struct Order {
     pub headers: Headers,
     pub body: Bytes,
     pub expected: Expected,
+    /// If not, no kill can excuse its loss.
+    pub runs_script: bool,
+    pub dependence: Option<Dependence>,
+    /// The version of a page that is in force once this has been answered.
+    pub purges: Option<(Subject, u64)>,
 }
 
 pub struct Expected {
@@ -96,13 +109,17 @@ pub fn draw_size(rng: &mut Rng, largest: usize) -> usize {
     }
 }
 
-impl Order {
-    pub fn draw(rng: &mut Rng, mode: Mode, limit: usize, session: &mut Session) -> Self {
-        let lots = kinds(mode).flat_map(|row| std::iter::repeat_n(row, row.1));
-        let &(kind, _, largest) = rng.choice(Vec::from_iter(lots)).unwrap();
-        let is_traced = mode != Mode::Defaults;
+impl<'a> Order<'a> {
+    pub fn draw(rng: &mut Rng, stage: &'a Stage, limit: usize, session: &mut Session) -> Self {
+        let lots = stage.tenants.iter().flat_map(|tenant| {
+            let rows = KINDS.iter().filter(|row| tenant.kinds.contains(&row.0));
+            rows.flat_map(move |row| std::iter::repeat_n((tenant, row), row.1))
+        });
+        let (tenant, &(kind, _, largest)) = rng.choice(Vec::from_iter(lots)).unwrap();
+        let is_traced = stage.mode != Mode::Defaults;
         let (token, is_sampled) = (Token(rng.u64(1..)), is_traced && rng.u8(..8) == 0);
         let mut order = Self {
+            tenant,
             token,
             kind,
             is_traced,
@@ -115,6 +132,9 @@ impl Order {
                 headers: Vec::new(),
                 body: Bytes::new(),
             },
+            runs_script: kind != Kind::File,
+            dependence: None,
+            purges: None,
         };
         let flags = u8::from(is_sampled);
         order.send("traceparent", format!("00-{token}{token}-{token}-0{flags}"));
@@ -124,21 +144,25 @@ impl Order {
         let size = draw_size(rng, largest.min(limit));
         match kind {
             Kind::File => order.ask_for_file(rng, size),
+            Kind::Rules | Kind::Cached | Kind::Purge | Kind::Preset => {
+                order.ask_for_changing(rng, size, session)
+            }
             _ => order.ask_application(rng, size, session),
         }
         order
     }
 
-    fn send(&mut self, name: &str, value: impl ToString) {
+    pub fn send(&mut self, name: &str, value: impl ToString) {
         self.headers.push((name.into(), value.to_string()));
     }
 
-    fn expect(&mut self, name: &str, value: impl ToString) {
+    pub fn expect(&mut self, name: &str, value: impl ToString) {
         self.expected.headers.push((name.into(), value.to_string()));
     }
 
     fn ask_for_file(&mut self, rng: &mut Rng, range_size: usize) {
-        let (name, token, size) = rng.choice(FILES).unwrap();
+        let (name, size) = rng.choice(FILES).unwrap();
+        let token = file_token(self.tenant.number, name);
         let mut range = 0..size;
         // Text would be compressed, and then sent whole. The longest file is seldom wanted whole.
         if (name.ends_with(".png") && rng.bool()) || (name.ends_with(".zip") && rng.u8(..8) > 0) {
@@ -153,7 +177,7 @@ impl Order {
         self.expected.body = Bytes::from(token.text(range.end)).slice(range);
     }
 
-    fn ask_application(&mut self, rng: &mut Rng, size: usize, session: &mut Session) {
+    pub fn ask_application(&mut self, rng: &mut Rng, size: usize, session: &mut Session) {
         let (token, kind) = (self.token, format!("{:?}", self.kind).to_lowercase());
         let most_pieces = if self.kind == Kind::Upload { 15 } else { 60 };
         let piece = size.div_ceil(draw_size(rng, most_pieces));
@@ -167,6 +191,7 @@ impl Order {
             "/?kind={kind}&token={token}&size={size}&piece={piece}&pause={pause}&type={media_type}"
         );
         self.expect("x-token", token);
+        self.expect("x-site", self.tenant.number);
 
         let mut text = token.text(size);
         match self.kind {
@@ -188,10 +213,15 @@ impl Order {
                 self.send("cookie", format!("token={token}"));
                 text = token.to_string().into();
             }
-            Kind::Session => {
-                self.send("cookie", format!("PHPSESSID={}", session.id));
-                let former = std::mem::replace(&mut session.text, text.clone());
-                text = [former, text].concat();
+            Kind::Session | Kind::Preset => {
+                // Laravel's ids have 40 characters.
+                let id = session.id;
+                self.send(
+                    "cookie",
+                    format!("PHPSESSID={id}; guestbook={id}{id}00000000"),
+                );
+                let former = session.texts.insert(self.tenant.number, text.clone());
+                text = [former.unwrap_or_default(), text].concat();
             }
             _ => {}
         }
@@ -207,8 +237,8 @@ fn multipart<'a>(token: Token, files: impl Iterator<Item = &'a [u8]>) -> Vec<u8>
     Vec::from_iter(parts.chain([end.as_bytes()])).concat()
 }
 
-impl fmt::Display for Order {
+impl fmt::Display for Order<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.target)
+        write!(f, "{}{} as {}", self.tenant.host, self.target, self.token)
     }
 }

@@ -1,12 +1,21 @@
 //! Text in which every byte depends on a token and on its own position.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// Names one request.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Token(pub u64);
 
 impl Token {
+    pub fn of(name: impl Hash) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(name))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        u64::from_str_radix(text, 16).ok().map(Self)
+    }
+
     /// The same as `pattern()` in the application.
     pub fn text(self, size: usize) -> Vec<u8> {
         let blocks = (0..).map(|block| format!("{self}.{block:07}_").repeat(41));

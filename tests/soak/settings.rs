@@ -27,13 +27,24 @@ impl Settings {
         self.duration >= Duration::from_secs(300)
     }
 
+    /// A renewal comes after a third of this.
+    pub fn certificate_seconds(&self) -> u64 {
+        if self.is_short() { 6 } else { 45 }
+    }
+
+    /// A loaded machine could not renew the certificates of a short run before they end.
+    pub fn certificate_grace(&self) -> Duration {
+        Duration::from_secs(if self.is_short() { 40 } else { 0 })
+    }
+
+    fn is_short(&self) -> bool {
+        self.duration < Duration::from_secs(60)
+    }
+
     /// A run of seconds has no time for more, but still passes every limit at which the server
     /// changes its ways.
     pub fn largest_size(&self) -> usize {
-        match self.duration.as_secs() {
-            ..60 => 4 << 20,
-            _ => usize::MAX,
-        }
+        if self.is_short() { 4 << 20 } else { usize::MAX }
     }
 }
 

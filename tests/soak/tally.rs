@@ -1,24 +1,62 @@
 //! What the clients of one server have seen so far.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
+
+use test_support::Protocol;
 
 use crate::exchange::{Manner, Received};
 use crate::losses::Loss;
-use crate::order::{Kind, Order, kinds};
+use crate::order::{Kind, Order};
 use crate::pattern::Token;
-use crate::stage::Mode;
+use crate::stage::{Mode, Stage};
 use crate::verdict::{Verdict, header};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Count {
+    Right,
+    Http3,
+    Compressed,
+    Overlapped,
+    Slow,
+    Left,
+    Denied,
+    CacheHits,
+    Purges,
+    FromSnapshot,
+    Edits,
+    Echoes,
+    Broadcasts,
+    ResumedStreams,
+    ClosedSockets,
+}
+
+/// The name of each in the table.
+pub const COUNTS: [(&str, Count); 15] = [
+    ("right answers", Count::Right),
+    ("over HTTP/3", Count::Http3),
+    ("compressed", Count::Compressed),
+    ("overlapped", Count::Overlapped),
+    ("slow clients", Count::Slow),
+    ("vanished clients", Count::Left),
+    ("denied by rules", Count::Denied),
+    ("cache hits", Count::CacheHits),
+    ("purges", Count::Purges),
+    ("preset's snapshot", Count::FromSnapshot),
+    ("edits", Count::Edits),
+    ("echoes", Count::Echoes),
+    ("broadcasts", Count::Broadcasts),
+    ("resumed streams", Count::ResumedStreams),
+    ("closed with 1011", Count::ClosedSockets),
+];
 
 #[derive(Default)]
 pub struct Tally {
-    pub right: usize,
+    counts: HashMap<Count, usize>,
     pub bytes: usize,
-    pub slow: usize,
-    pub left: usize,
-    pub compressed: usize,
-    pub overlapped: usize,
     kinds: HashSet<Kind>,
+    /// The newest version of its files with which the preset has answered from a snapshot.
+    pub latest_in_snapshot: u64,
     /// The right answers of the application whose spans must arrive.
     pub sampled: Vec<Token>,
     pub losses: Vec<Loss>,
@@ -26,28 +64,59 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn add(&mut self, count: Count) {
+        self.add_if(true, count);
+    }
+
+    fn add_if(&mut self, condition: bool, count: Count) {
+        *self.counts.entry(count).or_default() += usize::from(condition);
+    }
+
+    pub fn count(&self, count: Count) -> usize {
+        self.counts.get(&count).copied().unwrap_or(0)
+    }
+
     pub fn note_traffic(&mut self, manner: Manner, received: &Received) {
-        self.slow += usize::from(manner.is_slow());
-        if let Some(head) = &received.head {
-            self.compressed += usize::from(!header(head, "content-encoding").is_empty());
-            self.overlapped += usize::from(header(head, "x-overlapped") == "1");
+        self.add_if(manner.is_slow(), Count::Slow);
+        let Some(head) = &received.head else {
+            return;
+        };
+        let says = |name| header(head, name);
+        self.add_if(!says("content-encoding").is_empty(), Count::Compressed);
+        self.add_if(says("x-overlapped") == "1", Count::Overlapped);
+        self.add_if(says("cache-status").contains("hit"), Count::CacheHits);
+        if let Ok(version) = says("x-snapshot").parse() {
+            self.latest_in_snapshot = self.latest_in_snapshot.max(version);
+            self.add(Count::FromSnapshot);
         }
     }
 
-    pub fn note_verdict(&mut self, order: &Order, label: String, start: Instant, verdict: Verdict) {
+    pub fn note_verdict(
+        &mut self,
+        order: &Order,
+        protocol: Protocol,
+        label: String,
+        start: Instant,
+        verdict: Verdict,
+    ) {
         match verdict {
             Verdict::Right => {
-                self.right += 1;
+                self.add(Count::Right);
+                self.add_if(protocol == Protocol::Http3, Count::Http3);
+                self.add_if(order.expected.status == 403, Count::Denied);
+                self.add_if(order.kind == Kind::Purge, Count::Purges);
                 self.bytes += order.body.len() + order.expected.body.len();
                 self.kinds.insert(order.kind);
-                if order.is_sampled && order.kind != Kind::File {
+                if order.is_sampled && order.runs_script && order.kind != Kind::Cached {
                     self.sampled.push(order.token);
                 }
             }
-            Verdict::Left => self.left += 1,
+            Verdict::Left => self.add(Count::Left),
             Verdict::Lost(role, symptom) => self.losses.push(Loss {
                 role,
                 token: order.token,
+                earlier: None,
+                can_overlap: order.tenant.can_overlap,
                 time: start..Instant::now(),
                 label: format!("{label}: {symptom}"),
             }),
@@ -56,10 +125,18 @@ impl Tally {
     }
 
     /// Whether the traffic has had some of everything, however slow the machine is.
-    pub fn is_varied(&self, mode: Mode) -> bool {
-        self.kinds.len() == kinds(mode).count()
-            && ![self.slow, self.left, self.compressed].contains(&0)
+    pub fn is_varied(&self, stage: &Stage) -> bool {
+        let (mut kinds, mode) = (stage.tenants.iter().flat_map(|it| &it.kinds), stage.mode);
+        let is_due = |count| match count {
+            Count::Http3 => stage.trust.is_some(),
+            Count::Overlapped => mode == Mode::Hooks,
+            Count::ClosedSockets => false,
+            Count::Denied | Count::CacheHits | Count::Purges => mode == Mode::Sites,
+            Count::FromSnapshot | Count::Edits => mode == Mode::Sites,
+            _ => true,
+        };
+        kinds.all(|kind| self.kinds.contains(kind))
+            && (COUNTS.iter()).all(|&(_, count)| self.count(count) > 0 || !is_due(count))
             && (!self.sampled.is_empty() || mode == Mode::Defaults)
-            && (self.overlapped > 0 || mode != Mode::Hooks)
     }
 }

@@ -6,7 +6,7 @@ use hyper::http::response::Parts;
 
 use crate::exchange::{Ending, Received};
 use crate::journal::Role;
-use crate::order::{Kind, Order};
+use crate::order::Order;
 
 pub enum Verdict {
     Right,
@@ -22,11 +22,11 @@ pub fn header<'a>(head: &'a Parts, name: &str) -> &'a str {
     value.map_or("", |value| value.to_str().unwrap_or("not text"))
 }
 
-pub fn judge(order: &Order, received: &Received) -> Verdict {
+pub fn judge(order: &mut Order, received: &Received) -> Verdict {
     let by_ending = match &received.ending {
         Ending::Complete => Verdict::Right,
         Ending::Left => Verdict::Left,
-        Ending::Cut(error) if order.kind == Kind::File => Verdict::Wrong(error.clone()),
+        Ending::Cut(error) if !order.runs_script => Verdict::Wrong(error.clone()),
         Ending::Cut(error) => Verdict::Lost(Role::Request, error.clone()),
     };
     let Some(head) = &received.head else {
@@ -35,11 +35,16 @@ pub fn judge(order: &Order, received: &Received) -> Verdict {
     let (body, is_decoded) = decode(header(head, "content-encoding"), &received.body);
     let is_whole = matches!(received.ending, Ending::Complete);
     let status = head.status.as_u16();
+    if status < 500
+        && let Err(difference) = order.accept_version(header(head, "x-version"))
+    {
+        return Verdict::Wrong(format!("status {status}, {difference}"));
+    }
     if status != order.expected.status {
         let text = format!("status {status}, {}", excerpt(&body, 0));
         let is_the_servers = header(head, "x-token").is_empty();
         return match status {
-            500 if is_the_servers && order.kind != Kind::File => Verdict::Lost(Role::Request, text),
+            500 if is_the_servers && order.runs_script => Verdict::Lost(Role::Request, text),
             502 if !is_whole || text.contains("its process died") => {
                 Verdict::Lost(Role::Task, text)
             }
@@ -68,8 +73,8 @@ fn compare_headers(order: &Order, head: &Parts) -> Result<(), String> {
         return Err(format!("the trace {trace}"));
     }
     let expected = &order.expected.headers;
-    let own = (head.headers.iter()).filter(|(name, _)| {
-        name.as_str().starts_with("x-part-") || *name == "x-token" || *name == "content-range"
+    let own = (head.headers.iter().map(|(name, _)| name.as_str())).filter(|name| {
+        name.starts_with("x-part-") || ["x-token", "x-site", "content-range"].contains(name)
     });
     let wrong = (expected.iter()).find(|(name, value)| header(head, name) != value);
     match wrong {
@@ -91,6 +96,6 @@ fn decode(coding: &str, mut body: &[u8]) -> (Vec<u8>, bool) {
     (text, result.is_ok())
 }
 
-fn excerpt(text: &[u8], from: usize) -> String {
+pub fn excerpt(text: &[u8], from: usize) -> String {
     String::from_utf8_lossy(&text[from..text.len().min(from + 80)]).into_owned()
 }

@@ -3,9 +3,10 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use test_support::{Endpoint, Process, wait_until};
+use test_support::{Process, wait_until};
 
-use crate::stage::{HUNG, Mode, Stage};
+use crate::order::Kind;
+use crate::stage::{HUNG, Mode, Pool, Stage};
 
 /// A process opens a few descriptors only when it first needs them, such as for tasks.
 const SPARE_DESCRIPTORS: u64 = 6;
@@ -21,10 +22,8 @@ pub struct Gauge {
     pub name: &'static str,
     unit: Unit,
     /// One figure for each process.
-    read: fn(&Stage, &Pool) -> Vec<u64>,
+    read: fn(&Stage, &[Pool]) -> Vec<u64>,
 }
-
-type Pool = (Process, Vec<Process>);
 
 const DESCRIPTORS: Unit = Unit::Count {
     spare: SPARE_DESCRIPTORS,
@@ -45,12 +44,23 @@ pub const OF_SERVER: [Gauge; 4] = [
     Gauge {
         name: "prototype, fds",
         unit: Unit::Count { spare: 0 },
-        read: |_, (prototype, _)| vec![prototype.descriptors() as u64],
+        read: |_, pools| {
+            // A reload changes their order.
+            vec![pools.iter().map(|pool| pool.0.descriptors() as u64).sum()]
+        },
     },
     Gauge {
         name: "shared entries",
         unit: Unit::Count { spare: 0 },
-        read: |stage, _| vec![stage.server.get("/").text().parse().unwrap()],
+        read: |stage, _| {
+            let sharing = stage
+                .tenants
+                .iter()
+                .filter(|it| it.kinds.contains(&Kind::Shared));
+            sharing
+                .map(|it| stage.front_page(it).parse().unwrap())
+                .collect()
+        },
     },
 ];
 
@@ -69,15 +79,27 @@ pub const OF_WORKERS: [Gauge; 3] = [
     Gauge {
         name: "temporary files",
         unit: Unit::Count { spare: 0 },
-        read: |stage, _| vec![fs::read_dir(stage.server.site().tmp()).unwrap().count() as u64],
+        read: |stage, _| vec![temporary_files(stage)],
     },
 ];
 
+fn temporary_files(stage: &Stage) -> u64 {
+    let mut folders = vec![stage.server.site().tmp()];
+    if let Some(pebble) = &stage.pebble {
+        let sites = fs::read_dir(pebble.state_dir().join("sites")).unwrap();
+        folders.extend(sites.map(|site| site.unwrap().path().join("tmp")));
+    }
+    let files = folders.iter().flat_map(|it| fs::read_dir(it).unwrap());
+    files.count() as u64
+}
+
 /// Where workers come and go, the highest figure stands for all.
-fn of_workers(stage: &Stage, (_, workers): &Pool, read: fn(Process) -> u64) -> Vec<u64> {
+fn of_workers(stage: &Stage, pools: &[Pool], read: fn(Process) -> u64) -> Vec<u64> {
+    let figures =
+        |pools: &[Pool]| Vec::from_iter(pools.iter().flat_map(|it| &it.1).copied().map(read));
     match stage.mode {
-        Mode::Defaults => Vec::from_iter(stage.whole_pool().1.into_iter().map(read).max()),
-        _ => workers.iter().copied().map(read).collect(),
+        Mode::Defaults => Vec::from_iter(figures(&stage.whole_pools()).into_iter().max()),
+        _ => figures(pools),
     }
 }
 
@@ -94,20 +116,21 @@ fn watch(
     time: Duration,
     is_settled: impl Fn(&[Reading]) -> bool,
 ) -> Vec<Reading> {
-    // Anything left now is a request or a task that hangs, though its client has gone.
+    // Anything left now is a request, a task or a subscription that hangs, though its client has gone.
     for series in [
         "active_connections",
+        "websocket_connections",
+        "event_streams",
+        "pending_requests",
         "busy_workers",
         "async_tasks_in_flight",
     ] {
-        wait_until(&format!("{series} to be 0"), || {
-            match stage.server.find_metric(&format!("oxphp_{series}")) {
-                None => stage.mode == Mode::Defaults && series.starts_with("async"),
-                Some(value) => value == 0.0,
-            }
+        wait_until(&format!("{series} to be 0"), || match stage.total(series) {
+            None => stage.mode == Mode::Defaults && series.starts_with("async"),
+            Some(value) => value == 0,
         });
     }
-    let (pool, start) = (stage.whole_pool(), Instant::now());
+    let (pool, start) = (stage.whole_pools(), Instant::now());
     let read = |&gauge: &Gauge| {
         let figures = (gauge.read)(stage, &pool);
         Reading { gauge, figures }

@@ -95,6 +95,11 @@ impl Pebble {
         self.services.dir().join("api.pem")
     }
 
+    /// What vouches for the certificates that it issues.
+    pub fn root(&self) -> PathBuf {
+        self.services.dir().join("root.pem")
+    }
+
     /// The first lines of a configuration file: the listeners, the authority and `state_dir`.
     pub fn settings(&self) -> String {
         let (plain, tls) = (self.http_addr, self.tls_addr);
@@ -118,7 +123,7 @@ impl Pebble {
         Request::new(url)
             .arg("--no-insecure")
             .arg("--cacert")
-            .arg(self.services.dir().join("root.pem"))
+            .arg(self.root())
             .arg("--capath")
             .arg(self.services.dir())
             .arg("--connect-to")
