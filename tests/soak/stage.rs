@@ -234,17 +234,16 @@ impl Stage {
     /// Waits until each site has a single generation, with all its processes.
     pub fn whole_pools(&self) -> Vec<Pool> {
         let expected: Option<usize> = self.tenants.iter().map(|it| it.processes).sum();
-        wait_for("the pools to be whole", || {
-            // This also notes every process, so that one which outlives the server is found.
-            let count = self.server.workers().len();
-            let prototypes = self.server.prototypes().into_iter();
-            let pools = Vec::from_iter(prototypes.map(|it| (it, it.children())));
-            let is_whole = pools.len() == self.tenants.len()
-                && pools.iter().all(|(_, workers)| !workers.is_empty())
-                && expected.is_none_or(|it| {
-                    it == count && it == pools.iter().map(|pool| pool.1.len()).sum::<usize>()
-                });
+        let pools = wait_for("the pools to be whole", || {
+            let prototypes = self.server.prototypes();
+            let prototypes = Some(prototypes).filter(|all| all.len() == self.tenants.len())?;
+            let pools = Vec::from_iter(prototypes.into_iter().map(|it| (it, it.children())));
+            let sizes = || pools.iter().map(|(_, workers)| workers.len());
+            let is_whole =
+                sizes().all(|it| it > 0) && expected.is_none_or(|it| it == sizes().sum::<usize>());
             is_whole.then_some(pools)
-        })
+        });
+        self.server.note_processes();
+        pools
     }
 }

@@ -55,17 +55,20 @@ impl Process {
 
     /// Its running children.
     pub fn children(self) -> Vec<Self> {
-        procfs::process::all_processes()
-            .expect("/proc is readable")
-            .filter_map(|process| process.ok()?.stat().ok())
-            .filter(|stat| stat.ppid == self.pid && stat.state != 'Z')
-            .map(|stat| Self::from_stat(&stat))
-            .collect()
+        self.children_among(&running()).collect()
+    }
+
+    fn children_among(self, all: &[Stat]) -> impl Iterator<Item = Self> {
+        (all.iter().filter(move |stat| stat.ppid == self.pid)).map(Self::from_stat)
     }
 
     /// This process and everything running below it.
     pub fn tree(self) -> Vec<Self> {
-        let below = self.children().into_iter().flat_map(Self::tree);
+        self.tree_among(&running())
+    }
+
+    fn tree_among(self, all: &[Stat]) -> Vec<Self> {
+        let below = self.children_among(all).flat_map(|it| it.tree_among(all));
         std::iter::once(self).chain(below).collect()
     }
 
@@ -129,6 +132,14 @@ impl Process {
 pub fn allow_many_connections() {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+}
+
+fn running() -> Vec<Stat> {
+    procfs::process::all_processes()
+        .expect("/proc is readable")
+        .filter_map(|process| process.ok()?.stat().ok())
+        .filter(|stat| stat.state != 'Z')
+        .collect()
 }
 
 fn read_stat(pid: i32) -> Option<Stat> {

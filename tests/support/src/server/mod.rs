@@ -113,6 +113,11 @@ impl Server {
         })
     }
 
+    /// Remembers its present processes, so that one which outlives it is found.
+    pub fn note_processes(&self) {
+        self.running.note_descendants();
+    }
+
     /// The process that keeps root, if there is one.
     pub fn launcher(&self) -> Option<Process> {
         (self.supervisor().children().into_iter()).find(|child| child.has_argument("--launcher"))
