@@ -1,5 +1,6 @@
 <?php
 // One process holds every connection, and each message is framed once.
+ini_set('memory_limit', '-1');
 $server = new Swoole\WebSocket\Server('127.0.0.1', (int) getenv('PORT'), SWOOLE_BASE);
 $server->set(['worker_num' => 1, 'enable_coroutine' => false, 'max_connection' => 16384]);
 $room = [];

@@ -1,5 +1,6 @@
 <?php
 // One process holds every connection, and each message is framed once.
+ini_set('memory_limit', '-1');
 use Workerman\Worker;
 
 Worker::$pidFile = 'workerman.pid';
