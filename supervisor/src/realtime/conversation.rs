@@ -4,7 +4,7 @@
 //! sent. So a client that floods, or that only writes, is slowed by TCP and fills no memory here.
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -77,7 +77,6 @@ pub struct Conversation<'a> {
     rate_limit: u32,
     /// When the current second ends, and the frames in it.
     window: (Instant, u32),
-    ping_timer: Pin<Box<Sleep>>,
     unanswered_pings: u8,
     /// What the client sends can no longer be read as frames.
     is_garbled: bool,
@@ -107,7 +106,6 @@ impl<'a> Conversation<'a> {
             max_message_bytes,
             rate_limit: settings.websocket_rate_limit,
             window: (Instant::now(), 0),
-            ping_timer: Box::pin(sleep(PING_INTERVAL)),
             unanswered_pings: 0,
             is_garbled: false,
             metrics: hub.metrics(),
@@ -118,7 +116,12 @@ impl<'a> Conversation<'a> {
     /// and the last handling has ended. It counts against `MAX_CONNECTIONS` until it is dropped.
     pub async fn hold(&mut self, mut handle: impl FnMut(Bytes, bool) -> Handling<'a>) -> Closing {
         let _counted = Counted::new(&self.metrics.websocket_connections);
-        let closing = poll_fn(|cx| self.poll(cx, &mut handle)).await;
+        let mut ping_timer = pin!(sleep(PING_INTERVAL));
+        let closing = poll_fn(|cx| match self.is_alive(cx, ping_timer.as_mut()) {
+            true => self.poll(cx, &mut handle),
+            false => Poll::Ready(self.give_up(Dropped::Silent, Closing::LOST)),
+        });
+        let closing = closing.await;
         let handling = OptionFuture::from(self.handling.take());
         // Boxed, to keep an idle connection small.
         let _ = Box::pin(join(handling, timeout(CLOSING_TIME, self.close(&closing)))).await;
@@ -130,9 +133,6 @@ impl<'a> Conversation<'a> {
         cx: &mut Context,
         handle: &mut impl FnMut(Bytes, bool) -> Handling<'a>,
     ) -> Poll<Closing> {
-        if !self.is_alive(cx) {
-            return Poll::Ready(self.give_up(Dropped::Silent, Closing::LOST));
-        }
         loop {
             if let Some(handling) = &mut self.handling
                 && let Poll::Ready(outcome) = handling.as_mut().poll(cx)
@@ -173,9 +173,9 @@ impl<'a> Conversation<'a> {
     }
 
     /// Sends a ping if one is due.
-    fn is_alive(&mut self, cx: &mut Context) -> bool {
-        while self.ping_timer.as_mut().poll(cx).is_ready() {
-            (self.ping_timer.as_mut()).reset(Instant::now() + PING_INTERVAL);
+    fn is_alive(&mut self, cx: &mut Context, mut timer: Pin<&mut Sleep>) -> bool {
+        while timer.as_mut().poll(cx).is_ready() {
+            timer.as_mut().reset(Instant::now() + PING_INTERVAL);
             // A pong cannot be seen while a message is being handled.
             if std::mem::take(&mut self.codec().get_mut().has_stirred) || self.handling.is_some() {
                 self.unanswered_pings = 0;

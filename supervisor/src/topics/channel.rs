@@ -1,9 +1,8 @@
 //! One Pusher channel: its sockets on this server, and what is known of the other servers'.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::inbox::{Deliverer, TopicInbox};
+use super::inbox::{Deliverer, Subscribers};
 use super::message::Message;
 use super::news::Teller;
 use super::roster::{Announcement, Roster};
@@ -11,7 +10,7 @@ use super::roster::{Announcement, Roster};
 #[derive(Default)]
 pub(super) struct Channel {
     /// By their socket id.
-    pub(super) sockets: HashMap<Arc<str>, Arc<TopicInbox>>,
+    pub(super) sockets: Subscribers,
     /// The number of sockets on each other server that has some.
     pub(super) elsewhere: Vec<(Teller, u32)>,
     pub(super) roster: Roster,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::channel::Channel;
-use super::inbox::{Deliverer, TopicInbox, shrink};
+use super::inbox::{Deliverer, TopicInbox, remove_subscriber};
 use super::message::Closing;
 use super::news::News;
 use super::outbox::SiteOutbox;
@@ -133,8 +133,7 @@ impl Channels {
         let Some(channel) = self.by_name.get_mut(name) else {
             return;
         };
-        channel.sockets.remove(socket);
-        shrink(&mut channel.sockets);
+        remove_subscriber(&mut channel.sockets, socket);
         let announcement = (user.as_ref()).and_then(|id| channel.roster.remove(name, id, None));
         channel.announce(announcement, by);
         let count = channel.sockets.len();
@@ -148,7 +147,9 @@ impl Channels {
     pub(super) fn drop_if_empty(&mut self, name: &str) {
         if self.by_name.get(name).is_some_and(Channel::is_empty) {
             self.by_name.remove(name);
-            shrink(&mut self.by_name);
+            if self.by_name.len() < self.by_name.capacity() / 8 {
+                self.by_name.shrink_to(self.by_name.len() * 2);
+            }
         }
     }
 

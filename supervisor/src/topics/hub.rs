@@ -13,6 +13,7 @@ use super::inbox::{Deliverer, TopicInbox};
 use super::message::{Closing, Message};
 use super::news::News;
 use super::outbox::SiteOutbox;
+use super::pacer::Pacer;
 use super::table::{TopicMember, Topics};
 use crate::config::RealtimeSettings;
 use crate::disk::Budget;
@@ -27,6 +28,7 @@ pub struct Hub {
     pub(super) places: Budget,
     /// For the large messages that clients are in the middle of sending.
     pub message_memory: Budget,
+    pacer: Arc<Pacer>,
 }
 
 impl Hub {
@@ -59,6 +61,7 @@ impl Hub {
             outbox,
             places,
             message_memory,
+            pacer: Arc::default(),
         })
     }
 
@@ -109,7 +112,7 @@ impl Hub {
         if topics.members.contains_key(&connection) {
             return None;
         }
-        let inbox = Arc::<TopicInbox>::default();
+        let inbox = TopicInbox::new(self.pacer.clone());
         let member = TopicMember {
             inbox: inbox.clone(),
             topics: HashSet::new(),

@@ -1,15 +1,20 @@
 //! The messages that wait for one connection. Whoever adds one never waits for the reader.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use super::message::{Closing, Message};
+use super::pacer::{AT_ONCE, Pacer};
 use crate::telemetry::metrics::{Dropped, Metrics};
 
-/// A queue that a burst has grown beyond this is freed once it is empty.
+/// With this much to send, a reader gains nothing by waiting for more.
+const FULL_WRITE: usize = 32 * 1024;
+
+/// A queue that a burst has grown beyond this shrinks once it is empty.
 const KEPT_CAPACITY: usize = 16;
 
 #[derive(Default)]
@@ -18,22 +23,25 @@ struct Backlog {
     weight: usize,
     closing: Option<Closing>,
     reader: Option<Waker>,
-    /// The reader has been woken, and has not found the queue empty since.
-    is_woken: bool,
+    notice: ReaderNotice,
 }
 
-impl Backlog {
-    fn wake(&mut self) {
-        if !std::mem::replace(&mut self.is_woken, true) {
-            self.reader.iter().for_each(Waker::wake_by_ref);
-        }
-    }
+/// What the reader has been told since it last found the queue empty.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum ReaderNotice {
+    #[default]
+    Nothing,
+    Paced,
+    Woken,
 }
 
-#[derive(Default)]
-pub(super) struct TopicInbox(Mutex<Backlog>);
+pub(super) struct TopicInbox(Mutex<Backlog>, Arc<Pacer>);
 
 impl TopicInbox {
+    pub(super) fn new(pacer: Arc<Pacer>) -> Arc<Self> {
+        Arc::new(Self(Mutex::default(), pacer))
+    }
+
     /// Returns false if this has closed it. An empty one takes a message of any size.
     pub(super) fn push(&self, message: &Arc<Message>, limit: usize) -> bool {
         let mut backlog = self.0.lock();
@@ -48,7 +56,20 @@ impl TopicInbox {
         }
         backlog.weight += message.weight();
         backlog.messages.push_back(message.clone());
-        backlog.wake();
+        // Each inbox that it has reached so far holds a reference.
+        let can_wait = Arc::strong_count(message) > AT_ONCE && backlog.weight < FULL_WRITE;
+        backlog.notice = match (backlog.notice, &backlog.reader) {
+            (ReaderNotice::Woken, _) | (_, None) => ReaderNotice::Woken,
+            (ReaderNotice::Paced, _) if can_wait => ReaderNotice::Paced,
+            (ReaderNotice::Nothing, Some(reader)) if can_wait => {
+                self.1.wake_later(reader.clone());
+                ReaderNotice::Paced
+            }
+            (_, Some(reader)) => {
+                reader.wake_by_ref();
+                ReaderNotice::Woken
+            }
+        };
         true
     }
 
@@ -76,9 +97,10 @@ impl TopicInbox {
             weight = weight.saturating_sub(message.weight());
             each(&message);
         }
-        backlog.is_woken = !backlog.messages.is_empty();
-        if !backlog.is_woken && backlog.messages.capacity() > KEPT_CAPACITY {
-            backlog.messages = VecDeque::new();
+        backlog.notice = ReaderNotice::Woken;
+        if backlog.messages.is_empty() {
+            backlog.notice = ReaderNotice::Nothing;
+            backlog.messages.shrink_to(KEPT_CAPACITY);
         }
         if !(backlog.reader.as_ref()).is_some_and(|known| known.will_wake(reader)) {
             backlog.reader = Some(reader.clone());
@@ -106,9 +128,13 @@ impl Deliverer {
     }
 }
 
-/// For a table that is visited whole, as a topic's subscribers are by each message.
-pub(super) fn shrink<T>(table: &mut HashMap<Arc<str>, T>) {
-    if table.len() < table.capacity() / 8 {
-        table.shrink_to(table.len() * 2);
+/// By the id of their connection, and mostly in the order of their coming. That is also their order
+/// in memory, ours and the kernel's, which makes a broadcast faster.
+pub(super) type Subscribers = IndexMap<Arc<str>, Arc<TopicInbox>>;
+
+pub(super) fn remove_subscriber(subscribers: &mut Subscribers, connection: &str) {
+    subscribers.swap_remove(connection);
+    if subscribers.len() < subscribers.capacity() / 8 {
+        subscribers.shrink_to(subscribers.len() * 2);
     }
 }

@@ -22,6 +22,7 @@ mod pusher_event;
 
 mod message;
 mod news;
+mod pacer;
 
 use std::collections::HashMap;
 use std::sync::Arc;

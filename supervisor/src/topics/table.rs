@@ -7,7 +7,7 @@ use shm_proto::realtime::{MAX_TOPICS, is_connection_id};
 
 use super::channels::Channels;
 use super::history::History;
-use super::inbox::{Deliverer, TopicInbox, shrink};
+use super::inbox::{Deliverer, Subscribers, TopicInbox, remove_subscriber};
 use super::message::{Closing, Message};
 use super::pusher_event::is_for_pusher;
 use crate::config::BroadcastApp;
@@ -17,9 +17,6 @@ pub(super) struct TopicMember {
     pub(super) inbox: Arc<TopicInbox>,
     pub(super) topics: HashSet<Arc<str>>,
 }
-
-/// By the id of their connection.
-pub(super) type Subscribers = HashMap<Arc<str>, Arc<TopicInbox>>;
 
 pub(super) struct Topics {
     pub(super) members: HashMap<Arc<str>, TopicMember>,
@@ -58,10 +55,9 @@ impl Topics {
         let Some(subscribers) = self.subscribers.get_mut(topic) else {
             return;
         };
-        subscribers.remove(connection);
-        match subscribers.len() {
-            0 => _ = self.subscribers.remove(topic),
-            _ => shrink(subscribers),
+        remove_subscriber(subscribers, connection);
+        if subscribers.is_empty() {
+            self.subscribers.remove(topic);
         }
     }
 
@@ -77,7 +73,7 @@ impl Topics {
             let subscribers = self.subscribers.get(topic).into_iter();
             let channel = (self.channels.by_name.get(topic))
                 .filter(|it| !it.sockets.is_empty() && is_for_pusher(&message));
-            let count = subscribers.flat_map(HashMap::values).map(push).count()
+            let count = subscribers.flat_map(Subscribers::values).map(push).count()
                 + channel.map_or(0, |it| it.send(&message, except, by));
             self.history.record(message, self.replay_bytes);
             count

@@ -60,6 +60,28 @@ fn a_burst_reaches_every_reader_whole_and_in_one_order() {
     assert_eq!(publishers.map(|it| it.finish().status), [200; 2]);
 }
 
+#[test]
+fn a_large_topic_reaches_everyone_in_order_with_their_own_messages() {
+    let server = realtime().start();
+    let mut sockets = Vec::from_iter((0..300).map(|_| connect(&server, "topics[]=a")));
+    let ids = Vec::from_iter(sockets.iter_mut().step_by(3).map(id_of));
+    for len in [1, 20_000] {
+        let code = format!(
+            "oxphp_publish('a', str_repeat('x', {len})); oxphp_publish('a', str_repeat('y', {len}));
+            foreach ({} as $id) oxphp_publish($id, 'own'); oxphp_publish('a', 'last');",
+            json!(ids)
+        );
+        run(&server, &code);
+        for (index, socket) in sockets.iter_mut().enumerate() {
+            assert!([socket.text(), socket.text()] == ["x", "y"].map(|it| it.repeat(len)));
+            if index % 3 == 0 {
+                assert_eq!(socket.text(), "own");
+            }
+            assert_eq!(socket.text(), "last");
+        }
+    }
+}
+
 fn with_sockets() -> Neighbours {
     let sites = Neighbours::new();
     let script = "<?php if ($e = oxphp_websocket_event()) oxphp_publish($e->connection, $e->data);
