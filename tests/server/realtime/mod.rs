@@ -3,6 +3,7 @@
 mod broadcasting;
 mod cluster;
 mod event_streams;
+mod frameworks;
 mod lifetime;
 mod limits;
 mod publishing;
