@@ -24,7 +24,7 @@ pub(super) struct Wire {
     /// Why it reads no more. An error would keep the codec from sending a close frame.
     pub(super) refusal: Option<Closing>,
     is_blocked: bool,
-    /// The client has sent something, or has made room for more.
+    /// The client has begun or ended a message, or has made room for more.
     pub(super) has_stirred: bool,
 }
 
@@ -54,9 +54,10 @@ impl Wire {
     }
 
     fn note_read(&mut self, bytes: &[u8]) {
-        self.has_stirred = true;
         self.boundaries.advance(bytes);
         let unfinished = self.boundaries.unfinished();
+        // A message that only trickles in must not keep its memory for ever.
+        self.has_stirred |= unfinished <= bytes.len() as u64;
         if unfinished > self.max_unfinished {
             self.refusal = Some(Closing::TOO_BIG);
         } else if unfinished > SMALL_MESSAGE

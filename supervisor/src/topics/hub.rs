@@ -31,6 +31,11 @@ pub struct Hub {
     pacer: Arc<Pacer>,
 }
 
+/// A whole replay must leave room in the backlog, or the next message would close its stream.
+fn replay_bytes(settings: &RealtimeSettings) -> usize {
+    (settings.event_stream_replay_bytes).min(settings.realtime_max_backlog_bytes / 2)
+}
+
 impl Hub {
     pub(super) fn new(
         [places, message_memory]: [Budget; 2],
@@ -53,7 +58,7 @@ impl Hub {
                 metrics,
             },
             max_message_bytes: settings.realtime_max_message_bytes,
-            replay_bytes: settings.event_stream_replay_bytes,
+            replay_bytes: replay_bytes(settings),
             is_shut_down: false,
         };
         Arc::new(Self {
@@ -70,7 +75,7 @@ impl Hub {
         topics.delivery.backlog_bytes = settings.realtime_max_backlog_bytes;
         topics.delivery.metrics = metrics;
         topics.max_message_bytes = settings.realtime_max_message_bytes;
-        topics.replay_bytes = settings.event_stream_replay_bytes;
+        topics.replay_bytes = replay_bytes(settings);
         let app = settings.broadcast_app().map(Arc::new);
         // A secret is changed because it has leaked, and any subscription may then be forged.
         if app != topics.app {

@@ -45,6 +45,8 @@ fn a_stream_holds_no_worker_and_published_text_forges_no_field() {
         ];
         assert_eq!([(); 3].map(|()| event(&mut stream).0), expected);
         assert_eq!(server.metric("oxphp_event_streams"), 1);
+        server.signal(Signal::SIGTERM);
+        stream.finish();
     });
 }
 
@@ -73,18 +75,17 @@ fn the_scripts_output_comes_first_and_a_disconnect_ends_the_stream() {
 #[test]
 fn a_script_that_fails_or_a_client_that_leaves_ends_the_subscription() {
     let script = "<?php oxphp_event_stream(['a']); http_response_code(403); echo 'no';";
-    realtime().file("a.php", script).in_every_mode(|server| {
-        assert_eq!(server.get("/a.php").assert_status(403).text(), "no");
-        let mut connection = server.request("/events.php?topics[]=a").spawn();
-        event(&mut connection);
-        drop(connection);
-        // A client of HTTP/3 that is killed says nothing, so only a message can show that.
-        if server.protocol() == test_support::Protocol::Http1 {
+    realtime()
+        .file("a.php", script)
+        .in_every_mode_over_tcp(|server| {
+            assert_eq!(server.get("/a.php").assert_status(403).text(), "no");
+            let mut stream = listen(server, None);
+            event(&mut stream);
+            drop(stream);
             server.wait_for_metric("oxphp_event_streams", 0);
             run(server, "oxphp_publish('a', 'anyone?');");
             assert_eq!(server.metric("oxphp_realtime_deliveries_total"), 1);
-        }
-    });
+        });
 }
 
 #[test]

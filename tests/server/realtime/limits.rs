@@ -151,20 +151,29 @@ fn a_connection_with_too_many_topics_is_closed() {
 }
 
 #[test]
-fn a_silent_client_is_dropped_while_one_that_answers_pings_stays() {
+fn silent_and_trickling_clients_are_dropped_while_one_that_answers_pings_stays() {
     let server = realtime().start();
     let (silent, mut lively) = (
         connect(&server, "context=silent"),
         connect(&server, "topics[]=closes"),
     );
+    let mut trickler = connect(&server, "context=trickler");
+    trickler.connection().send(header(0x82, 1000));
     let mut stream = server.connect();
     stream.send_head("GET /events.php", &[]).read_head();
+    // Its comments set the pace, which is one byte in 15 seconds.
     let comments = std::thread::spawn(move || {
         let chunks = std::iter::repeat_with(|| stream.read_chunk().unwrap());
-        chunks.filter(|it| it.starts_with(b":\n")).take(3).count()
+        let comments = chunks.filter(|it| it.starts_with(b":\n")).take(10);
+        let connection = trickler.connection();
+        (comments.take_while(|_| connection.is_open_at_server() && connection.write(b"x").is_ok()))
+            .count()
     });
-    assert_eq!(lively.text(), "silent 1006 ");
+    let mut closes = [lively.text(), lively.text()];
+    closes.sort();
+    assert_eq!(closes, ["silent 1006 ", "trickler 1006 "]);
     assert_quiet(&mut lively);
-    assert_eq!(comments.join().unwrap(), 3);
+    assert!((3..10).contains(&comments.join().unwrap()));
+    assert_eq!(server.metric(&dropped("silent")), 2);
     drop(silent);
 }
