@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-use crate::order::{Kind, Order, Session};
+use crate::errand::{Errand, Kind};
+use crate::order::{Order, Session};
 use crate::pattern::Token;
 use crate::tenant::file_token;
 use crate::versions::{GUARDED, GUARDED_SIZE, PAGES, Subject};
@@ -34,8 +35,14 @@ fn page_size(page: usize) -> usize {
 }
 
 impl Order<'_> {
-    pub fn ask_for_changing(&mut self, rng: &mut Rng, size: usize, session: &mut Session) {
-        let (tenant, page) = (self.tenant, rng.usize(..PAGES));
+    pub fn ask_for_changing(
+        &mut self,
+        rng: &mut Rng,
+        errand: Errand,
+        size: usize,
+        session: &mut Session,
+    ) {
+        let (tenant, page) = (self.tenant, errand.page);
         let (subject, body) = match self.kind {
             Kind::Purge => {
                 self.ask_application(rng, size, session);
@@ -46,7 +53,10 @@ impl Order<'_> {
                 self.purges = Some((Subject::Page(page), tenant.change(Subject::Page(page))));
                 return;
             }
-            Kind::Cached => (Subject::Page(page), self.ask_for_page(rng, page)),
+            Kind::Cached => (
+                Subject::Page(page),
+                self.ask_for_page(rng, page, errand.language),
+            ),
             Kind::Rules if rng.u8(..4) > 0 => {
                 let file = rng.usize(..GUARDED.len());
                 self.target = format!("/{}", GUARDED[file]);
@@ -74,8 +84,8 @@ impl Order<'_> {
     }
 
     /// Everyone asks for the same URL, and the script marks every answer as cacheable.
-    fn ask_for_page(&mut self, rng: &mut Rng, page: usize) -> Body {
-        let (token, size, language) = (self.token, page_size(page), rng.u8(..2));
+    fn ask_for_page(&mut self, rng: &mut Rng, page: usize, language: u8) -> Body {
+        let (token, size) = (self.token, page_size(page));
         self.target = format!("/?page={page}&size={size}");
         self.send("x-token", token);
         self.send("x-language", language);

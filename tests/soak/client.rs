@@ -6,6 +6,7 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use test_support::Protocol;
 
+use crate::errand::errands;
 use crate::exchange::{Ending, Manner, exchange};
 use crate::link::Link;
 use crate::order::{Order, Session};
@@ -28,9 +29,10 @@ pub async fn all(traffic: &Traffic<'_>, mut rng: Rng) -> Result<(), String> {
 /// `common` has the connections that all clients share, for HTTP/2 and for any HTTP/3.
 async fn client(traffic: &Traffic<'_>, mut rng: Rng, mut common: Vec<Link>) {
     let (mut kept_alive, mut session) = (None, Session::new(&mut rng));
-    while !traffic.is_over() {
+    let errands = errands(&traffic.stage.tenants, rng.fork());
+    for errand in errands.take_while(|_| !traffic.is_over()) {
         let largest = traffic.settings.largest_size();
-        let mut order = Order::draw(&mut rng, traffic.stage, largest, &mut session);
+        let mut order = Order::draw(&mut rng, errand, traffic.stage.mode, largest, &mut session);
         let manner = Manner::draw(&mut rng, &order);
         let protocol = *rng.choice(traffic.stage.protocols()).unwrap();
         let (connects, start) = (rng.u8(..10) == 0, Instant::now());

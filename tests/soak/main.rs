@@ -5,6 +5,7 @@ mod chaos;
 mod client;
 mod dialer;
 mod editor;
+mod errand;
 mod exchange;
 mod http3;
 mod journal;

@@ -7,59 +7,11 @@ use fastrand::Rng;
 use hyper::body::Bytes;
 
 use crate::changing::Dependence;
+use crate::errand::{Errand, Kind};
 use crate::pattern::Token;
-use crate::stage::{Mode, Stage};
+use crate::stage::Mode;
 use crate::tenant::{FILES, Tenant, file_token};
 use crate::versions::Subject;
-
-const KIB: usize = 1024;
-const MIB: usize = 1024 * KIB;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Page,
-    Download,
-    Stream,
-    Echo,
-    Upload,
-    Headers,
-    Session,
-    Shared,
-    Task,
-    Coroutines,
-    File,
-    Rules,
-    Cached,
-    Purge,
-    Preset,
-}
-
-/// Those that need no setting.
-pub const PLAIN_KINDS: [Kind; 10] = {
-    use Kind::*;
-    [
-        Page, Download, Stream, Echo, Upload, Headers, Session, Shared, Coroutines, File,
-    ]
-};
-
-/// Each kind, how often it is drawn, and its largest size.
-const KINDS: [(Kind, usize, usize); 15] = [
-    (Kind::Page, 6, 500 * KIB),
-    (Kind::Download, 1, 20 * MIB),
-    (Kind::Stream, 2, 5 * MIB),
-    (Kind::Echo, 1, 20 * MIB),
-    (Kind::Upload, 1, 20 * MIB),
-    (Kind::Headers, 2, 50 * KIB),
-    (Kind::Session, 2, 200 * KIB),
-    (Kind::Shared, 2, 500 * KIB),
-    (Kind::Task, 2, 5 * MIB),
-    (Kind::Coroutines, 1, 100 * KIB),
-    (Kind::File, 2, 20 * MIB),
-    (Kind::Rules, 8, 10 * KIB),
-    (Kind::Cached, 14, 1),
-    (Kind::Purge, 2, KIB),
-    (Kind::Preset, 14, 100 * KIB),
-];
 
 /// A client's session, whose id is the same at every site, and the text that each has last stored.
 pub struct Session {
@@ -110,13 +62,15 @@ pub fn draw_size(rng: &mut Rng, largest: usize) -> usize {
 }
 
 impl<'a> Order<'a> {
-    pub fn draw(rng: &mut Rng, stage: &'a Stage, limit: usize, session: &mut Session) -> Self {
-        let lots = stage.tenants.iter().flat_map(|tenant| {
-            let rows = KINDS.iter().filter(|row| tenant.kinds.contains(&row.0));
-            rows.flat_map(move |row| std::iter::repeat_n((tenant, row), row.1))
-        });
-        let (tenant, &(kind, _, largest)) = rng.choice(Vec::from_iter(lots)).unwrap();
-        let is_traced = stage.mode != Mode::Defaults;
+    pub fn draw(
+        rng: &mut Rng,
+        errand: Errand<'a>,
+        mode: Mode,
+        limit: usize,
+        session: &mut Session,
+    ) -> Self {
+        let (tenant, kind) = (errand.tenant, errand.kind);
+        let is_traced = mode != Mode::Defaults;
         let (token, is_sampled) = (Token(rng.u64(1..)), is_traced && rng.u8(..8) == 0);
         let mut order = Self {
             tenant,
@@ -141,11 +95,11 @@ impl<'a> Order<'a> {
         if let Some(coding) = ["br", "gzip", "zstd"].get(rng.usize(..8)) {
             order.send("accept-encoding", coding);
         }
-        let size = draw_size(rng, largest.min(limit));
+        let size = draw_size(rng, errand.largest_size.min(limit));
         match kind {
             Kind::File => order.ask_for_file(rng, size),
             Kind::Rules | Kind::Cached | Kind::Purge | Kind::Preset => {
-                order.ask_for_changing(rng, size, session)
+                order.ask_for_changing(rng, errand, size, session)
             }
             _ => order.ask_application(rng, size, session),
         }

@@ -2,7 +2,7 @@
 
 use test_support::{Pebble, ServerBuilder, Site};
 
-use crate::order::{Kind, PLAIN_KINDS};
+use crate::errand::{Kind, PLAIN_KINDS};
 use crate::settings::Settings;
 use crate::tenant::{Tenant, application, file_token};
 use crate::versions::{GUARDED, GUARDED_SIZE, Subject, Versions};

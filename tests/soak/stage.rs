@@ -10,8 +10,8 @@ use test_support::{
     ServerBuilder, Site, run, wait_for, wait_until,
 };
 
+use crate::errand::{Kind, PLAIN_KINDS};
 use crate::journal::Journal;
-use crate::order::{Kind, PLAIN_KINDS};
 use crate::settings::Settings;
 use crate::sites;
 use crate::tenant::{Tenant, application};

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use test_support::Protocol;
 
+use crate::errand::Kind;
 use crate::exchange::{Manner, Received};
 use crate::losses::Loss;
-use crate::order::{Kind, Order};
+use crate::order::Order;
 use crate::pattern::Token;
 use crate::stage::{Mode, Stage};
 use crate::verdict::{Verdict, header};

@@ -2,7 +2,7 @@
 
 use test_support::{Site, SiteBuilder};
 
-use crate::order::Kind;
+use crate::errand::Kind;
 use crate::pattern::Token;
 use crate::versions::Versions;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use crate::order::Kind;
+use crate::errand::Kind;
 use crate::tenant::Tenant;
 
 /// Version `n` of the rules opens the file `n % 2` and no other.

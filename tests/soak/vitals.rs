@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use test_support::{Process, wait_until};
 
-use crate::order::Kind;
+use crate::errand::Kind;
 use crate::stage::{HUNG, Mode, Pool, Stage};
 
 /// A process opens a few descriptors only when it first needs them, such as for tasks.
