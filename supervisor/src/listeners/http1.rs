@@ -19,8 +19,9 @@ use tokio::sync::oneshot;
 
 use super::activity::OpenRequest;
 use super::connection::{Connection, Ending};
+use super::transport::Transport;
 use super::upgraded::handover;
-use super::watched::{Transport, WatchedBody, WatchedIo};
+use super::watched::{WatchedBody, WatchedIo};
 use crate::http::{Body, Reason, RequestBody};
 use crate::php;
 

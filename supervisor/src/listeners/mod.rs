@@ -12,6 +12,7 @@ mod permits;
 mod quic;
 mod socket;
 mod timing;
+mod transport;
 mod upgraded;
 mod watched;
 

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::permits::Permit;
-use super::watched::{Transport, WatchedIo, replay};
+use super::transport::{Transport, replay};
+use super::watched::WatchedIo;
 use crate::http::{Successor, Upgraded};
 
 /// All that is left to do is to call it with the connection's permit.

@@ -15,7 +15,8 @@ use h2::Reason;
 
 use super::connection::Connection;
 use super::multiplexed::{CONNECTION_WINDOW, STREAM_WINDOW, max_streams};
-use super::watched::{Transport, WatchedIo};
+use super::transport::Transport;
+use super::watched::WatchedIo;
 use crate::config::Config;
 use pings::Pings;
 
