@@ -20,7 +20,7 @@ pub(super) struct Exchange<'a> {
     pub(super) early_hints: Option<&'a dyn EarlyHints>,
 }
 
-pub(super) struct Reply {
+pub(super) struct ExchangeReply {
     pub(super) response: Response,
     /// Logs the request when it is dropped, which belongs after the response's last byte.
     pub(super) observation: Observation,
@@ -37,7 +37,7 @@ impl Exchange<'_> {
         self,
         head: Parts,
         mut poll_gone: impl FnMut(&mut Context) -> Poll<()>,
-    ) -> Option<Reply> {
+    ) -> Option<ExchangeReply> {
         let (must_run, submitted) = (php::has_effects(&head.method), AtomicBool::new(false));
         let mut request = Request {
             head,
@@ -54,7 +54,7 @@ impl Exchange<'_> {
             handled => handled,
         });
         let (response, observation) = handled.await?;
-        Some(Reply {
+        Some(ExchangeReply {
             response,
             observation,
             was_submitted: submitted.load(Relaxed),

@@ -6,7 +6,7 @@ use shm_proto::frame::Output;
 use tokio::sync::{mpsc, oneshot};
 
 use super::group::REQUESTS;
-use super::inbox::{Arrival, Receipt};
+use super::inbox::{Newcomer, Receipt};
 use super::request_table::{RequestKey, RequestTable};
 use super::{Pool, Submission, now};
 use crate::topics::Opened;
@@ -112,7 +112,7 @@ impl Call {
         request: Submission,
     ) -> Result<Self, Failure> {
         let (sender, opening) = oneshot::channel();
-        let arrival = Arrival {
+        let arrival = Newcomer {
             generation,
             request,
             recipient: Recipient::AwaitsOpening(sender),

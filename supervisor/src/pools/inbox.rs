@@ -11,7 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::call::{Failure, Recipient};
 use super::request_table::{RequestKey, RequestTable, Submission};
 
-pub(super) struct Arrival {
+pub(super) struct Newcomer {
     pub(super) generation: u64,
     pub(super) request: Submission,
     pub(super) recipient: Recipient,
@@ -27,7 +27,7 @@ pub(super) enum Receipt {
 
 pub(super) struct SharedTable {
     table: Mutex<RequestTable>,
-    inbox: Mutex<Vec<(Arrival, Arc<OnceLock<RequestKey>>)>>,
+    inbox: Mutex<Vec<(Newcomer, Arc<OnceLock<RequestKey>>)>>,
 }
 
 impl SharedTable {
@@ -57,7 +57,7 @@ impl SharedTable {
 
     /// Does not wait for the table, so a refusal may come only through the recipient. The caller
     /// must wake the dispatcher.
-    pub(super) fn submit(&self, arrival: Arrival) -> Result<Receipt, Failure> {
+    pub(super) fn submit(&self, arrival: Newcomer) -> Result<Receipt, Failure> {
         if let Some(table) = self.table.try_lock() {
             return self.catch_up(table).submit(arrival).map(Receipt::Entered);
         }
@@ -113,7 +113,7 @@ mod tests {
             };
             let recipient = Recipient::AwaitsOpening(sender);
             (
-                shared.submit(Arrival {
+                shared.submit(Newcomer {
                     generation: 1,
                     request,
                     recipient,

@@ -7,12 +7,12 @@ use shm_proto::queue::{Claim, Feedback, Ticket};
 use super::{Lane, RequestKey, RequestTable, Stage, Submission, Tracked, find, lane};
 use crate::pools::admission::Refusal;
 use crate::pools::call::Failure;
-use crate::pools::inbox::Arrival;
+use crate::pools::inbox::Newcomer;
 
 impl RequestTable {
     /// The recipient is told of a refusal too.
-    pub(in crate::pools) fn submit(&mut self, arrival: Arrival) -> Result<RequestKey, Failure> {
-        let Arrival {
+    pub(in crate::pools) fn submit(&mut self, arrival: Newcomer) -> Result<RequestKey, Failure> {
+        let Newcomer {
             generation,
             request,
             mut recipient,
