@@ -83,6 +83,7 @@ impl Pipeline {
         self: &Arc<Self>,
         request: &mut Request<'_>,
     ) -> Option<(Response, Observation)> {
+        let size_check = validate::limit_header_names(&mut request.head);
         let chosen = {
             let sites = self.sites.load();
             let choice = sites.choose(&request.head);
@@ -93,7 +94,9 @@ impl Pipeline {
         };
         let metrics = release.site.metrics;
         let mut observation = self.identifier.identify(request, metrics);
-        let answer = if has_rivals && !site::admit(&release, &mut observation) {
+        let answer = if let Err(status) = size_check {
+            Err(status)
+        } else if has_rivals && !site::admit(&release, &mut observation) {
             Err(OVERLOADED)
         } else if redirects {
             self.redirect_host(request, &release.site)

@@ -8,6 +8,18 @@ use crate::http::split_host;
 
 const BAD: StatusCode = StatusCode::BAD_REQUEST;
 
+/// More than fit into a head of the default size, and far fewer than a `HeaderMap` can hold.
+const MAX_HEADER_NAMES: usize = 4096;
+
+/// Empties and refuses a head with too many names, since adding a header to a full map panics.
+pub(super) fn limit_header_names(head: &mut Parts) -> Result<(), StatusCode> {
+    if head.headers.keys_len() > MAX_HEADER_NAMES {
+        head.headers.clear();
+        return Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE);
+    }
+    Ok(())
+}
+
 /// Checks the head, and leaves in `Host` the host that the request is for.
 pub(super) fn check(head: &mut Parts) -> Result<(), StatusCode> {
     let mut hosts = head.headers.get_all(HOST).into_iter();

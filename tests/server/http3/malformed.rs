@@ -98,7 +98,11 @@ fn more_headers_than_a_map_can_hold_get_431_under_a_raised_limit() {
     let connection = QuicConnection::open(&server);
     let names: Vec<_> = (0..70_000).map(|it| format!("h{it}")).collect();
     let headers: Vec<_> = names.iter().map(|name| (name.as_str(), "")).collect();
-    assert_eq!(connection.send(&post(&headers, b"")).end().status(), 431);
+    // The second leaves a map with no room for the `Host` that the server adds.
+    assert_table([(70_000, 431), (24_576, 431), (4096, 200)], |count| {
+        let stream = connection.send_head("GET", "/hello.php", &headers[..count]);
+        stream.end().status()
+    });
     assert_usable(&connection);
 }
 
