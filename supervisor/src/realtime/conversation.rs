@@ -63,7 +63,9 @@ impl Link {
         if matches!(self, Self::Busy(codec) if codec.get_ref().is_between_messages())
             && let Self::Busy(codec) = std::mem::replace(self, Self::Changing)
         {
-            *self = Self::Idle(codec.into_inner());
+            let mut wire = codec.into_inner();
+            wire.release_memory();
+            *self = Self::Idle(wire);
         }
     }
 }
@@ -138,7 +140,6 @@ impl<'a> Conversation<'a> {
                 && let Poll::Ready(outcome) = handling.as_mut().poll(cx)
             {
                 self.handling = None;
-                self.codec().get_mut().release_memory();
                 if let Err(closing) = outcome {
                     return Poll::Ready(closing);
                 }
@@ -207,6 +208,18 @@ impl<'a> Conversation<'a> {
     /// The codec answers pings and close frames itself. Call this only with nothing left to send.
     fn poll_receive(&mut self, cx: &mut Context) -> Poll<Result<Frame, Closing>> {
         let (cause, closing) = match self.codec().poll_next_unpin(cx) {
+            // The codec misses a character that is cut short by an empty last fragment.
+            Poll::Ready(Some(Ok(frame)))
+                if frame.is_text() && str::from_utf8(frame.as_payload()).is_err() =>
+            {
+                (Dropped::Protocol, Closing::NOT_UTF8)
+            }
+            // The read that has completed it was over the budget.
+            Poll::Ready(Some(Ok(_)))
+                if self.codec().get_ref().refusal == Some(Closing::OVERLOADED) =>
+            {
+                (Dropped::Overloaded, Closing::OVERLOADED)
+            }
             Poll::Ready(Some(Ok(frame))) => {
                 let closing = frame.as_close().map(|(code, reason)| Closing {
                     code: code.into(),

@@ -21,6 +21,8 @@ pub(super) struct Wire {
     max_unfinished: u64,
     memory: Budget,
     lease: Option<Lease>,
+    /// The most that the codec has had to hold. Its buffer never shrinks.
+    peak: u64,
     /// Why it reads no more. An error would keep the codec from sending a close frame.
     pub(super) refusal: Option<Closing>,
     is_blocked: bool,
@@ -36,6 +38,7 @@ impl Wire {
             max_unfinished: 2 * max_message_bytes as u64 + SMALL_MESSAGE,
             memory,
             lease: None,
+            peak: SMALL_MESSAGE,
             refusal: None,
             is_blocked: false,
             has_stirred: false,
@@ -46,22 +49,24 @@ impl Wire {
         self.boundaries.unfinished() == 0
     }
 
-    /// Call it when a message has been dealt with.
+    /// Call it when the codec has been dropped.
     pub(super) fn release_memory(&mut self) {
-        if self.boundaries.unfinished() <= SMALL_MESSAGE {
-            self.lease = None;
-        }
+        (self.lease, self.peak) = (None, SMALL_MESSAGE);
     }
 
     fn note_read(&mut self, bytes: &[u8]) {
+        // Counted before advancing, since one read may bring nearly all of a large message.
+        let held = self.boundaries.unfinished() + bytes.len() as u64;
+        let growth = held.saturating_sub(self.peak);
+        self.peak += growth;
         self.boundaries.advance(bytes);
         let unfinished = self.boundaries.unfinished();
         // A message that only trickles in must not keep its memory for ever.
         self.has_stirred |= unfinished <= bytes.len() as u64;
         if unfinished > self.max_unfinished {
             self.refusal = Some(Closing::TOO_BIG);
-        } else if unfinished > SMALL_MESSAGE
-            && !(self.lease.get_or_insert_with(|| self.memory.lease())).try_grow(bytes.len() as u64)
+        } else if growth > 0
+            && !(self.lease.get_or_insert_with(|| self.memory.lease())).try_grow(growth)
         {
             self.refusal = Some(Closing::OVERLOADED);
         }

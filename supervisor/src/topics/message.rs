@@ -39,6 +39,7 @@ impl Closing {
     pub const MALFORMED: Self = Self::new(1002, "The frame is malformed");
     /// The connection has ended without a close frame. This one is never sent.
     pub const LOST: Self = Self::new(1006, "");
+    pub const NOT_UTF8: Self = Self::new(1007, "The text is not valid UTF-8");
     pub const TOO_SLOW: Self = Self::new(1008, "Too many messages are waiting");
     pub const TOO_MANY_TOPICS: Self = Self::new(1008, "Too many topics");
     pub const REFUSED: Self = Self::new(1008, "The message was refused");

@@ -41,6 +41,7 @@ fn oversized_and_malformed_input_closes_its_own_connection() {
         (fragments(&[0; 600], 2), 1009),
         (fragments(b"", 100_000), 1009),
         (frame(0x81, b"\xff"), 1007),
+        ([frame(0x01, b"caf\xc3"), frame(0x80, b"")].concat(), 1007),
         (frame(0x83, b""), 1002),
         (frame(0xc1, b"a"), 1002),
         (vec![0x81, 0x01, b'a'], 1002),
@@ -52,7 +53,7 @@ fn oversized_and_malformed_input_closes_its_own_connection() {
     });
     assert_eq!(
         [dropped("too_big"), dropped("protocol")].map(|it| server.metric(&it)),
-        [4, 4]
+        [4, 5]
     );
     assert_quiet(&mut bystander);
 }
@@ -118,6 +119,32 @@ fn unfinished_large_messages_share_a_bounded_amount_of_memory() {
     assert_eq!(
         connect(&server, "").send(&"x".repeat(1 << 20)).text().len(),
         1 << 20
+    );
+}
+
+#[test]
+fn a_large_message_counts_for_as_long_as_the_next_one_keeps_its_buffer() {
+    let script = "<?php $event = oxphp_websocket_event();
+        $event ? oxphp_publish($event->connection, 'taken') : oxphp_websocket_accept();";
+    let builder = realtime().file("sink.php", script);
+    let server = builder.env("REALTIME_MAX_MESSAGE_BYTES", "32M").start();
+    // The first byte of another frame follows a message in fragments.
+    let message = [
+        frame(0x02, &vec![0; 30 << 20]),
+        frame(0x80, b""),
+        vec![0x82],
+    ]
+    .concat();
+    let mut hoarders = [(); 9].map(|()| WebSocket::open(&server, "/sink.php"));
+    let [others @ .., last] = &mut hoarders;
+    for hoarder in others {
+        hoarder.connection().send(&message);
+        assert_eq!(hoarder.text(), "taken");
+    }
+    last.connection().send(&message);
+    assert_eq!(
+        last.receive(),
+        Received::Closed(1013, "The server is overloaded".into())
     );
 }
 
