@@ -1,7 +1,8 @@
 //! Reloads, drains, limits and timeouts.
 
 use quic_client::{HEADERS, frame_start};
-use test_support::{Endpoint, QuicConnection, Signal};
+use quinn::TransportConfig;
+use test_support::{Endpoint, QuicConnection, Signal, wait_until};
 
 use super::{CONNECTIONS, MIB, NO_ERROR, assert_usable, http3};
 
@@ -49,6 +50,30 @@ fn a_drain_waits_until_the_end_of_a_response_has_arrived() {
     server.signal(Signal::SIGTERM);
     assert_eq!(connection.goaways().nth(1), Some(8));
     assert_eq!(unread.response().body.len(), 6 * MIB);
+}
+
+#[test]
+fn a_goaway_that_a_full_window_has_held_up_still_arrives() {
+    let server = http3().file("large.bin", vec![7; MIB]).start();
+    let (mut config, mut transport) = (quic_client::config(), TransportConfig::default());
+    transport.receive_window(8192u32.into());
+    config.transport_config(transport.into());
+    let connection = QuicConnection::bare(server.addr(), "localhost", config).unwrap();
+    let (goaways, held) = (connection.goaways(), connection.get("/hold.php?gate=a"));
+    server.site().wait_for_arrival("a");
+    let unread = connection.get("/large.bin");
+    wait_until("the window to fill", || {
+        connection.quic.stats().frame_rx.data_blocked > 0
+    });
+    server.signal(Signal::SIGTERM);
+    wait_until("requests to be refused", || {
+        connection.send(b"").end().error_code() == REQUEST_REJECTED
+    });
+    assert_eq!(unread.response().body.len(), MIB);
+    let ids = Vec::from_iter(goaways.take(2));
+    assert!(ids[0] == (1 << 62) - 4 && ids[1] < ids[0], "{ids:?}");
+    server.site().open_gate("a");
+    held.response().assert_status(200);
 }
 
 #[test]

@@ -30,7 +30,11 @@ const SET_CAPACITY_TO_ZERO: u8 = 0x20;
 const CLOSED: Fault = Violation(CLOSED_CRITICAL_STREAM, "a control stream has ended");
 
 /// Our control stream, which must stay open for as long as the connection.
-pub(super) struct ControlStream(SendStream);
+pub(super) struct ControlStream {
+    stream: SendStream,
+    /// What flow control has held up.
+    unsent: Vec<u8>,
+}
 
 impl ControlStream {
     pub(super) async fn open(quic: &Connection, head_bytes: usize) -> Option<Self> {
@@ -40,16 +44,18 @@ impl ControlStream {
         frames::put_frame(&mut output, SETTINGS, &settings);
         let mut stream = quic.open_uni().await.ok()?;
         stream.write_all(&output).await.ok()?;
-        Some(Self(stream))
+        let unsent = Vec::new();
+        Some(Self { stream, unsent })
     }
 
     /// Says that no request from this stream id on will run, and waits until the client has heard.
+    /// If that takes too long, what is left waits for `flush`.
     pub(super) async fn go_away(&mut self, quic: &Connection, first_refused: u64) {
-        let (mut output, mut id) = (Vec::new(), Vec::new());
+        let mut id = Vec::new();
         frames::put_integer(&mut id, first_refused);
-        frames::put_frame(&mut output, GOAWAY, &id);
+        frames::put_frame(&mut self.unsent, GOAWAY, &id);
         let telling = async {
-            self.0.write_all(&output).await.ok()?;
+            self.flush().await?;
             // quinn tells of an acknowledgement only for a whole stream, so a short one follows.
             let mut probe = quic.open_uni().await.ok()?;
             probe.write_all(&[RESERVED_STREAM]).await.ok()?;
@@ -57,6 +63,15 @@ impl ControlStream {
             probe.stopped().await.ok()
         };
         let _ = tokio::time::timeout(Duration::from_secs(1) + quic.rtt() * 2, telling).await;
+    }
+
+    /// Cancelling it loses nothing.
+    pub(super) async fn flush(&mut self) -> Option<()> {
+        while !self.unsent.is_empty() {
+            let len = self.stream.write(&self.unsent).await.ok()?;
+            self.unsent.drain(..len);
+        }
+        Some(())
     }
 }
 

@@ -100,7 +100,10 @@ impl Session {
         drop(running);
         let finishing = async {
             control.go_away(&self.quic, first_refused).await;
-            requests.recv().await
+            tokio::select! {
+                _ = control.flush() => requests.recv().await,
+                none = requests.recv() => none,
+            }
         };
         tokio::select! {
             biased;
