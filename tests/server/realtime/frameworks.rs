@@ -16,7 +16,7 @@ fn check(framework: &str, path: &str, code: &str) {
     let server = Server::builder().workers(1).start_preset(framework, &site);
     let open = |cookie| WebSocket::try_open(&server, "/socket", &[cookie]).unwrap();
     let mut sockets = ["Cookie: user=ann", "Cookie: user=bob"].map(open);
-    let mut stream = server.request("/stream").spawn();
+    let mut stream = server.request("/room").spawn();
     for (speaker, expected) in [
         (None, "listening"),
         (Some(0), "ann/ann: hi"),
@@ -33,7 +33,7 @@ fn in_laravel() {
     let routes = format!(
         r"<?php use Illuminate\Support\Facades\Route;
         Route::get('/socket', function () {{ $user = request()->cookie('user'); {SOCKET} }});
-        Route::get('/stream', function () {{ {STREAM} return response()->noContent(); }});"
+        Route::get('/room', function () {{ {STREAM} return response()->noContent(); }});"
     );
     check("laravel", "../routes/web.php", &routes);
 }
@@ -48,7 +48,7 @@ fn in_symfony() {
         class Room {{
             #[Route('/socket')]
             function socket(Request $request) {{ $user = $request->cookies->get('user'); {SOCKET} return new Response(); }}
-            #[Route('/stream')]
+            #[Route('/room')]
             function stream() {{ {STREAM} return new Response(); }}
         }}"
     );

@@ -1,11 +1,13 @@
 //! A WebSocket client, whose framing is another library's than the server's.
 
 use std::io::ErrorKind;
+use std::time::Instant;
 
 use tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tungstenite::{Error, Message};
 
 use super::{Connection, Endpoint, Response};
+use crate::wait::PATIENCE;
 
 /// With the key of RFC 6455's example.
 pub const UPGRADE_HEADERS: [&str; 4] = [
@@ -105,7 +107,13 @@ impl WebSocket {
     /// Answers pings and a close frame on the way.
     #[track_caller]
     pub fn receive(&mut self) -> Received {
+        let began = Instant::now();
         loop {
+            // Each ping would start the socket's own time limit afresh.
+            assert!(
+                began.elapsed() < 2 * PATIENCE,
+                "the server sends only pings"
+            );
             return match self.socket.read() {
                 Ok(Message::Text(text)) => Received::Text(text.as_str().into()),
                 Ok(Message::Binary(data)) => Received::Binary(data.into()),
