@@ -8,8 +8,9 @@ use test_support::{Process, wait_until};
 use crate::errand::Kind;
 use crate::stage::{HUNG, Mode, Pool, Stage};
 
-/// A process opens a few descriptors only when it first needs them, such as for tasks.
-const SPARE_DESCRIPTORS: u64 = 6;
+/// A process opens a few descriptors only when it first needs them, such as for tasks. One with
+/// hooks opens seven in its first requests, which may come only after the first rest.
+const SPARE_DESCRIPTORS: u64 = 8;
 
 #[derive(Clone, Copy)]
 pub enum Unit {
