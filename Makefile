@@ -22,7 +22,7 @@ BENCH_PACKAGES := apache2-bin caddy varnish wrk
 LISTEN_ADDR ?= 127.0.0.1:0
 
 # Most tests spend most of their time waiting.
-export RUST_TEST_THREADS ?= $(shell echo $$((3 * $$(nproc))))
+export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
 # Where rustup puts cargo, ahead of a distribution's older one.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
