@@ -8,6 +8,8 @@ pub(super) fn meant_by<'a>(name: &str, known: &'a [String]) -> Option<&'a String
     let name = name.to_ascii_uppercase();
     let distance = |known: &&String| match without_unit(known) == without_unit(&name) {
         true => 0,
+        // Saves comparing every variable with every setting, letter by letter.
+        false if known.len().abs_diff(name.len()) > 2 => usize::MAX,
         false => strsim::damerau_levenshtein(known, &name),
     };
     let nearest = known.iter().min_by_key(distance)?;

@@ -1,5 +1,8 @@
 //! A minimum of 0 workers.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
 use test_support::{Endpoint, Load, Server, Signal, wait_until};
 
 use super::{configured, get, prototypes, send, site, visits, who};
@@ -50,18 +53,19 @@ fn a_site_stays_awake_for_its_idle_time_and_for_a_running_request() {
 #[test]
 fn no_request_is_lost_while_a_site_falls_asleep() {
     let server = configured(site("a", SLEEPS_AT_ONCE)).start();
+    let wake_ups = AtomicUsize::new(0);
     let client = || {
         |turn: usize| {
-            // Not a wait: it spreads the arrivals over every step of falling asleep.
-            std::thread::sleep(std::time::Duration::from_millis(turn as u64 % 23));
-            visits(&server, "a.test")
+            // Not a wait: it spreads the arrivals over every step of falling asleep. The pauses
+            // grow, since on a slow machine short ones never leave the site idle.
+            std::thread::sleep(Duration::from_millis((turn % 23 * (1 + turn / 50)) as u64));
+            wake_ups.fetch_add((visits(&server, "a.test") == 1).into(), Relaxed);
         }
     };
-    let counts = Load::run(2, client, |load| load.advance(100));
-    assert!(
-        counts.iter().filter(|&&count| count == 1).count() > 1,
-        "it never slept"
-    );
+    Load::run(2, client, |load| {
+        load.advance(100);
+        wait_until("the site to have slept", || wake_ups.load(Relaxed) > 2);
+    });
 }
 
 #[test]

@@ -5,17 +5,19 @@ use std::time::{Duration, Instant};
 /// How long anything may take. Only a failing test waits this long, so it suits a loaded machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// Polls until `probe` gives a value, or gives up after `limit`.
 pub(crate) fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + limit;
+    let start = Instant::now();
     loop {
         let found = probe();
-        if found.is_some() || Instant::now() > deadline {
+        if found.is_some() || start.elapsed() > limit {
             return found;
         }
-        std::thread::sleep(POLL_INTERVAL);
+        // A probe may read all of /proc or the whole log, on the CPUs that the server needs.
+        std::thread::sleep((start.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }
 

@@ -156,10 +156,8 @@ impl ServerBuilder {
     #[track_caller]
     pub fn fail_to_start_on(&self, site: &Site) -> Log {
         let mut running = Running::spawn(self.command(site), site);
-        assert!(
-            running.wait_until_listening().is_none(),
-            "the server started"
-        );
+        let listening = running.wait_until_listening(|| running.note_descendants());
+        assert!(listening.is_none(), "the server started");
         let status = running.daemon.wait();
         assert_eq!(
             status.and_then(|status| status.code()),

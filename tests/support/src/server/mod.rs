@@ -40,8 +40,9 @@ impl Server {
     #[track_caller]
     fn when_listening(running: Running, protocol: Protocol, expected_errors: Vec<String>) -> Self {
         let line = running
-            .wait_until_listening()
+            .wait_until_listening(|| ())
             .expect("the server exited during start-up");
+        running.note_descendants();
         let origin = line.field("url").trim_end_matches('/').to_owned();
         Self {
             running,
@@ -125,9 +126,12 @@ impl Server {
 
     /// Those of every site and generation.
     pub fn prototypes(&self) -> Vec<Process> {
-        let parents = [self.supervisor()].into_iter().chain(self.launcher());
-        let children = parents.flat_map(Process::children);
-        (children.filter(|child| child.has_argument("--prototype"))).collect()
+        let mut children = self.supervisor().children();
+        if let Some(launcher) = children.iter().find(|it| it.has_argument("--launcher")) {
+            children.extend(launcher.children());
+        }
+        children.retain(|child| child.has_argument("--prototype"));
+        children
     }
 
     /// The workers running now.

@@ -28,10 +28,6 @@ impl Routing {
         Self::Snapshot,
     ];
 
-    fn is_resident(self) -> bool {
-        matches!(self, Self::Worker | Self::Snapshot)
-    }
-
     fn configure(self, builder: ServerBuilder) -> ServerBuilder {
         match self {
             Self::Traditional => builder,
@@ -45,8 +41,8 @@ impl Routing {
 }
 
 impl ServerBuilder {
-    /// Runs `test` on a fresh server and site for each routing, and in the classic ones for each
-    /// protocol, which makes no difference to a worker.
+    /// Runs `test` on a fresh server and site for each routing, and in the first for each
+    /// protocol. Neither the routing nor a worker knows which protocol a request came by.
     pub fn in_every_mode(self, test: impl Fn(&Server)) {
         self.in_modes(|_| true, test);
     }
@@ -76,7 +72,7 @@ impl ServerBuilder {
         let modes: Vec<Mode> = Routing::ALL
             .into_iter()
             .flat_map(|routing| Protocol::ALL.map(|protocol| Mode { routing, protocol }))
-            .filter(|mode| !mode.routing.is_resident() || mode.protocol == Protocol::Http1)
+            .filter(|mode| mode.routing == Routing::Traditional || mode.protocol == Protocol::Http1)
             .filter(|mode| wanted(*mode))
             .collect();
         assert!(!modes.is_empty(), "the test would run in no mode");

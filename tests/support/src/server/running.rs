@@ -51,11 +51,11 @@ impl Running {
 
     /// The line that announces the listener, or `None` if the server exits without it.
     #[track_caller]
-    pub fn wait_until_listening(&self) -> Option<LogLine> {
+    pub fn wait_until_listening(&self, meanwhile: impl Fn()) -> Option<LogLine> {
         wait_for("the server to listen or exit", || {
             let exited = !self.daemon.process.is_running();
             let line = self.log().find("Server listening").cloned();
-            self.note_descendants();
+            meanwhile();
             (exited || line.is_some()).then_some(line)
         })
     }
