@@ -12,6 +12,8 @@ use crate::{application, setting};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contender {
     Oxphp,
+    /// The same, with the numbers of threads and workers that it chooses itself.
+    Untuned,
     /// Our HTTP layer with no PHP behind it: the ceiling.
     Stub,
     /// An application through its front controller, in place of its preset.
@@ -38,9 +40,16 @@ pub struct Workers {
     pub php: usize,
 }
 
+impl Workers {
+    const DEFAULT: Self = Self { http: 0, php: 0 };
+}
+
 impl fmt::Display for Workers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}+{}", self.http, self.php)
+        match *self {
+            Self::DEFAULT => write!(f, "default"),
+            Self { http, php } => write!(f, "{http}+{php}"),
+        }
     }
 }
 
@@ -65,6 +74,7 @@ impl Contender {
     pub fn name(self) -> &'static str {
         match self {
             Self::Oxphp => "oxphp",
+            Self::Untuned => "oxphp, untuned",
             Self::Stub => "oxphp, EXECUTOR=stub",
             Self::Classic => "oxphp, classic mode",
             Self::Resident => "oxphp, nothing reset",
@@ -96,6 +106,9 @@ impl Contender {
 
     /// The worker counts worth a trial.
     pub fn candidates(self, workload: &Workload) -> Vec<Workers> {
+        if self == Self::Untuned {
+            return vec![Workers::DEFAULT];
+        }
         if self == Self::Apache {
             // Each process holds one connection, so with fewer some clients are never served.
             return vec![Workers {
@@ -128,13 +141,13 @@ impl Contender {
             (builder.env("WORKER_MODE_ENABLED", "true")).env("ENTRY_FILE", entry)
         };
         match (self, workload.content, workload.bootstrap) {
-            (Self::Oxphp, Content::Application { .. }, _) => {
+            (Self::Oxphp | Self::Untuned, Content::Application { .. }, _) => {
                 builder.env("APP_PRESET", workload.name)
             }
-            (Self::Oxphp, Content::WordPress, _) => {
+            (Self::Oxphp | Self::Untuned, Content::WordPress, _) => {
                 (builder.env("APP_PRESET", "wordpress")).env("PAGE_CACHE", "off")
             }
-            (Self::Oxphp, _, Some(bootstrap)) => worker(builder, bootstrap),
+            (Self::Oxphp | Self::Untuned, _, Some(bootstrap)) => worker(builder, bootstrap),
             (Self::Classic, ..) => builder.env("ENTRY_FILE", "index.php"),
             (Self::Resident, ..) => worker(builder, application::RESIDENT),
             _ => builder,
@@ -159,9 +172,11 @@ impl Contender {
             let mut builder = Server::builder()
                 .executable(oxphp)
                 .protocol(options.protocol)
-                .workers(workers.php)
-                .env("TOKIO_WORKERS", workers.http.to_string())
                 .env("EXECUTOR", executor);
+            if workers != Workers::DEFAULT {
+                builder =
+                    (builder.workers(workers.php)).env("TOKIO_WORKERS", workers.http.to_string());
+            }
             if let Some(tls) = &options.tls {
                 builder = builder.env("TLS_CERT", &tls.chain).env("TLS_KEY", &tls.key);
             }
@@ -179,7 +194,7 @@ impl Contender {
             peer(Peer::php_server(&stage.site, &arguments, workers.php))
         };
         let (masters, server) = match self {
-            Self::Oxphp | Self::Classic | Self::Resident => ours("sapi"),
+            Self::Oxphp | Self::Untuned | Self::Classic | Self::Resident => ours("sapi"),
             Self::Stub => ours("stub"),
             Self::NginxFpm | Self::NginxFpmPreload => peer(Peer::nginx_fpm(&stage.site, &options)),
             Self::CaddyFpm => {

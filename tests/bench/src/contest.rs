@@ -27,7 +27,8 @@ pub struct Standing {
 /// The first standing is that of nginx + PHP-FPM, unless Caddy has taken part and done better.
 pub fn hold(workload: &'static Workload, settings: &Settings) -> Vec<Standing> {
     let stage = Stage::set_up(workload);
-    let contenders = [&[Contender::NginxFpm, Contender::Oxphp], workload.extras].concat();
+    let everywhere = [Contender::NginxFpm, Contender::Oxphp, Contender::Untuned];
+    let contenders = [&everywhere, workload.extras].concat();
     let start = |contender: Contender| {
         let workers = best_workers(contender, &stage, settings);
         contender.start(&settings.oxphp, &stage, workers)
