@@ -16,6 +16,19 @@ fn symfony_application_answers() {
 }
 
 #[test]
+fn the_laravel_preset_serves_public_storage_and_no_other_link_out_of_the_root() {
+    let site = (Site::builder().app("laravel"))
+        .file("../storage/app/public/photo.txt", "photo")
+        .file("../storage/app/private/bill.txt", "bill")
+        .link("storage", "../storage/app/public")
+        .link("private", "../storage/app/private")
+        .build();
+    let server = Server::builder().start_preset("laravel", &site);
+    assert_eq!(server.get("/storage/photo.txt").text(), "photo");
+    server.get("/private/bill.txt").assert_status(404);
+}
+
+#[test]
 fn a_laravel_job_waits_for_the_queue_worker() {
     check_queue("laravel", "artisan queue:work --once");
 }

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
-use crate::config::{Report, Settings};
+use crate::config::{LARAVEL_UPLOADS, Report, Settings};
 
 const FIRST_PORT: u16 = 8080;
 
@@ -82,10 +82,9 @@ fn recognise(root: &Path, defaults: &mut Defaults) -> &'static str {
         set("PHP_DENY_PATHS", "wp-config.php,wp-content/uploads/");
         "WordPress"
     } else if has("index.php") && has("../artisan") {
-        const UPLOADS: &str = "../storage/app/public";
         set("ENTRY_FILE", "index.php");
-        if has(UPLOADS) {
-            set("SYMLINK_ALLOW_PATHS", UPLOADS);
+        if has(LARAVEL_UPLOADS) {
+            set("SYMLINK_ALLOW_PATHS", LARAVEL_UPLOADS);
         }
         "a Laravel application"
     } else if has("index.php") && has("../src/Kernel.php") {

@@ -55,7 +55,7 @@ pub use report::Report;
 pub use script_variables::is_for_scripts;
 pub use site_php::ProcessSettings;
 pub use sizing::Sizing;
-pub use snapshot::check_application;
+pub use snapshot::{LARAVEL_UPLOADS, check_application};
 pub use variables::*;
 pub use written::Written;
 

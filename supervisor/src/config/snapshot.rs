@@ -6,6 +6,9 @@ use super::{Preset, Report, SiteSettings, parse};
 
 const ENTRY_FILE: &str = "index.php";
 
+/// Where `artisan storage:link` makes `public/storage` lead, from the document root.
+pub const LARAVEL_UPLOADS: &str = "../storage/app/public";
+
 pub(super) fn resolve(site: &mut SiteSettings, report: &mut Report) {
     let pool = &mut site.pool;
     let root = site.document_root.as_deref().and_then(Path::to_str);

@@ -173,8 +173,10 @@ fn at_the_start_root_follows_no_link_from_a_sites_key_to_another_key() {
 fn the_advice_for_a_file_that_the_supervisor_cannot_read_names_its_group() {
     let sites = Neighbours::new();
     sites.set_mode("shop/public/a.txt", 0o600);
+    sites.set_mode("shop/public/run.php", 0o600);
     let Some(server) = sites.start() else { return };
     let log = server.log();
+    assert_eq!(log.count("run.php"), 0, "a script may stay closed");
     let warning = log.expect("WARN", "cannot be read by the supervisor");
     assert!(warning.contains("chgrp") && !warning.contains("--user"));
 }

@@ -9,7 +9,9 @@ use super::recent::{LIFETIME, Recent};
 use super::root::{Root, allowed_targets};
 use super::survey::check_access;
 use super::{Entry, Mode, Router};
-use crate::config::{Htaccess, Report, SiteSettings, check_application, parse};
+use crate::config::{
+    Htaccess, LARAVEL_UPLOADS, Preset, Report, SiteSettings, check_application, parse,
+};
 use crate::disk::{Owners, links};
 use crate::privileges::Account;
 use crate::sites::htaccess::{RuleFiles, Surroundings};
@@ -64,7 +66,12 @@ impl Router {
         if let Some(preset) = settings.pool.app_preset {
             report.check(check_application(preset, &root))?;
         }
-        let allowed = allowed_targets(allow_paths, &root, report);
+        let mut allow_paths = allow_paths.to_vec();
+        if settings.pool.app_preset == Some(Preset::Laravel) && root.join(LARAVEL_UPLOADS).is_dir()
+        {
+            allow_paths.push(LARAVEL_UPLOADS.into());
+        }
+        let allowed = allowed_targets(&allow_paths, &root, report);
         let root = Root::new(
             root,
             allowed,

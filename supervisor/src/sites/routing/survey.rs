@@ -12,7 +12,7 @@ use super::deny::{FILE_NAME, Verdict};
 use super::{Mode, Router};
 use crate::config::Report;
 use crate::disk::links;
-use crate::sites::path::hidden_part;
+use crate::sites::path::{hidden_part, is_php};
 
 const MAX_NAMED: usize = 10;
 
@@ -96,6 +96,8 @@ impl Router {
                         "The link {path:?} leads out of DOCUMENT_ROOT to {real:?}, so it gets 404; {}",
                         self.root.remedy
                     )),
+                    // Only the site's user reads it, and one such as wp-config.php should stay closed.
+                    _ if is_php(&url) && links::sites_are_separate() => Ok(()),
                     _ => check_access("In DOCUMENT_ROOT,", &path),
                 };
                 // A link within the root leads to where this walk comes anyway.
