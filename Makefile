@@ -22,7 +22,7 @@ BENCH_PACKAGES := apache2-bin caddy varnish wrk
 LISTEN_ADDR ?= 127.0.0.1:0
 
 # Most tests spend most of their time waiting.
-export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
+export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc) + 1)))
 
 # Where rustup puts cargo, ahead of a distribution's older one.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
@@ -38,9 +38,11 @@ run: release
 
 test: test-deps
 	$(CARGO) test
-	RUSTFLAGS="--cfg loom" $(CARGO) test -p shm-proto --release --test wake_model --target-dir target/loom
+	RUSTFLAGS="--cfg loom" $(CARGO) test -p shm-proto --profile model --test wake_model --target-dir target/loom
 
-# Also opens the profiler's files and its page in their real readers, and runs Pusher's real clients.
+# Runs the tests of endurance at full length. It also opens pages in Chromium and profiles in their
+# real readers, and runs Pusher's real clients.
+test-all: export FULL_LENGTH := 1
 test-all: test test-all-deps
 	$(CARGO) test --test readers
 

@@ -1,6 +1,6 @@
 //! Coroutines and pools among the overlapping requests of a resident worker.
 
-use test_support::{Endpoint, Server, ServerBuilder};
+use test_support::{Endpoint, Server, ServerBuilder, repeats};
 
 use super::{Serving, with_scripts};
 
@@ -170,7 +170,7 @@ fn a_stall_is_logged_once_with_its_request() {
 }
 
 #[test]
-fn request_10001_is_as_the_first_and_the_heap_has_not_grown() {
+fn thousands_of_requests_are_as_the_first_and_the_heap_has_not_grown() {
     let code = "global $pool;
         $user = Context::singleton('user', fn () => new ArrayObject());
         $gate = new Channel();
@@ -187,7 +187,9 @@ fn request_10001_is_as_the_first_and_the_heap_has_not_grown() {
     let builder = with_scripts(&[("a.php", code)]);
     let server = start(builder, "$pool = new FakePool(1);");
     let mut client = server.connect();
-    let replies: Vec<_> = (0..10_001).map(|_| client.get("/a.php").text()).collect();
+    let replies: Vec<_> = (0..=repeats(10_000))
+        .map(|_| client.get("/a.php").text())
+        .collect();
     assert!(replies.iter().all(|reply| reply.starts_with("1 ")));
-    assert_eq!(replies[10_000], replies[100]);
+    assert_eq!(replies.last(), replies.get(100));
 }

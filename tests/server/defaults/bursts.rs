@@ -4,7 +4,8 @@ use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
 use test_support::{
-    Connection, Endpoint, Load, Server, Site, WordPress, allow_many_connections, wait_until,
+    Connection, Endpoint, Load, Server, Site, WordPress, allow_many_connections, repeats,
+    wait_until,
 };
 
 use crate::scenes::{assert_serves, hold_many, refused};
@@ -42,7 +43,7 @@ fn assert_survives_cold_start_and_reloads(server: &Server, target: &str, text: &
         }
     };
     Load::run(4, visitor, |load| {
-        for _ in 0..10 {
+        for _ in 0..repeats(10) {
             load.advance(2);
             server.reload();
         }

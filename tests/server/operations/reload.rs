@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use test_support::{Certificate, Endpoint, Load, Server, Signal, Site, program, run, wait_until};
+use test_support::{
+    Certificate, Endpoint, Load, Server, Signal, Site, program, repeats, run, wait_until,
+};
 
 use crate::scenes::{
     assert_serves, deploy_release, end_of, enqueue, health, hold, pool, preloading, records,
@@ -24,7 +26,7 @@ fn send_many_over_http2(server: &Server) {
 }
 
 #[test]
-fn fifty_reloads_under_load_fail_no_request_and_spare_a_long_one() {
+fn many_reloads_under_load_fail_no_request_and_spare_a_long_one() {
     let builder = pool(2)
         .env("DRAIN_TIMEOUT_SECONDS", "600")
         .ini("max_execution_time = 0");
@@ -46,7 +48,7 @@ fn fifty_reloads_under_load_fail_no_request_and_spare_a_long_one() {
                 1,
                 || |_| send_many_over_http2(server),
                 |_| {
-                    for _ in 0..50 {
+                    for _ in 0..repeats(50) {
                         server.reload();
                         load.advance(8);
                     }
@@ -54,7 +56,7 @@ fn fifty_reloads_under_load_fail_no_request_and_spare_a_long_one() {
             );
         });
         assert_eq!(records(server).len(), turns.len(), "requests ran twice");
-        assert_eq!(server.metric(SUCCEEDED), 50);
+        assert_eq!(server.metric(SUCCEEDED), repeats(50) as u64);
         assert!(server.metric("oxphp_requests_total") > turns.len() as u64);
 
         server.site().open_gate("long");

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use test_support::{Connection, Endpoint, Process, Server, Signal, Value, json, wait_until};
+use test_support::{
+    Connection, Endpoint, Process, Server, Signal, Value, json, repeats, wait_until,
+};
 
 use super::builder;
 
-const KILLS: usize = 1000;
 const WORKERS: usize = 3;
 
 fn churn(server: &Server, seed: u32) -> (Process, Connection) {
@@ -37,7 +38,7 @@ fn has_no_holds(server: &Server) -> bool {
 }
 
 #[test]
-fn a_thousand_kills_leave_no_lock_no_torn_value_and_no_leak() {
+fn hundreds_of_kills_leave_no_lock_no_torn_value_and_no_leak() {
     let builder = builder().workers(WORKERS).expect_crashes();
     let server = builder.ini("max_execution_time=0").start();
     server.get("/churn.php?settle").assert_status(200);
@@ -48,12 +49,13 @@ fn a_thousand_kills_leave_no_lock_no_torn_value_and_no_leak() {
     let mut busy: Vec<_> = (0..WORKERS)
         .map(|_| churn(&server, random.u32(..)))
         .collect();
-    for kill in 1..=KILLS {
+    let kills = repeats(1000);
+    for kill in 1..=kills {
         // This waits for nothing. It chooses the instruction.
         std::thread::sleep(Duration::from_micros(random.u64(..3000)));
         let (victim, _connection) = busy.swap_remove(random.usize(..busy.len()));
         victim.signal(Signal::SIGKILL);
-        if kill <= KILLS - WORKERS {
+        if kill <= kills - WORKERS {
             busy.push(churn(&server, random.u32(..)));
         }
     }

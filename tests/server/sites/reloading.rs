@@ -1,6 +1,6 @@
 //! Sites come, go and change, and a failure changes nothing.
 
-use test_support::{Endpoint, Load, Process, Signal, wait_until};
+use test_support::{Endpoint, Load, Process, Signal, repeats, wait_until};
 
 use super::{FILE, configured, get, oxphp, prototypes, reload_with, send, site, visits, who};
 
@@ -10,7 +10,7 @@ const COUNTS: &str = r"<?php namespace OxPHP\Shared;
     echo $counter->get();";
 
 #[test]
-fn fifty_reloads_that_add_change_and_remove_sites_fail_no_request_of_one_that_stays() {
+fn many_reloads_that_add_change_and_remove_sites_fail_no_request_of_one_that_stays() {
     let text = |round: usize| {
         let changed = site("changed", &format!("php_workers = {}", 1 + round % 2));
         let sleeper = site(
@@ -36,7 +36,7 @@ fn fifty_reloads_that_add_change_and_remove_sites_fail_no_request_of_one_that_st
         }
     };
     Load::run(4, client, |load| {
-        for round in 1..=50 {
+        for round in 1..=repeats(50) {
             reload_with(&server, &text(round)).unwrap();
             let guest = |round: usize| who(&server, &format!("guest{round}.test"));
             assert_eq!(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use test_support::{Endpoint, Server, ServerBuilder, Value, json, wait_until};
+use test_support::{Endpoint, Server, ServerBuilder, Value, json, repeats, wait_until};
 
 use super::{fallbacks, one_worker};
 
@@ -49,7 +49,7 @@ fn all_memory_equals_the_snapshot_after_a_request_that_dirties_everything() {
 }
 
 #[test]
-fn request_10001_gets_what_request_1_got_with_flat_memory_and_descriptors() {
+fn thousands_of_requests_get_what_the_first_got_with_flat_memory_and_descriptors() {
     let server = dirtying().env("WORKER_SNAPSHOT_VERIFY", "false").start();
     let first = first_response(&server);
     let worker = server.wait_for_workers(1)[0];
@@ -59,12 +59,13 @@ fn request_10001_gets_what_request_1_got_with_flat_memory_and_descriptors() {
         server.wait_for_metric("oxphp_snapshot_restore_us_count", restores);
         (worker.rss(), worker.descriptors())
     };
-    let (early, late) = (size_after(1..1001), size_after(1001..10_001));
+    let count = repeats(10_000) + 1;
+    let (early, late) = (size_after(1..1001), size_after(1001..count));
     assert_eq!(late.1, early.1);
     // The pages that are copied back come and go, within the room that the snapshot reserves.
     assert!(late.0 < early.0 + (12 << 20), "from {early:?} to {late:?}");
     assert_eq!(server.workers(), [worker]);
-    assert!(server.metric("oxphp_snapshot_restored_pages_sum") > 10_001);
+    assert!(server.metric("oxphp_snapshot_restored_pages_sum") > count as u64);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use test_support::{Endpoint, Load, Server, Site, Value};
+use test_support::{Endpoint, Load, Server, Site, Value, repeats};
 
 use super::one_worker;
 
@@ -49,7 +49,7 @@ fn collect(
 }
 
 /// How often each key's value has been one that an earlier result had.
-fn repeats(results: &[Value]) -> BTreeMap<String, usize> {
+fn repeated(results: &[Value]) -> BTreeMap<String, usize> {
     let keys = results[0].as_object().unwrap().keys();
     let count = |key: &String| {
         let distinct: HashSet<_> = results
@@ -64,17 +64,17 @@ fn repeats(results: &[Value]) -> BTreeMap<String, usize> {
 }
 
 #[test]
-fn no_generator_replays_over_10000_requests_and_four_processes() {
+fn no_generator_replays_over_thousands_of_requests_and_four_processes() {
     let server = Server::builder()
         .workers(4)
         .ini("ffi.enable = 1")
         .worker_after(DRAW, "reply(draw() + ['pid' => getmypid()]);")
         .env("WORKER_SNAPSHOT", "true")
         .start();
-    let results = collect(&server, "/", 10_000, |response| response.json());
-    let mut repeats = repeats(&results);
-    assert_eq!(repeats.remove("pid"), Some(results.len() - 4));
-    assert_eq!(repeats, BTreeMap::new());
+    let results = collect(&server, "/", repeats(10_000), |response| response.json());
+    let mut repeated = repeated(&results);
+    assert_eq!(repeated.remove("pid"), Some(results.len() - 4));
+    assert_eq!(repeated, BTreeMap::new());
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn no_csrf_token_session_id_or_iv_repeats_under_a_preset() {
             .start_preset(name, &Site::builder().app(name).build());
         // Laravel compiles a view in place, where a second worker could find it empty.
         server.get("/guestbook").assert_status(200);
-        let results = collect(&server, "/guestbook", count, |page| {
+        let results = collect(&server, "/guestbook", repeats(count), |page| {
             let cookie = page.header_values("set-cookie").pop().unwrap();
             // Laravel's is encrypted, and begins with the IV. Symfony's is PHP's session id.
             let cookie: String = cookie
@@ -98,7 +98,7 @@ fn no_csrf_token_session_id_or_iv_repeats_under_a_preset() {
                 .collect();
             serde_json::json!({"cookie": cookie, "token": page.between(r#"name="_token" value=""#, "\"")})
         });
-        assert_eq!(repeats(&results), BTreeMap::new(), "{name}");
+        assert_eq!(repeated(&results), BTreeMap::new(), "{name}");
     }
 }
 

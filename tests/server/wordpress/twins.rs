@@ -2,11 +2,10 @@
 
 use std::thread;
 
-use test_support::{Endpoint, Response};
+use test_support::{Endpoint, Response, repeats};
 
 use super::blog::{Blog, is_hit, preset};
 
-const STEPS: usize = 200;
 const PAGES_PER_STEP: usize = 4;
 
 #[rustfmt::skip]
@@ -45,8 +44,8 @@ fn a_cached_site_shows_what_an_uncached_one_does_after_random_changes() {
     };
     let cached = Blog::start();
     let uncached = Blog::start_with(preset().env("PAGE_CACHE", "off"));
-    let mut survivors = 0;
-    for step in 1..=STEPS {
+    let (steps, mut survivors) = (repeats(200), 0);
+    for step in 1..=steps {
         let action = ACTIONS[below(ACTIONS.len())];
         let first = below(PAGES.len());
         let pages: Vec<_> = (PAGES.iter().cycle().skip(first).take(PAGES_PER_STEP)).collect();
@@ -69,7 +68,7 @@ fn a_cached_site_shows_what_an_uncached_one_does_after_random_changes() {
         }
     }
     assert!(
-        survivors >= STEPS / 2,
+        survivors >= steps / 2,
         "{survivors} pages outlived a change"
     );
 }

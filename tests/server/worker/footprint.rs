@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use test_support::{Endpoint, Process, Server, allow_many_connections, program, run, wait_until};
+use test_support::{
+    Endpoint, Process, Server, allow_many_connections, program, repeats, run, wait_until,
+};
 
 use super::stage::{failing, multipart, output, pid, resident, script, send};
 
@@ -72,7 +74,7 @@ fn uploads_and_large_bodies_leave_nothing_behind() {
         format!(r#"{{"text":"{}"}}"#, "x".repeat(100_000)),
     );
     let mut connection = server.connect();
-    assert_flat(&server, 2500, || {
+    assert_flat(&server, repeats(2500), || {
         for ((kind, body), answer) in [(&upload, "[true,true]"), (&json, "100000")] {
             let headers = [
                 &*format!("Content-Type: {kind}"),

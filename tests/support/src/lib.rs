@@ -16,6 +16,7 @@ mod load;
 mod peers;
 mod process;
 pub mod profiler;
+mod repeats;
 mod server;
 mod site;
 mod table;
@@ -39,6 +40,7 @@ pub use peers::{
 };
 pub use peers::{Front, Pebble};
 pub use process::{Daemon, Process, allow_many_connections};
+pub use repeats::repeats;
 pub use serde_json::{Value, json};
 pub use server::{Log, LogLine, Mode, Routing, Server, ServerBuilder};
 pub use site::{Site, SiteBuilder, is_root};
