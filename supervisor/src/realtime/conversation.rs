@@ -16,6 +16,7 @@ use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout};
 use tokio_websockets::{Error, Limits, Message as Frame, ServerBuilder, WebSocketStream};
 
 use super::Counted;
+use super::rate::PerSecond;
 use super::wire::Wire;
 use crate::config::RealtimeSettings;
 use crate::http::Upgraded;
@@ -77,8 +78,7 @@ pub struct Conversation<'a> {
     max_message_bytes: usize,
     /// Frames a second. 0 means no limit.
     rate_limit: u32,
-    /// When the current second ends, and the frames in it.
-    window: (Instant, u32),
+    frames: PerSecond,
     unanswered_pings: u8,
     /// What the client sends can no longer be read as frames.
     is_garbled: bool,
@@ -107,7 +107,7 @@ impl<'a> Conversation<'a> {
             handling: None,
             max_message_bytes,
             rate_limit: settings.websocket_rate_limit,
-            window: (Instant::now(), 0),
+            frames: PerSecond::new(),
             unanswered_pings: 0,
             is_garbled: false,
             metrics: hub.metrics(),
@@ -246,13 +246,8 @@ impl<'a> Conversation<'a> {
 
     /// Counts a frame. After the last that a second allows, the next is read when that has ended.
     fn keep_to_rate(&mut self) {
-        let now = Instant::now();
-        if now >= self.window.0 {
-            self.window = (now + Duration::from_secs(1), 0);
-        }
-        self.window.1 += 1;
-        if self.window.1 == self.rate_limit {
-            let (handling, end) = (OptionFuture::from(self.handling.take()), self.window.0);
+        if self.frames.count() == self.rate_limit {
+            let (handling, end) = (OptionFuture::from(self.handling.take()), self.frames.ends);
             self.handling = Some(Box::pin(async move {
                 handling.await.unwrap_or(Ok(()))?;
                 sleep_until(end).await;

@@ -9,6 +9,7 @@ mod handshake;
 mod wire;
 
 mod boundaries;
+mod rate;
 
 use prometheus::IntGauge;
 

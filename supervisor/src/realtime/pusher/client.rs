@@ -1,7 +1,6 @@
 //! What a Pusher client may ask for. A refusal leaves its connection open.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -9,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::signatures::is_authorised;
 use crate::config::{BroadcastApp, RealtimeSettings};
+use crate::realtime::rate::PerSecond;
 use crate::topics::{
     ChannelKind, MAX_NAME_BYTES, MAX_USER_BYTES, MAX_USER_ID_BYTES, PresentUser, PusherEvent,
     PusherSocket, from_json_object,
@@ -49,8 +49,7 @@ pub(super) struct PusherClient<'a> {
     app: Arc<BroadcastApp>,
     signed_in: Option<PresentUser>,
     max_event_bytes: usize,
-    /// When the current second ends, and the client events in it.
-    window: (Instant, u32),
+    client_events: PerSecond,
 }
 
 /// `id_field` differs between a presence channel and a sign-in.
@@ -89,7 +88,7 @@ impl<'a> PusherClient<'a> {
             app,
             signed_in: None,
             max_event_bytes: MAX_EVENT_BYTES.min(settings.realtime_max_message_bytes),
-            window: (Instant::now(), 0),
+            client_events: PerSecond::new(),
         }
     }
 
@@ -189,14 +188,9 @@ impl<'a> PusherClient<'a> {
         if len > self.max_event_bytes || message.event.len() > MAX_NAME_BYTES {
             return Err("The client event is too big");
         }
-        let now = Instant::now();
-        if now >= self.window.0 {
-            self.window = (now + Duration::from_secs(1), 0);
-        }
-        if self.window.1 == MAX_EVENTS_A_SECOND {
+        if self.client_events.count() > MAX_EVENTS_A_SECOND {
             return Err("There are too many client events in this second");
         }
-        self.window.1 += 1;
         let event = PusherEvent {
             event: &message.event,
             channel: Some(channel),
