@@ -16,7 +16,8 @@ TEST_PACKAGES += iproute2 memcached pebble php-guzzlehttp-guzzle postgresql redi
 TEST_PACKAGES += php-doctrine-dbal php-symfony-dotenv php-symfony-mime php-symfony-runtime php-symfony-security-bundle
 TEST_PACKAGES += apache2-utils composer php-monolog php-symfony-messenger php-symfony-redis-messenger
 READER_PACKAGES := chromium golang-go libdevel-nytprof-perl mediawiki-classes npm python3-jsonschema
-BENCH_PACKAGES := apache2-bin caddy varnish wrk
+# Debian unstable has Varnish under its new name.
+BENCH_PACKAGES = apache2-bin caddy wrk $(if $(shell apt-cache search --names-only '^vinyl-cache$$'),vinyl-cache,varnish)
 
 # Port 0 picks a free one. The server logs the URL.
 LISTEN_ADDR ?= 127.0.0.1:0
