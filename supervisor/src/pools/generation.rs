@@ -139,8 +139,8 @@ impl Generation {
                 }
             }
         }
-        if let Some(question) = self.question.take()
-            && let Some(prototype) = &mut self.prototype
+        if let Some(prototype) = &mut self.prototype
+            && let Some(question) = self.question.take()
         {
             prototype.ask(question);
         }

@@ -39,23 +39,27 @@ impl GenerationHandle {
             known.get(&key).map(|(size, _)| *size)
         };
         let asking = async {
-            let permit = self.pool.questions.clone().acquire_owned().await.ok()?;
-            if let Some(size) = recall() {
-                return Some(size);
+            loop {
+                let permit = self.pool.questions.clone().acquire_owned().await.ok()?;
+                if let Some(size) = recall() {
+                    return Some(size);
+                }
+                let (answer, answered) = oneshot::channel();
+                let question = Command::ReadPostMaxSize {
+                    script_filename: script.into(),
+                    server_name: server_name.into(),
+                    settings: settings.into(),
+                };
+                (self.pool.generations.lock().iter_mut())
+                    .find(|it| it.id == self.generation)?
+                    .question = Some((question, answer, permit));
+                self.pool.dispatcher.wake();
+                // If the prototype dies first, its successor is asked.
+                if let Ok(size) = answered.await {
+                    (self.post_max_sizes.lock()).insert(key.clone(), (size?, Instant::now()));
+                    return size;
+                }
             }
-            let (answer, answered) = oneshot::channel();
-            let question = Command::ReadPostMaxSize {
-                script_filename: script.into(),
-                server_name: server_name.into(),
-                settings: settings.into(),
-            };
-            (self.pool.generations.lock().iter_mut())
-                .find(|it| it.id == self.generation)?
-                .question = Some((question, answer, permit));
-            self.pool.dispatcher.wake();
-            let size = answered.await.ok()??;
-            (self.post_max_sizes.lock()).insert(key.clone(), (size, Instant::now()));
-            Some(size)
         };
         tokio::time::timeout(ANSWER_TIME, asking).await.ok()?
     }

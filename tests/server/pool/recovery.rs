@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use test_support::{Endpoint, Process, ServerBuilder, Signal, wait_until};
+use test_support::{Endpoint, Load, Process, ServerBuilder, Signal, wait_until};
 
 use crate::scenes::{
     assert_serves, enqueue, health, hold, php, pool, preloading, records, refused, running,
@@ -152,4 +152,31 @@ fn pool_that_cannot_boot_refuses_requests_and_fails_probes_until_it_can() {
     server.site().write("../preload.php", "<?php");
     wait_until("the pool to return", || health(&server) == [200; 4]);
     assert_serves(&server);
+}
+
+#[test]
+fn an_upload_learns_its_limit_although_the_prototype_dies() {
+    const FOLDERS: usize = 500;
+    let builder = pool(1).expect_error("prototype process died");
+    let server = builder.expect_crashes().start();
+    // The limit of each folder is asked for anew.
+    (0..FOLDERS).for_each(|it| _ = server.site().write(&format!("{it}/a.php"), "<?php"));
+    let upload = |turn: usize| {
+        let mut connection = server.connect();
+        let line = format!("POST /{}/a.php", turn % FOLDERS);
+        connection.send_head(&line, &["Content-Length: 100000000"]);
+        connection.read_response().assert_status(413);
+    };
+    Load::run(
+        2,
+        || upload,
+        |load| {
+            for deaths in 1..=3 {
+                load.advance(4);
+                server.prototype().signal(Signal::SIGKILL);
+                server.wait_for_log_count("prototype process died", deaths);
+            }
+            load.advance(4);
+        },
+    );
 }
