@@ -14,6 +14,7 @@ use quinn::rustls::crypto::aws_lc_rs;
 use quinn::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use quinn::rustls::{self, DigitallySignedStruct, Error, SignatureScheme};
 use quinn::{ClientConfig, Endpoint, TokioRuntime, TransportConfig};
+use socket2::SockRef;
 
 pub const DATA: u64 = 0;
 pub const HEADERS: u64 = 1;
@@ -46,14 +47,13 @@ pub fn endpoint(server: SocketAddr) -> Endpoint {
         "127.0.0.1:0"
     } else {
         "[::1]:0"
-    });
-    Endpoint::new(
-        Default::default(),
-        None,
-        socket.unwrap(),
-        Arc::new(TokioRuntime),
-    )
-    .unwrap()
+    })
+    .unwrap();
+    // As a browser does. The default holds only three of the server's bursts.
+    SockRef::from(&socket)
+        .set_recv_buffer_size(1 << 20)
+        .unwrap();
+    Endpoint::new(Default::default(), None, socket, Arc::new(TokioRuntime)).unwrap()
 }
 
 /// What comes before a payload of this length.
