@@ -1,6 +1,6 @@
 //! The clients of one server. Each sends one request after another.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
@@ -15,6 +15,9 @@ use crate::verdict::{Verdict, judge};
 
 const CLIENTS: usize = 10;
 
+/// The server closes a connection that is idle for 75 seconds, as during slow exchanges on others.
+const LONGEST_IDLE: Duration = Duration::from_secs(60);
+
 pub async fn all(traffic: &Traffic<'_>, mut rng: Rng) -> Result<(), String> {
     let (protocols, host) = (traffic.stage.protocols(), traffic.stage.tenants[0].host);
     let mut common = Vec::new();
@@ -28,7 +31,8 @@ pub async fn all(traffic: &Traffic<'_>, mut rng: Rng) -> Result<(), String> {
 
 /// `common` has the connections that all clients share, for HTTP/2 and for any HTTP/3.
 async fn client(traffic: &Traffic<'_>, mut rng: Rng, mut common: Vec<Link>) {
-    let (mut kept_alive, mut session) = (None, Session::new(&mut rng));
+    let mut kept_alive: Option<(Link, Instant)> = None;
+    let mut session = Session::new(&mut rng);
     let errands = errands(&traffic.stage.tenants, rng.fork());
     for errand in errands.take_while(|_| !traffic.is_over()) {
         let largest = traffic.settings.largest_size();
@@ -42,12 +46,12 @@ async fn client(traffic: &Traffic<'_>, mut rng: Rng, mut common: Vec<Link>) {
                 return Ok(exchange(&mut common[protocol as usize - 1], &order, manner).await);
             }
             let mut link = match kept_alive.take_if(|_| is_http1) {
-                Some(link) if !connects => link,
+                Some((link, used)) if !connects && used.elapsed() < LONGEST_IDLE => link,
                 _ => traffic.dialer().open(protocol, order.tenant.host).await?,
             };
             let received = exchange(&mut link, &order, manner).await;
             if is_http1 && matches!(received.ending, Ending::Complete) {
-                kept_alive = Some(link);
+                kept_alive = Some((link, start));
             }
             Ok(received)
         };

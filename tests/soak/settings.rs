@@ -4,6 +4,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+/// Without this variable, glibc keeps up to twice the largest recent buffer, which looks like a leak.
+pub const FIXED_THRESHOLD: (&str, &str) = ("MALLOC_MMAP_THRESHOLD_", "131072");
+
 pub struct Settings {
     pub seed: u64,
     pub duration: Duration,

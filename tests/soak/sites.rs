@@ -3,7 +3,7 @@
 use test_support::{Pebble, ServerBuilder, Site};
 
 use crate::errand::{Kind, PLAIN_KINDS};
-use crate::settings::Settings;
+use crate::settings::{FIXED_THRESHOLD, Settings};
 use crate::tenant::{Tenant, application, file_token};
 use crate::versions::{GUARDED, GUARDED_SIZE, Subject, Versions};
 
@@ -75,6 +75,8 @@ pub fn configure(builder: ServerBuilder, pebble: &Pebble, tenants: &[Tenant]) ->
         "{}php_workers = {WORKERS}\npage_cache = true\npage_cache_bytes = 6000000\n",
         pebble.settings()
     );
+    // Sites do not inherit the server's environment.
+    file += &format!("env.{} = '{}'\n", FIXED_THRESHOLD.0, FIXED_THRESHOLD.1);
     for (tenant, (host, keys)) in tenants.iter().zip(SITES) {
         let (number, root) = (tenant.number, tenant.site.root());
         file += &format!(

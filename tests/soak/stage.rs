@@ -12,7 +12,7 @@ use test_support::{
 
 use crate::errand::{Kind, PLAIN_KINDS};
 use crate::journal::Journal;
-use crate::settings::Settings;
+use crate::settings::{FIXED_THRESHOLD, Settings};
 use crate::sites;
 use crate::tenant::{Tenant, application};
 use crate::trust::Trust;
@@ -91,8 +91,7 @@ fn common_builder(mode: Mode, settings: &Settings, collector: &Collector) -> Ser
     let mut builder = Server::builder()
         .file("../journal", "")
         .with_internal()
-        // Otherwise glibc keeps up to twice the largest recent buffer, which would hide a leak.
-        .env("MALLOC_MMAP_THRESHOLD_", "131072")
+        .env(FIXED_THRESHOLD.0, FIXED_THRESHOLD.1)
         .expect_crashes()
         .expect_error("Async task failed: its process died")
         .expect_error("PHP prototype process died");
