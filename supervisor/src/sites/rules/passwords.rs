@@ -129,7 +129,9 @@ fn verify(password: &[u8], hash: &[u8]) -> Result<bool, &'static str> {
         let own = STANDARD.encode(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, password));
         return Ok(constant_time::verify_slices_are_equal(own.as_bytes(), stored).is_ok());
     }
-    let Some(hash) = hash.to_str().ok().filter(|it| it.is_ascii()) else {
+    // The library's decoder can panic at any other character.
+    let is_printable = |text: &&str| text.bytes().all(|it| it.is_ascii_graphic());
+    let Some(hash) = hash.to_str().ok().filter(is_printable) else {
         return Ok(false);
     };
     let is_above =
@@ -155,6 +157,11 @@ fn verify(password: &[u8], hash: &[u8]) -> Result<bool, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hash_with_a_control_character_accepts_nothing() {
+        assert_eq!(verify(b"secret", b"$5$sa\0lt$abc"), Ok(false));
+    }
 
     #[test]
     fn fuzz_a_damaged_hash_accepts_nothing() {
