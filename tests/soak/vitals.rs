@@ -70,12 +70,12 @@ pub const OF_WORKERS: [Gauge; 3] = [
     Gauge {
         name: "workers, MB",
         unit: Unit::Bytes { spare: 8 << 20 },
-        read: |stage, pool| of_workers(stage, pool, Process::anonymous_rss),
+        read: |stage, pool| of_workers(stage, pool, Process::try_anonymous_rss),
     },
     Gauge {
         name: "workers, fds",
         unit: DESCRIPTORS,
-        read: |stage, pool| of_workers(stage, pool, |it| it.descriptors() as u64),
+        read: |stage, pool| of_workers(stage, pool, |it| Some(it.try_descriptors()? as u64)),
     },
     Gauge {
         name: "temporary files",
@@ -95,12 +95,12 @@ fn temporary_files(stage: &Stage) -> u64 {
 }
 
 /// Where workers come and go, the highest figure stands for all.
-fn of_workers(stage: &Stage, pools: &[Pool], read: fn(Process) -> u64) -> Vec<u64> {
+fn of_workers(stage: &Stage, pools: &[Pool], read: fn(Process) -> Option<u64>) -> Vec<u64> {
     let figures =
         |pools: &[Pool]| Vec::from_iter(pools.iter().flat_map(|it| &it.1).copied().map(read));
     match stage.mode {
-        Mode::Defaults => Vec::from_iter(figures(&stage.whole_pools()).into_iter().max()),
-        _ => figures(pools),
+        Mode::Defaults => Vec::from_iter(figures(&stage.whole_pools()).into_iter().flatten().max()),
+        _ => (figures(pools).into_iter().collect::<Option<_>>()).expect("the workers run"),
     }
 }
 

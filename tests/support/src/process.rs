@@ -83,7 +83,10 @@ impl Process {
     /// The most memory it has ever had resident, in bytes.
     #[track_caller]
     pub fn peak_rss(self) -> u64 {
-        self.status().vmhwm.expect("VmHWM") * 1024
+        self.status()
+            .and_then(|it| it.vmhwm)
+            .expect("the process runs")
+            * 1024
     }
 
     /// The memory it has resident now, in bytes.
@@ -94,27 +97,34 @@ impl Process {
 
     /// As [`Self::rss`], or `None` once it has begun to exit.
     pub fn try_rss(self) -> Option<u64> {
-        let entry = procfs::process::Process::new(self.pid).ok()?;
-        Some(entry.status().ok()?.vmrss? * 1024)
+        Some(self.status()?.vmrss? * 1024)
     }
 
     /// The part of that which is no file's and not shared: its heaps and stacks.
     #[track_caller]
     pub fn anonymous_rss(self) -> u64 {
-        self.status().rssanon.expect("RssAnon") * 1024
+        self.try_anonymous_rss().expect("the process runs")
+    }
+
+    pub fn try_anonymous_rss(self) -> Option<u64> {
+        Some(self.status()?.rssanon? * 1024)
     }
 
     /// How many descriptors it has open.
     #[track_caller]
     pub fn descriptors(self) -> usize {
-        let count = procfs::process::Process::new(self.pid).and_then(|entry| entry.fd_count());
-        count.expect("the process runs")
+        self.try_descriptors().expect("the process runs")
     }
 
-    #[track_caller]
-    fn status(self) -> procfs::process::Status {
-        let status = procfs::process::Process::new(self.pid).and_then(|entry| entry.status());
-        status.expect("the process runs")
+    pub fn try_descriptors(self) -> Option<usize> {
+        procfs::process::Process::new(self.pid)
+            .ok()?
+            .fd_count()
+            .ok()
+    }
+
+    fn status(self) -> Option<procfs::process::Status> {
+        procfs::process::Process::new(self.pid).ok()?.status().ok()
     }
 
     /// Its proportional share of resident memory in bytes, if the kernel lets us see it.
