@@ -67,7 +67,9 @@ impl Router {
             report.check(check_application(preset, &root))?;
         }
         let mut allow_paths = allow_paths.to_vec();
-        if settings.pool.app_preset == Some(Preset::Laravel) && root.join(LARAVEL_UPLOADS).is_dir()
+        // Nobody has asked for this entry, so one that cannot be followed is no error.
+        if settings.pool.app_preset == Some(Preset::Laravel)
+            && links::resolve_for_site(&root.join(LARAVEL_UPLOADS)).is_ok()
         {
             allow_paths.push(LARAVEL_UPLOADS.into());
         }
