@@ -1,7 +1,9 @@
 //! A site reads no file of another's, by itself or through the supervisor.
 
+use std::process::Command;
+
 use serde_json::json;
-use test_support::{Certificate, Endpoint, is_root};
+use test_support::{Certificate, Endpoint, Site, is_root, run};
 
 use super::{Neighbours, php, request};
 
@@ -212,4 +214,19 @@ fn links_of_root_and_of_a_deploy_user_lead_to_keys_and_releases() {
     for target in ["/a/a.txt", "/b/a.txt"] {
         assert_eq!(request(&server, "blog", target).send().text(), "released");
     }
+}
+
+#[test]
+fn a_laravel_site_starts_and_serves_nothing_when_its_storage_link_leads_to_another_site() {
+    let mut sites = Neighbours::new();
+    let laravel = (Site::builder().app("laravel"))
+        .link("storage", "../../blog/private")
+        .build();
+    run(Command::new("cp")
+        .arg("-aT")
+        .args([laravel.dir(), &sites.path("shop")]));
+    sites.shop += "app_preset = 'laravel'";
+    let Some(server) = sites.start() else { return };
+    assert_eq!(request(&server, "shop", "/a.txt").send().text(), "shop");
+    (request(&server, "shop", "/storage/secret.txt").send()).assert_status(404);
 }
