@@ -64,7 +64,7 @@ static zend_never_inline zend_execute_data *copy_frame(zend_execute_data *frame)
 void ox_run_body(zend_execute_data *frame, zval *result)
 {
     zend_execute_data *own = EG(current_execute_data), *caller = frame->prev_execute_data;
-    const zend_op *position = caller ? caller->opline : NULL;
+    const zend_op *volatile position = caller ? caller->opline : NULL;
     uint32_t trace = EG(jit_trace_num);
     zend_execute_data *copy = copy_frame(frame);
     copy->return_value = result;
