@@ -6,6 +6,7 @@ use std::time::Instant;
 use fastrand::Rng;
 use test_support::{Process, Signal, wait_for, wait_until};
 
+use crate::journal::Taker;
 use crate::stage::Stage;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +35,15 @@ pub struct Death {
     pub pid: i32,
     /// From before the signal until the process was seen to be gone.
     pub time: Range<Instant>,
-    pub with_prototype: bool,
+    /// Its prototype, if that is the one that was killed.
+    pub prototype: Option<i32>,
+}
+
+impl Death {
+    /// A pool that is growing may have had more workers than were listed before the kill.
+    pub fn has_ended(&self, taker: Taker) -> bool {
+        self.pid == taker.pid || self.prototype == Some(taker.prototype)
+    }
 }
 
 #[derive(Default)]
@@ -87,7 +96,7 @@ impl Chaos {
         self.deaths.extend(victims.iter().map(|victim| Death {
             pid: victim.pid,
             time: start..Instant::now(),
-            with_prototype: *victim != target,
+            prototype: (*victim != target).then_some(target.pid),
         }));
     }
 }

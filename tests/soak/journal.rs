@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use crate::pattern::Token;
 
-const LINE: usize = "R 0123456789abcdef 1234567\n".len();
+const LINE: usize = "R 0123456789abcdef 1234567 1234567\n".len();
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -15,8 +15,13 @@ pub enum Role {
     Task,
 }
 
-/// The process id for each.
-pub type Takers = HashMap<(Role, Token), i32>;
+#[derive(Clone, Copy, Debug)]
+pub struct Taker {
+    pub pid: i32,
+    pub prototype: i32,
+}
+
+pub type Takers = HashMap<(Role, Token), Taker>;
 
 pub struct Journal(pub PathBuf);
 
@@ -26,23 +31,23 @@ impl Journal {
         let (file, mut line) = (File::open(&self.0).unwrap(), [0; LINE]);
         let start = file.metadata().unwrap().len().checked_sub(LINE as u64)?;
         file.read_exact_at(&mut line, start).unwrap();
-        Some(parse(str::from_utf8(&line).ok()?)?.1)
+        Some(parse(str::from_utf8(&line).ok()?)?.1.pid)
     }
 
     pub fn takers(&self, faults: &mut Vec<String>) -> Takers {
         let (text, mut takers) = (fs::read_to_string(&self.0).unwrap(), Takers::new());
         // A kill can cut a line short where it crosses a page, so each is read from its end.
         let lines = text.split_inclusive('\n');
-        for (key, pid) in lines.filter_map(|it| parse(&it[it.len().saturating_sub(LINE)..])) {
-            if let Some(first) = takers.insert(key, pid) {
-                faults.push(format!("{} ran twice, in {first} and {pid}", key.1));
+        for (key, taker) in lines.filter_map(|it| parse(&it[it.len().saturating_sub(LINE)..])) {
+            if let Some(first) = takers.insert(key, taker) {
+                faults.push(format!("{} ran twice, in {first:?} and {taker:?}", key.1));
             }
         }
         takers
     }
 }
 
-fn parse(line: &str) -> Option<((Role, Token), i32)> {
+fn parse(line: &str) -> Option<((Role, Token), Taker)> {
     let mut words = line.strip_suffix('\n')?.split_whitespace();
     let role = match words.next()? {
         "R" => Role::Request,
@@ -50,5 +55,6 @@ fn parse(line: &str) -> Option<((Role, Token), i32)> {
         _ => return None,
     };
     let token = Token::parse(words.next()?)?;
-    Some(((role, token), words.next()?.parse().ok()?))
+    let (pid, prototype) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+    Some(((role, token), Taker { pid, prototype }))
 }

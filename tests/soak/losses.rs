@@ -6,7 +6,7 @@ use std::time::Instant;
 use test_support::Log;
 
 use crate::chaos::{Chaos, Death};
-use crate::journal::{Role, Takers};
+use crate::journal::{Role, Taker, Takers};
 use crate::pattern::Token;
 
 pub struct Loss {
@@ -26,9 +26,13 @@ impl Loss {
         death.time.start < self.time.end && self.time.start < death.time.end
     }
 
-    fn taker(&self, deaths: &[Death], takers: &Takers) -> Option<i32> {
+    fn taker(&self, deaths: &[Death], takers: &Takers) -> Option<Taker> {
         let taker = |token: Token| takers.get(&(self.role, token)).copied();
-        let has_died = |pid: &i32| deaths.iter().any(|it| it.pid == *pid && self.is_during(it));
+        let has_died = |taker: &Taker| {
+            deaths
+                .iter()
+                .any(|it| it.has_ended(*taker) && self.is_during(it))
+        };
         taker(self.token).or_else(|| taker(self.earlier?).filter(has_died))
     }
 }
@@ -52,10 +56,11 @@ pub fn unexcused(losses: &[Loss], deaths: &[Death], takers: &Takers) -> Vec<Stri
     losses.retain(|(loss, taker)| {
         let excuse = deaths.iter().zip(&mut accounts).find(|(death, account)| {
             // A worker outlives its prototype by a moment, in which it may take further requests.
-            let may_hold_many = loss.can_overlap || loss.role == Role::Task || death.with_prototype;
+            let may_hold_many =
+                loss.can_overlap || loss.role == Role::Task || death.prototype.is_some();
             loss.is_during(death)
                 && (may_hold_many || account.all == 0)
-                && taker.map_or(!account.has_unnoted, |pid| pid == death.pid)
+                && taker.map_or(!account.has_unnoted, |it| death.has_ended(it))
         });
         let Some((_, account)) = excuse else {
             return true;

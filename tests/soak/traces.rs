@@ -39,8 +39,11 @@ impl Traces {
     /// For after the server has stopped, and so has sent all that it had.
     pub fn faults(self, sampled: &[Token], deaths: &[Death], takers: &Takers) -> Vec<String> {
         // A worker sends its spans after the response.
-        let killed: HashSet<_> = deaths.iter().map(|death| &death.pid).collect();
-        let was_killed = |token| killed.contains(&takers[&(Role::Request, token)]);
+        let was_killed = |token| {
+            deaths
+                .iter()
+                .any(|it| it.has_ended(takers[&(Role::Request, token)]))
+        };
         let incomplete = sampled.iter().filter_map(|&token| {
             let id = trace_id(token);
             let (root, own) = (self.roots.contains(&id), self.own.contains(&id));
