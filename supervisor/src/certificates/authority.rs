@@ -148,10 +148,11 @@ async fn place_order(
 ) -> Result<Order, Error> {
     let names = [Identifier::Dns(host.into())];
     // An order that names its predecessor is exempt from rate limits. It is refused if that one
-    // has been replaced already, or came from another account.
+    // has been replaced already, or came from another account, and may get a 500 each time if the
+    // authority cannot find that one.
     if let Some(id) = replaced.and_then(|it| CertificateIdentifier::try_from(it.leaf()).ok()) {
         match account.new_order(&NewOrder::new(&names).replaces(id)).await {
-            Err(error) if unavailable(&error).is_none() => {}
+            Err(error) if !unavailable(&error).is_some_and(Unavailable::is_busy) => {}
             order => return order,
         }
     }

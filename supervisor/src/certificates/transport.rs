@@ -27,6 +27,17 @@ pub(super) struct Unavailable {
     reason: String,
 }
 
+impl Unavailable {
+    /// Whether the authority wants no further request for now.
+    pub(super) fn is_busy(&self) -> bool {
+        [
+            StatusCode::TOO_MANY_REQUESTS,
+            StatusCode::SERVICE_UNAVAILABLE,
+        ]
+        .contains(&self.status)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct AcmeTransport(Client<HttpsConnector<HttpConnector>, BodyWrapper<Bytes>>);
 

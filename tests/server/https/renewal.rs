@@ -50,6 +50,20 @@ fn the_authority_can_ask_for_an_early_renewal_but_not_for_a_stream_of_them() {
 }
 
 #[test]
+fn a_certificate_that_the_authority_fails_to_find_is_renewed_all_the_same() {
+    let pebble = Pebble::start();
+    let builder = automatic(&pebble, "a.test");
+    drop(start_certified(&builder));
+
+    pebble.front.advise_renewal(LONG_AGO[0], LONG_AGO[1]);
+    pebble.front.lose_certificates();
+    let _server = start_certified(&builder);
+    assert_trusted(&pebble, "a.test");
+    let [_, failed, placed] = pebble.front.orders().try_into().unwrap();
+    assert!(failed["replaces"].is_string() && placed["replaces"].is_null());
+}
+
+#[test]
 fn the_authority_can_put_a_renewal_off_but_not_beyond_the_expiry() {
     const DAY: f64 = 86_400.0;
     let pebble = Pebble::start();

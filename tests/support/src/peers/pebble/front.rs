@@ -21,6 +21,7 @@ struct Script {
     /// The status and `Retry-After` with which orders are turned away.
     busy: Option<(u16, u64)>,
     has_lost_accounts: bool,
+    has_lost_certificates: bool,
     window: Option<[String; 2]>,
     connections: usize,
     requests: Vec<(String, Value)>,
@@ -99,6 +100,11 @@ impl Front {
         self.script.lock().unwrap().has_lost_accounts = true;
     }
 
+    /// Answers 500 to each order that names a predecessor.
+    pub fn lose_certificates(&self) {
+        self.script.lock().unwrap().has_lost_certificates = true;
+    }
+
     /// Offers ARI from now on, with this window for every certificate. The times are RFC 3339.
     pub fn advise_renewal(&self, start: &str, end: &str) {
         self.script.lock().unwrap().window = Some([start.into(), end.into()]);
@@ -143,7 +149,7 @@ impl Front {
             .and_then(|it| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(it).ok()?).ok())
             .unwrap_or(Value::Null);
         script.requests.push((path.clone(), payload.clone()));
-        if let Some(answer) = script.own_answer(&path) {
+        if let Some(answer) = script.own_answer(&path, &payload) {
             return answer.write(&mut stream);
         }
         // An answer in HTTP/1.0 is not chunked.
@@ -160,7 +166,7 @@ impl Front {
 }
 
 impl Script {
-    fn own_answer(&mut self, path: &str) -> Option<Message> {
+    fn own_answer(&mut self, path: &str, payload: &Value) -> Option<Message> {
         let problem = |kind, detail| json!({"type": format!("urn:ietf:params:acme:error:{kind}"), "detail": detail});
         self.has_lost_accounts &= path != "/sign-me-up";
         let (status, seconds, body) = match (path, self.busy, &self.window) {
@@ -169,6 +175,9 @@ impl Script {
             }
             ("/order-plz", ..) if self.has_lost_accounts => {
                 (400, 0, problem("accountDoesNotExist", "no such account"))
+            }
+            ("/order-plz", ..) if self.has_lost_certificates && payload["replaces"].is_string() => {
+                (500, 0, problem("serverInternal", "no such certificate"))
             }
             (_, _, Some([start, end])) if path.starts_with("/advice/") => (
                 200,
